@@ -1,0 +1,44 @@
+cmake_minimum_required(VERSION 3.25)
+project(millrace VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json)
+find_package(PkgConfig REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
+pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
+find_library(CAF_LIBRARY caf_core REQUIRED)
+find_library(CCTZ_LIBRARY cctz REQUIRED)
+find_library(PG_QUERY_LIBRARY pg_query REQUIRED)
+include(cmake/sqlite.cmake)
+
+# Designated initialisers leave members at their defaults on purpose.
+add_compile_options(-Wall -Wextra -Wpedantic -Wno-missing-field-initializers)
+
+# Adds every source file under the given folders to `target`.
+function(millrace_sources target)
+  list(TRANSFORM ARGN APPEND /*.cpp)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${ARGN})
+  target_sources(${target} PRIVATE ${files})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+endfunction()
+
+# Synchronous logic, with no threads of its own.
+add_library(millrace_engine STATIC)
+millrace_sources(millrace_engine engine)
+target_include_directories(millrace_engine PUBLIC include)
+target_compile_features(millrace_engine PUBLIC cxx_std_20)
+target_precompile_headers(millrace_engine PRIVATE cmake/precompiled.hpp)
+target_link_libraries(millrace_engine
+  PUBLIC Boost::json
+  PRIVATE millrace::sqlite PkgConfig::re2 PkgConfig::utf8proc spdlog::spdlog ${CCTZ_LIBRARY}
+          ${PG_QUERY_LIBRARY})
+
+if(PROJECT_IS_TOP_LEVEL)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,59 @@
+# Defines millrace::sqlite from the first source that has 3.51.3 or later with the preupdate hook:
+# the system, conda-forge, or the makers' amalgamation. Earlier releases can corrupt a WAL database
+# that two connections write.
+include(CheckLibraryExists)
+include(FetchContent)
+
+set(MILLRACE_SQLITE_FROM "auto" CACHE STRING "auto, or amalgamation to skip the other sources")
+set(sqlite_floor 3.51.3)
+
+function(millrace_system_sqlite)
+  find_package(SQLite3 ${sqlite_floor} QUIET)
+  if(SQLite3_FOUND)
+    check_library_exists(${SQLite3_LIBRARY} sqlite3_preupdate_hook "" MILLRACE_SYSTEM_SQLITE_HOOK)
+    if(MILLRACE_SYSTEM_SQLITE_HOOK)
+      add_library(millrace_sqlite INTERFACE)
+      target_link_libraries(millrace_sqlite INTERFACE SQLite::SQLite3)
+    endif()
+  endif()
+endfunction()
+
+function(millrace_conda_sqlite)
+  set(prefix ${PROJECT_SOURCE_DIR}/.deps/sqlite)
+  find_program(MILLRACE_CONDA NAMES micromamba mamba conda)
+  if(MILLRACE_CONDA AND NOT EXISTS ${prefix}/lib/libsqlite3.so)
+    # Not the `sqlite` package: it can resolve to an old release and overwrite this one.
+    execute_process(COMMAND ${MILLRACE_CONDA} create --yes --quiet --no-deps --prefix ${prefix}
+                            --override-channels --channel conda-forge "libsqlite>=${sqlite_floor}")
+  endif()
+  if(EXISTS ${prefix}/lib/libsqlite3.so)
+    add_library(millrace_sqlite INTERFACE)
+    target_include_directories(millrace_sqlite SYSTEM INTERFACE ${prefix}/include)
+    target_link_libraries(millrace_sqlite INTERFACE ${prefix}/lib/libsqlite3.so)
+  endif()
+endfunction()
+
+function(millrace_amalgamated_sqlite)
+  FetchContent_Declare(sqlite
+    URL https://sqlite.org/2026/sqlite-amalgamation-3530400.zip
+    URL_HASH SHA256=1e71ddf93849c6a6ecf58b827c0692073d2dd7ee40196158068f7b29f422e87d)
+  FetchContent_MakeAvailable(sqlite)
+  add_library(millrace_sqlite STATIC ${sqlite_SOURCE_DIR}/sqlite3.c)
+  set_target_properties(millrace_sqlite PROPERTIES COMPILE_WARNING_AS_ERROR OFF)
+  target_include_directories(millrace_sqlite SYSTEM PUBLIC ${sqlite_SOURCE_DIR})
+  target_compile_definitions(millrace_sqlite PRIVATE
+    HAVE_FDATASYNC HAVE_USLEEP SQLITE_ENABLE_MATH_FUNCTIONS SQLITE_ENABLE_PREUPDATE_HOOK)
+  target_link_libraries(millrace_sqlite PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
+endfunction()
+
+if(MILLRACE_SQLITE_FROM STREQUAL "auto")
+  millrace_system_sqlite()
+  if(NOT TARGET millrace_sqlite)
+    millrace_conda_sqlite()
+  endif()
+endif()
+if(NOT TARGET millrace_sqlite)
+  millrace_amalgamated_sqlite()
+endif()
+target_compile_definitions(millrace_sqlite INTERFACE SQLITE_ENABLE_PREUPDATE_HOOK)
+add_library(millrace::sqlite ALIAS millrace_sqlite)

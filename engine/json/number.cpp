@@ -1,0 +1,76 @@
+#include "engine/json/number.hpp"
+
+#include <array>
+#include <charconv>
+#include <cmath>
+
+namespace millrace {
+namespace {
+
+template <class Number>
+std::optional<Number> read_whole_text(std::string_view text) {
+  Number number{};
+  const auto [end, failure] = std::from_chars(text.begin(), text.end(), number);
+  return failure == std::errc{} && end == text.end() ? std::optional{number} : std::nullopt;
+}
+
+template <class... Format>
+void append_chars(std::string& out, Format... format) {
+  std::array<char, 48> text;
+  out.append(text.data(), std::to_chars(text.begin(), text.end(), format...).ptr);
+}
+
+void append_double(std::string& out, double value) {
+  const auto size = std::abs(value);
+  if (size >= 1e-6 && size < 1e21) return append_chars(out, value, std::chars_format::fixed);
+  append_chars(out, value, std::chars_format::scientific);
+  const auto exponent = out.rfind('e') + 2;
+  if (out[exponent] == '0') out.erase(exponent, 1);
+}
+
+std::optional<json::value> as_integer(long double value) {
+  if (!(value >= -0x1p63L && value < 0x1p64L)) return std::nullopt;
+  auto integer = value < 0x1p63L ? json::value(static_cast<std::int64_t>(value))
+                                 : json::value(static_cast<std::uint64_t>(value));
+  if (exact_value(integer) != value) return std::nullopt;
+  return integer;
+}
+
+}  // namespace
+
+json::value canonical_number(double value) {
+  if (value != std::trunc(value)) return value;
+  return as_integer(value).value_or(value);
+}
+
+std::optional<std::int64_t> to_int64(const json::value& value) {
+  if (value.is_int64()) return value.get_int64();
+  if (!value.is_number()) return std::nullopt;
+  const auto integer = as_integer(exact_value(value));
+  return integer && integer->is_int64() ? std::optional{integer->get_int64()} : std::nullopt;
+}
+
+json::value add_numbers(const json::value& a, const json::value& b) {
+  const auto left = exact_value(a);
+  const auto right = exact_value(b);
+  if (as_integer(left) && as_integer(right))
+    if (auto sum = as_integer(left + right)) return *std::move(sum);
+  return canonical_number(static_cast<double>(left) + static_cast<double>(right));
+}
+
+std::optional<json::value> parse_number(std::string_view text) {
+  if (const auto integer = read_whole_text<std::int64_t>(text)) return json::value(*integer);
+  if (const auto large = read_whole_text<std::uint64_t>(text)) return json::value(*large);
+  if (const auto real = read_whole_text<double>(text)) return canonical_number(*real);
+  return std::nullopt;
+}
+
+void append_number(std::string& out, const json::value& number) {
+  if (number.is_int64()) return append_chars(out, number.get_int64());
+  if (number.is_uint64()) return append_chars(out, number.get_uint64());
+  const auto canonical = canonical_number(number.get_double());
+  if (canonical.is_double()) return append_double(out, canonical.get_double());
+  append_number(out, canonical);
+}
+
+}  // namespace millrace

@@ -1,0 +1,122 @@
+#include <algorithm>
+#include <array>
+
+#include <boost/json/basic_parser_impl.hpp>
+#include <boost/json/value_stack.hpp>
+#include <fmt/format.h>
+
+#include "engine/json/number.hpp"
+#include "engine/text.hpp"
+#include "millrace/error.hpp"
+
+namespace millrace {
+namespace {
+
+// A document may arrive inside an operation inside an array, so the parser allows a little more.
+constexpr std::size_t envelope_depth = 8;
+
+// Whether `text`, an integer too long for 64 bits, survives being held as the double `held`.
+bool keeps_digits(std::string_view text, double held) {
+  auto shortest = fmt::format("{}", held);
+  shortest.erase(std::min(shortest.find('e'), shortest.size()));
+  std::erase(shortest, '.');
+  return text == fmt::format("{:.0f}", held) ||
+         (text.starts_with(shortest) && text.find_first_not_of('0', shortest.size()) == text.npos);
+}
+
+// Builds values as Boost's own parser does, but reads doubles itself: Boost rounds some wrongly.
+class builder {
+public:
+  static constexpr std::size_t max_object_size = json::object::max_size();
+  static constexpr std::size_t max_array_size = json::array::max_size();
+  static constexpr std::size_t max_key_size = json::string::max_size();
+  static constexpr std::size_t max_string_size = json::string::max_size();
+  using failure = json::error_code;
+  using text = json::string_view;
+
+  builder() { values_.reset(); }
+  json::value release() { return values_.release(); }
+  const std::string& complaint() const { return complaint_; }
+
+  static bool on_document_begin(failure&) { return true; }
+  static bool on_document_end(failure&) { return true; }
+  static bool on_array_begin(failure&) { return true; }
+  static bool on_object_begin(failure&) { return true; }
+  static bool on_comment_part(text, failure&) { return true; }
+  static bool on_comment(text, failure&) { return true; }
+  bool on_array_end(std::size_t size, failure&) { return values_.push_array(size), true; }
+  bool on_object_end(std::size_t size, failure&) { return values_.push_object(size), true; }
+  bool on_key_part(text part, std::size_t, failure&) { return values_.push_chars(part), true; }
+  bool on_key(text rest, std::size_t, failure&) { return values_.push_key(rest), true; }
+  bool on_string_part(text part, std::size_t, failure&) { return values_.push_chars(part), true; }
+  bool on_string(text rest, std::size_t, failure&) { return values_.push_string(rest), true; }
+  bool on_bool(bool value, failure&) { return values_.push_bool(value), true; }
+  bool on_null(failure&) { return values_.push_null(), true; }
+  bool on_number_part(text part, failure&) { return digits_ += part, true; }
+  bool on_int64(std::int64_t value, text, failure&) { return push_number(value); }
+  bool on_uint64(std::uint64_t value, text, failure&) { return push_number(value); }
+
+  bool on_double(double, text rest, failure& failed) {
+    digits_ += rest;
+    const auto number = parse_number(digits_);
+    const bool integer = digits_.find_first_of(".eE") == std::string::npos;
+    if (!number) return refuse("is outside the range of a double", failed);
+    if (integer && !keeps_digits(digits_, static_cast<double>(exact_value(*number))))
+      return refuse("has more digits than 64 bits hold; write it as a string", failed);
+    return push_number(*number);
+  }
+
+private:
+  bool push_number(const json::value& number) {
+    digits_.clear();
+    if (number.is_int64()) values_.push_int64(number.get_int64());
+    if (number.is_uint64()) values_.push_uint64(number.get_uint64());
+    if (number.is_double()) values_.push_double(number.get_double());
+    return true;
+  }
+
+  bool refuse(std::string_view why, failure& failed) {
+    complaint_ = fmt::format("the number {:.40} {}", digits_, why);
+    failed = json::error::syntax;
+    return false;
+  }
+
+  std::array<unsigned char, 2048> scratch_;
+  json::value_stack values_{{}, scratch_.data(), scratch_.size()};
+  std::string digits_;
+  std::string complaint_;
+};
+
+std::string explain(const json::error_code& failure, std::string_view text) {
+  if (failure == json::error::incomplete) return "the text ends before the value does";
+  if (valid_utf8(text) != text) return "the text is not UTF-8";
+  return failure.message();
+}
+
+std::string place(std::string_view before) {
+  const auto column = before.size() - (before.rfind('\n') + 1) + 1;
+  const auto breaks = std::ranges::count(before, '\n');
+  return breaks == 0 ? fmt::format("column {}", column)
+                     : fmt::format("line {}, column {}", breaks + 1, column);
+}
+
+}  // namespace
+
+json::value parse_json(std::string_view text) {
+  json::parse_options options;
+  options.max_depth = max_document_depth + envelope_depth;
+  json::basic_parser<builder> parser{options};
+  json::error_code failure;
+  const auto used = parser.write_some(false, text.data(), text.size(), failure);
+  if (!failure && used < text.size()) failure = json::error::extra_data;
+  if (!failure) return parser.handler().release();
+
+  if (failure == json::error::too_deep)
+    throw error{errc::limit_exceeded,
+                fmt::format("JSON may nest at most {} levels deep", max_document_depth)};
+  const auto& complaint = parser.handler().complaint();
+  throw error{errc::bad_json, fmt::format("invalid JSON at {}: {}", place(text.substr(0, used)),
+                                          complaint.empty() ? explain(failure, text) : complaint)};
+}
+
+}  // namespace millrace

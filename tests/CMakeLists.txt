@@ -1,0 +1,29 @@
+find_package(Catch2 2.13 REQUIRED)
+include(Catch)
+
+# Tests spend their time in the library, so optimising them would only slow the build.
+add_compile_options(-O0)
+
+add_library(test_support STATIC)
+millrace_sources(test_support support)
+target_compile_definitions(test_support PUBLIC MILLRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                                               MILLRACE_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+target_link_libraries(test_support PUBLIC Catch2::Catch2 millrace_engine millrace::sqlite
+                                          spdlog::spdlog)
+target_precompile_headers(test_support PRIVATE ../cmake/precompiled.hpp <catch2/catch.hpp>)
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+
+# Builds the tests under `folder` into test-<name>, linked with any further arguments.
+function(millrace_tests name folder)
+  add_executable(test-${name})
+  millrace_sources(test-${name} ${folder})
+  target_link_libraries(test-${name} PRIVATE test_support ${ARGN})
+  target_precompile_headers(test-${name} REUSE_FROM test_support)
+  catch_discover_tests(test-${name} TEST_PREFIX "${name}: "
+                       PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:")
+endfunction()
+
+file(GLOB engine_parts RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/engine CONFIGURE_DEPENDS engine/*)
+foreach(part ${engine_parts})
+  millrace_tests(${part} engine/${part})
+endforeach()
