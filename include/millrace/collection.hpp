@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "millrace/cursor.hpp"
+#include "millrace/future.hpp"
+#include "millrace/json.hpp"
+
+namespace millrace {
+
+class runtime;
+class table;
+
+/// How a collection's patches and increments were written, since the store was opened.
+struct collection_stats {
+  std::uint64_t patch_translated = 0;  ///< In place.
+  std::uint64_t patch_fallback = 0;    ///< By rewriting the document.
+};
+
+/// `collection`'s operations, returning futures. Every error arrives through the future. Writes
+/// from one thread apply in the order of the calls. A call waits only for a permit, when
+/// `options::max_pending_writes` are in flight.
+class async_collection {
+public:
+  future<json::value> insert(const json::value& doc) const;
+  future<bool> insert_if_absent(const json::value& doc) const;
+  future<json::value> put(const json::value& doc,
+                          const std::optional<json::value>& key = std::nullopt) const;
+  future<json::value> patch(const json::value& key, const json::value& steps) const;
+  future<json::value> increment(const json::value& key, std::string_view path,
+                                const json::value& by = 1) const;
+  future<bool> remove(const json::value& key) const;
+  future<std::optional<json::value>> get(json::value key) const;
+  future<cursor> all() const;
+
+private:
+  friend class collection;
+  async_collection(std::shared_ptr<runtime> store, const table& target);
+
+  std::shared_ptr<runtime> runtime_;
+  const table* table_;
+};
+
+/// A cheap handle, callable from any thread. A write is validated (JD2003) and returns once it is
+/// durable, together with its change record. On an error nothing is written. Inside a transaction's
+/// callback, every call joins that transaction.
+class collection {
+public:
+  /// Stores a new document and returns its key. Throws JD2001 if the key is taken.
+  json::value insert(const json::value& doc) const;
+
+  /// Stores `doc` unless its key is taken, and returns whether it did.
+  bool insert_if_absent(const json::value& doc) const;
+
+  /// Stores `doc` over any document with its key, and returns the key. Where the store allocates
+  /// keys, `key` names the document to replace, and a new one is allocated without it.
+  json::value put(const json::value& doc,
+                  const std::optional<json::value>& key = std::nullopt) const;
+
+  /// Applies an RFC 6902 patch and returns the result, which must be valid and keep its key
+  /// (JD2002). Throws JD2006 if there is no such document.
+  json::value patch(const json::value& key, const json::value& steps) const;
+
+  /// Adds `by` to the number at the JSON Pointer `path`, atomically, and returns the document.
+  /// A missing member counts as 0.
+  json::value increment(const json::value& key, std::string_view path,
+                        const json::value& by = 1) const;
+
+  /// Returns whether there was a document to remove.
+  bool remove(const json::value& key) const;
+
+  std::optional<json::value> get(const json::value& key) const;
+
+  /// Every document, in insertion order, or in key order where keys are integers.
+  cursor all() const;
+
+  async_collection async() const;
+
+  const std::string& name() const;
+  const json::value& schema() const;
+  collection_stats stats() const;
+
+  /// The key that `text` spells, typed by the schema: "7" is a number where keys are numbers.
+  /// Throws JD2002 if it cannot be a key here.
+  json::value parse_key(std::string_view text) const;
+
+private:
+  friend class store;
+  collection(std::shared_ptr<runtime> store, const table& target);
+
+  std::shared_ptr<runtime> runtime_;
+  const table* table_;
+};
+
+}  // namespace millrace

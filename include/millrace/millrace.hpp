@@ -1,0 +1,4 @@
+#pragma once
+
+// The whole public API.
+#include "millrace/store.hpp"

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "millrace/validation.hpp"
+#include "millrace/view.hpp"
+
+namespace spdlog::sinks {
+class sink;
+}
+
+namespace millrace {
+
+enum class durability {
+  full,    ///< An acknowledged write survives a power cut.
+  normal,  ///< It survives a crash of the process. A power cut can undo the latest commits.
+};
+
+enum class journal_mode { wal, rollback };
+
+/// How much of the change log is kept once every view has read it: whichever is less.
+struct log_retention {
+  std::chrono::milliseconds age = std::chrono::hours{24};
+  std::uint64_t bytes = std::uint64_t{256} << 20;
+};
+
+struct options {
+  /// The database file, created if it is missing. Empty, or ":memory:", keeps the store in memory.
+  std::filesystem::path path;
+  bool read_only = false;
+  millrace::durability durability = millrace::durability::full;
+  millrace::journal_mode journal_mode = millrace::journal_mode::wal;
+
+  /// Makes each collection's validator. Empty turns validation off.
+  schema_compiler compile_schema = json_schema();
+
+  /// Which collections write to the change log: all, none, or those named. A view's source always
+  /// does, and so does any collection that the file already captures.
+  std::variant<bool, std::vector<std::string>> capture = false;
+  log_retention retention;
+
+  /// Views to register in the file. A changed one is rebuilt, and one left out is kept.
+  std::map<std::string, view_definition> views;
+
+  /// How long a write waits for another process's lock before JD2005.
+  std::chrono::milliseconds busy_timeout{5000};
+  /// How long a call waits behind another caller's transaction, or for a permit, before JD0012.
+  std::chrono::milliseconds queue_timeout{5000};
+  /// The permits: how many writes may be in flight, and how much JSON they may hold.
+  std::size_t max_pending_writes = 4096;
+  std::size_t max_pending_bytes = std::size_t{64} << 20;
+  /// The most page cache that each connection grows.
+  std::size_t cache_bytes = std::size_t{64} << 20;
+
+  /// Receives the store's log messages, filtered by its own level. Without one, nothing is logged.
+  std::shared_ptr<spdlog::sinks::sink> log_sink;
+};
+
+}  // namespace millrace

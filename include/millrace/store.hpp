@@ -1,0 +1,109 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "millrace/change.hpp"
+#include "millrace/collection.hpp"
+#include "millrace/error.hpp"
+#include "millrace/operation.hpp"
+#include "millrace/options.hpp"
+#include "millrace/view.hpp"
+
+namespace millrace {
+
+/// What `store::check` verified, and what it found.
+struct check_report {
+  std::uint64_t documents = 0;
+  std::uint64_t changes = 0;
+  std::uint64_t views = 0;
+  std::vector<std::string> problems;  ///< The first hundred. Empty if the store is sound.
+};
+
+/// One open database. Every method may be called from any thread, and several stores, in one
+/// process or many, may have the same file open.
+class store {
+public:
+  /// Checks the model (JD0004, JD0005), creates the tables that are missing, verifies the others
+  /// (JD0002), and registers capture and views in the file. It never alters a table.
+  static store open(const json::value& model, const options& settings = {});
+
+  explicit store(std::shared_ptr<runtime> opened);
+  store(store&&) noexcept = default;
+  store& operator=(store&& other) noexcept;
+  ~store();
+
+  /// Finishes every accepted call, brings views up to date, and releases the file. Later calls,
+  /// through any handle, throw MR2005. The destructor closes too.
+  void close();
+
+  /// Throws JD2004 if there is none of that name.
+  millrace::collection collection(std::string_view name) const;
+  millrace::view view(std::string_view name) const;
+
+  std::vector<std::string> collections() const;
+  std::vector<view_status> views() const;
+
+  /// Runs the operations as one transaction. Unlike a callback's, it can share its commit with
+  /// other callers, and it never holds the write lock while it validates a new document.
+  receipt apply(const std::vector<operation>& operations) const;
+  future<receipt> apply_async(const std::vector<operation>& operations) const;
+
+  /// Runs `body()` once, on this thread, as one transaction, and returns its result once that is
+  /// durable. Every call that this thread makes on the store meanwhile joins it, and another
+  /// `transaction` nests. A throw undoes its own level and passes on. Other writers wait.
+  template <class F>
+  std::invoke_result_t<F&> transaction(F&& body) const {
+    if constexpr (std::is_void_v<std::invoke_result_t<F&>>) {
+      run_transaction(std::ref(body));
+    } else {
+      std::optional<std::invoke_result_t<F&>> result;
+      run_transaction([&] { result.emplace(body()); });
+      return *std::move(result);
+    }
+  }
+
+  /// As `transaction`, with `body` run on one of the store's threads.
+  template <class F>
+  future<std::invoke_result_t<F&>> transaction_async(F body) const {
+    auto call = std::make_shared<F>(std::move(body));
+    if constexpr (std::is_void_v<std::invoke_result_t<F&>>) {
+      return start_transaction([call] { (*call)(); });
+    } else {
+      auto result = std::make_shared<std::optional<std::invoke_result_t<F&>>>();
+      return start_transaction([call, result] { result->emplace((*call)()); }).then([result] {
+        return std::move(**result);
+      });
+    }
+  }
+
+  /// The position of the last committed change.
+  log_position position() const;
+
+  /// A page of the change log. Throws JD2051 for collections that are not captured.
+  change_page changes(const change_query& query = {}) const;
+
+  /// Calls `handler` with committed changes, this process's and others'. A slow handler delays only
+  /// itself, since the log is its buffer.
+  subscription subscribe(change_handler handler, subscribe_options settings = {}) const;
+
+  /// Verifies the file, every document and the log, and compares each view with its query run
+  /// afresh. It reads one snapshot, and does not stop writers.
+  check_report check() const;
+
+  /// What this store and its SQLite can do, and the settings in effect.
+  const json::object& capabilities() const;
+
+private:
+  void run_transaction(const std::function<void()>& body) const;
+  future<void> start_transaction(std::function<void()> body) const;
+
+  std::shared_ptr<runtime> runtime_;
+};
+
+}  // namespace millrace
