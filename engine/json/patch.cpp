@@ -159,14 +159,13 @@ std::vector<patch_step> parse_patch(const json::value& patch) {
 
 void patcher::apply_step(json::value& document, const patch_step& step, std::size_t index) {
   const editor edit{document, index};
-  const auto carry = [&](const json::value& value) -> const json::value& {
+  const auto carry = [&](const json::value& value) {
     carried_bytes_ += edit.measure(value, step.path.size());
     if (carried_bytes_ > max_document_bytes)
       refuse(errc::limit_exceeded,
              fmt::format("the patch copies or moves over {} MiB: put the whole document instead",
                          max_document_bytes >> 20),
              index);
-    return value;
   };
   switch (step.verb) {
     case patch_verb::add:
@@ -184,7 +183,11 @@ void patcher::apply_step(json::value& document, const patch_step& step, std::siz
       if (step.path.size() > step.from.size()) carry(source);
       return edit.insert(step.path, edit.take(step.from));
     }
-    case patch_verb::copy: return edit.insert(step.path, carry(edit.find(step.from)));
+    case patch_verb::copy: {
+      const auto& source = edit.find(step.from);
+      carry(source);
+      return edit.insert(step.path, source);
+    }
     case patch_verb::test: return edit.expect(step.path, step.value);
   }
 }

@@ -104,3 +104,18 @@ TEST_CASE("a patch cannot nest a document past the limit") {
   add.value = json::array{};
   CHECK(CODE_OF(patcher{}.apply_step(deepest, add, 0)) == "MR2002");
 }
+
+TEST_CASE("members of a large object are still found after removals") {
+  json::object document;
+  json::object expected;
+  std::vector<patch_step> steps;
+  for (int i = 0; i < 200; ++i) {
+    const auto name = std::to_string(i);
+    document[name] = i;
+    if (i % 3 == 0) expected[name] = i;
+    steps.push_back({i % 3 == 0 ? patch_verb::test : patch_verb::remove, {name}, {}, i});
+  }
+  json::value result = document;
+  apply_patch(result, steps);
+  CHECK(to_json(result) == to_json(expected));
+}

@@ -206,5 +206,5 @@ TEST_CASE("threads share one validator") {
         for (int i = 0; i < 500; ++i) findings += validate(R"(["a@b", "b@c", "a"])"_json).size();
       }};
   }
-  CHECK(findings == 4 * 500 * 2);
+  CHECK(findings == 4000);  // Two for each of the 2,000 calls.
 }
