@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "millrace/json.hpp"
+
+namespace millrace {
+
+/// Appends bytes whose memcmp order is a total order over JSON: absent (a null pointer), null,
+/// false, true, numbers by value with NaN least, strings by code point, arrays by element, objects
+/// by sorted member. Two keys are equal exactly when their values group together, and no key is a
+/// prefix of another, so keys can be joined, or inverted to descend. Files hold these bytes: the
+/// encoding must never change.
+void append_sort_key(std::string& out, const json::value* value);
+
+}  // namespace millrace

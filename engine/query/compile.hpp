@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/query/program.hpp"
+
+namespace millrace::query {
+
+/// What `$` is.
+enum class input_kind {
+  value,       ///< Any JSON value.
+  collection,  ///< An array of documents, which `$[*]` scans.
+  store,       ///< An object of named collections, which `$.name[*]` scans.
+};
+
+struct compile_options {
+  input_kind input = input_kind::value;
+
+  /// The names in a store. Any other is JD2004.
+  std::vector<std::string> collections;
+
+  /// If set, the only externals allowed. Any other free variable is JQ0005.
+  std::optional<std::vector<std::string>> externals;
+
+  /// May be null. The program keeps its own copy of each entry that it uses.
+  const operator_registry* registry = nullptr;
+
+  /// For `$valid`, `$assert` and `$as`, which are JQ0008 without it.
+  schema_compiler schemas;
+
+  query::limits limits;
+};
+
+/// Compiles a query document. Throws JQ0xxx or JD2004, with a `doc_path` into the document.
+program compile(const json::value& document, const compile_options& options = {});
+
+/// Whether the language has an operator or a clause of this name.
+bool is_reserved_name(std::string_view name);
+
+/// Whether it is a key of the envelope, of a `$for` binding or of a sort key.
+bool is_option_name(std::string_view name);
+
+}  // namespace millrace::query

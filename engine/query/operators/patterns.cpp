@@ -1,0 +1,142 @@
+#include <array>
+
+#include <fmt/format.h>
+#include <re2/re2.h>
+
+#include "engine/query/operators/iregexp.hpp"
+#include "engine/query/operators/operator.hpp"
+
+namespace millrace::query {
+namespace {
+
+constexpr std::size_t max_pattern_bytes = 4096;
+constexpr std::size_t max_program_bytes = std::size_t{2} << 20;
+
+struct pattern {
+  std::string written;
+  std::shared_ptr<const RE2> regex;  // Null if it is invalid or too large.
+  bool too_large = false;
+};
+
+pattern compile_pattern(std::string_view written) {
+  if (written.size() > max_pattern_bytes)
+    return {.written = std::string{written}, .too_large = true};
+  pattern compiled{std::string{written}};
+  const auto translated = iregexp_to_re2(written);
+  if (!translated) return compiled;
+  RE2::Options options{RE2::Quiet};
+  options.set_max_mem(max_program_bytes);
+  auto regex = std::make_shared<const RE2>(*translated, options);
+  if (regex->ok())
+    compiled.regex = std::move(regex);
+  else
+    compiled.too_large = regex->error_code() == RE2::ErrorPatternTooLarge ||
+                         regex->error_code() == RE2::ErrorRepeatSize;
+  return compiled;
+}
+
+std::any prepare(std::span<const expr> args) {
+  const auto written = literal_text(*args[1]);
+  return written ? std::any{compile_pattern(*written)} : std::any{};
+}
+
+const pattern& recent_pattern(const operands& args, std::string_view written) {
+  auto& memo = args.run.memo(args.site);
+  const auto* last = std::any_cast<pattern>(&memo);
+  if (last != nullptr && last->written == written) return *last;
+  args.run.poll();
+  return memo.emplace<pattern>(compile_pattern(written));
+}
+
+// Null if the pattern is not valid.
+const RE2* regex_for(const operands& args, std::string_view written) {
+  const auto* prepared = std::any_cast<pattern>(&args.applied.prepared);
+  const auto& found = prepared != nullptr ? *prepared : recent_pattern(args, written);
+  if (found.too_large)
+    fail(errc::query_too_large,
+         fmt::format("the pattern is too large; keep it within {} bytes, and its counts, "
+                     "multiplied, within 1000",
+                     max_pattern_bytes),
+         args[1].doc_path);
+  return found.regex.get();
+}
+
+// RE2 cannot be interrupted, and at worst visits every instruction for every byte.
+void admit(const operands& args, const RE2& regex, std::string_view text) {
+  const auto work = text.size() * static_cast<std::size_t>(regex.ProgramSize());
+  if (work > args.run.limits().pattern_work)
+    fail(errc::query_limit,
+         fmt::format(
+             "this pattern is too complex for a text of {} bytes; simplify it, or use $contains",
+             text.size()),
+         args.site.doc_path);
+  args.run.tick(work / 16);
+}
+
+bool matches(const operands& args, const item& text, const item& written, RE2::Anchor anchor) {
+  const auto* regex = regex_for(args, text_of(written));
+  if (regex == nullptr) return false;
+  admit(args, *regex, text_of(text));
+  return regex->Match(text_of(text), 0, text_of(text).size(), anchor, nullptr, 0);
+}
+
+template <RE2::Anchor Anchor>
+item test(const operands& args) {
+  const auto text = args.string(0);
+  return item::boolean(matches(args, text, args.string(1), Anchor));
+}
+
+template <RE2::Anchor Anchor>
+item test_in_filter(const operands& args) {
+  const auto text = args.any(0);
+  const auto written = args.any(1);
+  return item::boolean(text && written && text->is_string() && written->is_string() &&
+                       matches(args, text, written, Anchor));
+}
+
+item replace(const operands& args) {
+  const auto subject = args.string(0);
+  const auto written = args.string(1);
+  const auto replacement = args.string(2);
+  const auto* regex = regex_for(args, text_of(written));
+  if (regex == nullptr) args.refuse(1, R"(an I-Regexp, in which \d is written [0-9])", written);
+  if (RE2::PartialMatch("", *regex)) args.refuse(1, "a pattern that cannot match nothing", written);
+
+  const auto text = text_of(subject);
+  text_builder replaced{args.run};
+  std::size_t done = 0;
+  for (re2::StringPiece found;; done = static_cast<std::size_t>(found.end() - text.data())) {
+    admit(args, *regex, text.substr(done));
+    if (!regex->Match(text, done, text.size(), RE2::UNANCHORED, &found, 1)) break;
+    replaced.append({text.data() + done, found.data()});
+    replaced.append(text_of(replacement));
+  }
+  replaced.append(text.substr(done));
+  return replaced.finish();
+}
+
+constexpr operator_def with_pattern(std::string_view name, arity takes,
+                                    item (*value)(const operands&)) {
+  return {.name = name,
+          .takes = takes,
+          .value = value,
+          .prepare = prepare,
+          .footprint = max_program_bytes};
+}
+
+constexpr std::array table{
+    with_pattern("$match", {2}, test<RE2::ANCHOR_BOTH>),
+    with_pattern("$search", {2}, test<RE2::UNANCHORED>),
+    with_pattern("$replace", {3}, replace),
+};
+
+}  // namespace
+
+const operator_def filter_match = with_pattern("match()", {2}, test_in_filter<RE2::ANCHOR_BOTH>);
+const operator_def filter_search = with_pattern("search()", {2}, test_in_filter<RE2::UNANCHORED>);
+
+std::span<const operator_def> pattern_operators() {
+  return table;
+}
+
+}  // namespace millrace::query
