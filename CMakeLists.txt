@@ -38,6 +38,16 @@ target_link_libraries(millrace_engine
   PRIVATE millrace::sqlite PkgConfig::re2 PkgConfig::utf8proc spdlog::spdlog ${CCTZ_LIBRARY}
           ${PG_QUERY_LIBRARY})
 
+# The library that users link: the change pipeline, and the actors behind the public API.
+add_library(millrace STATIC)
+millrace_sources(millrace cdc actors)
+target_precompile_headers(millrace REUSE_FROM millrace_engine)
+target_link_libraries(millrace
+  PUBLIC millrace_engine
+  PRIVATE millrace::sqlite PkgConfig::re2 PkgConfig::utf8proc spdlog::spdlog Threads::Threads
+          ${CAF_LIBRARY} ${CCTZ_LIBRARY})
+add_library(millrace::millrace ALIAS millrace)
+
 if(PROJECT_IS_TOP_LEVEL)
   enable_testing()
   add_subdirectory(tests)

@@ -27,3 +27,6 @@ file(GLOB engine_parts RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/engine CONFIGURE_DEP
 foreach(part ${engine_parts})
   millrace_tests(${part} engine/${part})
 endforeach()
+
+millrace_tests(cdc cdc millrace)
+millrace_tests(actors actors millrace)

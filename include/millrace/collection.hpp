@@ -12,7 +12,7 @@
 namespace millrace {
 
 class runtime;
-class table;
+class document_table;
 
 /// How a collection's patches and increments were written, since the store was opened.
 struct collection_stats {
@@ -38,10 +38,10 @@ public:
 
 private:
   friend class collection;
-  async_collection(std::shared_ptr<runtime> store, const table& target);
+  async_collection(std::shared_ptr<runtime> store, const document_table& target);
 
   std::shared_ptr<runtime> runtime_;
-  const table* table_;
+  const document_table* table_;
 };
 
 /// A cheap handle, callable from any thread. A write is validated (JD2003) and returns once it is
@@ -89,10 +89,10 @@ public:
 
 private:
   friend class store;
-  collection(std::shared_ptr<runtime> store, const table& target);
+  collection(std::shared_ptr<runtime> store, const document_table& target);
 
   std::shared_ptr<runtime> runtime_;
-  const table* table_;
+  const document_table* table_;
 };
 
 }  // namespace millrace

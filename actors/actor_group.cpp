@@ -1,0 +1,61 @@
+#include "actors/actor_group.hpp"
+
+#include "actors/caf.hpp"
+
+namespace millrace {
+struct work_waiting {};
+}  // namespace millrace
+
+MILLRACE_MESSAGE(work_waiting)
+
+namespace millrace {
+namespace {
+
+// The shell of the owner and of every pool worker. Their work waits in a bounded queue outside the
+// mailbox, so that one message stands for a batch.
+class server_actor final : public actor<accepts<work_waiting>> {
+public:
+  server_actor(caf::actor_config& config, const char* name, std::function<void()> serve)
+      : actor{config, name}, serve_{std::move(serve)} {}
+
+  behavior_type make_behavior() override {
+    return {[this](const work_waiting&) { serve_(); }};
+  }
+
+private:
+  std::function<void()> serve_;
+};
+
+}  // namespace
+
+std::function<void()> actor_group::spawn_server(const char* name, std::function<void()> serve) {
+  return [server = spawn<server_actor>(*this, true, name, std::move(serve))] {
+    tell(server, work_waiting{});
+  };
+}
+
+void actor_group::stop(actor_id id) {
+  const std::lock_guard lock{mutex_};
+  if (const auto member = members_.find(id); member != members_.end()) member->second();
+}
+
+void actor_group::stop_all() {
+  std::unique_lock lock{mutex_};
+  stopping_ = true;
+  for (const auto& member : members_) member.second();
+  host_.wait(lock, emptied_, [&] { return members_.empty(); });
+}
+
+void actor_group::joined(actor_id id, std::function<void()> stop) {
+  const std::lock_guard lock{mutex_};
+  if (stopping_) stop();
+  members_.emplace(id, std::move(stop));
+}
+
+void actor_group::left(actor_id id) {
+  const std::lock_guard lock{mutex_};
+  members_.erase(id);
+  emptied_.notify_all();
+}
+
+}  // namespace millrace

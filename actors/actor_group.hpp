@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+
+#include "actors/host.hpp"
+
+namespace millrace {
+
+using actor_id = std::uint64_t;
+
+/// The actors of one store, so that closing it can end them all.
+class actor_group {
+public:
+  explicit actor_group(host& where) : host_{where} {}
+
+  host& where() const { return host_; }
+
+  /// Starts an actor that may block, and returns the function that makes it call `serve` once.
+  std::function<void()> spawn_server(const char* name, std::function<void()> serve);
+
+  /// Asks one actor to end, if it has not.
+  void stop(actor_id id);
+  /// Ends every actor, and waits until they have.
+  void stop_all();
+
+  void joined(actor_id id, std::function<void()> stop);
+  void left(actor_id id);
+
+private:
+  host& host_;
+  std::mutex mutex_;
+  std::condition_variable emptied_;
+  std::map<actor_id, std::function<void()>> members_;
+  bool stopping_ = false;
+};
+
+}  // namespace millrace

@@ -1,0 +1,179 @@
+#include "millrace/collection.hpp"
+
+#include "actors/writes.hpp"
+#include "engine/collection/keys.hpp"
+#include "engine/spool.hpp"
+#include "engine/sqlite/jsonb.hpp"
+
+namespace millrace {
+namespace {
+
+// Each operation once, for both faces.
+struct operations {
+  runtime& store;
+  const document_table& target;
+  calling face;
+
+  future<json::value> insert(const json::value& doc) const {
+    return value_of([&] { return target.prepare_store(doc, if_exists::fail); });
+  }
+  future<bool> insert_if_absent(const json::value& doc) const {
+    return changed_by([&] { return target.prepare_store(doc, if_exists::ignore); });
+  }
+  future<json::value> put(const json::value& doc, const std::optional<json::value>& key) const {
+    return value_of([&] { return target.prepare_store(doc, if_exists::replace, key); });
+  }
+  future<json::value> patch(const json::value& key, const json::value& steps) const {
+    return value_of([&] { return target.prepare_patch(key, steps); });
+  }
+  future<json::value> increment(const json::value& key, std::string_view path,
+                                const json::value& by) const {
+    return value_of([&] { return target.prepare_increment(key, path, by); });
+  }
+  future<bool> remove(const json::value& key) const {
+    return changed_by([&] { return target.prepare_remove(key); });
+  }
+
+  std::optional<json::value> get(const json::value& key) const {
+    return store.read([&](sqlite::connection& db) { return target.get(db, key); });
+  }
+
+  cursor all() const {
+    return store.read([&](sqlite::connection& db) {
+      spool documents;
+      for (auto row = target.scan(db); row.step();) documents.add(jsonb::decode(row.bytes(0)));
+      return std::move(documents).finish();
+    });
+  }
+
+  template <class T, class Prepare>
+  future<T> write_one(const Prepare& prepare, typename caller_write<T>::answer_maker make) const {
+    const auto prepare_all = [&] {
+      std::vector<row_write> writes;
+      writes.push_back(prepare());
+      return writes;
+    };
+    return start_write<T>(store, face, prepare_all, make);
+  }
+
+  template <class Prepare>
+  future<json::value> value_of(const Prepare& prepare) const {
+    return write_one<json::value>(
+        prepare, [](auto& results, log_position) { return std::move(results.front().value); });
+  }
+
+  template <class Prepare>
+  future<bool> changed_by(const Prepare& prepare) const {
+    return write_one<bool>(prepare,
+                           [](auto& results, log_position) { return results.front().changed; });
+  }
+};
+
+operations blocking(const std::shared_ptr<runtime>& store, const document_table* target) {
+  return {*store, *target, calling::blocking};
+}
+
+operations later(const std::shared_ptr<runtime>& store, const document_table* target) {
+  return {*store, *target, calling::async};
+}
+
+}  // namespace
+
+collection::collection(std::shared_ptr<runtime> store, const document_table& target)
+    : runtime_{std::move(store)}, table_{&target} {}
+
+json::value collection::insert(const json::value& doc) const {
+  return blocking(runtime_, table_).insert(doc).get();
+}
+
+bool collection::insert_if_absent(const json::value& doc) const {
+  return blocking(runtime_, table_).insert_if_absent(doc).get();
+}
+
+json::value collection::put(const json::value& doc, const std::optional<json::value>& key) const {
+  return blocking(runtime_, table_).put(doc, key).get();
+}
+
+json::value collection::patch(const json::value& key, const json::value& steps) const {
+  return blocking(runtime_, table_).patch(key, steps).get();
+}
+
+json::value collection::increment(const json::value& key, std::string_view path,
+                                  const json::value& by) const {
+  return blocking(runtime_, table_).increment(key, path, by).get();
+}
+
+bool collection::remove(const json::value& key) const {
+  return blocking(runtime_, table_).remove(key).get();
+}
+
+std::optional<json::value> collection::get(const json::value& key) const {
+  const auto pass = runtime_->enter();
+  return blocking(runtime_, table_).get(key);
+}
+
+cursor collection::all() const {
+  const auto pass = runtime_->enter();
+  return blocking(runtime_, table_).all();
+}
+
+async_collection collection::async() const {
+  return {runtime_, *table_};
+}
+
+const std::string& collection::name() const {
+  return table_->name();
+}
+
+const json::value& collection::schema() const {
+  return table_->model().schema();
+}
+
+collection_stats collection::stats() const {
+  return table_->stats();
+}
+
+json::value collection::parse_key(std::string_view text) const {
+  return millrace::parse_key(table_->model(), text);
+}
+
+async_collection::async_collection(std::shared_ptr<runtime> store, const document_table& target)
+    : runtime_{std::move(store)}, table_{&target} {}
+
+future<json::value> async_collection::insert(const json::value& doc) const {
+  return later(runtime_, table_).insert(doc);
+}
+
+future<bool> async_collection::insert_if_absent(const json::value& doc) const {
+  return later(runtime_, table_).insert_if_absent(doc);
+}
+
+future<json::value> async_collection::put(const json::value& doc,
+                                          const std::optional<json::value>& key) const {
+  return later(runtime_, table_).put(doc, key);
+}
+
+future<json::value> async_collection::patch(const json::value& key,
+                                            const json::value& steps) const {
+  return later(runtime_, table_).patch(key, steps);
+}
+
+future<json::value> async_collection::increment(const json::value& key, std::string_view path,
+                                                const json::value& by) const {
+  return later(runtime_, table_).increment(key, path, by);
+}
+
+future<bool> async_collection::remove(const json::value& key) const {
+  return later(runtime_, table_).remove(key);
+}
+
+future<std::optional<json::value>> async_collection::get(json::value key) const {
+  return runtime_->query_async(
+      [read = later(runtime_, table_), key = std::move(key)] { return read.get(key); });
+}
+
+future<cursor> async_collection::all() const {
+  return runtime_->query_async([read = later(runtime_, table_)] { return read.all(); });
+}
+
+}  // namespace millrace

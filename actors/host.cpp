@@ -1,0 +1,52 @@
+#include "actors/host.hpp"
+
+#include <system_error>
+
+#include <sys/random.h>
+
+#include "actors/caf.hpp"
+
+namespace millrace {
+namespace {
+
+class threaded_host final : public host {
+public:
+  timestamp now() override {
+    return std::chrono::time_point_cast<timestamp::duration>(std::chrono::system_clock::now());
+  }
+
+  void fill_random(std::span<std::uint8_t> bytes) override {
+    if (getentropy(bytes.data(), bytes.size()) != 0)
+      throw std::system_error{errno, std::generic_category(), "getentropy"};
+  }
+
+  const char* vfs() const override { return nullptr; }
+  caf::actor_system& system() override { return system_; }
+  bool has_threads() const override { return true; }
+  steady_time steady_now() override { return std::chrono::steady_clock::now(); }
+
+  void wait(std::unique_lock<std::mutex>& lock, std::condition_variable& signal,
+            const std::function<bool()>& done) override {
+    signal.wait(lock, done);
+  }
+
+private:
+  // Work stealing, the default, polls while idle and is four times slower to answer.
+  static caf::actor_system_config& configured(caf::actor_system_config& config) {
+    config.set("scheduler.policy", caf::atom("sharing"));
+    config.set("scheduler.max-threads", 2);
+    config.set("scheduler.max-throughput", 16);
+    return config;
+  }
+
+  caf::actor_system_config config_;
+  caf::actor_system system_{configured(config_)};
+};
+
+}  // namespace
+
+std::shared_ptr<host> make_threaded_host() {
+  return std::make_shared<threaded_host>();
+}
+
+}  // namespace millrace

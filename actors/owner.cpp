@@ -1,0 +1,113 @@
+#include "actors/owner.hpp"
+
+namespace millrace {
+namespace {
+
+// Bounds how long the first caller in a group waits for the last.
+constexpr std::size_t max_group = 1024;
+
+}  // namespace
+
+owner::owner(actor_group& group, const scheduler& timers, database_file& file,
+             const table_set& tables, const options& settings,
+             std::function<void(commit_result)> committed)
+    : writer_{file, tables, settings.retention, group.where()},
+      committed_{std::move(committed)},
+      queue_{group.where(),
+             timers,
+             {settings.max_pending_writes, settings.max_pending_bytes, settings.queue_timeout},
+             group.spawn_server("owner", [this] { serve(); })} {
+  if (file.uses_wal() && !file.read_only())
+    checkpointer_.emplace(group, file.writer(), file.reopen());
+}
+
+void owner::serve() {
+  write_group group;
+  queue_.take(group, max_group);
+  commit_group(group, true);
+  queue_.return_permits(group);
+  release();
+}
+
+void owner::submit_blocking(std::unique_ptr<write_request> request) {
+  if (!queue_.try_borrow()) return submit(std::move(request));
+  write_group alone;
+  alone.push_back(std::move(request));
+  commit_group(alone, false);
+  release();
+}
+
+void owner::commit_group(write_group& group, bool take_more) {
+  struct outcome {
+    log_position position;
+    std::exception_ptr failure;
+  };
+  std::vector<outcome> outcomes;
+  std::exception_ptr shared_failure;
+  try {
+    writer_.begin();
+    for (std::size_t next = 0; next < group.size(); ++next) {
+      try {
+        group[next]->run(writer_);
+        outcomes.push_back({writer_.end_transaction(), nullptr});
+      } catch (...) {
+        writer_.require_open(std::current_exception());
+        outcomes.push_back({0, std::current_exception()});
+      }
+      // Those who arrived meanwhile share the commit too, but nobody is waited for.
+      if (take_more && next + 1 == group.size()) queue_.take(group, max_group - group.size());
+    }
+    commit();
+  } catch (...) {
+    writer_.rollback();
+    shared_failure = std::current_exception();
+  }
+  // A shared failure outranks a caller's own, which may rest on a write that has now been undone.
+  for (std::size_t i = 0; i < group.size(); ++i) {
+    if (const auto& failure = shared_failure ? shared_failure : outcomes[i].failure)
+      group[i]->fail(failure);
+    else
+      group[i]->succeed(outcomes[i].position);
+  }
+}
+
+void owner::transaction(const std::function<void()>& body) {
+  if (in_transaction()) return writer_.atomically(body);
+  queue_.borrow();
+  transaction_thread_ = std::this_thread::get_id();
+  const on_exit give_back{[&] {
+    writer_.rollback();
+    transaction_thread_ = std::thread::id{};
+    release();
+  }};
+  writer_.begin();
+  writer_.alone(body);
+  writer_.end_transaction();
+  commit();
+}
+
+void owner::join(write_request& request) {
+  try {
+    request.run(writer_);
+  } catch (...) {
+    return request.fail(std::current_exception());
+  }
+  request.succeed(writer_.position());
+}
+
+void owner::commit() {
+  committed_(writer_.commit());
+}
+
+void owner::release() {
+  if (checkpointer_) checkpointer_->after_commit();
+  queue_.release();
+}
+
+void owner::close() {
+  queue_.drain();
+  if (checkpointer_) checkpointer_->close();
+  writer_.detach();
+}
+
+}  // namespace millrace

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <thread>
+
+#include "actors/checkpointer.hpp"
+#include "actors/write_queue.hpp"
+
+namespace millrace {
+
+/// The actor that holds the write connection. It runs whatever writes are waiting in one commit,
+/// and answers each once that is durable. When nothing is waiting, a caller that would block anyway
+/// borrows the connection instead, which saves two thread switches.
+class owner {
+public:
+  /// `committed` hears of every commit, in order, before its callers do. It must not block.
+  owner(actor_group& group, const scheduler& timers, database_file& file, const table_set& tables,
+        const options& settings, std::function<void(commit_result)> committed);
+
+  /// Whether this thread is inside `transaction`, where it must use `join` and `held` instead.
+  bool in_transaction() const { return transaction_thread_ == std::this_thread::get_id(); }
+
+  /// Queues the request, waiting for a permit first.
+  void submit(std::unique_ptr<write_request> request) { queue_.push(std::move(request)); }
+  /// As `submit`, but commits on this thread if the connection is idle.
+  void submit_blocking(std::unique_ptr<write_request> request);
+  /// Queues the store's own work, without waiting. After `close` it is dropped unanswered.
+  void post(std::unique_ptr<write_request> request) { queue_.push_now(std::move(request)); }
+
+  /// Runs `body` on this thread as one transaction, or as a nested one.
+  void transaction(const std::function<void()>& body);
+  /// Runs and answers the request as part of this thread's transaction.
+  void join(write_request& request);
+  writer& held() { return writer_; }
+
+  /// Calls `read` with the connection between two commits, for stores that have no other.
+  template <class Read>
+  auto borrow_for(Read&& read) {
+    queue_.borrow();
+    const on_exit give_back{[&] { queue_.release(); }};
+    return std::forward<Read>(read)(writer_.db());
+  }
+
+  void close();
+
+private:
+  void serve();
+  void commit_group(write_group& group, bool take_more);
+  void commit();
+  void release();
+
+  writer writer_;
+  std::optional<checkpointer> checkpointer_;
+  std::function<void(commit_result)> committed_;
+  std::atomic<std::thread::id> transaction_thread_;
+  write_queue queue_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,120 @@
+#include "actors/runtime.hpp"
+
+#include <fmt/format.h>
+#include <spdlog/logger.h>
+
+namespace millrace {
+namespace {
+
+const options& checked(const options& settings) {
+  const auto require = [](bool holds, std::string_view rule) {
+    if (!holds) throw error{errc::bad_option, std::string{rule}};
+  };
+  const auto is_span = [](std::chrono::milliseconds span) {
+    return span.count() >= 0 && span <= std::chrono::years{100};
+  };
+  require(settings.max_pending_writes > 0 && settings.max_pending_bytes > 0,
+          "max_pending_writes and max_pending_bytes must be at least 1");
+  require(is_span(settings.busy_timeout) && is_span(settings.queue_timeout) &&
+              is_span(settings.retention.age),
+          "timeouts and the log's retention must be from 0 to 100 years");
+  for (const auto& [name, view] : settings.views)
+    require(is_span(view.throttle), "the throttle of " + name + " must be from 0 to 100 years");
+  return settings;
+}
+
+std::shared_ptr<spdlog::logger> make_logger(const options& settings) {
+  auto logger = std::make_shared<spdlog::logger>("millrace");
+  logger->set_level(settings.log_sink ? spdlog::level::trace : spdlog::level::off);
+  if (settings.log_sink) logger->sinks().push_back(settings.log_sink);
+  return logger;
+}
+
+json::object prepare_file(database_file& file, registration& wanted, const options& settings) {
+  wanted.apply(file);
+  auto capabilities = file.describe();
+  capabilities["validated"] = static_cast<bool>(settings.compile_schema);
+  return capabilities;
+}
+
+}  // namespace
+
+runtime::runtime(std::shared_ptr<host> where, const json::value& model, const options& settings)
+    : host_{std::move(where)},
+      logger_{make_logger(checked(settings))},
+      tables_{parse_model(model), settings.compile_schema, *host_},
+      registration_{tables_, settings},
+      file_{settings, *host_},
+      capabilities_{prepare_file(file_, registration_, settings)},
+      feed_{timers_, [this](auto task) { log_reader_.post(std::move(task)); },
+            [this](const auto& action) {
+              read([&](sqlite::connection& db) {
+                const sqlite::snapshot one_state{db};
+                action(change_log{db});
+              });
+            },
+            !file_.in_memory()},
+      owner_{group_, timers_, file_, tables_, settings, [this](commit_result commit) {
+               if (commit.last_chunk) last_logged_ = commit.head;
+               feed_.publish(std::move(commit));
+             }} {
+  try {
+    read([&](sqlite::connection& db) {
+      for (const auto& view : registration_.views()) views_.add(db, view);
+    });
+    views_.all();
+  } catch (...) {
+    stop_actors();
+    throw;
+  }
+  logger_->info("opened {}", file_.in_memory() ? "a store in memory" : settings.path.string());
+}
+
+bool runtime::may_close() const {
+  const auto* pool = worker_pool::current();
+  return pool != &handlers_ && pool != &queries_ && pool != &callbacks_->pool() &&
+         !in_transaction();
+}
+
+void runtime::close() {
+  if (!may_close())
+    throw error{errc::would_deadlock,
+                "a store cannot be closed from a continuation, a handler or a transaction"};
+  std::call_once(closed_, [&] {
+    cancel_subscribers();  // First, so that a handler in progress can still use the store.
+    gate_.close(*host_);
+    cancel_subscribers();
+    views_.catch_up(last_logged_);
+    stop_actors();
+    logger_->info("closed");
+  });
+}
+
+void runtime::cancel_subscribers() {
+  std::unique_lock lock{subscribers_mutex_};
+  const auto all = std::exchange(subscribers_, {});
+  lock.unlock();
+  for (const auto& known : all)
+    if (const auto user = known.lock()) user->cancel();
+}
+
+// Each step comes after all that could still send it work.
+void runtime::stop_actors() {
+  feed_.close();
+  for (auto* pool : {&queries_, &handlers_, &log_reader_, &callbacks_->pool()}) pool->drain();
+  owner_.close();
+  views_.close();
+  group_.stop_all();
+  file_.close();
+}
+
+std::shared_ptr<subscriber> runtime::subscribe(change_handler handler, subscribe_options settings) {
+  auto user = subscriber::start({group_, feed_, handlers_, *logger_}, std::move(handler),
+                                std::move(settings));
+  const std::lock_guard lock{subscribers_mutex_};
+  std::erase_if(subscribers_, [](const auto& known) { return known.expired(); });
+  subscribers_.push_back(user);
+  return user;
+}
+
+}  // namespace millrace

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <spdlog/fwd.h>
+
+#include "actors/callbacks.hpp"
+#include "actors/gate.hpp"
+#include "actors/log_feed.hpp"
+#include "actors/owner.hpp"
+#include "actors/subscriber.hpp"
+#include "actors/view_set.hpp"
+#include "cdc/registration.hpp"
+
+namespace millrace {
+
+/// One open store: its file and its actors. Every public handle shares it.
+class runtime {
+public:
+  runtime(std::shared_ptr<host> where, const json::value& model, const options& settings);
+
+  /// Throws MR2006 from the store's own threads and transactions, which it would wait for.
+  void close();
+  bool may_close() const;
+
+  /// Every public call holds a pass, so that `close` waits for it. Throws MR2005.
+  gate::pass enter() { return in_transaction() ? nullptr : gate_.enter(); }
+
+  bool in_transaction() const { return owner_.in_transaction(); }
+  void require_may_block() const { callbacks_->require_may_block(); }
+
+  /// Calls `action` on this thread with a connection that sees every acknowledged write, and this
+  /// thread's open transaction.
+  template <class Read>
+  auto read(Read&& action) {
+    if (in_transaction()) {
+      owner_.held().require_open();
+      return action(owner_.held().db());
+    }
+    if (!file_.has_readers()) return owner_.borrow_for(action);
+    return action(*file_.borrow_reader());
+  }
+
+  /// Runs `action` on a query actor, or here inside a transaction.
+  template <class Action>
+  auto query_async(Action action) {
+    return run_on(queries_, std::move(action));
+  }
+
+  /// Runs `action`, which is a user's, on a handler actor, or here inside a transaction.
+  template <class Action>
+  auto handle_async(Action action) {
+    return run_on(handlers_, std::move(action));
+  }
+
+  template <class T>
+  promise<T> make_promise() {
+    return callbacks_->make_state<T>();
+  }
+
+  std::shared_ptr<subscriber> subscribe(change_handler handler, subscribe_options settings);
+
+  const table_set& tables() const { return tables_; }
+  const json::object& capabilities() const { return capabilities_; }
+  bool read_only() const { return file_.read_only(); }
+  owner& writes() { return owner_; }
+  log_feed& feed() { return feed_; }
+  view_set& views() { return views_; }
+  view_services for_views() { return {group_, timers_, feed_, owner_, *logger_}; }
+  spdlog::logger& logger() { return *logger_; }
+
+private:
+  template <class Action>
+  auto run_on(worker_pool& pool, Action action) {
+    using result = std::invoke_result_t<Action&>;
+    const auto answer = make_promise<result>();
+    try {
+      auto task = [answer, action = std::move(action),
+                   pass = std::shared_ptr<gate>{enter()}]() mutable { answer->settle(action); };
+      if (in_transaction())
+        task();
+      else
+        pool.post(std::move(task));
+    } catch (const error&) {
+      answer->finish(std::current_exception());
+    }
+    return future<result>{answer};
+  }
+
+  void cancel_subscribers();
+  void stop_actors();
+
+  // In the order of opening. All that can refuse the open comes before the first actor.
+  std::shared_ptr<host> host_;
+  std::shared_ptr<spdlog::logger> logger_;
+  table_set tables_;
+  registration registration_;
+  database_file file_;
+  json::object capabilities_;
+
+  gate gate_;
+  actor_group group_{*host_};
+  scheduler timers_{group_};
+  std::shared_ptr<callbacks> callbacks_ = std::make_shared<callbacks>(host_, group_);
+  worker_pool queries_{group_, "query", 4};
+  worker_pool handlers_{group_, "handler", 8};
+  worker_pool log_reader_{group_, "log reader", 1};
+  log_feed feed_;
+  std::atomic<log_position> last_logged_ = 0;  // By this store.
+  owner owner_;
+  view_set views_{*this};
+
+  std::mutex subscribers_mutex_;
+  std::vector<std::weak_ptr<subscriber>> subscribers_;
+  std::once_flag closed_;
+};
+
+}  // namespace millrace

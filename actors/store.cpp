@@ -1,0 +1,175 @@
+#include "millrace/store.hpp"
+
+#include <thread>
+
+#include "actors/writes.hpp"
+#include "cdc/check.hpp"
+#include "cdc/log_reads.hpp"
+
+namespace millrace {
+
+struct subscription::impl {
+  std::shared_ptr<runtime> store;  // The subscriber refers to its parts.
+  std::shared_ptr<subscriber> user;
+};
+
+namespace {
+
+future<receipt> start_transaction_of(runtime& store, calling face,
+                                     const std::vector<operation>& operations) {
+  return start_write<receipt>(
+      store, face, [&] { return store.tables().prepare(operations); },
+      [](auto& results, log_position position) {
+        receipt answer{position};
+        answer.results.reserve(results.size());
+        for (auto& result : results) answer.results.push_back(std::move(result.value));
+        return answer;
+      });
+}
+
+// Inside a transaction, the log would show part of what has not been committed.
+gate::pass enter_between_transactions(runtime& store, std::string_view call) {
+  if (store.in_transaction())
+    throw error{errc::would_deadlock, std::string{call} + " cannot be called inside a transaction"};
+  return store.enter();
+}
+
+void release(std::shared_ptr<runtime> opened) {
+  if (!opened) return;
+  if (opened->may_close()) return opened->close();
+  std::thread{[opened = std::move(opened)] { opened->close(); }}.detach();
+}
+
+}  // namespace
+
+store store::open(const json::value& model, const options& settings) {
+  return store{std::make_shared<runtime>(make_threaded_host(), model, settings)};
+}
+
+store::store(std::shared_ptr<runtime> opened) : runtime_{std::move(opened)} {}
+
+store& store::operator=(store&& other) noexcept {
+  release(std::exchange(runtime_, std::exchange(other.runtime_, nullptr)));
+  return *this;
+}
+
+store::~store() {
+  release(runtime_);
+}
+
+void store::close() {
+  runtime_->close();
+}
+
+collection store::collection(std::string_view name) const {
+  return {runtime_, runtime_->tables().at(name)};
+}
+
+view store::view(std::string_view name) const {
+  const auto pass = runtime_->enter();
+  return {runtime_, runtime_->views().at(name)->name()};
+}
+
+std::vector<std::string> store::collections() const {
+  return runtime_->tables().names();
+}
+
+std::vector<view_status> store::views() const {
+  const auto pass = runtime_->enter();
+  return runtime_->views().statuses();
+}
+
+receipt store::apply(const std::vector<operation>& operations) const {
+  return start_transaction_of(*runtime_, calling::blocking, operations).get();
+}
+
+future<receipt> store::apply_async(const std::vector<operation>& operations) const {
+  return start_transaction_of(*runtime_, calling::async, operations);
+}
+
+void store::run_transaction(const std::function<void()>& body) const {
+  runtime_->require_may_block();
+  const auto pass = runtime_->enter();
+  runtime_->writes().transaction(body);
+}
+
+future<void> store::start_transaction(std::function<void()> body) const {
+  return runtime_->handle_async(
+      [&writes = runtime_->writes(), body = std::move(body)] { writes.transaction(body); });
+}
+
+log_position store::position() const {
+  if (runtime_->in_transaction()) return runtime_->writes().held().committed_head();
+  const auto pass = runtime_->enter();
+  return runtime_->read(read_head);
+}
+
+change_page store::changes(const change_query& query) const {
+  const auto pass = enter_between_transactions(*runtime_, "changes");
+  return runtime_->read([&](auto& db) { return read_changes(db, runtime_->tables(), query); });
+}
+
+subscription store::subscribe(change_handler handler, subscribe_options settings) const {
+  constexpr std::size_t max_shards = 1024;
+  if (!handler || settings.batch_size == 0 || settings.shard_count == 0 ||
+      settings.shard_count > max_shards)
+    throw error{errc::bad_option, "subscribe needs a handler, a batch size, and 1 to 1024 shards"};
+  const auto pass = enter_between_transactions(*runtime_, "subscribe");
+  const auto head = runtime_->read([&](sqlite::connection& db) {
+    const sqlite::snapshot one_state{db};
+    require_captured(db, runtime_->tables(), settings.from);
+    if (settings.after) require_kept(db, *settings.after);
+    return read_head(db);
+  });
+  settings.after = settings.after.value_or(head);
+  runtime_->feed().publish({head});
+  return subscription{std::make_shared<subscription::impl>(
+      subscription::impl{runtime_, runtime_->subscribe(std::move(handler), std::move(settings))})};
+}
+
+check_report store::check() const {
+  const auto pass = enter_between_transactions(*runtime_, "check");
+  runtime_->require_may_block();
+  const auto views = runtime_->views().all();
+  runtime_->views().catch_up(0);  // A view has no rows to check until its backfill ends.
+  return runtime_->read([&](auto& db) { return check_store(db, runtime_->tables(), views); });
+}
+
+const json::object& store::capabilities() const {
+  return runtime_->capabilities();
+}
+
+view::view(std::shared_ptr<runtime> store, std::string name)
+    : runtime_{std::move(store)}, name_{std::move(name)} {}
+
+view_rows view::read(const view_read_options& options) const {
+  const auto pass = runtime_->enter();
+  return runtime_->views().read(name_, options);
+}
+
+future<view_rows> view::read_async(const view_read_options& options) const {
+  return runtime_->query_async(
+      [&views = runtime_->views(), name = name_, options] { return views.read(name, options); });
+}
+
+json::array view::rows() const {
+  return read().rows.to_array();
+}
+
+subscription::subscription(std::shared_ptr<impl> state) : impl_{std::move(state)} {}
+
+subscription& subscription::operator=(subscription&& other) noexcept {
+  if (this != &other) cancel();
+  impl_ = std::move(other.impl_);
+  return *this;
+}
+
+subscription::~subscription() {
+  cancel();
+}
+
+void subscription::cancel() {
+  if (impl_) impl_->user->cancel();
+}
+
+}  // namespace millrace

@@ -1,0 +1,155 @@
+#include "actors/view_consumer.hpp"
+
+#include <spdlog/logger.h>
+
+#include "actors/delivery.hpp"
+#include "cdc/view/follower.hpp"
+
+namespace millrace {
+struct view_written {
+  view_progress reached;
+  std::exception_ptr failure;
+};
+struct view_due {};
+struct wait_expired {
+  std::uint64_t waiter;
+};
+}  // namespace millrace
+
+MILLRACE_MESSAGE(await_position)
+MILLRACE_MESSAGE(view_written)
+MILLRACE_MESSAGE(view_due)
+MILLRACE_MESSAGE(wait_expired)
+
+namespace millrace {
+namespace {
+
+using view_handle = accepts<delivery, await_position, view_written, view_due, wait_expired>;
+
+// Changes gather for this long unless a reader waits. The log can replay them, so nothing is at
+// risk.
+constexpr std::chrono::milliseconds linger{100};
+constexpr std::chrono::seconds retry_delay{1};
+
+class view_write final : public write_request {
+public:
+  view_write(std::shared_ptr<const stored_view> view, view_update update, view_handle consumer)
+      : view_{std::move(view)}, update_{std::move(update)}, consumer_{std::move(consumer)} {}
+
+  void run(writer& out) override { reached_ = view_->advance(out, update_); }
+  void succeed(log_position) noexcept override { tell(consumer_, view_written{reached_}); }
+  void fail(std::exception_ptr failure) noexcept override {
+    tell(consumer_, view_written{.failure = std::move(failure)});
+  }
+
+private:
+  std::shared_ptr<const stored_view> view_;
+  view_update update_;
+  view_handle consumer_;
+  view_progress reached_;
+};
+
+class view_actor final : public actor<view_handle> {
+public:
+  view_actor(caf::actor_config& config, const view_services& store,
+             std::shared_ptr<const stored_view> view, view_progress stored, shard_handle source)
+      : actor{config, "view"},
+        store_{store},
+        view_{std::move(view)},
+        follower_{view_->plan(), stored},
+        shard_{std::move(source)} {}
+
+  behavior_type make_behavior() override {
+    step();
+    return {[this](const delivery& next) {
+              follower_.receive(next.after, next.batch.get());
+              step();
+            },
+            [this](await_position& waiter) {
+              add_waiter(std::move(waiter));
+              step();
+            },
+            [this](const view_written& outcome) {
+              outcome.failure ? failed(outcome.failure) : follower_.written(outcome.reached);
+              step();
+            },
+            [this](const view_due&) {
+              timer_set_ = resting_ = false;
+              follower_.fall_due();
+              step();
+            },
+            [this](const wait_expired& expired) {
+              if (const auto waiter = waiters_.extract(expired.waiter))
+                waiter.mapped().done(std::make_exception_ptr(error{errc::timeout, "time ran out"}));
+            }};
+  }
+
+private:
+  void step() {
+    std::optional<log_position> wanted;
+    std::erase_if(waiters_, [&](const auto& entry) {
+      const auto& waiter = entry.second;
+      const bool answered = superseded_ || follower_.has_stored(waiter.position);
+      if (answered)
+        waiter.done(superseded_);
+      else
+        wanted = std::min(wanted.value_or(waiter.position), waiter.position);
+      return answered;
+    });
+    if (superseded_ || (resting_ && !wanted)) return;
+
+    if (auto update = follower_.take_update(wanted))
+      store_.writes.post(std::make_unique<view_write>(view_, *std::move(update), self()));
+    if (const auto after = follower_.take_demand()) tell(shard_, demand{*after, self()});
+    if (follower_.has_unwritten()) set_timer(std::max(view_->throttle(), linger));
+  }
+
+  void add_waiter(await_position waiter) {
+    const auto id = ++last_waiter_;
+    if (waiter.timeout)
+      store_.timers.after(*waiter.timeout, [to = self(), id] { tell(to, wait_expired{id}); });
+    waiters_.emplace(id, std::move(waiter));
+  }
+
+  void failed(const std::exception_ptr& failure) {
+    try {
+      std::rethrow_exception(failure);
+    } catch (const std::exception& cause) {
+      store_.logger.warn("the view {} could not advance: {}", view_->name(), cause.what());
+      const auto* coded = dynamic_cast<const error*>(&cause);
+      if (coded != nullptr && coded->code() == errc::superseded) superseded_ = failure;
+    }
+    for (const auto& waiter : std::exchange(waiters_, {})) waiter.second.done(failure);
+    follower_.write_failed();
+    resting_ = true;
+    set_timer(retry_delay);
+  }
+
+  void set_timer(std::chrono::milliseconds delay) {
+    if (!std::exchange(timer_set_, true))
+      store_.timers.after(delay, [to = self()] { tell(to, view_due{}); });
+  }
+
+  view_services store_;
+  std::shared_ptr<const stored_view> view_;
+  view_follower follower_;
+  shard_handle shard_;
+
+  std::map<std::uint64_t, await_position> waiters_;
+  std::uint64_t last_waiter_ = 0;
+  std::exception_ptr superseded_;
+  bool timer_set_ = false;
+  bool resting_ = false;  // After a failure, until the timer.
+};
+
+}  // namespace
+
+std::function<void(await_position)> start_view(const view_services& store,
+                                               std::shared_ptr<const stored_view> view,
+                                               view_progress stored) {
+  const auto source = spawn_shard(store.group, store.feed, {view->plan().collections()});
+  return [consumer = spawn<view_actor>(store.group, false, store, std::move(view), stored, source)](
+             await_position waiter) { tell(consumer, std::move(waiter)); };
+}
+
+}  // namespace millrace

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <variant>
+#include <vector>
+
+#include "actors/scheduler.hpp"
+#include "cdc/writer.hpp"
+
+namespace millrace {
+
+/// One caller's transaction, which may share its commit with others.
+class write_request {
+public:
+  virtual ~write_request() = default;
+
+  /// Does the work. If it throws, it must have left nothing behind.
+  virtual void run(writer& out) = 0;
+
+  /// Exactly one of these follows, once the outcome is durable or certain. Neither may block.
+  virtual void succeed(log_position position) noexcept = 0;
+  virtual void fail(std::exception_ptr failure) noexcept = 0;
+
+  /// Roughly the memory that it holds, for the permits.
+  virtual std::size_t bytes() const { return 0; }
+};
+
+using write_group = std::vector<std::unique_ptr<write_request>>;
+
+struct write_limits {
+  std::size_t max_writes;
+  std::size_t max_bytes;
+  std::chrono::milliseconds timeout;
+};
+
+/// Who has the write connection, and who waits for it, in order of arrival. It is idle, or the
+/// owner actor's, or lent to a caller's thread. Whoever has it must call `release`.
+class write_queue {
+public:
+  write_queue(host& where, const scheduler& timers, write_limits limits,
+              std::function<void()> wake_owner);
+
+  /// Waits for a permit, which `return_permits` gives back once the request is answered.
+  void push(std::unique_ptr<write_request> request);
+  /// For the store's own work, which cannot wait and is bounded by other means.
+  void push_now(std::unique_ptr<write_request> request);
+  void return_permits(const write_group& answered);
+
+  /// Lends the connection to this thread if it is idle.
+  bool try_borrow();
+  /// Waits until the connection is lent to this thread. Throws JD0012.
+  void borrow();
+
+  /// For the owner: moves up to `max` of the first writes into `group`, stopping at a borrower.
+  void take(write_group& group, std::size_t max);
+
+  /// Passes the connection on to whatever is next in line.
+  void release();
+
+  /// Waits until all that was queued is done, and lets the owner go.
+  void drain();
+
+private:
+  enum class holder { nobody, owner, borrower };
+  enum class turn { waiting, granted, expired };
+  struct entry {
+    std::variant<std::unique_ptr<write_request>, turn*> work;
+    steady_time since;
+  };
+
+  void enqueue(std::unique_ptr<write_request> request);
+  void enqueue(entry next);
+  void pass_on();
+  void watch_deadline(std::chrono::nanoseconds delay);
+  void expire();
+  error timed_out() const;
+
+  host& host_;
+  const scheduler& timers_;
+  write_limits limits_;
+  std::function<void()> wake_owner_;
+
+  std::mutex mutex_;
+  std::condition_variable permit_returned_;
+  std::condition_variable holder_changed_;
+  std::deque<entry> waiting_;
+  holder holder_ = holder::nobody;
+  std::size_t writes_ = 0;
+  std::size_t bytes_ = 0;
+  bool watching_ = false;
+  bool drained_ = false;
+};
+
+}  // namespace millrace

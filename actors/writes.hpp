@@ -1,0 +1,72 @@
+#pragma once
+
+#include "actors/runtime.hpp"
+
+// The one way from a public call to the owner, for both faces of the API.
+namespace millrace {
+
+enum class calling { async, blocking };
+
+/// A caller's transaction, and the promise of its answer.
+template <class T>
+class caller_write final : public write_request {
+public:
+  using results = std::vector<write_result>;
+  using answer_maker = T (*)(results&, log_position);
+
+  caller_write(gate::pass pass, std::vector<row_write> writes, promise<T> answer, answer_maker make)
+      : pass_{std::move(pass)},
+        writes_{std::move(writes)},
+        answer_{std::move(answer)},
+        make_{make} {
+    for (const auto& write : writes_) bytes_ += sizeof(write) + write.bytes;
+  }
+
+  void run(writer& out) override {
+    const auto apply_all = [&] {
+      for (const auto& write : writes_) results_.push_back(out.apply(write));
+    };
+    results_.reserve(writes_.size());
+    if (writes_.size() > 1) return out.atomically(apply_all);
+    apply_all();  // One write is one statement, which SQLite undoes by itself.
+  }
+
+  void succeed(log_position position) noexcept override {
+    answer_->settle([&] { return make_(results_, position); });
+  }
+  void fail(std::exception_ptr failure) noexcept override { answer_->finish(std::move(failure)); }
+  std::size_t bytes() const override { return bytes_; }
+
+private:
+  gate::pass pass_;
+  std::vector<row_write> writes_;
+  results results_;
+  promise<T> answer_;
+  answer_maker make_;
+  std::size_t bytes_ = 0;
+};
+
+/// Calls `prepare` on this thread for the transaction's writes, and sends them on their way.
+template <class T, class Prepare>
+future<T> start_write(runtime& store, calling face, const Prepare& prepare,
+                      typename caller_write<T>::answer_maker make) {
+  const auto answer = store.make_promise<T>();
+  std::unique_ptr<write_request> request;
+  try {
+    if (face == calling::blocking && !store.in_transaction()) store.require_may_block();
+    auto pass = store.enter();
+    request = std::make_unique<caller_write<T>>(std::move(pass), prepare(), answer, make);
+  } catch (...) {
+    answer->finish(std::current_exception());
+    return future<T>{answer};
+  }
+  if (store.in_transaction())
+    store.writes().join(*request);
+  else if (face == calling::blocking)
+    store.writes().submit_blocking(std::move(request));
+  else
+    store.writes().submit(std::move(request));
+  return future<T>{answer};
+}
+
+}  // namespace millrace

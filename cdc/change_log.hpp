@@ -1,0 +1,56 @@
+#pragma once
+
+#include <vector>
+
+#include "cdc/log_format.hpp"
+#include "engine/sqlite/connection.hpp"
+#include "millrace/options.hpp"
+
+namespace millrace {
+
+/// The size that chunks are written in and read in.
+inline constexpr std::size_t log_chunk_bytes = std::size_t{1} << 20;
+
+/// Where the log ends.
+struct log_end {
+  log_position position = 0;
+  std::uint64_t bytes = 0;  ///< All that were ever appended.
+};
+
+/// The log's table. Callers hold a transaction or a snapshot.
+class change_log {
+public:
+  explicit change_log(sqlite::connection& db) : db_{db} {}
+
+  log_end end();
+  log_position head() { return end().position; }
+
+  /// The position of the last change that has been trimmed away.
+  log_position trimmed();
+
+  /// About `log_chunk_bytes` of chunks, from the one that holds `after + 1`. There are none if
+  /// `after` is the head. Throws MR2009 if that change has been trimmed.
+  std::vector<chunk_ptr> read(log_position after);
+
+  /// Calls `visit` with each record that follows `after`, until it returns false.
+  template <class Visitor>
+  void scan(log_position after, Visitor visit) {
+    for (auto chunks = read(after); !chunks.empty(); chunks = read(chunks.back()->last))
+      for (const auto& chunk : chunks)
+        for (record_reader reader{*chunk}; const auto* record = reader.next();)
+          if (record->position > after && !visit(*record)) return;
+  }
+
+  /// Appends a chunk that starts just after `end`, and returns the new end.
+  log_end append(const log_chunk& chunk, log_end end);
+
+  /// Removes up to `max_bytes` of the oldest chunks that `keep` does not cover, and none past
+  /// `consumed`. Returns whether more may be due.
+  bool trim(const log_retention& keep, timestamp now, log_position consumed,
+            std::uint64_t max_bytes);
+
+private:
+  sqlite::connection& db_;
+};
+
+}  // namespace millrace

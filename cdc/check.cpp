@@ -1,0 +1,98 @@
+#include "cdc/check.hpp"
+
+#include <fmt/format.h>
+
+#include "cdc/view/verify.hpp"
+#include "engine/collection/keys.hpp"
+#include "engine/json/writer.hpp"
+#include "engine/sqlite/jsonb.hpp"
+
+namespace millrace {
+namespace {
+
+constexpr std::size_t max_problems = 100;
+
+class checker {
+public:
+  explicit checker(sqlite::connection& db) : db_{db} {}
+
+  check_report take_report() { return std::move(report_); }
+
+  /// Runs one check. What it throws is a finding too, and the other checks go on.
+  template <class Check>
+  void attempt(std::string_view subject, const Check& check) {
+    try {
+      check();
+    } catch (const error& failure) {
+      found(subject, failure.what());
+    }
+  }
+
+  void pages() {
+    for (auto row = db_.query("PRAGMA integrity_check"); row.step();)
+      if (row.bytes(0) != "ok") found("the file", row.bytes(0));
+  }
+
+  void documents(const document_table& source) {
+    for (auto row = source.scan(db_); row.step(); ++report_.documents) {
+      const auto key = row.scalar(2);
+      try {
+        document(source, key, jsonb::decode(row.bytes(0)));
+      } catch (const error& failure) {
+        found(fmt::format("{} {}", source.name(), excerpt(key)), failure.what());
+      }
+    }
+  }
+
+  void log() {
+    change_log log{db_};
+    bool whole = true;
+    log.scan(log.trimmed(), [&](const log_record& record) {
+      whole = to_change(record).ends_transaction;
+      return ++report_.changes > 0;
+    });
+    if (!whole) found("the log", "it ends inside a transaction");
+  }
+
+  void view(const stored_view& stored, const table_set& tables) {
+    if (stored.progress(db_).backfill) return;
+    if (const auto difference = find_difference(db_, stored, tables))
+      found("view " + stored.name(), *difference);
+    ++report_.views;
+  }
+
+private:
+  static void document(const document_table& source, const json::value& key,
+                       const json::value& stored) {
+    source.validate(stored);
+    if (source.model().identity != identity::caller) return;
+    const auto& own_key = document_key(source.model(), stored);
+    if (const auto expected = column_key(source.model(), own_key);
+        !expected || !json_equal(*expected, key))
+      throw error{errc::bad_key, "the document in this row has the key " + excerpt(own_key)};
+  }
+
+  void found(std::string_view subject, std::string_view problem) {
+    if (report_.problems.size() < max_problems)
+      report_.problems.push_back(fmt::format("{}: {}", subject, problem));
+  }
+
+  sqlite::connection& db_;
+  check_report report_;
+};
+
+}  // namespace
+
+check_report check_store(sqlite::connection& db, const table_set& tables,
+                         std::span<const std::shared_ptr<const stored_view>> views) {
+  const sqlite::snapshot one_state{db};
+  checker check{db};
+  check.attempt("the file", [&] { check.pages(); });
+  for (const auto& source : tables) check.attempt(source.name(), [&] { check.documents(source); });
+  if (catalog{db}.installed()) check.attempt("the log", [&] { check.log(); });
+  for (const auto& view : views)
+    check.attempt("view " + view->name(), [&] { check.view(*view, tables); });
+  return check.take_report();
+}
+
+}  // namespace millrace

@@ -1,0 +1,122 @@
+#include "cdc/database_file.hpp"
+
+#include <fmt/format.h>
+#include <sqlite3.h>
+
+namespace millrace {
+namespace {
+
+constexpr std::size_t max_idle_readers = 8;
+
+// SQLite would take a relative name that starts with "file:" for a URI.
+std::string absolute_name(const std::filesystem::path& path) {
+  return path.empty() || path == ":memory:" ? "" : std::filesystem::absolute(path).string();
+}
+
+// Two processes that set the mode at once can be told "busy" with no wait.
+std::string set_journal_mode(sqlite::connection& db, std::string_view mode) {
+  const auto timeout = db.busy_timeout();
+  for (int attempt = 0;; ++attempt) {
+    db.set_busy_timeout({});
+    try {
+      const auto set = db.scalar(fmt::format("PRAGMA journal_mode = {}", mode));
+      db.set_busy_timeout(timeout);
+      return std::string{set.as_string()};
+    } catch (const sqlite::failure& failure) {
+      db.set_busy_timeout(timeout);
+      if (failure.status() != SQLITE_BUSY || !db.back_off(attempt)) throw;
+    }
+  }
+}
+
+}  // namespace
+
+database_file::database_file(const options& settings, const environment& world)
+    : file_{absolute_name(settings.path), world.vfs(), settings.read_only, settings.busy_timeout,
+            settings.cache_bytes} {
+  if (in_memory() && settings.read_only)
+    throw error{errc::bad_option, "a read-only store needs a path: one in memory would stay empty"};
+  try {
+    writer_ = std::make_unique<sqlite::connection>(file_);
+    read_only_ = writer_->read_only();
+    journal_mode_ = writer_->scalar("PRAGMA journal_mode").as_string();
+    if (!read_only_) set_up_writer(settings);
+    // A writer killed before its fsync leaves a commit that we can read and a power cut can undo.
+    writer_->run("SELECT 1 FROM sqlite_schema");
+    if (uses_wal()) writer_->sync_wal();
+  } catch (const sqlite::failure& failure) {
+    throw error{errc::database, fmt::format("cannot open {}: {}", file_.path, failure.reason()),
+                failure.details()};
+  }
+}
+
+void database_file::set_up_writer(const options& settings) {
+  // A savepoint's journal would otherwise go to a temporary file.
+  writer_->execute("PRAGMA temp_store = MEMORY");
+  if (in_memory()) return;
+  // Another VFS brings its own locks, of which a lock file on the real disk would know nothing.
+  if (file_.vfs == nullptr) turnstile_.emplace(sqlite3_db_filename(writer_->handle(), "main"));
+  const bool wal = settings.journal_mode == journal_mode::wal;
+  journal_mode_ = set_journal_mode(*writer_, wal ? "WAL" : "DELETE");
+  // Without WAL a commit is the removal of its journal, and only EXTRA makes that durable.
+  const auto* full = uses_wal() ? "FULL" : "EXTRA";
+  writer_->execute(fmt::format("PRAGMA synchronous = {}",
+                               settings.durability == durability::full ? full : "NORMAL"));
+}
+
+void database_file::begin_write() {
+  if (turnstile_) return turnstile_->begin(*writer_);
+  // Reads may share a transaction even if the store is read-only. SQLite refuses each write.
+  writer_->run(read_only_ ? "BEGIN" : "BEGIN IMMEDIATE");
+}
+
+database_file::reader database_file::borrow_reader() {
+  if (const std::lock_guard lock{mutex_}; !idle_readers_.empty()) {
+    reader db{idle_readers_.back().release(), {this}};  // The last one used has the warmest cache.
+    idle_readers_.pop_back();
+    return db;
+  }
+  auto options = file_;
+  options.read_only = true;
+  return reader{std::make_unique<sqlite::connection>(options).release(), {this}};
+}
+
+void database_file::give_back::operator()(sqlite::connection* db) const {
+  std::unique_ptr<sqlite::connection> returned{db};
+  const std::lock_guard lock{file->mutex_};
+  if (file->idle_readers_.size() < max_idle_readers)
+    file->idle_readers_.push_back(std::move(returned));
+}
+
+json::object database_file::describe() {
+  const auto built_with = [](const char* option) {
+    return sqlite3_compileoption_used(option) != 0;
+  };
+  const auto for_files = [&](const json::value& value) { return in_memory() ? nullptr : value; };
+  json::object facts{
+      {"version", sqlite3_libversion()},
+      {"rtree", built_with("ENABLE_RTREE")},
+      {"fts", built_with("ENABLE_FTS5")},
+      {"sessions", built_with("ENABLE_SESSION")},
+      {"alterTableFull", false},
+      {"rowEstimates", false},
+      {"statementTimeout", false},
+      {"readOnly", read_only_},
+      {"busyTimeoutMs", for_files(file_.busy_timeout.count())},
+      {"journalMode", for_files(json::value(journal_mode_))},
+      {"durability", for_files(writer_->scalar("PRAGMA synchronous") == 1 ? "normal" : "full")}};
+  for (const auto* in_every_supported_version :
+       {"jsonb", "generatedColumns", "returning", "upsert", "savepoints", "userFunctions",
+        "aggregateFunctions", "deterministicIndexableFunctions"})
+    facts[in_every_supported_version] = true;
+  return facts;
+}
+
+// The writer goes last, since only it can checkpoint and remove the WAL.
+void database_file::close() {
+  idle_readers_.clear();
+  writer_.reset();
+  turnstile_.reset();
+}
+
+}  // namespace millrace

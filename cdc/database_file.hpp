@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "engine/environment.hpp"
+#include "engine/sqlite/connection.hpp"
+#include "engine/sqlite/turnstile.hpp"
+#include "millrace/options.hpp"
+
+namespace millrace {
+
+/// A store's connections: one to write with, and a pool to read with.
+class database_file {
+  struct give_back {
+    database_file* file;
+    void operator()(sqlite::connection* db) const;
+  };
+
+public:
+  using reader = std::unique_ptr<sqlite::connection, give_back>;
+
+  database_file(const options& settings, const environment& world);
+
+  bool in_memory() const { return file_.path.empty(); }
+  bool read_only() const { return read_only_; }
+  bool uses_wal() const { return journal_mode_ == "wal"; }
+
+  /// Whether other connections can read while this store writes.
+  bool has_readers() const { return uses_wal() || read_only_; }
+
+  sqlite::connection& writer() { return *writer_; }
+
+  /// Begins a transaction on the writer, taking turns with other processes for the lock.
+  void begin_write();
+
+  /// A read connection for this thread alone, until it is dropped. Callable from any thread.
+  reader borrow_reader();
+
+  /// The options for another connection like the writer's.
+  const sqlite::connection_options& reopen() const { return file_; }
+
+  /// The `capabilities` that come from SQLite and the file.
+  json::object describe();
+
+  /// Closes every connection. None may be in use.
+  void close();
+
+private:
+  void set_up_writer(const options& settings);
+
+  sqlite::connection_options file_;
+  std::unique_ptr<sqlite::connection> writer_;
+  std::optional<sqlite::turnstile> turnstile_;
+  bool read_only_;
+  std::string journal_mode_;
+
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<sqlite::connection>> idle_readers_;
+};
+
+}  // namespace millrace

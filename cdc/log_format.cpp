@@ -1,0 +1,93 @@
+#include "cdc/log_format.hpp"
+
+#include <fmt/format.h>
+
+#include "cdc/bytes.hpp"
+#include "engine/sqlite/jsonb.hpp"
+
+namespace millrace {
+namespace {
+
+constexpr char chunk_version = 1;
+
+enum flag : std::uint8_t { ends_transaction = 1, key_is_number = 2, all_flags = 3 };
+
+}  // namespace
+
+std::string empty_chunk_bytes() {
+  return {chunk_version};
+}
+
+void append_record(std::string& bytes, const log_record& record) {
+  append_varint(bytes, (record.ends_transaction ? ends_transaction : 0) |
+                           (record.key_is_number ? key_is_number : 0));
+  append_sized(bytes, record.collection);
+  append_varint(bytes, static_cast<std::uint64_t>(record.rowid));
+  append_sized(bytes, record.key);
+  append_sized(bytes, record.old_image);
+  append_sized(bytes, record.new_image);
+}
+
+void mark_transaction_end(std::string& bytes, std::size_t offset) {
+  bytes[offset] = static_cast<char>(bytes[offset] | ends_transaction);
+}
+
+record_reader::record_reader(const log_chunk& chunk)
+    : chunk_{chunk}, rest_{chunk.bytes}, record_{.position = chunk.first - 1, .time = chunk.time} {
+  if (take_number() != chunk_version) damaged();
+}
+
+const log_record* record_reader::next() {
+  if (rest_.empty() != (record_.position == chunk_.last)) damaged();
+  if (rest_.empty()) return nullptr;
+  const auto flags = take_number();
+  ++record_.position;
+  record_.ends_transaction = (flags & ends_transaction) != 0;
+  record_.key_is_number = (flags & key_is_number) != 0;
+  record_.collection = take_bytes();
+  record_.rowid = static_cast<std::int64_t>(take_number());
+  record_.key = take_bytes();
+  record_.old_image = take_bytes();
+  record_.new_image = take_bytes();
+  if (flags > all_flags || (record_.old_image.empty() && record_.new_image.empty())) damaged();
+  return &record_;
+}
+
+std::uint64_t record_reader::take_number() {
+  if (const auto number = take_varint(rest_)) return *number;
+  damaged();
+}
+
+std::string_view record_reader::take_bytes() {
+  if (const auto field = take_sized(rest_)) return *field;
+  damaged();
+}
+
+void record_reader::damaged() const {
+  throw error{errc::corrupt_log,
+              fmt::format("the change log is damaged between positions {} and {}", chunk_.first,
+                          chunk_.last)};
+}
+
+json::value key_of(const log_record& record) {
+  return record.key_is_number ? parse_json(record.key) : json::value(record.key);
+}
+
+change to_change(const log_record& record) {
+  change decoded{.position = record.position,
+                 .time = record.time,
+                 .collection = std::string{record.collection},
+                 .key = key_of(record),
+                 .ends_transaction = record.ends_transaction};
+  if (!record.old_image.empty()) decoded.old_image = jsonb::decode(record.old_image);
+  if (!record.new_image.empty()) decoded.new_image = jsonb::decode(record.new_image);
+  return decoded;
+}
+
+std::size_t shard_of(std::string_view key, std::size_t shard_count) {
+  std::uint32_t hash = 2'166'136'261;
+  for (const char c : key) hash = (hash ^ static_cast<std::uint8_t>(c)) * 16'777'619;
+  return hash % shard_count;
+}
+
+}  // namespace millrace

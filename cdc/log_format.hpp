@@ -1,0 +1,69 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "millrace/change.hpp"
+
+// The bytes of the change log. docs/file-format.md describes them.
+namespace millrace {
+
+/// One row of the log: consecutive changes from one commit.
+struct log_chunk {
+  log_position first = 0;
+  log_position last = 0;
+  timestamp time;
+  std::string bytes;
+};
+
+using chunk_ptr = std::shared_ptr<const log_chunk>;
+
+/// One change, as views into its chunk.
+struct log_record {
+  log_position position = 0;
+  timestamp time;
+  std::string_view collection;
+  std::int64_t rowid = 0;  ///< The row's identity, which also gives its place in insertion order.
+  std::string_view key;    ///< A string key itself, or a number's JSON text.
+  bool key_is_number = false;
+  std::string_view old_image;  ///< JSONB, or empty if there was no document.
+  std::string_view new_image;
+  bool ends_transaction = false;
+};
+
+/// The bytes that a chunk starts with.
+std::string empty_chunk_bytes();
+
+/// Appends all of `record` but its position and time, which follow from its chunk.
+void append_record(std::string& bytes, const log_record& record);
+
+/// Marks the record that starts at `offset` as its transaction's last.
+void mark_transaction_end(std::string& bytes, std::size_t offset);
+
+/// Reads a chunk's records in order. Throws JD2050 for damaged bytes.
+class record_reader {
+public:
+  explicit record_reader(const log_chunk& chunk);
+
+  /// The next record, valid until the next call, or null after the last.
+  const log_record* next();
+
+private:
+  std::uint64_t take_number();
+  std::string_view take_bytes();
+  [[noreturn]] void damaged() const;
+
+  const log_chunk& chunk_;
+  std::string_view rest_;
+  log_record record_;
+};
+
+/// Decodes the record's key and images.
+change to_change(const log_record& record);
+json::value key_of(const log_record& record);
+
+/// The FNV-1a hash of a key's text, modulo `shard_count`.
+std::size_t shard_of(std::string_view key, std::size_t shard_count);
+
+}  // namespace millrace

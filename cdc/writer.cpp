@@ -1,0 +1,174 @@
+#include "cdc/writer.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <sqlite3.h>
+
+#include "cdc/catalog.hpp"
+
+namespace millrace {
+
+writer::writer(database_file& file, const table_set& tables, log_retention retention,
+               environment& world)
+    : file_{file}, db_{file.writer()}, tables_{tables}, retention_{retention}, world_{world} {}
+
+void writer::begin() {
+  file_.begin_write();
+  try {
+    if (seen_version_ != data_version()) refresh();
+  } catch (...) {
+    rollback();
+    throw;
+  }
+  now_ = world_.now();
+  buffer_.reset(committed_, now_);
+  last_chunk_ = nullptr;
+  lost_ = nullptr;
+}
+
+unsigned writer::data_version() const {
+  unsigned version = 0;
+  sqlite3_file_control(db_.handle(), "main", SQLITE_FCNTL_DATA_VERSION, &version);
+  return version;
+}
+
+void writer::refresh() {
+  catalog definitions{db_};
+  if (!definitions.installed()) return;
+  committed_ = change_log{db_}.end();
+  // Every new definition or generation raises this sum.
+  auto generations = db_.scalar("SELECT sum(generation) FROM _millrace_definitions");
+  if (generations == seen_definitions_ || db_.read_only()) return;
+
+  std::vector<const document_table*> captured;
+  superseded_.clear();
+  for (const auto& one : tables_) {
+    const auto stored = definitions.find(kind::collection, one.name());
+    if (!stored || !json_equal(stored->body, one.model().definition)) superseded_.push_back(&one);
+    if (definitions.generation(kind::capture, one.name())) captured.push_back(&one);
+  }
+  capture_.watch(captured);
+  seen_definitions_ = std::move(generations);
+}
+
+write_result writer::apply(const row_write& write) {
+  require_open();
+  if (std::ranges::find(superseded_, write.target) != superseded_.end())
+    throw error{errc::superseded,
+                fmt::format("another process has opened the file with a different definition of "
+                            "\"{}\"; reopen with that model",
+                            write.target->name()),
+                {.collection = write.target->name()}};
+  buffer_.savepoint();
+  write_result result;
+  try {
+    result = write.target->apply(db_, write);
+  } catch (...) {
+    buffer_.rollback_to_savepoint();  // The hook runs before a statement can still fail.
+    capture_.take_failure();
+    require_open(std::current_exception());
+    throw;
+  }
+  buffer_.release();
+  try {
+    if (const auto failure = capture_.take_failure()) std::rethrow_exception(failure);
+    buffer_.spill(change_log{db_});
+  } catch (...) {
+    abandon(std::current_exception());  // The row must not commit without its record.
+    throw;
+  }
+  return result;
+}
+
+void writer::open_savepoint() {
+  require_open();
+  db_.run("SAVEPOINT level");
+  buffer_.savepoint();
+  ++savepoints_;
+}
+
+// A deferred foreign key passes RELEASE, and would then fail everyone's COMMIT.
+void writer::release_savepoint() {
+  require_open();
+  int violations = 0;
+  int unused = 0;
+  if (savepoints_ == 1)
+    sqlite3_db_status(db_.handle(), SQLITE_DBSTATUS_DEFERRED_FKS, &violations, &unused, 0);
+  if (violations != 0)
+    throw error{errc::database, "FOREIGN KEY constraint failed", {.cause = "SQLITE_CONSTRAINT"}};
+  db_.run("RELEASE level");
+  buffer_.release();
+  --savepoints_;
+}
+
+void writer::undo_savepoint() {
+  buffer_.rollback_to_savepoint();
+  --savepoints_;
+  try {
+    if (db_.in_transaction()) db_.execute("ROLLBACK TO level; RELEASE level");
+  } catch (...) {
+    abandon(std::current_exception());
+  }
+}
+
+log_position writer::end_transaction() {
+  buffer_.end_transaction();
+  return buffer_.position();
+}
+
+void writer::flush_log() {
+  require_open();
+  if (auto chunk = buffer_.flush(change_log{db_})) last_chunk_ = std::move(chunk);
+}
+
+void writer::require_open(const std::exception_ptr& cause) {
+  if (db_.in_transaction()) return;
+  if (!lost_) lost_ = cause;
+  if (lost_) std::rethrow_exception(lost_);
+  throw error{errc::database, "an earlier failure rolled this transaction back"};
+}
+
+void writer::abandon(const std::exception_ptr& cause) {
+  lost_ = cause;
+  rollback();
+}
+
+// Rides on commits that append to the log, and removes more than they add.
+void writer::trim_if_due() {
+  const auto bytes = buffer_.written().bytes;
+  const auto added = bytes - std::min(bytes, last_trim_.bytes);
+  const bool due = last_trim_.unfinished ||
+                   added >= std::min<std::uint64_t>(log_chunk_bytes, retention_.bytes) ||
+                   abs(now_ - last_trim_.time) >=
+                       std::min<std::chrono::milliseconds>(std::chrono::minutes{1}, retention_.age);
+  if (!last_chunk_ || !due) return;
+  const auto consumed = catalog{db_}.consumed().value_or(buffer_.position());
+  const auto budget = 2 * (log_chunk_bytes + bytes - committed_.bytes);
+  // The last commit always stays, so that a reader who is caught up can never miss it.
+  const auto limit = std::min(consumed, committed_.position);
+  last_trim_ = {now_, bytes, change_log{db_}.trim(retention_, now_, limit, budget)};
+}
+
+commit_result writer::commit() {
+  const on_exit unless_committed{[&] { rollback(); }};
+  flush_log();
+  trim_if_due();
+  try {
+    db_.run("COMMIT");
+  } catch (const sqlite::failure& failure) {
+    seen_version_.reset();
+    if (failure.status() != SQLITE_IOERR) throw;
+    throw error{errc::outcome_unknown,
+                "the commit may or may not have happened: " + failure.reason(), failure.details()};
+  }
+  seen_version_ = data_version();
+  committed_ = buffer_.written();
+  return {committed_.position, std::move(last_chunk_)};
+}
+
+void writer::rollback() noexcept {
+  if (db_.in_transaction()) sqlite3_exec(db_.handle(), "ROLLBACK", nullptr, nullptr, nullptr);
+}
+
+}  // namespace millrace

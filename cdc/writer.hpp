@@ -1,0 +1,110 @@
+#pragma once
+
+#include <exception>
+
+#include "cdc/capture.hpp"
+#include "cdc/database_file.hpp"
+#include "cdc/log_buffer.hpp"
+#include "engine/collection/table_set.hpp"
+#include "engine/on_exit.hpp"
+
+namespace millrace {
+
+/// What one commit added to the log.
+struct commit_result {
+  log_position head = 0;
+  chunk_ptr last_chunk;  ///< Null if it logged nothing. A large commit has earlier chunks too.
+};
+
+/// The one write path. A commit holds any number of callers' transactions, with their changes.
+class writer {
+public:
+  writer(database_file& file, const table_set& tables, log_retention retention, environment& world);
+
+  sqlite::connection& db() { return db_; }
+
+  /// Takes the write lock, and catches up with what other processes have done.
+  void begin();
+
+  /// Throws MR2010 if another process has since redefined the collection.
+  write_result apply(const row_write& write);
+
+  /// Runs `body` in a savepoint: if it throws, all that it did is undone, and nothing else.
+  template <class Body>
+  void atomically(Body&& body) {
+    open_savepoint();
+    try {
+      body();
+      release_savepoint();
+    } catch (...) {
+      undo_savepoint();
+      throw;
+    }
+  }
+
+  /// Runs `body` as the commit's only transaction. That needs no savepoint, whose journal would
+  /// hold every page that a large one changes: if it throws, the caller rolls the commit back.
+  template <class Body>
+  void alone(Body&& body) {
+    ++savepoints_;
+    const on_exit leave{[&] { --savepoints_; }};
+    body();
+  }
+
+  /// Ends one caller's transaction, and returns its position.
+  log_position end_transaction();
+
+  /// Between transactions: writes their changes to the log now, so that it matches the tables.
+  void flush_log();
+
+  /// Some failures, such as a full disk, make SQLite roll back the whole commit. This throws that
+  /// failure if `cause` or an earlier one did.
+  void require_open(const std::exception_ptr& cause = nullptr);
+
+  /// Throws, having rolled back: MR2007 if the disk failed midway, and otherwise JD2005.
+  commit_result commit();
+  void rollback() noexcept;
+
+  /// Lets go of the connection, so that it can close.
+  void detach() { capture_.watch({}); }
+
+  /// The position of the last change, committed or not.
+  log_position position() const { return buffer_.position(); }
+
+  /// The head as of the last `begin` or `commit`.
+  log_position committed_head() const { return committed_.position; }
+
+private:
+  void refresh();
+  void trim_if_due();
+  void open_savepoint();
+  void release_savepoint();
+  void undo_savepoint();
+  void abandon(const std::exception_ptr& cause);
+  unsigned data_version() const;
+
+  database_file& file_;
+  sqlite::connection& db_;
+  const table_set& tables_;
+  log_retention retention_;
+  environment& world_;
+  log_buffer buffer_;
+  capture capture_{db_, buffer_};
+
+  std::optional<unsigned> seen_version_;  // Of the file, when the members below were read.
+  json::value seen_definitions_;
+  std::vector<const document_table*> superseded_;
+  log_end committed_;
+
+  timestamp now_;
+  chunk_ptr last_chunk_;
+  int savepoints_ = 0;
+  std::exception_ptr lost_;
+  struct {
+    timestamp time;
+    std::uint64_t bytes = 0;
+    bool unfinished = true;
+  } last_trim_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,56 @@
+#include "engine/collection/table_set.hpp"
+
+#include <algorithm>
+
+#include "engine/json/writer.hpp"
+#include "engine/overloaded.hpp"
+#include "engine/text.hpp"
+
+namespace millrace {
+
+table_set::table_set(model checked, const schema_compiler& compile_schema, environment& world) {
+  for (auto& collection : checked.collections)
+    tables_.emplace_back(std::move(collection), compile_schema, world);
+}
+
+const document_table* table_set::find(std::string_view name) const {
+  const auto found = std::ranges::find(tables_, name, &document_table::name);
+  return found == tables_.end() ? nullptr : &*found;
+}
+
+const document_table& table_set::at(std::string_view name) const {
+  if (const auto* found = find(name)) return *found;
+  throw error{errc::unknown_collection,
+              "there is no collection " + excerpt(json::value(name)) + did_you_mean(name, names()),
+              {.collection = std::string{name}}};
+}
+
+std::vector<std::string> table_set::names() const {
+  std::vector<std::string> all;
+  all.reserve(tables_.size());
+  for (const auto& one : tables_) all.push_back(one.name());
+  return all;
+}
+
+std::vector<row_write> table_set::prepare(std::span<const operation> operations) const {
+  std::vector<row_write> writes;
+  writes.reserve(operations.size());
+  for (const auto& one : operations) writes.push_back(prepare(one));
+  return writes;
+}
+
+row_write table_set::prepare(const operation& one) const {
+  const overloaded cases{
+      [&](const op::insert& o) {
+        return at(o.in).prepare_store(o.doc,
+                                      o.ignore_existing ? if_exists::ignore : if_exists::fail);
+      },
+      [&](const op::put& o) { return at(o.in).prepare_store(o.doc, if_exists::replace, o.key); },
+      [&](const op::patch& o) { return at(o.in).prepare_patch(o.key, o.steps); },
+      [&](const op::increment& o) { return at(o.in).prepare_increment(o.key, o.path, o.by); },
+      [&](const op::remove& o) { return at(o.in).prepare_remove(o.key); },
+  };
+  return std::visit(cases, one);
+}
+
+}  // namespace millrace

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <deque>
+#include <span>
+
+#include "engine/collection/document_table.hpp"
+#include "millrace/operation.hpp"
+
+namespace millrace {
+
+/// A model's tables, by name. It never changes once built.
+class table_set {
+public:
+  table_set(model checked, const schema_compiler& compile_schema, environment& world);
+
+  /// Throws JD2004, with the nearest name.
+  const document_table& at(std::string_view name) const;
+  const document_table* find(std::string_view name) const;
+  std::vector<std::string> names() const;
+
+  std::vector<row_write> prepare(std::span<const operation> operations) const;
+
+  auto begin() const { return tables_.begin(); }
+  auto end() const { return tables_.end(); }
+
+private:
+  row_write prepare(const operation& one) const;
+
+  std::deque<document_table> tables_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,99 @@
+#include "engine/model/columns.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <re2/re2.h>
+
+#include "engine/query/compile.hpp"
+#include "engine/sqlite/dialect.hpp"
+#include "engine/text.hpp"
+
+namespace millrace {
+namespace {
+
+// Of a union of types, the first that is not null.
+std::string_view declared_type(const json::object* schema) {
+  const auto* type = schema != nullptr ? schema->if_contains("type") : nullptr;
+  if (type == nullptr) return {};
+  if (const auto* alternatives = type->if_array()) {
+    type =
+        std::ranges::find_if(*alternatives, [](const json::value& one) { return one != "null"; });
+    if (type == alternatives->end()) return {};
+  }
+  return type->is_string() ? std::string_view{type->get_string()} : "";
+}
+
+column_type type_of(const json::object* schema) {
+  const auto type = declared_type(schema);
+  if (type == "string") return column_type::text;
+  if (type == "integer" || type == "boolean") return column_type::integer;
+  return type == "number" ? column_type::real : column_type::any;
+}
+
+member_path singular_path(std::string_view text, const std::string& at) {
+  const auto refusal = [&](std::string_view why) {
+    return error{
+        errc::bad_index_path, fmt::format("cannot index {}: {}", text, why), {.doc_path = at}};
+  };
+  query::expr compiled;
+  try {
+    compiled = query::compile(json::value(text)).root;
+  } catch (const error& malformed) {
+    throw refusal(malformed.reason());
+  }
+  const auto* steps = compiled->as<query::path>();
+  if (steps == nullptr || !steps->singular || steps->root->as<query::input>() == nullptr)
+    throw refusal("an index path starts at $ and selects exactly one member, as $.a.b[0] does");
+
+  member_path path;
+  for (const auto& segment : steps->segments) {
+    const auto* name = std::get_if<std::string>(&segment.selectors.front());
+    if (name == nullptr)
+      path.emplace_back(std::get<std::int64_t>(segment.selectors.front()));
+    else if (sql::can_name(*name))
+      path.emplace_back(*name);
+    else
+      throw refusal("a name in it has a quote, a backslash or a control character");
+  }
+  return path;
+}
+
+std::string column_name(const collection_model& collection, const member_path& path) {
+  static const RE2 separators{"[^A-Za-z0-9]+"};
+  auto stem = "gx" + sql::json_path(path);
+  RE2::GlobalReplace(&stem, separators, "_");
+  if (stem != "gx_") stem.pop_back();  // A path ends in a quote or a bracket.
+
+  const auto is_taken = [&](const std::string& name) {
+    return std::ranges::any_of(collection.columns, [&](const column_model& column) {
+      return ascii_lower(column.name) == ascii_lower(name);
+    });
+  };
+  auto name = stem;
+  for (int suffix = 2; is_taken(name); ++suffix) name = fmt::format("{}_{}", stem, suffix);
+  return name;
+}
+
+}  // namespace
+
+void map_key(collection_model& collection) {
+  const auto* schema =
+      schema_at(collection.schema(), {collection.key_path.begin(), collection.key_path.end()});
+  const auto type = type_of(schema);
+  collection.key_type = type == column_type::any ? column_type::text : type;
+  collection.mixed_keys =
+      type == column_type::any || (type == column_type::text && schema->at("type").is_array());
+}
+
+std::size_t map_column(collection_model& collection, std::string_view path, const std::string& at) {
+  auto steps = singular_path(path, at);
+  auto& columns = collection.columns;
+  const auto found = std::ranges::find(columns, steps, &column_model::path);
+  if (found != columns.end()) return static_cast<std::size_t>(found - columns.begin());
+  const auto type = type_of(schema_at(collection.schema(), steps));
+  columns.push_back({column_name(collection, steps), std::move(steps), type});
+  return columns.size() - 1;
+}
+
+}  // namespace millrace

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "engine/model/model.hpp"
+
+// The physical mapping: which columns a collection has, and their types.
+namespace millrace {
+
+/// Types the key column from the schema at `key_path`.
+void map_key(collection_model& collection);
+
+/// The position of the column for the JSONPath `path`, added if it is new. Throws JD0004 at `at`.
+std::size_t map_column(collection_model& collection, std::string_view path, const std::string& at);
+
+}  // namespace millrace

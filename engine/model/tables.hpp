@@ -1,0 +1,12 @@
+#pragma once
+
+#include "engine/model/model.hpp"
+#include "engine/sqlite/connection.hpp"
+
+namespace millrace {
+
+/// Creates the collection's table and indexes if the file lacks the table. Otherwise verifies them,
+/// and throws JD0002 naming the first difference. On a read-only connection it only verifies.
+void ensure_table(sqlite::connection& db, const collection_model& collection);
+
+}  // namespace millrace

@@ -1,0 +1,37 @@
+#include "engine/sqlite/turnstile.hpp"
+
+#include <system_error>
+
+#include <fcntl.h>
+#include <sqlite3.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "engine/on_exit.hpp"
+
+namespace millrace::sqlite {
+
+turnstile::~turnstile() {
+  if (file_ >= 0) close(file_);
+}
+
+void turnstile::begin(connection& db) {
+  if (file_ < 0) open();
+  for (int attempt = 0; flock(file_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++attempt)
+    if (!db.back_off(attempt)) throw failure{nullptr, SQLITE_BUSY};
+  const on_exit leave{[&] { flock(file_, LOCK_UN); }};
+  db.run("BEGIN IMMEDIATE");
+}
+
+void turnstile::open() {
+  struct stat database{};
+  const auto name = database_ + "-turn";
+  if (stat(database_.c_str(), &database) == 0)
+    file_ = ::open(name.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, database.st_mode & 0666);
+  if (file_ < 0)
+    throw error{errc::database,
+                "cannot open " + name + ": " + std::generic_category().message(errno)};
+}
+
+}  // namespace millrace::sqlite
