@@ -32,7 +32,7 @@ add_library(millrace_engine STATIC)
 millrace_sources(millrace_engine engine)
 target_include_directories(millrace_engine PUBLIC include)
 target_compile_features(millrace_engine PUBLIC cxx_std_20)
-target_precompile_headers(millrace_engine PRIVATE cmake/precompiled.hpp)
+target_precompile_headers(millrace_engine PRIVATE <cmake/precompiled.hpp>)
 target_link_libraries(millrace_engine
   PUBLIC Boost::json
   PRIVATE millrace::sqlite PkgConfig::re2 PkgConfig::utf8proc spdlog::spdlog ${CCTZ_LIBRARY}

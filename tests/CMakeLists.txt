@@ -10,7 +10,7 @@ target_compile_definitions(test_support PUBLIC MILLRACE_SOURCE_DIR="${PROJECT_SO
                                                MILLRACE_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 target_link_libraries(test_support PUBLIC Catch2::Catch2 millrace_engine millrace::sqlite
                                           spdlog::spdlog)
-target_precompile_headers(test_support PRIVATE ../cmake/precompiled.hpp <catch2/catch.hpp>)
+target_precompile_headers(test_support PRIVATE <cmake/precompiled.hpp> <catch2/catch.hpp>)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 # Builds the tests under `folder` into test-<name>, linked with any further arguments.
