@@ -9,6 +9,7 @@ find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json)
 find_package(PkgConfig REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(Threads REQUIRED)
+pkg_check_modules(icu REQUIRED IMPORTED_TARGET icu-uc)
 pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 find_library(CAF_LIBRARY caf_core REQUIRED)
@@ -36,7 +37,7 @@ target_precompile_headers(millrace_engine PRIVATE <cmake/precompiled.hpp>)
 target_link_libraries(millrace_engine
   PUBLIC Boost::json
   PRIVATE millrace::sqlite PkgConfig::re2 PkgConfig::utf8proc spdlog::spdlog ${CCTZ_LIBRARY}
-          ${PG_QUERY_LIBRARY})
+          ${PG_QUERY_LIBRARY} PkgConfig::icu)
 
 # The library that users link: the change pipeline, and the actors behind the public API.
 add_library(millrace STATIC)
