@@ -39,6 +39,7 @@ bool each_window(const for_binding& loop, frame& run, function_ref<bool(slot_val
   const bool finished = each_unpacked(loop, run, [&](const item& next) {
     if (to_skip > 0) {
       --to_skip;
+      run.step(*loop.source);  // Otherwise a huge step over a $range would be free.
       return true;
     }
     for (; paid <= open.size(); ++paid) cost.add(sizeof(item));

@@ -19,8 +19,9 @@ struct limits {
   std::size_t memory_bytes = std::size_t{1} << 30;
 
   /// A pattern's size in RE2 instructions times the bytes of its text: JQ2009. One match cannot be
-  /// interrupted, so this bounds how far a run can overshoot a deadline.
-  std::size_t pattern_work = std::size_t{1} << 32;
+  /// interrupted, so this bounds how far a run overshoots a deadline. If unset, a query whose
+  /// `steps` are limited gets 2^24, and any other has no bound.
+  std::optional<std::size_t> pattern_work;
 };
 
 struct external {

@@ -22,10 +22,22 @@ enum class operand_kind {
   values,   ///< Any count of values, passed as an array.
 };
 
+/// What a registered operator is called with.
+struct operator_call {
+  std::span<const json::value> operands;
+
+  /// Call it in any long loop. It throws if the query has timed out or been cancelled.
+  std::function<void()> checkpoint;
+
+  const json::value& operator[](std::size_t i) const { return operands[i]; }
+};
+
 /// An operator that is written `{"$name": operand}`, or `{"$name": [a, b]}` if it has several.
 struct query_operator {
   std::vector<operand_kind> operands;
-  std::function<json::value(std::span<const json::value> operands)> run;
+
+  /// Returning nothing yields no item.
+  std::function<std::optional<json::value>(const operator_call&)> run;
 
   /// Whether `run` returns an array whose elements are the results.
   bool returns_sequence = false;

@@ -12,6 +12,10 @@
 namespace millrace::query {
 namespace {
 
+// Generous guesses, which bound the time to compile as well as the memory.
+constexpr std::size_t node_bytes = 2048;
+constexpr std::size_t schema_bytes = std::size_t{1} << 20;
+
 std::string nearest(const std::string& name, std::span<const std::string> variables) {
   std::vector<std::string> written;
   for (const auto& each : variables) written.push_back("$" + each);
@@ -32,12 +36,12 @@ std::string context::child(const std::string& at, std::size_t index) {
 }
 
 expr context::make(node_form form, const std::string& at) {
-  spend(sizeof(node) + at.size(), at);
+  spend(node_bytes + at.size(), at);
   return make_node(std::move(form), at);
 }
 
 expr context::apply(const operator_def& op, std::vector<expr> args, const std::string& at) {
-  spend(sizeof(node) + at.size() + op.footprint, at);
+  spend(node_bytes + at.size() + op.footprint, at);
   return make_call(op, std::move(args), at);
 }
 
@@ -97,10 +101,11 @@ context::scope::~scope() {
     within_.in_scope_[names.back()].pop_back();
 }
 
-validator compile_schema(const context& within, const json::value& schema, const std::string& at) {
+validator compile_schema(context& within, const json::value& schema, const std::string& at) {
   if (!within.options.schemas)
     fail(errc::query_no_validator,
          "$valid, $assert and $as need a schema compiler, and validation is turned off", at);
+  within.spend(schema_bytes, at);
   try {
     return within.options.schemas(schema);
   } catch (const std::exception& failure) {

@@ -24,6 +24,9 @@ public:
   expr make(node_form form, const std::string& at);
   expr apply(const operator_def& op, std::vector<expr> args, const std::string& at);
 
+  /// Counts memory that the program will hold. Throws JQ0011 if it is too much.
+  void spend(std::size_t bytes, const std::string& at);
+
   /// Brings a variable into scope until the enclosing `scope` ends.
   void declare(variable bound);
 
@@ -43,7 +46,6 @@ public:
   };
 
 private:
-  void spend(std::size_t bytes, const std::string& at);
   variable external_named(const std::string& name, const std::string& at);
 
   std::unordered_map<std::string, std::vector<variable>> in_scope_;
@@ -66,7 +68,7 @@ expr compile_flwor(context& within, const json::object& source, const std::strin
 expr compile_quantifier(context& within, const json::object& source, const std::string& at);
 
 /// Throws JQ0008 or JQ0009.
-validator compile_schema(const context& within, const json::value& schema, const std::string& at);
+validator compile_schema(context& within, const json::value& schema, const std::string& at);
 
 /// The keys of a map.
 std::vector<std::string> names_in(const auto& entries) {

@@ -197,6 +197,7 @@ private:
 }  // namespace
 
 expr compile_path(context& within, std::string_view text, const std::string& at) {
+  within.spend(text.size() * sizeof(selector), at);
   return path_parser{within, text, at}.whole();
 }
 

@@ -4,8 +4,9 @@
 #include <fmt/format.h>
 
 #include "engine/json/exact_sum.hpp"
-#include "engine/json/number.hpp"
+#include "engine/json/pointer.hpp"
 #include "engine/query/operators/operator.hpp"
+#include "engine/query/real.hpp"
 
 // Whole numbers that 64 bits hold are computed exactly and rounded once if the result is not one.
 // Any other operand makes it double arithmetic.
@@ -20,11 +21,6 @@ std::optional<wide> whole(const json::value& number) {
   const double real = number.get_double();
   if (!(real >= -0x1p63 && real < 0x1p64) || real != std::trunc(real)) return std::nullopt;
   return static_cast<wide>(real);
-}
-
-// Adding zero turns -0 into 0, which is what it would be once stored.
-double real(const json::value& number) {
-  return number.is_double() ? number.get_double() + 0.0 : static_cast<double>(exact_value(number));
 }
 
 item from_whole(wide value) {
@@ -79,7 +75,7 @@ template <class Operation>
 item apply(const json::value& a, const json::value& b) {
   if (const auto left = whole(a))
     if (const auto right = whole(b)) return Operation::of(*left, *right);
-  return item::number(Operation::of(real(a), real(b)));
+  return item::number(Operation::of(real_of(a), real_of(b)));
 }
 
 template <class Operation, bool RefusesZero = false>
@@ -91,7 +87,7 @@ item binary(const operands& args) {
   if (RefusesZero && exact_value(*b) == 0)
     fail(errc::query_division_by_zero,
          fmt::format("{} by zero; test the divisor with $if first", args.applied.op->name),
-         args.site.doc_path);
+         child_pointer(args.site.doc_path, args.applied.op->name));
   return apply<Operation>(*a, *b);
 }
 

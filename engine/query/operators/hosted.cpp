@@ -20,14 +20,26 @@ struct hosted_function {
   query_function run;
 };
 
+// Whatever the host's code throws is JQ2010, unless it is our own interrupt passing through.
 auto guarded(const operands& args, std::string_view name, const auto& action) {
+  bool polling = false;
+  const auto checkpoint = [&] {
+    polling = true;
+    args.run.tick(4);
+    polling = false;
+  };
   args.run.poll();
   try {
-    return action();
+    return action(checkpoint);
   } catch (const std::exception& failure) {
+    if (polling) throw;
     fail(errc::query_function_threw, fmt::format("{} failed: {}", name, failure.what()),
          args.site.doc_path);
   }
+}
+
+item owned(const operands& args, std::optional<json::value> result) {
+  return result ? args.run.own(*std::move(result)) : item{};
 }
 
 json::array all_items(const operands& args, std::size_t i, bool only_numbers, builder& copies) {
@@ -54,12 +66,12 @@ item run_registered(const operands& args) {
     if (!value) return {};
     values.push_back(copies.adopt(std::move(value)));
   }
-  return args.run.own(guarded(args, op.name, [&] {
-    auto result = op.registered->run(values);
-    if (op.registered->returns_sequence && !result.is_array())
-      throw std::invalid_argument{"it must return an array"};
-    return result;
-  }));
+  return owned(args, guarded(args, op.name, [&](const auto& checkpoint) {
+                 auto result = op.registered->run({values, checkpoint});
+                 if (result && op.registered->returns_sequence && !result->is_array())
+                   throw std::invalid_argument{"it must return an array"};
+                 return result;
+               }));
 }
 
 bool stream_registered(const operands& args, sink out) {
@@ -81,13 +93,13 @@ item run_function(const operands& args) {
     else if (!items.empty())
       values[i].emplace(std::move(items));
   }
-  auto result = guarded(args, function.name, [&] { return function.run(values); });
-  return result ? args.run.own(*std::move(result)) : item{};
+  return owned(args,
+               guarded(args, function.name, [&](const auto&) { return function.run(values); }));
 }
 
 json::array findings(const operands& args, const item& tested) {
   const auto& check = std::any_cast<const validator&>(args.applied.prepared);
-  return guarded(args, "the validator", [&] { return check(*tested); });
+  return guarded(args, "the validator", [&](const auto&) { return check(*tested); });
 }
 
 item valid(const operands& args) {
@@ -101,12 +113,11 @@ bool asserted(const operands& args, sink out) {
   each_held(held, args.run, [&](const item& next) {
     const auto found = findings(args, next);
     if (found.empty()) return true;
-    throw error{
-        errc::query_assertion,
-        fmt::format(
-            "{} is {}, which its schema rejects; to skip such values, test $valid in $where",
-            spelling(args[0]) == "X" ? "a value" : spelling(args[0]), excerpt(*next)),
-        {.doc_path = args.site.doc_path, .errors = found}};
+    throw error{errc::query_assertion,
+                fmt::format("the schema rejects {0}, a value of {1}; to skip such values, test "
+                            "{{\"$valid\": [{1}, ...]}} in $where",
+                            excerpt(*next), spelling(args[0])),
+                {.doc_path = args.site.doc_path, .errors = found}};
   });
   return each_held(held, args.run, out);
 }

@@ -7,8 +7,8 @@
 #include <re2/re2.h>
 
 #include "engine/invariant.hpp"
-#include "engine/json/number.hpp"
 #include "engine/json/writer.hpp"
+#include "engine/query/real.hpp"
 
 namespace millrace::query {
 namespace {
@@ -16,18 +16,13 @@ namespace {
 const auto& operators_by_name() {
   static const auto table = [] {
     std::map<std::string_view, const operator_def*> by_name;
-    for (const auto part : {aggregate_operators(), arithmetic_operators(), logic_operators(),
-                            pattern_operators(), sequence_operators()})
+    for (const auto part :
+         {aggregate_operators(), arithmetic_operators(), date_operators(), logic_operators(),
+          pattern_operators(), sequence_operators(), string_operators()})
       for (const auto& op : part) by_name.emplace(op.name, &op);
     return by_name;
   }();
   return table;
-}
-
-// Halves go toward positive infinity.
-double round_half_up(double value) {
-  const double below = std::floor(value);
-  return value - below >= 0.5 ? below + 1 : below;
 }
 
 std::size_t clamped_position(double value) {
@@ -55,7 +50,7 @@ item operands::string(std::size_t i) const {
 double operands::real(std::size_t i) const {
   const auto value = number(i);
   if (!value) refuse(i, "a number", value);
-  return static_cast<double>(exact_value(*value));
+  return real_of(*value);
 }
 
 void operands::refuse(std::size_t i, std::string_view wanted, const item& got) const {
@@ -100,8 +95,7 @@ std::partial_ordering compare_items(const json::value& a, const json::value& b) 
 }
 
 std::size_t code_points(std::string_view text) {
-  return static_cast<std::size_t>(
-      std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; }));
+  return static_cast<std::size_t>(std::ranges::count_if(text, starts_code_point));
 }
 
 std::size_t json_number_length(std::string_view text) {

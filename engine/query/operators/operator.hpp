@@ -95,6 +95,10 @@ inline std::string_view text_of(const item& string) {
   return string->get_string();
 }
 
+inline bool starts_code_point(char byte) {
+  return (byte & 0xC0) != 0x80;
+}
+
 /// How many code points UTF-8 `text` has.
 std::size_t code_points(std::string_view text);
 
@@ -130,8 +134,10 @@ extern const operator_def filter_search;
 // The parts of the table.
 std::span<const operator_def> aggregate_operators();
 std::span<const operator_def> arithmetic_operators();
+std::span<const operator_def> date_operators();
 std::span<const operator_def> logic_operators();
 std::span<const operator_def> pattern_operators();
 std::span<const operator_def> sequence_operators();
+std::span<const operator_def> string_operators();
 
 }  // namespace millrace::query

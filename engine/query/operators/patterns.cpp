@@ -23,7 +23,9 @@ pattern compile_pattern(std::string_view written) {
     return {.written = std::string{written}, .too_large = true};
   pattern compiled{std::string{written}};
   const auto translated = iregexp_to_re2(written);
-  if (!translated) return compiled;
+  // A category can stand for hundreds of ranges.
+  compiled.too_large = translated && translated->size() > 16 * max_pattern_bytes;
+  if (!translated || compiled.too_large) return compiled;
   RE2::Options options{RE2::Quiet};
   options.set_max_mem(max_program_bytes);
   auto regex = std::make_shared<const RE2>(*translated, options);
@@ -64,7 +66,8 @@ const RE2* regex_for(const operands& args, std::string_view written) {
 // RE2 cannot be interrupted, and at worst visits every instruction for every byte.
 void admit(const operands& args, const RE2& regex, std::string_view text) {
   const auto work = text.size() * static_cast<std::size_t>(regex.ProgramSize());
-  if (work > args.run.limits().pattern_work)
+  const auto& limits = args.run.limits();
+  if (work > limits.pattern_work.value_or(limits.steps ? std::size_t{1} << 24 : SIZE_MAX))
     fail(errc::query_limit,
          fmt::format(
              "this pattern is too complex for a text of {} bytes; simplify it, or use $contains",

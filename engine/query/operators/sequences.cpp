@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "engine/json/number.hpp"
+#include "engine/json/pointer.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/query/aggregate.hpp"
 #include "engine/query/operators/operator.hpp"
@@ -116,7 +117,7 @@ bool range(const operands& args, sink out) {
   if (Capped && std::cmp_greater_equal(last - first, most))
     fail(errc::query_too_large,
          fmt::format("a $range may hold {} numbers; iterate over a longer one with $for", most),
-         args.site.doc_path);
+         child_pointer(args.site.doc_path, "$range"));
   for (auto next = first; next <= last; ++next) {
     args.run.tick();
     if (!out(item::integer(next))) return false;

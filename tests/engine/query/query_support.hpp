@@ -29,6 +29,24 @@ inline std::string answer(std::string_view document, std::string_view input = "n
   }
 }
 
+struct expectation {
+  std::string_view document;
+  std::string_view outcome;  ///< As `answer` gives it.
+};
+
+inline void check_answers(std::initializer_list<expectation> cases,
+                          const query::compile_options& options = {}) {
+  for (const auto& [document, outcome] : cases) {
+    INFO(document);
+    CHECK(answer(document, "null", options) == outcome);
+  }
+}
+
+inline const operator_registry& every_pack() {
+  static const auto packs = math_pack().use(statistics_pack()).use(finance_pack());
+  return packs;
+}
+
 inline const query::compile_options one_collection{.input = query::input_kind::collection};
 
 }  // namespace millrace::test
