@@ -1,3 +1,5 @@
+#include "engine/json/reader.hpp"
+
 #include <algorithm>
 #include <array>
 
@@ -93,16 +95,20 @@ std::string explain(const json::error_code& failure, std::string_view text) {
   return failure.message();
 }
 
-std::string place(std::string_view before) {
-  const auto column = before.size() - (before.rfind('\n') + 1) + 1;
+std::string place(std::string_view before, text_position origin) {
   const auto breaks = std::ranges::count(before, '\n');
-  return breaks == 0 ? fmt::format("column {}", column)
-                     : fmt::format("line {}, column {}", breaks + 1, column);
+  if (breaks == 0) return fmt::format("column {}", origin.column + before.size());
+  return fmt::format("line {}, column {}", origin.line + breaks,
+                     before.size() - before.rfind('\n'));
 }
 
 }  // namespace
 
 json::value parse_json(std::string_view text) {
+  return parse_json_at(text, {});
+}
+
+json::value parse_json_at(std::string_view text, text_position origin) {
   json::parse_options options;
   options.max_depth = max_document_depth + envelope_depth;
   json::basic_parser<builder> parser{options};
@@ -115,8 +121,9 @@ json::value parse_json(std::string_view text) {
     throw error{errc::limit_exceeded,
                 fmt::format("JSON may nest at most {} levels deep", max_document_depth)};
   const auto& complaint = parser.handler().complaint();
-  throw error{errc::bad_json, fmt::format("invalid JSON at {}: {}", place(text.substr(0, used)),
-                                          complaint.empty() ? explain(failure, text) : complaint)};
+  throw error{errc::bad_json,
+              fmt::format("invalid JSON at {}: {}", place(text.substr(0, used), origin),
+                          complaint.empty() ? explain(failure, text) : complaint)};
 }
 
 }  // namespace millrace
