@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "app/input/record.hpp"
+
+namespace millrace::app {
+
+/// What the user says of a CSV file, where the file itself leaves a doubt.
+struct csv_options {
+  std::optional<char> delimiter;             ///< By default, the one that the header uses.
+  std::optional<char> decimal_mark;          ///< By default, a point.
+  std::optional<std::uint64_t> header_line;  ///< By default, the first that is not blank.
+};
+
+/// Reads each row below the header as a document, typed by `schema`, which must outlive the parser.
+std::unique_ptr<record_parser> make_csv_parser(const json::value& schema,
+                                               const csv_options& options);
+
+}  // namespace millrace::app

@@ -1,0 +1,70 @@
+#include "app/input/read_records.hpp"
+
+#include <utility>
+
+#include "app/input/json_parser.hpp"
+#include "app/input/lines.hpp"
+#include "config/files.hpp"
+#include "engine/text.hpp"
+
+namespace millrace::app {
+namespace {
+
+file_format format_of(const std::filesystem::path& file, std::string_view start) {
+  const auto extension = ascii_lower(file.extension().string());
+  if (extension == ".json") return file_format::json;
+  if (extension == ".jsonl" || extension == ".ndjson") return file_format::json_lines;
+  if (extension == ".csv" || extension == ".tsv") return file_format::csv;
+  const auto first = start.find_first_not_of(blanks);
+  const bool is_json =
+      first == std::string_view::npos || start[first] == '[' || start[first] == '{';
+  return is_json ? file_format::json : file_format::csv;
+}
+
+// Enough of the text to show its first character.
+std::string read_start(text_input& input) {
+  std::string start;
+  for (auto text = input.read(); !text.empty(); text = input.read()) {
+    start += text;
+    if (!is_blank(text) || start.size() > max_record_bytes) break;
+  }
+  return start;
+}
+
+std::unique_ptr<record_parser> make_parser(file_format format, const json::value& schema,
+                                           const csv_options& csv) {
+  if (format == file_format::csv) return make_csv_parser(schema, csv);
+  return format == file_format::json ? make_json_parser() : make_json_lines_parser();
+}
+
+}  // namespace
+
+void read_records(text_input& input, const json::value& schema, const read_options& options,
+                  const std::function<void(std::vector<record>)>& take) {
+  std::unique_ptr<record_parser> parser;
+  std::vector<record> records;
+  const auto parse_more = [&] {
+    if (!parser) {
+      const auto start = read_start(input);
+      const auto format = options.format.value_or(format_of(input.name(), start));
+      parser = make_parser(format, schema, options.csv);
+      parser->feed(start, records);
+      return true;
+    }
+    const auto text = input.read();
+    text.empty() ? parser->finish(records) : parser->feed(text, records);
+    return !text.empty();
+  };
+
+  for (bool more = true; more;) {
+    try {
+      more = parse_more();
+    } catch (const error& failure) {
+      if (!records.empty()) take(std::move(records));
+      throw located(failure, (parser ? parser->current() : place{}).in(input.name()));
+    }
+    if (!records.empty()) take(std::exchange(records, {}));
+  }
+}
+
+}  // namespace millrace::app

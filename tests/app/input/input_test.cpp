@@ -1,0 +1,240 @@
+#include "app/input/json_parser.hpp"
+#include "app/input/lines.hpp"
+#include "app/input/read_records.hpp"
+#include "tests/support/support.hpp"
+
+namespace millrace::test {
+namespace {
+
+using namespace app;
+using namespace std::string_literals;
+using Catch::Contains;
+
+json::value people() {
+  return R"({
+    "type": "object", "required": ["id"], "$defs": {"count": {"type": "integer"}},
+    "properties": {
+      "id": {"type": "string"}, "name": {"type": "string"}, "age": {"$ref": "#/$defs/count"},
+      "score": {"anyOf": [{"type": "number"}, {"type": "null"}]}, "active": {"type": "boolean"},
+      "tags": {"type": "array"}, "rank": {"enum": [1, 2]}, "code": {"type": ["string", "integer"]},
+      "größe": {"type": "number"},
+      "home": {"type": "object", "properties": {"zip": {"type": "string"},
+                                                "floor": {"type": "integer"}}}}})"_json;
+}
+
+struct reading {
+  std::string name = "in.csv";
+  json::value schema = people();
+  read_options options;
+  std::string encoding;
+
+  json::value operator()(const std::string& text) const {
+    const temp_dir folder;
+    write_file(folder / name, text);
+    text_input input{folder / name, encoding};
+    json::array documents;
+    read_records(input, schema, options, [&](const std::vector<record>& records) {
+      for (const auto& each : records) documents.push_back(each.document);
+    });
+    return documents;
+  }
+};
+
+json::value csv(const std::string& text) {
+  return reading{}(text);
+}
+
+json::value json_file(const std::string& text) {
+  return reading{.name = "in.json"}(text);
+}
+
+// The first lines and the documents, when the text arrives `size` bytes at a time.
+json::value in_pieces(record_parser& parser, std::string_view text, std::size_t size) {
+  std::vector<record> records;
+  for (std::size_t at = 0; at < text.size(); at += size)
+    parser.feed(text.substr(at, size), records);
+  parser.finish(records);
+  json::array found;
+  for (const auto& each : records) found.push_back(json::array{each.start.line, each.document});
+  return found;
+}
+
+TEST_CASE("JSON gives the same documents however it was saved") {
+  const std::string text =
+      GENERATE(R"([{"a":1},{"b":"]}\"\\"}])",
+               "\xEF\xBB\xBF [\r\n {\"a\": 1},\r\n {\"b\": \"]}\\\"\\\\\"}]\n",
+               "{\"a\":1}\n\n  \n{\"b\":\"]}\\\"\\\\\"}", "{\"a\":1}\r{\"b\":\"]}\\\"\\\\\"}\r",
+               "{\n  \"a\": 1\n}\n{\n  \"b\": \"]}\\\"\\\\\"\n}\n");
+  const std::string name = GENERATE("in.json", "in.JSON", "in");
+  CHECK(reading{.name = name}(text) == R"([{"a": 1}, {"b": "]}\"\\"}])"_json);
+}
+
+TEST_CASE("any JSON value can be a record") {
+  CHECK(json_file(R"([1,-2.5 ,"x",[[]],null,true])") == R"([1, -2.5, "x", [[]], null, true])"_json);
+  CHECK(reading{.name = "in.jsonl"}("[1]\n[2]\n3") == "[[1], [2], 3]"_json);
+  CHECK(json_file(" [ ] ") == "[]"_json);
+  CHECK(json_file("") == "[]"_json);
+  CHECK(csv("") == "[]"_json);
+}
+
+TEST_CASE("where the text is cut makes no difference") {
+  const auto size = GENERATE(range<std::size_t>(1, 9));
+  CHECK(in_pieces(*make_json_parser(), "[12,\r\n{\"a\":\"\\\\\\\"\"}\r,\n\n345]", size) ==
+        R"([[1, 12], [2, {"a": "\\\""}], [5, 345]])"_json);
+  const auto schema = people();
+  CHECK(
+      in_pieces(*make_csv_parser(schema, {}), "id;age\r\n\"é\r\n\"\"\";1\r\n\r\nb;2\rc;3", size) ==
+      R"([[2, {"id": "é\r\n\"", "age": 1}], [5, {"id": "b", "age": 2}],
+            [6, {"id": "c", "age": 3}]])"_json);
+}
+
+TEST_CASE("bad JSON names its line and cause") {
+  const auto [text, words] = GENERATE(table<std::string, std::string>({
+      {"{}\n{\"a\": nope}\n", "line 2: invalid JSON at column"},
+      {"{}\n{\"a\": 1\n{}\n", "line 2: invalid JSON at line 3, column 1"},
+      {"{}\n{\"a\": \"x\n{}\n", "line 2: invalid JSON at column 9"},
+      {"{}\n{\"a\": 1", "line 2: invalid JSON at column 8: the text ends"},
+      {"[{}, {\"a\" 1}]", "line 1, item 2: invalid JSON at column 11"},
+      {"[{},\n{},\n]", "line 3: invalid JSON at column 1: the array ends with a comma"},
+      {"[{}\n{}]", "line 2: invalid JSON at column 1: expected , or ] after item 1"},
+      {"[{}, 12", "cut short"},
+      {"[{},,{}]", "item 2: invalid JSON"},
+      {"[1]\n[2]", "--format jsonl"},
+      {"{}}", "invalid JSON at column 3"},
+      {"{}\n{\"a\": \"caf\xE9\"}", "line 2: the text is not UTF-8; name its encoding with --enc"},
+      {"[\0{\0}\0]\0"s, "--encoding"},
+      {"{\"a\": 123456789012345678901234567}", "more digits than 64 bits hold"},
+  }));
+  CHECK_THROWS_WITH(json_file(text), Contains("in.json, line") && Contains(words));
+}
+
+TEST_CASE("a record past a limit is refused") {
+  const auto nested = [](std::size_t depth) {
+    return "[" + std::string(depth, '[') + std::string(depth, ']') + "]";
+  };
+  CHECK(json_file(nested(128)).as_array().size() == 1);
+  CHECK(CODE_OF(json_file(nested(129))) == "MR2002");
+
+  const std::string huge(max_record_bytes + 2, ' ');
+  CHECK(CODE_OF(json_file("\"" + huge)) == "MR2002");
+  CHECK(CODE_OF(json_file(huge)) == "MR2002");
+  CHECK(CODE_OF(csv("id\nx" + huge)) == "MR2002");
+  const auto half = huge.substr(max_record_bytes / 2);
+  CHECK_THROWS_WITH(csv("id\n\"" + half + "\n" + half + "\n"), Contains("line 2: a record may"));
+  CHECK_THROWS_WITH(csv("id" + std::string(20000, ',')), Contains("at most 16384 cells"));
+  CHECK_THROWS_WITH(csv("id," + std::string(2000, 'x')), Contains("at most 1024 bytes"));
+}
+
+TEST_CASE("CSV cells take the schema's types exactly") {
+  const auto [column, cell, expected] = GENERATE(table<std::string, std::string, std::string>({
+      {"name", "007", R"({"name": "007"})"},
+      {"name", "null", R"({"name": "null"})"},
+      {"name", R"(" a ""b"", c ")", R"({"name": " a \"b\", c "})"},
+      {"name", "", "{}"},
+      {"name", R"("")", "{}"},
+      {"age", "9007199254740993", R"({"age": 9007199254740993})"},
+      {"age", "9007199254740993.0", R"({"age": 9007199254740993})"},
+      {"age", "18446744073709551615", R"({"age": 18446744073709551615})"},
+      {"age", "+007", R"({"age": 7})"},
+      {"score", "-.5", R"({"score": -0.5})"},
+      {"score", "1.250", R"({"score": 1.25})"},
+      {"score", "1.5E+3", R"({"score": 1500})"},
+      {"score", "NULL", R"({"score": null})"},
+      {"active", "TRUE", R"({"active": true})"},
+      {"active", "0", R"({"active": false})"},
+      {"rank", "2", R"({"rank": 2})"},
+      {"code", "7", R"({"code": 7})"},
+      {"code", "007", R"({"code": "007"})"},
+      {"code", "1.5", R"({"code": "1.5"})"},
+      {"tags", R"("[1, ""a""]")", R"({"tags": [1, "a"]})"},
+      {"home", R"("{""floor"": 1}")", R"({"home": {"floor": 1}})"},
+      {"Home.Zip,home.floor", "01234,3", R"({"home": {"zip": "01234", "floor": 3}})"},
+      {"GRÖSSE", "2", R"({"größe": 2})"},
+      {"other,name.x", "12,true", R"({"other": "12", "name.x": "true"})"},
+  }));
+  auto document = parse_json(expected);
+  document.as_object()["id"] = "k";
+  CHECK(csv("id," + column + "\nk," + cell + "\n").at(0) == document);
+}
+
+TEST_CASE("an empty cell under a required member is null where it may be") {
+  const reading read{.schema =
+                         R"({"required": ["a", "b"], "additionalProperties": {"type": "number"},
+      "properties": {"a": {"type": ["integer", "null"]}, "b": {"type": "string"}}})"_json};
+  CHECK(read("a,b,c\n,,1\n,\"\",2") ==
+        R"([{"a": null, "c": 1}, {"a": null, "b": "", "c": 2}])"_json);
+}
+
+TEST_CASE("CSV gives the same documents however it was saved") {
+  const std::string text =
+      GENERATE("id,name,age\na,,1\nb,B b,2\n", "\xEF\xBB\xBFid,name,age\r\na,,1\r\nb,B b,2",
+               "id,name,age\ra,,1\rb,B b,2\r", "\n\nid,name,age\n  \na,,1\n\n,,\nb,B b,2\n,,\n\n",
+               "id;name;age\na;;1\nb;B b;2\n", "id\tname\tage\na\t\t1\nb\tB b\t2\n",
+               "id|name|age\na||1\nb|B b|2\n", "ID , Name,\"AGE \"\na, , 1\nb, B b , 2\n",
+               "\"id\",\"name\",\"age\"\n\"a\",\"\",\"1\"\n\"b\",\"B b\",\"2\"\n",
+               "age,name,id,\n1,,a,\n2,B b,b,\n", "name\tid\tage\n\ta\t1\nB b\tb\t2\n");
+  const std::string name = GENERATE("in.csv", "in.txt");
+  CHECK(reading{.name = name}(text) ==
+        R"([{"id": "a", "age": 1}, {"id": "b", "name": "B b", "age": 2}])"_json);
+}
+
+TEST_CASE("CSV that could be misread names its line and cause") {
+  const auto [text, words] = GENERATE(table<std::string, std::string>({
+      {"id,age\na,1\nb,n/a\n", R"(line 3: column "age": expected an integer, but found "n/a")"},
+      {"id,score\na,NaN\n", "expected a number or null"},
+      {"id,score\na,0x10\n", "expected a number"},
+      {"id,score\na,1e999\n", "outside the range"},
+      {"id,age\na,123456789012345678901234567\n", "more digits"},
+      {"id,active\na,maybe\n", "true or false"},
+      {"id,tags\na,[1\n", R"(column "tags": invalid JSON)"},
+      {"id,age\na,1.000\n", "decimals or thousands"},
+      {"id;score\na;1.234\n", "decimals or thousands"},
+      {"id;score\na;1,5\n", "--decimal ,"},
+      {"id,age\na,1\nb\n", "line 3: the row has 1 cell, but the header on line 1 has 2"},
+      {"id,name\na,Smith, J\n", "line 2: the row has 3 cells"},
+      {"id,\na,x\n", "does not name"},
+      {"id,ID\na,b\n", "fill the same member"},
+      {"id,home.zip,home\n", "fill the same member"},
+      {"id,name\na,\"x\nb,y\n", "line 2: a quote in this row is never closed"},
+      {"id,name\na,5\" nail\n", "line 2: a quote is out of place"},
+      {"People\n\nid,name\na,b\n", "line 1: this is no header"},
+      {"sep=;\nid;name\n", "--header-line"},
+      {"id;price, EUR\n", "--delimiter"},
+      {"id,name\na,b\n\xEF\xBB\xBFid,name\n", "line 3: the header appears again"},
+      {"id,name\na,b\nc,caf\xE9\n", "line 3: the text is not UTF-8"},
+      {"i\0d\0\n\0"s, "--encoding"},
+  }));
+  CHECK_THROWS_WITH(csv(text), Contains("in.csv, line") && Contains(words));
+}
+
+TEST_CASE("a title is noticed even if the schema declares no members") {
+  const std::string text = GENERATE("People\nid,name\n", "People\nid;name\n", "People,\nid,name\n");
+  CHECK_THROWS_WITH(reading{.schema = "{}"_json}(text), Contains("--header-line"));
+}
+
+TEST_CASE("options settle what a CSV file leaves in doubt") {
+  const reading german{.options = {.csv = {';', ',', 3}}};
+  CHECK(german("Liste \"A, B\r\n\r\nid;score;x, y\r\na;1,234;z\r\n") ==
+        R"([{"id": "a", "score": 1.234, "x, y": "z"}])"_json);
+  CHECK_THROWS_WITH(german("\n\nid;score\na;1.234\n"), Contains("expected a number"));
+  CHECK_THROWS_WITH(german("id;score\n"), Contains("no header from line 3"));
+  CHECK(reading{.options = {.csv = {.decimal_mark = '.'}}}("id;score\na;1.234\n") ==
+        R"([{"id": "a", "score": 1.234}])"_json);
+}
+
+TEST_CASE("another encoding is converted when it is named") {
+  CHECK(reading{.encoding = "windows-1252"}("id\ncaf\xE9 \x80\n") == R"([{"id": "café €"}])"_json);
+  CHECK_THROWS_WITH(reading{.encoding = "ascii"}("id\na\n\xE9\n"), Contains("line 3: the text is"));
+  CHECK(CODE_OF(reading{.encoding = "klingon"}("id\n")) == "MR0001");
+
+  // Long enough that some of these surrogate pairs straddle two reads.
+  auto wide = "\xFF\xFEi\0d\0\n\0"s;
+  for (int i = 0; i < 40000; ++i) wide += "\x3D\xD8\x00\xDE\n\0"s;
+  const reading utf16{.encoding = "utf-16"};
+  CHECK(utf16(wide) == json::array(40000, R"({"id": "😀"})"_json));
+  CHECK_THROWS_WITH(utf16(wide + "x"), Contains("line 40002: the text is not utf-16"));
+  CHECK_THROWS_WITH(csv(wide), Contains("line 1: the text is not UTF-8"));
+}
+
+}  // namespace
+}  // namespace millrace::test
