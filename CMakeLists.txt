@@ -49,6 +49,9 @@ target_link_libraries(millrace
           ${CAF_LIBRARY} ${CCTZ_LIBRARY})
 add_library(millrace::millrace ALIAS millrace)
 
+add_subdirectory(config)
+add_subdirectory(app)
+
 if(PROJECT_IS_TOP_LEVEL)
   enable_testing()
   add_subdirectory(tests)

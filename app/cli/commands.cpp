@@ -1,0 +1,168 @@
+#include "app/cli/commands.hpp"
+
+#include "app/cli/progress_bar.hpp"
+#include "app/cli/terminal.hpp"
+#include "app/cli/values.hpp"
+#include "app/commands/apply.hpp"
+#include "app/commands/import.hpp"
+#include "app/commands/read.hpp"
+
+namespace millrace::app {
+namespace {
+
+parameter positional(std::string name, std::string help, std::string& value) {
+  return {std::move(name), "", std::move(help), [&](auto& text) { value = text; }, occurs::once};
+}
+
+struct input_arguments {
+  std::filesystem::path file = "-";
+  std::string encoding;
+
+  parameter file_parameter(occurs times) {
+    return {"FILE", "", "The file, or - for standard input",
+            [this](auto& text) { file = file_name(text); }, times};
+  }
+
+  parameter encoding_option() {
+    return {"--encoding", "NAME", "The file's encoding, such as windows-1252 (default: UTF-8)",
+            [this](auto& text) { encoding = text; }};
+  }
+};
+
+file_format format_named(const std::string& name) {
+  if (name == "json") return file_format::json;
+  if (name == "jsonl") return file_format::json_lines;
+  if (name == "csv") return file_format::csv;
+  throw bad_argument{"json, jsonl or csv"};
+}
+
+char delimiter_named(const std::string& name) {
+  if (name == "tab" || name == "\\t") return '\t';
+  if (name.size() != 1 || name.find_first_of("\"\r\n ") == 0 || (name[0] & 0x80) != 0)
+    throw bad_argument{"one character, or tab"};
+  return name[0];
+}
+
+char decimal_mark_named(const std::string& name) {
+  if (name != "." && name != ",") throw bad_argument{". or ,"};
+  return name[0];
+}
+
+command init_command(const session& cli) {
+  return {"init", "Write a starter model and configuration", {}, [&cli] {
+            cli.with_output([&](output& out) { create_project(cli.files(), out); });
+          }};
+}
+
+void run_import(const session& cli, const input_arguments& source, import_request request) {
+  text_input input{source.file, source.encoding};
+  cli.with_store(intent::write, [&](const store& db, output& out) {
+    progress_bar bar;
+    request.on_progress = [&](const auto& done) { bar.show(done.documents, done.fraction); };
+    import_documents(db, input, request, out);
+  });
+}
+
+command import_command(const session& cli) {
+  const auto source = std::make_shared<input_arguments>();
+  const auto request = std::make_shared<import_request>();
+  auto& csv = request->file.csv;
+  std::vector<parameter> parameters{
+      positional("NAME", "The collection", request->collection),
+      source->file_parameter(occurs::once),
+      {"--batch", "N", "Commit every N documents (default: all or nothing)",
+       [=](auto& text) { request->batch = whole_number(text, 1); }},
+      {"--format", "FORMAT", "json, jsonl or csv (default: by the file's name or start)",
+       [=](auto& text) { request->file.format = format_named(text); }},
+      source->encoding_option(),
+      {"--delimiter", "CHAR", "What separates CSV cells (default: as in the header)",
+       [&csv](auto& text) { csv.delimiter = delimiter_named(text); }},
+      {"--decimal", "CHAR", "The decimal mark in CSV numbers: . or ,",
+       [&csv](auto& text) { csv.decimal_mark = decimal_mark_named(text); }},
+      {"--header-line", "N", "The line of the CSV header; those above it are skipped",
+       [&csv](auto& text) { csv.header_line = whole_number(text, 1); }},
+  };
+  return {"import", "Insert documents from a JSON array, JSON Lines or CSV", std::move(parameters),
+          [=, &cli] { run_import(cli, *source, *request); }};
+}
+
+command apply_command(const session& cli) {
+  const auto source = std::make_shared<input_arguments>();
+  const auto run = [=, &cli] {
+    text_input input{source->file, source->encoding};
+    cli.with_store(intent::write, [&](const store& db, output& out) {
+      try {
+        apply_lines(db, input, out);
+      } catch (const output_closed&) {
+        throw output_closed{.work_left = true};
+      }
+    });
+  };
+  return {"apply",
+          "Run one transaction for each line",
+          {source->file_parameter(occurs::at_most_once), source->encoding_option()},
+          run};
+}
+
+command export_command(const session& cli) {
+  const auto name = std::make_shared<std::string>();
+  const auto body = [=](const store& db, output& out) { export_documents(db, *name, out); };
+  return {"export",
+          "Print a collection's documents",
+          {positional("NAME", "The collection", *name)},
+          [=, &cli] { cli.with_store(intent::read, body); }};
+}
+
+command get_command(const session& cli) {
+  const auto name = std::make_shared<std::string>();
+  const auto key = std::make_shared<std::string>();
+  const auto body = [=](const store& db, output& out) { get_document(db, *name, *key, out); };
+  return {"get",
+          "Print one document",
+          {positional("NAME", "The collection", *name), positional("KEY", "Its key", *key)},
+          [=, &cli] { cli.with_store(intent::read, body); }};
+}
+
+command view_command(const session& cli) {
+  const auto name = std::make_shared<std::string>();
+  const auto body = [=](const store& db, output& out) { read_view(db, *name, out); };
+  return {
+      "view", "Print a view's current rows", {positional("NAME", "The view", *name)}, [=, &cli] {
+        cli.with_store(intent::catch_up, body);
+      }};
+}
+
+command views_command(const session& cli) {
+  return {"views", "List the views, and how far each has got", {}, [&cli] {
+            cli.with_store(intent::catch_up, list_views);
+          }};
+}
+
+command changes_command(const session& cli) {
+  const auto query = std::make_shared<change_query>();
+  const auto body = [=](const store& db, output& out) { list_changes(db, *query, out); };
+  std::vector<parameter> parameters{
+      {"--after", "POSITION", "Start after this position (default: from the oldest kept)",
+       [=](auto& text) { query->after = whole_number(text, 0); }},
+      {"--from", "NAME", "Only this collection; may be repeated",
+       [=](auto& text) { query->from.push_back(text); }, occurs::any_number},
+  };
+  return {"changes", "Print change events", std::move(parameters),
+          [=, &cli] { cli.with_store(intent::read, body); }};
+}
+
+command check_command(const session& cli) {
+  return {"check", "Verify the file, and compare each view with a recompute", {}, [&cli] {
+            cli.with_store(intent::catch_up, check_store);
+          }};
+}
+
+}  // namespace
+
+std::vector<command> all_commands(const session& cli) {
+  return {init_command(cli),  import_command(cli),  export_command(cli),
+          get_command(cli),   apply_command(cli),   view_command(cli),
+          views_command(cli), changes_command(cli), check_command(cli)};
+}
+
+}  // namespace millrace::app

@@ -1,0 +1,50 @@
+#include "app/cli/session.hpp"
+
+#include <unistd.h>
+
+#include "app/cli/json_lines.hpp"
+#include "app/cli/table.hpp"
+#include "app/cli/values.hpp"
+
+namespace millrace::app {
+
+std::vector<parameter> session::global_options() {
+  return {
+      {"-c,--config", "FILE", "The configuration (default: millrace.json)",
+       [this](const auto& text) { files_.config_file = file_name(text); }},
+      {"--db", "FILE", "The database, in place of the configuration's",
+       [this](const auto& text) { files_.database = file_name(text); }},
+      {"--json", "", "Print JSON Lines, even on a terminal", [this](auto&) { tables_ = false; }},
+      {"--table", "", "Print a table, even into a pipe", [this](auto&) { tables_ = true; }},
+  };
+}
+
+void session::with_output(const std::function<void(output&)>& body) const {
+  const auto out = make_output();
+  try {
+    body(*out);
+  } catch (const error& failure) {
+    try {
+      out->flush();
+    } catch (const output_closed&) {
+      throw error{failure};  // A failure must show, whether or not anyone reads the results.
+    }
+    throw;
+  }
+  out->flush();
+}
+
+void session::with_store(intent purpose,
+                         const std::function<void(const store&, output&)>& body) const {
+  auto db = open_store(files_, purpose, report);
+  with_output([&](output& out) { body(db, out); });
+  db.close();
+}
+
+std::unique_ptr<output> session::make_output() const {
+  const bool on_terminal = isatty(STDOUT_FILENO) == 1;
+  if (tables_.value_or(on_terminal)) return std::make_unique<text_table>();
+  return std::make_unique<json_lines>(on_terminal);
+}
+
+}  // namespace millrace::app

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "app/cli/arguments.hpp"
+#include "app/commands/project.hpp"
+
+namespace millrace::app {
+
+/// One run of the program: what its global options chose, and the output and store that follow.
+class session {
+public:
+  std::vector<parameter> global_options();
+
+  const project& files() const { return files_; }
+
+  /// Runs `body`, and prints what it wrote even if it then fails.
+  void with_output(const std::function<void(output&)>& body) const;
+
+  /// As `with_output`, with the store open. The output comes before the wait for views at close.
+  void with_store(intent purpose, const std::function<void(const store&, output&)>& body) const;
+
+private:
+  std::unique_ptr<output> make_output() const;
+
+  project files_;
+  std::optional<bool> tables_;
+};
+
+}  // namespace millrace::app

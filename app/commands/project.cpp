@@ -1,0 +1,114 @@
+#include "app/commands/project.hpp"
+
+#include <fstream>
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "config/config.hpp"
+#include "config/files.hpp"
+#include "engine/text.hpp"
+
+namespace millrace::app {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view starter_model = R"({
+  "$model": "0.1",
+  "collections": {
+    "orders": {
+      "key": "/id",
+      "schema": {
+        "type": "object",
+        "required": ["id", "customer", "total"],
+        "properties": {
+          "id": { "type": "string" },
+          "customer": { "type": "string" },
+          "total": { "type": "number", "minimum": 0 }
+        }
+      }
+    }
+  }
+}
+)";
+
+constexpr std::string_view starter_views = R"({
+    "revenue": {
+      "query": {
+        "$for": { "order": "$.orders[*]" },
+        "$groupby": { "customer": "$order.customer" },
+        "$return": {
+          "customer": "$customer",
+          "orders": { "$count": "$order" },
+          "total": { "$sum": "$order.total" }
+        }
+      }
+    }
+  })";
+
+bool is_missing(const fs::path& file) {
+  std::error_code ignored;
+  return fs::status(file, ignored).type() == fs::file_type::not_found;
+}
+
+// SQLite also writes files beside the database.
+bool is_writable(const fs::path& database) {
+  std::error_code ignored;
+  const auto folder = fs::canonical(database, ignored).parent_path();
+  return access(database.c_str(), W_OK) == 0 && access(folder.c_str(), W_OK) == 0;
+}
+
+// How the config reaches the database, since its paths start from its own folder.
+std::string database_member(const project& files) {
+  if (!files.database) return "millrace.db";
+  if (files.database->is_absolute()) return files.database->string();
+  return fs::proximate(fs::absolute(*files.database),
+                       fs::absolute(files.config_file).parent_path());
+}
+
+void write_file(const fs::path& file, std::string_view text, output& out) {
+  if (!(std::ofstream{file} << text << std::flush)) throw file_error("write", file.string());
+  out.write(json::object{{"created", valid_utf8(file.string())}});
+}
+
+}  // namespace
+
+store open_store(const project& files, intent purpose,
+                 const std::function<void(std::string_view)>& notify) {
+  auto settings = load_config(files.config_file, files.database);
+  auto& path = settings.store.path;
+  if (purpose != intent::write && is_missing(path)) {
+    if (files.database)
+      throw error{errc::bad_input, fmt::format("there is no database {}; check --db, or create it "
+                                               "with `import` or `apply`",
+                                               path.string())};
+    notify(fmt::format("{} does not exist yet, so it reads as empty", path.string()));
+    path = ":memory:";
+  } else if (purpose != intent::write) {
+    settings.store.read_only = purpose == intent::read || !is_writable(path);
+  }
+  try {
+    return store::open(settings.model, settings.store);
+  } catch (const error& failure) {
+    throw blame_file(failure, settings);
+  }
+}
+
+void create_project(const project& files, output& out) {
+  const auto model_file = files.config_file.parent_path() / "model.json";
+  for (const auto& file : {files.config_file, model_file})
+    if (std::error_code ignored; fs::exists(file, ignored))
+      throw error{errc::bad_input,
+                  file.string() + " exists already; move it away, or start in another folder"};
+  if (model_file == files.config_file)
+    throw error{errc::bad_input, "the model is model.json, so give the config another name"};
+
+  const auto config_text =
+      fmt::format("{{\n  \"model\": \"model.json\",\n  \"database\": {},\n  \"views\": {}\n}}\n",
+                  to_json(json::value(database_member(files))), starter_views);
+  write_file(model_file, starter_model, out);
+  write_file(files.config_file, config_text, out);
+}
+
+}  // namespace millrace::app

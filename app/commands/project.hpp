@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "app/commands/output.hpp"
+#include "millrace/store.hpp"
+
+namespace millrace::app {
+
+/// The files that a command works on.
+struct project {
+  std::filesystem::path config_file = "millrace.json";
+  std::optional<std::filesystem::path> database;  ///< Replaces the config's.
+};
+
+enum class intent {
+  read,      ///< Opens the file read-only.
+  catch_up,  ///< Opens it writable if it can be written, so that views advance.
+  write,     ///< Creates it if it is missing.
+};
+
+/// Opens the project's store. An error names the file at fault. Only `intent::write` creates the
+/// database. For the others, a missing `project::database` is MR2004, and the config's own reads as
+/// empty until its first write, which `notify` is told.
+store open_store(const project& files, intent purpose,
+                 const std::function<void(std::string_view)>& notify);
+
+/// Writes a starter config and model, and `{"created"}` for each. It replaces no file (MR2004).
+void create_project(const project& files, output& out);
+
+}  // namespace millrace::app

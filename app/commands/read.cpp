@@ -1,0 +1,61 @@
+#include "app/commands/read.hpp"
+
+#include <fmt/format.h>
+
+#include "engine/json/writer.hpp"
+#include "engine/text.hpp"
+
+namespace millrace::app {
+
+void export_documents(const store& db, std::string_view collection, output& out) {
+  for (const auto& document : db.collection(collection).all()) out.write(document);
+}
+
+void get_document(const store& db, std::string_view collection, std::string_view key, output& out) {
+  const auto source = db.collection(collection);
+  const auto typed_key = source.parse_key(key);
+  const auto document = source.get(typed_key);
+  if (!document)
+    throw error{errc::no_such_document,
+                fmt::format("{} has no document with the key {}", collection, excerpt(typed_key)),
+                {.collection = source.name(), .key = typed_key}};
+  out.write(*document);
+}
+
+void read_view(const store& db, std::string_view name, output& out) {
+  auto current = db.view(name).read();
+  for (const auto& row : current.rows) out.write(row);
+}
+
+void list_views(const store& db, output& out) {
+  for (const auto& view : db.views())
+    out.write(json::object{
+        {"name", view.name}, {"position", view.position}, {"lag", view.lag}, {"mode", view.mode}});
+}
+
+void list_changes(const store& db, change_query query, output& out) {
+  auto page = db.changes(query);
+  for (const auto end = page.head;; page = db.changes(query)) {
+    for (auto& next : page.changes)
+      if (next.position <= end) out.write(to_event(std::move(next)));
+    if (page.position >= end) return;
+    query.after = page.position;
+    out.flush();
+  }
+}
+
+void check_store(const store& db, output& out) {
+  const auto report = db.check();
+  json::array problems;
+  for (const auto& problem : report.problems) problems.emplace_back(valid_utf8(problem));
+  out.write(json::object{{"ok", problems.empty()},
+                         {"documents", report.documents},
+                         {"changes", report.changes},
+                         {"views", report.views},
+                         {"problems", problems}});
+  if (problems.empty()) return;
+  const auto more = problems.size() > 1 ? fmt::format(" (and {} more)", problems.size() - 1) : "";
+  throw error{errc::check_failed, report.problems.front() + more};
+}
+
+}  // namespace millrace::app
