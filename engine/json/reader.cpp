@@ -89,10 +89,13 @@ private:
   std::string complaint_;
 };
 
-std::string explain(const json::error_code& failure, std::string_view text) {
+std::string explain(const json::error_code& failure, std::string_view text, std::size_t used) {
   if (failure == json::error::incomplete) return "the text ends before the value does";
   if (valid_utf8(text) != text) return "the text is not UTF-8";
-  return failure.message();
+  const auto ahead = text.substr(used, 16);
+  const auto* end = std::ranges::find_if(ahead, [](unsigned char c) { return c < ' '; });
+  const auto near = valid_utf8({ahead.begin(), end});
+  return failure.message() + (near.empty() ? "" : " near `" + near + "`");
 }
 
 std::string place(std::string_view before, text_position origin) {
@@ -123,7 +126,7 @@ json::value parse_json_at(std::string_view text, text_position origin) {
   const auto& complaint = parser.handler().complaint();
   throw error{errc::bad_json,
               fmt::format("invalid JSON at {}: {}", place(text.substr(0, used), origin),
-                          complaint.empty() ? explain(failure, text) : complaint)};
+                          complaint.empty() ? explain(failure, text, used) : complaint)};
 }
 
 }  // namespace millrace
