@@ -81,6 +81,8 @@ command import_command(const session& cli) {
        [&csv](auto& text) { csv.decimal_mark = decimal_mark_named(text); }},
       {"--header-line", "N", "The line of the CSV header; those above it are skipped",
        [&csv](auto& text) { csv.header_line = whole_number(text, 1); }},
+      {"--keep-totals", "", "Import a CSV row even if it totals those above it",
+       [&csv](auto&) { csv.keep_totals = true; }},
   };
   return {"import", "Insert documents from a JSON array, JSON Lines or CSV", std::move(parameters),
           [=, &cli] { run_import(cli, *source, *request); }};

@@ -19,9 +19,8 @@ public:
   }
 
   void flush() override {
-    std::string text;
-    text.swap(held_);  // So that nothing is printed twice after a failed write.
-    print(text);
+    print(held_);
+    held_.clear();
   }
 
 private:

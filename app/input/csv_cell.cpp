@@ -122,8 +122,9 @@ json::value read_cell(std::string_view text, const value_types& types, const num
   const bool has_comma = numeric && !style.decimal_mark && numeral::read(text, ',');
   throw error{
       errc::invalid_document,
-      fmt::format("expected {}, but found {}{}", describe(types), excerpt(json::value(text)),
-                  has_comma ? "; if the comma marks decimals, pass --decimal ," : "")};
+      fmt::format(
+          "expected {}, but found {}{}", describe(types), excerpt(json::value(text)),
+          has_comma ? "; if the comma marks decimals, pass --decimal , or else remove it" : "")};
 }
 
 }  // namespace millrace::app

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "app/input/csv_header.hpp"
+#include "app/input/csv_totals.hpp"
 #include "app/input/lines.hpp"
 #include "app/input/text_input.hpp"
 
@@ -98,6 +99,8 @@ private:
   void take_row(const csv_row& row, std::vector<record>& out) {
     if (!header_->fits(row)) refuse_misfit(row);
     if (header_->is_repeated_by(row)) refuse("the header appears again; remove this line");
+    if (!options_.keep_totals && totals_.is_total(row))
+      refuse("this row totals those above it; remove it, or pass --keep-totals");
     out.push_back({current(), header_->document(row)});
     any_row_ = true;
   }
@@ -119,6 +122,7 @@ private:
   std::optional<char> delimiter_;  // Absent if the header has one column.
   std::optional<csv_rows> rows_;
   std::optional<csv_header> header_;
+  totals_detector totals_;
   std::optional<std::uint64_t> row_line_;  // Where the row in progress starts.
   std::uint64_t header_line_ = 0;
   bool any_row_ = false;

@@ -13,6 +13,7 @@ struct csv_options {
   std::optional<char> delimiter;             ///< By default, the one that the header uses.
   std::optional<char> decimal_mark;          ///< By default, a point.
   std::optional<std::uint64_t> header_line;  ///< By default, the first that is not blank.
+  bool keep_totals = false;  ///< Whether a row of totals is a document, or an error.
 };
 
 /// Reads each row below the header as a document, typed by `schema`, which must outlive the parser.

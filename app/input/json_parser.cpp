@@ -42,7 +42,7 @@ private:
 
   bool ends_in_structure(char c) {
     in_string_ = c == '"';
-    if (c == '}' || c == ']') return depth_ == 0 || --depth_ == 0;
+    if (c == '}' || c == ']') return depth_-- <= 1;
     if (c != '{' && c != '[') return c == '\0';
     if (depth_ > 0 && previous_ != ':' && previous_ != ',' && previous_ != '[') return true;
     if (++depth_ > max_document_depth)

@@ -4,16 +4,19 @@
 
 #include "app/input/json_parser.hpp"
 #include "app/input/lines.hpp"
+#include "app/input/shape.hpp"
 #include "config/files.hpp"
 #include "engine/text.hpp"
 
 namespace millrace::app {
 namespace {
 
-file_format format_of(const std::filesystem::path& file, std::string_view start) {
+file_format format_of(const std::filesystem::path& file, std::string_view start,
+                      const json::value& schema) {
   const auto extension = ascii_lower(file.extension().string());
   if (extension == ".json") return file_format::json;
-  if (extension == ".jsonl" || extension == ".ndjson") return file_format::json_lines;
+  if (extension == ".jsonl" || extension == ".ndjson")
+    return shape{schema}.types().array ? file_format::json_lines : file_format::json;
   if (extension == ".csv" || extension == ".tsv") return file_format::csv;
   const auto first = start.find_first_not_of(blanks);
   const bool is_json =
@@ -46,7 +49,7 @@ void read_records(text_input& input, const json::value& schema, const read_optio
   const auto parse_more = [&] {
     if (!parser) {
       const auto start = read_start(input);
-      const auto format = options.format.value_or(format_of(input.name(), start));
+      const auto format = options.format.value_or(format_of(input.name(), start, schema));
       parser = make_parser(format, schema, options.csv);
       parser->feed(start, records);
       return true;

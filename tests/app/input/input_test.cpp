@@ -65,13 +65,14 @@ TEST_CASE("JSON gives the same documents however it was saved") {
                "\xEF\xBB\xBF [\r\n {\"a\": 1},\r\n {\"b\": \"]}\\\"\\\\\"}]\n",
                "{\"a\":1}\n\n  \n{\"b\":\"]}\\\"\\\\\"}", "{\"a\":1}\r{\"b\":\"]}\\\"\\\\\"}\r",
                "{\n  \"a\": 1\n}\n{\n  \"b\": \"]}\\\"\\\\\"\n}\n");
-  const std::string name = GENERATE("in.json", "in.JSON", "in");
+  const std::string name = GENERATE("in.json", "in.JSONL", "in");
   CHECK(reading{.name = name}(text) == R"([{"a": 1}, {"b": "]}\"\\"}])"_json);
 }
 
 TEST_CASE("any JSON value can be a record") {
   CHECK(json_file(R"([1,-2.5 ,"x",[[]],null,true])") == R"([1, -2.5, "x", [[]], null, true])"_json);
-  CHECK(reading{.name = "in.jsonl"}("[1]\n[2]\n3") == "[[1], [2], 3]"_json);
+  CHECK(reading{.name = "in.jsonl", .schema = R"({"type": "array"})"_json}("[1]\n[2]\n3") ==
+        "[[1], [2], 3]"_json);
   CHECK(json_file(" [ ] ") == "[]"_json);
   CHECK(json_file("") == "[]"_json);
   CHECK(csv("") == "[]"_json);
@@ -97,6 +98,7 @@ TEST_CASE("bad JSON names its line and cause") {
       {"[{}, {\"a\" 1}]", "line 1, item 2: invalid JSON at column 11"},
       {"[{},\n{},\n]", "line 3: invalid JSON at column 1: the array ends with a comma"},
       {"[{}\n{}]", "line 2: invalid JSON at column 1: expected , or ] after item 1"},
+      {"{\"a\": NaN}", "syntax error near `NaN}`"},
       {"[{}, 12", "cut short"},
       {"[{},,{}]", "item 2: invalid JSON"},
       {"[1]\n[2]", "--format jsonl"},
@@ -198,6 +200,7 @@ TEST_CASE("CSV that could be misread names its line and cause") {
       {"id,name\na,\"x\nb,y\n", "line 2: a quote in this row is never closed"},
       {"id,name\na,5\" nail\n", "line 2: a quote is out of place"},
       {"People\n\nid,name\na,b\n", "line 1: this is no header"},
+      {"id,score\na,0.1\nb,0.2\nTotal:,0.3\n", "line 4: this row totals those above it"},
       {"sep=;\nid;name\n", "--header-line"},
       {"id;price, EUR\n", "--delimiter"},
       {"id,name\na,b\n\xEF\xBB\xBFid,name\n", "line 3: the header appears again"},
@@ -218,6 +221,10 @@ TEST_CASE("options settle what a CSV file leaves in doubt") {
         R"([{"id": "a", "score": 1.234, "x, y": "z"}])"_json);
   CHECK_THROWS_WITH(german("\n\nid;score\na;1.234\n"), Contains("expected a number"));
   CHECK_THROWS_WITH(german("id;score\n"), Contains("no header from line 3"));
+  CHECK(csv("id,age\na,1\nb,2\ntotal,4\n").as_array().size() == 3);
+  CHECK(reading{.options = {.csv = {.keep_totals = true}}}("id,age\na,1\nb,2\ntotal,3\n")
+            .as_array()
+            .size() == 3);
   CHECK(reading{.options = {.csv = {.decimal_mark = '.'}}}("id;score\na;1.234\n") ==
         R"([{"id": "a", "score": 1.234}])"_json);
 }
