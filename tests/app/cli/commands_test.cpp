@@ -1,3 +1,6 @@
+#include <sstream>
+
+#include <fmt/format.h>
 #include <sqlite3.h>
 
 #include "tests/app/cli/shop.hpp"

@@ -1,8 +1,11 @@
 #include <csignal>
+#include <map>
 #include <numeric>
 #include <random>
 #include <set>
 #include <thread>
+
+#include <fmt/format.h>
 
 #include "tests/app/cli/shop.hpp"
 
