@@ -42,6 +42,7 @@ public:
 
   /// `item{}` is the empty sequence.
   void set(slot_id slot, slot_value value) { slots_[slot] = std::move(value); }
+  void set(slot_id slot, const item& value) { slots_[slot] = value; }
 
   /// An item that owns `value`. `bytes` is roughly its size in memory, if the caller knows it.
   item own(json::value value);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <deque>
-#include <unordered_map>
+
+#include <boost/unordered/unordered_flat_map.hpp>
 
 #include "engine/json/sort_key.hpp"
 #include "engine/query/aggregate.hpp"
@@ -87,7 +88,7 @@ private:
   std::vector<item> keys_;  // Of the tuple in hand, as is `bytes_`.
   std::string bytes_;
   std::deque<group> groups_;
-  std::unordered_map<std::string_view, group*> by_bytes_;
+  boost::unordered_flat_map<std::string_view, group*, std::hash<std::string_view>> by_bytes_;
   lease cost_;
 };
 

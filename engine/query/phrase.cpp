@@ -63,8 +63,8 @@ bool bind_from(std::size_t level, const phrase& clauses, frame& run, tuple_sink 
   if (level == clauses.fors.size()) return finish_tuple(clauses, run, visit);
   const auto& loop = clauses.fors[level];
   std::int64_t position = 0;
-  const auto bind = [&](slot_value value) {
-    run.set(loop.slot, std::move(value));
+  const auto bind = [&](const auto& value) {
+    run.set(loop.slot, value);
     if (loop.position) run.set(*loop.position, item::integer(position));
     ++position;
     return bind_from(level + 1, clauses, run, visit);

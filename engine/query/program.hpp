@@ -20,7 +20,7 @@ struct limits {
 
   /// A pattern's size in RE2 instructions times the bytes of its text: JQ2009. One match cannot be
   /// interrupted, so this bounds how far a run overshoots a deadline. If unset, a query whose
-  /// `steps` are limited gets 2^24, and any other has no bound.
+  /// `steps` are limited gets 2^23, and any other has no bound.
   std::optional<std::size_t> pattern_work;
 };
 

@@ -1,4 +1,5 @@
 #include <array>
+#include <mutex>
 
 #include <fmt/format.h>
 #include <re2/re2.h>
@@ -37,9 +38,24 @@ pattern compile_pattern(std::string_view written) {
   return compiled;
 }
 
+// A literal is compiled once, by the first run that needs it, where a deadline applies.
+struct literal_pattern {
+  std::once_flag once;
+  pattern compiled;
+};
+
 std::any prepare(std::span<const expr> args) {
-  const auto written = literal_text(*args[1]);
-  return written ? std::any{compile_pattern(*written)} : std::any{};
+  return literal_text(*args[1]) ? std::any{std::make_shared<literal_pattern>()} : std::any{};
+}
+
+const pattern& shared_pattern(literal_pattern& shared, std::string_view written, frame& run) {
+  bool compiled_here = false;
+  std::call_once(shared.once, [&] {
+    shared.compiled = compile_pattern(written);
+    compiled_here = true;
+  });
+  if (compiled_here) run.poll();
+  return shared.compiled;
 }
 
 const pattern& recent_pattern(const operands& args, std::string_view written) {
@@ -52,8 +68,9 @@ const pattern& recent_pattern(const operands& args, std::string_view written) {
 
 // Null if the pattern is not valid.
 const RE2* regex_for(const operands& args, std::string_view written) {
-  const auto* prepared = std::any_cast<pattern>(&args.applied.prepared);
-  const auto& found = prepared != nullptr ? *prepared : recent_pattern(args, written);
+  const auto* shared = std::any_cast<std::shared_ptr<literal_pattern>>(&args.applied.prepared);
+  const auto& found = shared != nullptr ? shared_pattern(**shared, written, args.run)
+                                        : recent_pattern(args, written);
   if (found.too_large)
     fail(errc::query_too_large,
          fmt::format("the pattern is too large; keep it within {} bytes, and its counts, "
@@ -67,7 +84,7 @@ const RE2* regex_for(const operands& args, std::string_view written) {
 void admit(const operands& args, const RE2& regex, std::string_view text) {
   const auto work = text.size() * static_cast<std::size_t>(regex.ProgramSize());
   const auto& limits = args.run.limits();
-  if (work > limits.pattern_work.value_or(limits.steps ? std::size_t{1} << 24 : SIZE_MAX))
+  if (work > limits.pattern_work.value_or(limits.steps ? std::size_t{1} << 23 : SIZE_MAX))
     fail(errc::query_limit,
          fmt::format(
              "this pattern is too complex for a text of {} bytes; simplify it, or use $contains",

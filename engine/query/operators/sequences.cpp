@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <array>
 #include <ranges>
-#include <unordered_set>
 
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <fmt/format.h>
 
 #include "engine/json/number.hpp"
@@ -46,7 +46,7 @@ bool tail(const operands& args, sink out) {
 
 bool distinct(const operands& args, sink out) {
   constexpr std::size_t bytes_per_entry = 96;
-  std::unordered_set<std::string> seen;
+  boost::unordered_flat_set<std::string, std::hash<std::string>> seen;
   lease cost{args.run.memory()};
   std::string key;
   return each(args[0], args.run, [&](const item& next) {
