@@ -1,7 +1,6 @@
 #include "engine/json/exact_sum.hpp"
 
 #include <cmath>
-#include <cstring>
 #include <utility>
 
 #include <boost/endian/conversion.hpp>
@@ -33,7 +32,7 @@ void put(std::string& out, Integer value) {
 template <class Integer>
 bool take(std::string_view& bytes, Integer& value) {
   if (bytes.size() < sizeof value) return false;
-  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   boost::endian::big_to_native_inplace(value);
   bytes.remove_prefix(sizeof value);
   return true;

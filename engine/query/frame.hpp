@@ -60,7 +60,8 @@ public:
 
   /// Every loop reports its work here, so that the interrupt hook is polled.
   void tick(std::size_t work = 1) {
-    if ((work_ += work) >= work_between_polls) poll();
+    work_ += work;
+    if (work_ >= work_between_polls) poll();
   }
 
   /// Calls the interrupt hook now, ahead of work whose length is unknown.

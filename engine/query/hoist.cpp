@@ -17,13 +17,13 @@ bool starts_plainly(const phrase& clauses) {
 }
 
 // The innermost node that `what` may be a concatenation over.
-const node& root_of(const node& what) {
-  if (const auto* steps = what.as<path>()) return root_of(*steps->root);
-  const auto* clauses = what.as<phrase>();
+const node* root_of(const expr& what) {
+  if (const auto* steps = what->as<path>()) return root_of(steps->root);
+  const auto* clauses = what->as<phrase>();
   if (clauses == nullptr || !starts_plainly(*clauses) || clauses->group || clauses->counter ||
       !clauses->order.empty())
-    return what;
-  return root_of(*clauses->fors.front().source);
+    return what.get();
+  return root_of(clauses->fors.front().source);
 }
 
 void add_own_slots(const phrase& clauses, slot_set& slots) {
@@ -72,6 +72,7 @@ void hoist_aggregates(phrase& clauses, program& compiled) {
   const auto tuple = tuple_slots(clauses);
   const slot_set grouped{tuple.begin(), tuple.end()};
   std::vector<expr*> later;
+  later.reserve(clauses.order.size() + 1);
   for (auto& spec : clauses.order) later.push_back(&spec.key);
   later.push_back(&clauses.result);
 
@@ -81,7 +82,7 @@ void hoist_aggregates(phrase& clauses, program& compiled) {
 
   const auto hoist = [&](const call& applied) -> std::optional<slot_id> {
     const auto& argument = applied.args.front();
-    const auto* root = root_of(*argument).as<variable>();
+    const auto* root = root_of(argument)->as<variable>();
     if (root == nullptr || !grouped.contains(root->slot) || reads_of(*argument, varying) != 1)
       return std::nullopt;
     clauses.group->aggregates.push_back({applied.op, argument, compiled.new_slot()});
@@ -91,7 +92,7 @@ void hoist_aggregates(phrase& clauses, program& compiled) {
 }
 
 const scan* driving_scan(const phrase& clauses) {
-  return starts_plainly(clauses) ? root_of(*clauses.fors.front().source).as<scan>() : nullptr;
+  return starts_plainly(clauses) ? root_of(clauses.fors.front().source)->as<scan>() : nullptr;
 }
 
 std::optional<aggregated_input> hoist_over_input(const program& compiled) {
@@ -102,7 +103,7 @@ std::optional<aggregated_input> hoist_over_input(const program& compiled) {
 
   const auto hoist = [&](const call& applied) -> std::optional<slot_id> {
     const auto& argument = applied.args.front();
-    const auto& root = root_of(*argument);
+    const auto& root = *root_of(argument);
     if (root.as<scan>() == nullptr || reads_of(*argument, varying) != 0) return std::nullopt;
     auto share = replace_node(argument, root,
                               make_node(variable{document, "", cardinality::one}, root.doc_path));

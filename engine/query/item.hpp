@@ -87,7 +87,8 @@ public:
   item part(const json::value& inner) const noexcept {
     if (inner.is_number()) return copy_number(inner);
     item result = borrow(inner);
-    if ((result.owner_ = owner_) != nullptr) ++owner_->uses;
+    result.owner_ = owner_;
+    if (owner_ != nullptr) ++owner_->uses;
     return result;
   }
 

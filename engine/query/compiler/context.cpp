@@ -80,7 +80,8 @@ variable context::external_named(const std::string& name, const std::string& at)
 // A short document can ask for a large tree: long names repeat in every doc_path beneath them.
 void context::spend(std::size_t bytes, const std::string& at) {
   constexpr std::size_t most = std::size_t{256} << 20;
-  if ((spent_ += bytes) > most)
+  spent_ += bytes;
+  if (spent_ > most)
     fail(errc::query_too_deep,
          "the query has too many expressions or patterns; pass long lists as parameters or $const",
          at);

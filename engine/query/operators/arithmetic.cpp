@@ -19,7 +19,7 @@ std::optional<wide> whole(const json::value& number) {
   if (number.is_int64()) return number.get_int64();
   if (number.is_uint64()) return number.get_uint64();
   const double real = number.get_double();
-  if (!(real >= -0x1p63 && real < 0x1p64) || real != std::trunc(real)) return std::nullopt;
+  if (real < -0x1p63 || real >= 0x1p64 || real != std::trunc(real)) return std::nullopt;
   return static_cast<wide>(real);
 }
 

@@ -100,9 +100,9 @@ std::int64_t months_apart(sys_days from, sys_days to) {
 }
 
 std::optional<moment> shifted(moment value, const period& by) {
-  if (!(std::abs(by.months) < most_years * 12 && std::abs(by.days) < most_years * 366 &&
-        std::abs(by.milliseconds) < most_years * 366 * day_milliseconds))
-    return std::nullopt;
+  const bool near = std::abs(by.months) < most_years * 12 && std::abs(by.days) < most_years * 366 &&
+                    std::abs(by.milliseconds) < most_years * 366 * day_milliseconds;
+  if (!near) return std::nullopt;
   const double whole_days = std::trunc(by.days);
   if (value.date)
     value.date = add_months(*value.date, static_cast<std::int64_t>(by.months)) +
