@@ -53,6 +53,7 @@ add_subdirectory(config)
 add_subdirectory(app)
 
 if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(bench)
   enable_testing()
   add_subdirectory(tests)
 endif()

@@ -1,0 +1,5 @@
+add_executable(millrace-bench)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+target_sources(millrace-bench PRIVATE ${sources})
+target_include_directories(millrace-bench PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(millrace-bench PRIVATE millrace spdlog::spdlog)
