@@ -21,7 +21,7 @@ bool each_unpacked(const for_binding& loop, frame& run, sink out) {
   });
 }
 
-bool each_window(const for_binding& loop, frame& run, function_ref<bool(slot_value)> out) {
+bool each_window(const for_binding& loop, frame& run, function_ref<bool(const slot_value&)> out) {
   const window& shape = *loop.windows;
   std::deque<item> open;
   lease cost{run.memory()};

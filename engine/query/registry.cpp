@@ -11,12 +11,9 @@ void require(bool condition, const std::string& name, std::string_view otherwise
     throw error{errc::bad_option, fmt::format("cannot register \"{}\": {}", name, otherwise)};
 }
 
-template <class Entry>
-void add(operator_registry::by_name<Entry>& entries, const std::string& name, Entry entry,
-         bool callable) {
+void check_entry(const auto& entries, const std::string& name, bool callable) {
   require(callable, name, "give it a function to call");
-  require(entries.try_emplace(name, std::move(entry)).second, name,
-          "the name is taken; choose another");
+  require(!entries.contains(name), name, "the name is taken; choose another");
 }
 
 }  // namespace
@@ -25,21 +22,21 @@ operator_registry& operator_registry::add_operator(const std::string& name, quer
   require(name.size() > 1 && name.starts_with('$'), name, "start an operator's name with $");
   require(!query::is_reserved_name(name) && !query::is_option_name(name), name,
           "the language uses that name; choose another");
-  const bool callable = entry.run != nullptr;
-  add(operators_, name, std::move(entry), callable);
+  check_entry(operators_, name, entry.run != nullptr);
+  operators_.emplace(name, std::move(entry));
   return *this;
 }
 
 operator_registry& operator_registry::add_function(const std::string& name, query_function entry) {
-  const bool callable = entry != nullptr;
-  add(functions_, name, std::move(entry), callable);
+  check_entry(functions_, name, entry != nullptr);
+  functions_.emplace(name, std::move(entry));
   return *this;
 }
 
 operator_registry& operator_registry::add_collation(const std::string& name,
                                                     query_collation entry) {
-  const bool callable = entry != nullptr;
-  add(collations_, name, std::move(entry), callable);
+  check_entry(collations_, name, entry != nullptr);
+  collations_.emplace(name, std::move(entry));
   return *this;
 }
 

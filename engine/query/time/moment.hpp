@@ -60,8 +60,8 @@ std::chrono::milliseconds epoch_of(const moment& value);
 /// The date and time in UTC, or nothing outside the years 0 to 9999.
 std::optional<moment> moment_at(double epoch_milliseconds);
 
-/// `date` so many months on, or the last day of that month if it is shorter.
-std::chrono::sys_days add_months(std::chrono::sys_days date, std::int64_t months);
+/// `date`, `count` months on, or the last day of that month if it is shorter.
+std::chrono::sys_days add_months(std::chrono::sys_days date, std::int64_t count);
 
 /// How many month boundaries lie between two dates.
 std::int64_t months_apart(std::chrono::sys_days from, std::chrono::sys_days to);

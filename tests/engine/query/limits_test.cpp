@@ -133,7 +133,7 @@ TEST_CASE("every long loop polls the interrupt hook") {
   json::object input{
       {"wide", json::array(1000, 1)},
       {"text", repeated("a ", 100'000)},
-      {"deep", nested(100, [](json::value inner) { return json::array(1, inner); })}};
+      {"deep", nested(100, [](const json::value& inner) { return json::array(1, inner); })}};
   const auto [document, polls] = GENERATE(table<std::string, int>({
       {R"({"$count": {"$range": [1, 1000000]}})", 100},
       {R"({"$some": {"a": {"$range": [1, 9e15]}}, "$satisfies": false})", 100},
