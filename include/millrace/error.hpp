@@ -20,6 +20,10 @@ enum class errc {
   residual_refused,          // JD0010
   profile_refused,           // JD0011
   queue_timeout,             // JD0012
+  unknown_directive,         // JD0030
+  relation_conflict,         // JD0031
+  bad_load,                  // JD0032
+  save_cycle,                // JD0040
   not_incremental,           // JD0051
   key_exists,                // JD2001
   bad_key,                   // JD2002
@@ -28,6 +32,7 @@ enum class errc {
   database,                  // JD2005
   no_such_document,          // JD2006
   too_many_rows,             // JD2007
+  version_conflict,          // JD2040
   corrupt_log,               // JD2050
   capture_off,               // JD2051
   patch_shape,               // JP0001
