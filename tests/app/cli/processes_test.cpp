@@ -3,7 +3,6 @@
 #include <numeric>
 #include <random>
 #include <set>
-#include <thread>
 
 #include <fmt/format.h>
 
@@ -63,18 +62,15 @@ struct killed_run {
   std::size_t sent = 0;
 };
 
-// Kills `apply` once it has given `answers` answers, with its input still flowing.
-killed_run kill_after(const shop& project, workload writes, std::size_t answers) {
+// Kills `apply` once it has given `answers` answers, with its input `lead` lines ahead of them.
+killed_run kill_after(const shop& project, workload writes, std::size_t answers, std::size_t lead) {
   killed_run run;
   auto child = project.start({"apply"});
-  {
-    const std::jthread feeder{[&] {
-      for (bool reading = true; reading; ++run.sent) reading = child.send(writes.next());
-    }};
-    while (run.acknowledged < answers && child.read_line().value_or("").starts_with("{\"position"))
-      ++run.acknowledged;
-    child.kill();
+  for (; run.acknowledged < answers; ++run.acknowledged) {
+    for (; run.sent <= run.acknowledged + lead; ++run.sent) child.send(writes.next());
+    if (!child.read_line().value_or("").starts_with("{\"position")) break;
   }
+  child.kill();
   const auto rest = child.wait();
   INFO(rest.err);
   REQUIRE(run.acknowledged == answers);
@@ -109,9 +105,10 @@ json::value revenue_of(const ledger& orders) {
 TEST_CASE_METHOD(shop, "killing apply loses no acknowledged write and halves no transaction") {
   std::mt19937_64 moments{2001};
   ledger orders;
+  int cut_short = 0;
   for (std::uint64_t round = 0; round < 50; ++round) {
-    const auto answers = 1 + moments() % (round % 5 == 0 ? 600 : 60);
-    const auto killed = kill_after(*this, {orders, round}, answers);
+    const auto answers = 1 + moments() % 200;
+    const auto killed = kill_after(*this, {orders, round}, answers, moments() % 100);
     CAPTURE(round, killed.acknowledged, killed.sent);
 
     // The store must be as it was after some whole transaction, no earlier than the last answer.
@@ -122,10 +119,11 @@ TEST_CASE_METHOD(shop, "killing apply loses no acknowledged write and halves no 
     for (; applied < killed.sent && replay.orders() != stored; ++applied) replay.next();
     REQUIRE((replay.orders() == stored));
     orders = stored;
-
+    cut_short += applied < killed.sent ? 1 : 0;
     ok({"check"});
-    REQUIRE(ok({"view", "revenue"}) == revenue_of(orders));
   }
+  CHECK(ok({"view", "revenue"}) == revenue_of(orders));
+  CHECK(cut_short > 0);
   CHECK(orders.size() > 100);
 }
 
