@@ -1,5 +1,6 @@
 #include "engine/sqlite/connection.hpp"
 
+#include <filesystem>
 #include <mutex>
 
 #include <fmt/format.h>
@@ -12,6 +13,19 @@ namespace {
 
 constexpr std::size_t max_cached_statements = 512;
 
+// Reading a read-only database leaves read-only files beside it, which would go on refusing writes
+// after the database has been made writable.
+void restore_write_permission(const std::string& database) {
+  namespace fs = std::filesystem;
+  std::error_code failed;
+  const auto file = fs::canonical(database, failed);
+  const auto allowed = fs::status(file, failed).permissions() & fs::perms::owner_write;
+  if (failed) return;
+  for (const auto* suffix : {"-wal", "-shm"})
+    fs::permissions(file.string() + suffix, allowed,
+                    fs::perm_options::add | fs::perm_options::nofollow, failed);
+}
+
 sqlite3* open(const connection_options& options) {
   require_supported(sqlite3_libversion_number());
   // The statistics put one mutex around every allocation. This has no effect once SQLite is in use.
@@ -21,6 +35,7 @@ sqlite3* open(const connection_options& options) {
   const auto name = options.path.empty() ? ":memory:" : options.path;
   const int access =
       options.read_only ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
+  if (!options.read_only && options.vfs == nullptr) restore_write_permission(name);
   sqlite3* db = nullptr;
   const int status = sqlite3_open_v2(name.c_str(), &db, access | SQLITE_OPEN_NOMUTEX, options.vfs);
   if (status == SQLITE_OK) return db;
