@@ -15,8 +15,5 @@ set_target_properties(millrace-cli PROPERTIES OUTPUT_NAME millrace)
 target_link_libraries(millrace-cli PRIVATE millrace millrace_input CLI11::CLI11 PkgConfig::utf8proc
                                            Threads::Threads)
 
-# CLI11 is slow to optimise, and runs once.
 set_source_files_properties(cli/arguments.cpp PROPERTIES
-  COMPILE_DEFINITIONS MILLRACE_VERSION="${PROJECT_VERSION}"
-  COMPILE_OPTIONS -O0
-  SKIP_PRECOMPILE_HEADERS ON)
+  COMPILE_DEFINITIONS MILLRACE_VERSION="${PROJECT_VERSION}")
