@@ -52,11 +52,15 @@ bool is_missing(const fs::path& file) {
   return fs::status(file, ignored).type() == fs::file_type::not_found;
 }
 
-// SQLite also writes files beside the database.
-bool is_writable(const fs::path& database) {
-  std::error_code ignored;
-  const auto folder = fs::canonical(database, ignored).parent_path();
-  return access(database.c_str(), W_OK) == 0 && access(folder.c_str(), W_OK) == 0;
+bool is_writable(const fs::path& file) {
+  return access(file.c_str(), W_OK) == 0;
+}
+
+// SQLite keeps its write-ahead log beside the database, and needs it even to read.
+bool is_in_read_only_folder(const fs::path& database) {
+  std::error_code missing;
+  const auto folder = fs::canonical(database, missing).parent_path();
+  return !missing && !is_writable(folder);
 }
 
 // How the config reaches the database, since its paths start from its own folder.
@@ -86,11 +90,18 @@ store open_store(const project& files, intent purpose,
     notify(fmt::format("{} does not exist yet, so it reads as empty", path.string()));
     path = ":memory:";
   } else if (purpose != intent::write) {
-    settings.store.read_only = purpose == intent::read || !is_writable(path);
+    settings.store.read_only =
+        purpose == intent::read || !is_writable(path) || is_in_read_only_folder(path);
   }
   try {
     return store::open(settings.model, settings.store);
   } catch (const error& failure) {
+    if (failure.code() == errc::database && is_in_read_only_folder(path))
+      throw error{failure.code(),
+                  failure.reason() +
+                      "; SQLite must create files beside it, so make its folder "
+                      "writable or copy it to one that is",
+                  failure.details()};
     throw blame_file(failure, settings);
   }
 }

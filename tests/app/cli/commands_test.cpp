@@ -143,6 +143,13 @@ TEST_CASE_METHOD(shop, "a read-only file can be read and checked") {
   CHECK(limited({"export", "orders"}).items().as_array().size() == 3);
   CHECK(limited({"check"}).status == 0);
   CHECK(limited({"import", "orders", "-"}, "id\nd\n").status == 1);
+
+  fs::permissions(folder / "shop.db", fs::perms::owner_write, fs::perm_options::add);
+  CHECK(limited({"import", "orders", "-"}, "id\nd\n").status == 0);
+
+  fs::permissions(folder.path(), fs::perms::owner_write, fs::perm_options::remove);
+  CHECK_THAT(limited({"check"}).err, Contains("make its folder writable"));
+  fs::permissions(folder.path(), fs::perms::owner_all);
 }
 
 TEST_CASE_METHOD(shop, "a view declared over existing documents is current at its first read") {
