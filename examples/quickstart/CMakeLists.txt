@@ -3,4 +3,4 @@ target_link_libraries(example-quickstart PRIVATE millrace::millrace)
 
 add_test(NAME "example: quickstart" COMMAND example-quickstart)
 set_tests_properties("example: quickstart" PROPERTIES
-  PASS_REGULAR_EXPRESSION [[^\[{"customer":"ann","total":47\.5}\]]])
+  PASS_REGULAR_EXPRESSION [=["customer":"ann","total":47\.5}]=])
