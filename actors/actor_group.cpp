@@ -1,5 +1,7 @@
 #include "actors/actor_group.hpp"
 
+#include <spdlog/logger.h>
+
 #include "actors/caf.hpp"
 
 namespace millrace {
@@ -19,14 +21,33 @@ public:
       : actor{config, name}, serve_{std::move(serve)} {}
 
   behavior_type make_behavior() override {
-    return {[this](const work_waiting&) { serve_(); }};
+    return {[this](const work_waiting&) {
+      serving_ = true;
+      serve_();
+      serving_ = false;
+    }};
   }
 
 private:
+  void restart(const std::exception_ptr&) override {
+    if (serving_) tell(self(), work_waiting{});
+  }
+
   std::function<void()> serve_;
+  bool serving_ = false;
 };
 
 }  // namespace
+
+std::string message_of(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const std::exception& known) {
+    return known.what();
+  } catch (...) {
+    return "an exception of unknown type";
+  }
+}
 
 std::function<void()> actor_group::spawn_server(const char* name, std::function<void()> serve) {
   return [server = spawn<server_actor>(*this, true, name, std::move(serve))] {
@@ -56,6 +77,10 @@ void actor_group::left(actor_id id) {
   const std::lock_guard lock{mutex_};
   members_.erase(id);
   emptied_.notify_all();
+}
+
+void actor_group::crashed(const char* name, const std::exception_ptr& cause) {
+  logger_.error("the {} actor failed, and starts afresh: {}", name, message_of(cause));
 }
 
 }  // namespace millrace

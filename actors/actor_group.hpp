@@ -4,20 +4,26 @@
 #include <functional>
 #include <map>
 
+#include <spdlog/fwd.h>
+
 #include "actors/host.hpp"
 
 namespace millrace {
 
 using actor_id = std::uint64_t;
 
+/// What the exception says of itself.
+std::string message_of(const std::exception_ptr& failure);
+
 /// The actors of one store, so that closing it can end them all.
 class actor_group {
 public:
-  explicit actor_group(host& where) : host_{where} {}
+  actor_group(host& where, spdlog::logger& logger) : host_{where}, logger_{logger} {}
 
   host& where() const { return host_; }
 
   /// Starts an actor that may block, and returns the function that makes it call `serve` once.
+  /// If `serve` throws, it is called again, to go on with what is left.
   std::function<void()> spawn_server(const char* name, std::function<void()> serve);
 
   /// Asks one actor to end, if it has not.
@@ -27,9 +33,11 @@ public:
 
   void joined(actor_id id, std::function<void()> stop);
   void left(actor_id id);
+  void crashed(const char* name, const std::exception_ptr& cause);
 
 private:
   host& host_;
+  spdlog::logger& logger_;
   std::mutex mutex_;
   std::condition_variable emptied_;
   std::map<actor_id, std::function<void()>> members_;

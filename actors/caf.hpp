@@ -25,16 +25,29 @@ void tell(const Handle& receiver, Message message) {
   caf::anon_send(receiver, std::move(message));
 }
 
-/// The base of every actor. `name` appears in a simulation's trace.
+/// Whose an actor is. `spawn` passes it along in the actor's `caf::actor_config`.
+struct membership {
+  actor_group& member_of;
+};
+
+struct member_config : caf::actor_config, membership {
+  explicit member_config(actor_group& joins) : membership{joins} {}
+};
+
+/// The base of every actor. `name` appears in a simulation's trace. An actor whose handler throws
+/// keeps its address and its mailbox, and restarts in place.
 template <class Handle>
-class actor : public Handle::base {
+class actor : public Handle::base, public membership {
 public:
   using behavior_type = typename Handle::behavior_type;
 
-  actor(caf::actor_config& config, const char* name) : Handle::base{config}, name_{name} {
+  actor(caf::actor_config& config, const char* name)
+      : Handle::base{config},
+        membership{static_cast<member_config&>(config).member_of},
+        name_{name} {
     // CAF would end the actor silently, and its callers would hang.
     this->set_exception_handler([](std::exception_ptr&) -> caf::error {
-      invariant_failed("actors do not throw", __FILE__, __LINE__);
+      invariant_failed("actors start and restart without throwing", __FILE__, __LINE__);
     });
   }
 
@@ -43,7 +56,23 @@ public:
 protected:
   Handle self() { return Handle{this}; }
 
+  /// Follows a handler that threw, perhaps halfway. Drop the state that may be half made, rebuild
+  /// it from what is durable, and leave nobody waiting. A simulation calls it after any message.
+  virtual void restart(const std::exception_ptr& /*cause*/) {}
+
 private:
+  caf::invoke_message_result consume(caf::mailbox_element& message) override {
+    auto result = caf::invoke_message_result::consumed;
+    try {
+      result = Handle::base::consume(message);
+      if (this->has_behavior()) member_of.where().end_message();
+    } catch (...) {
+      member_of.crashed(name_, std::current_exception());
+      restart(std::current_exception());
+    }
+    return result;
+  }
+
   const char* name_;
 };
 
@@ -51,9 +80,10 @@ private:
 template <class Actor, class... Arguments>
 auto spawn(actor_group& group, bool blocks, Arguments&&... arguments) {
   auto& system = group.where().system();
-  auto handle = blocks && group.where().has_threads()
-                    ? system.spawn<Actor, caf::detached>(std::forward<Arguments>(arguments)...)
-                    : system.spawn<Actor>(std::forward<Arguments>(arguments)...);
+  member_config config{group};
+  if (blocks && group.where().has_threads()) config.add_flag(caf::abstract_actor::is_detached_flag);
+  auto handle = system.spawn_class<Actor, caf::no_spawn_options>(
+      config, std::forward<Arguments>(arguments)...);
   const auto id = handle.id();
   group.joined(id, [handle] { caf::anon_send_exit(handle, caf::exit_reason::user_shutdown); });
   handle->attach_functor([&group, id] { group.left(id); });

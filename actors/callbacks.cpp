@@ -5,7 +5,7 @@
 namespace millrace {
 
 void callbacks::require_may_block() const {
-  if (worker_pool::current() == &pool_)
+  if (pool_.runs_caller())
     throw error{errc::would_deadlock,
                 "a continuation must not block; use the asynchronous call, with then or co_await"};
 }

@@ -16,7 +16,10 @@ constexpr std::chrono::milliseconds reader_patience{100};
 
 checkpointer::checkpointer(actor_group& group, sqlite::connection& writer,
                            sqlite::connection_options file)
-    : writer_{writer}, file_{std::move(file)}, pool_{group, "checkpointer", 1} {
+    : writer_{writer},
+      file_{std::move(file)},
+      pool_{group, "checkpointer", 1},
+      copying_{group.where()} {
   writer.execute("PRAGMA journal_size_limit = " + std::to_string(max_pages * 4096LL));
   const auto on_commit = [](void* self, sqlite3*, const char*, int pages) {
     static_cast<checkpointer*>(self)->wal_pages_ = pages;

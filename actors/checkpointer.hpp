@@ -35,7 +35,7 @@ private:
   std::atomic<phase> phase_ = phase::idle;
   int last_attempt_pages_ = 0;
 
-  std::mutex copying_;
+  task_mutex copying_;
   std::optional<sqlite::connection> background_;
 };
 

@@ -1,6 +1,7 @@
 #include "actors/host.hpp"
 
 #include <system_error>
+#include <thread>
 
 #include <sys/random.h>
 
@@ -44,6 +45,22 @@ private:
 };
 
 }  // namespace
+
+void host::detach(std::function<void()> work) {
+  std::thread{std::move(work)}.detach();
+}
+
+void task_mutex::lock() {
+  std::unique_lock lock{mutex_};
+  host_.wait(lock, released_, [&] { return !held_; });
+  held_ = true;
+}
+
+void task_mutex::unlock() {
+  const std::lock_guard lock{mutex_};
+  held_ = false;
+  released_.notify_one();
+}
 
 std::shared_ptr<host> make_threaded_host() {
   return std::make_shared<threaded_host>();

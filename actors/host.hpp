@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 
+#include "actors/task.hpp"
 #include "engine/environment.hpp"
 
 namespace caf {
@@ -16,7 +17,9 @@ namespace millrace {
 
 using steady_time = std::chrono::steady_clock::time_point;
 
-/// Where a store's actors run: on threads and the real clock, or stepped by a simulation.
+/// Where a store's actors run: on threads and the real clock, or stepped by a simulation. That may
+/// switch tasks in `wait`, in `begin_call` and in any use of SQLite, so hold only a `task_mutex`
+/// across those.
 class host : public environment {
 public:
   virtual caf::actor_system& system() = 0;
@@ -29,6 +32,30 @@ public:
   /// Waits for `done`, which `lock` guards and `signal` announces. Every wait goes through here.
   virtual void wait(std::unique_lock<std::mutex>& lock, std::condition_variable& signal,
                     const std::function<bool()>& done) = 0;
+
+  /// Runs `work` as a task of its own, which nobody waits for.
+  virtual void detach(std::function<void()> work);
+
+  /// Comes before each public call. A simulation throws here once the process has crashed.
+  virtual void begin_call() {}
+
+  /// Comes after each message that an actor handles. A simulation throws here to crash the actor.
+  virtual void end_message() {}
+};
+
+/// A mutex that its holder may keep while it waits.
+class task_mutex {
+public:
+  explicit task_mutex(host& where) : host_{where} {}
+
+  void lock();
+  void unlock();
+
+private:
+  host& host_;
+  std::mutex mutex_;
+  std::condition_variable released_;
+  bool held_ = false;
 };
 
 std::shared_ptr<host> make_threaded_host();

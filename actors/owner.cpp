@@ -74,12 +74,11 @@ void owner::commit_group(write_group& group, bool take_more) {
 void owner::transaction(const std::function<void()>& body) {
   if (in_transaction()) return writer_.atomically(body);
   queue_.borrow();
-  transaction_thread_ = std::this_thread::get_id();
   const on_exit give_back{[&] {
     writer_.rollback();
-    transaction_thread_ = std::thread::id{};
     release();
   }};
+  const region::visit inside{transaction_};
   writer_.begin();
   writer_.alone(body);
   writer_.end_transaction();

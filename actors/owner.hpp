@@ -1,8 +1,5 @@
 #pragma once
 
-#include <atomic>
-#include <thread>
-
 #include "actors/checkpointer.hpp"
 #include "actors/write_queue.hpp"
 
@@ -17,8 +14,8 @@ public:
   owner(actor_group& group, const scheduler& timers, database_file& file, const table_set& tables,
         const options& settings, std::function<void(commit_result)> committed);
 
-  /// Whether this thread is inside `transaction`, where it must use `join` and `held` instead.
-  bool in_transaction() const { return transaction_thread_ == std::this_thread::get_id(); }
+  /// Whether the caller is inside `transaction`, where it must use `join` and `held` instead.
+  bool in_transaction() const { return transaction_.holds_caller(); }
 
   /// Queues the request, waiting for a permit first.
   void submit(std::unique_ptr<write_request> request) { queue_.push(std::move(request)); }
@@ -52,7 +49,7 @@ private:
   writer writer_;
   std::optional<checkpointer> checkpointer_;
   std::function<void(commit_result)> committed_;
-  std::atomic<std::thread::id> transaction_thread_;
+  region transaction_;
   write_queue queue_;
 };
 

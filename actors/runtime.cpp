@@ -71,8 +71,7 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
 }
 
 bool runtime::may_close() const {
-  const auto* pool = worker_pool::current();
-  return pool != &handlers_ && pool != &queries_ && pool != &callbacks_->pool() &&
+  return !handlers_.runs_caller() && !queries_.runs_caller() && !callbacks_->pool().runs_caller() &&
          !in_transaction();
 }
 
@@ -80,14 +79,15 @@ void runtime::close() {
   if (!may_close())
     throw error{errc::would_deadlock,
                 "a store cannot be closed from a continuation, a handler or a transaction"};
-  std::call_once(closed_, [&] {
+  const std::lock_guard one_closer{closing_};
+  if (!std::exchange(closed_, true)) {
     cancel_subscribers();  // First, so that a handler in progress can still use the store.
     gate_.close(*host_);
     cancel_subscribers();
     views_.catch_up(last_logged_);
     stop_actors();
     logger_->info("closed");
-  });
+  }
 }
 
 void runtime::cancel_subscribers() {

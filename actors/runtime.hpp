@@ -22,7 +22,10 @@ public:
   bool may_close() const;
 
   /// Every public call holds a pass, so that `close` waits for it. Throws MR2005.
-  gate::pass enter() { return in_transaction() ? nullptr : gate_.enter(); }
+  gate::pass enter() {
+    host_->begin_call();
+    return in_transaction() ? nullptr : gate_.enter();
+  }
 
   bool in_transaction() const { return owner_.in_transaction(); }
   void require_may_block() const { callbacks_->require_may_block(); }
@@ -61,6 +64,7 @@ public:
   const table_set& tables() const { return tables_; }
   const json::object& capabilities() const { return capabilities_; }
   bool read_only() const { return file_.read_only(); }
+  host& where() { return *host_; }
   owner& writes() { return owner_; }
   log_feed& feed() { return feed_; }
   view_set& views() { return views_; }
@@ -97,7 +101,7 @@ private:
   json::object capabilities_;
 
   gate gate_;
-  actor_group group_{*host_};
+  actor_group group_{*host_, *logger_};
   scheduler timers_{group_};
   std::shared_ptr<callbacks> callbacks_ = std::make_shared<callbacks>(host_, group_);
   worker_pool queries_{group_, "query", 4};
@@ -110,7 +114,8 @@ private:
 
   std::mutex subscribers_mutex_;
   std::vector<std::weak_ptr<subscriber>> subscribers_;
-  std::once_flag closed_;
+  task_mutex closing_{*host_};
+  bool closed_ = false;
 };
 
 }  // namespace millrace

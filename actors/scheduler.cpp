@@ -40,6 +40,12 @@ public:
   void on_exit() override { timers_.clear(); }
 
 private:
+  // The timers are others' work, so they stay. The action that threw has been taken out.
+  void restart(const std::exception_ptr&) override {
+    alarms_.clear();
+    arm();
+  }
+
   void fire_due() {
     const auto now = host_.steady_now();
     while (!timers_.empty() && timers_.begin()->first <= now)

@@ -10,7 +10,7 @@ public:
   explicit scheduler(actor_group& group);
 
   /// Calls `action` once `delay` has passed, unless the store closes first. The action must be
-  /// quick, like sending a message, and must not throw.
+  /// quick, like sending a message. One that throws is logged and dropped.
   void after(std::chrono::nanoseconds delay, std::function<void()> action) const;
 
 private:

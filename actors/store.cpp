@@ -1,7 +1,5 @@
 #include "millrace/store.hpp"
 
-#include <thread>
-
 #include "actors/writes.hpp"
 #include "cdc/check.hpp"
 #include "cdc/log_reads.hpp"
@@ -37,7 +35,8 @@ gate::pass enter_between_transactions(runtime& store, std::string_view call) {
 void release(std::shared_ptr<runtime> opened) {
   if (!opened) return;
   if (opened->may_close()) return opened->close();
-  std::thread{[opened = std::move(opened)] { opened->close(); }}.detach();
+  auto& where = opened->where();
+  where.detach([opened = std::move(opened)] { opened->close(); });
 }
 
 }  // namespace

@@ -8,8 +8,6 @@
 namespace millrace {
 namespace {
 
-thread_local const subscriber* delivering = nullptr;
-
 // Hands each batch to the handler pool, where user code may block, and asks for the next after it.
 class handler_actor final : public actor<consumer_handle> {
 public:
@@ -44,16 +42,6 @@ std::vector<change> decode(const change_batch& batch) {
   return changes;
 }
 
-std::string message_of(const std::exception_ptr& failure) {
-  try {
-    std::rethrow_exception(failure);
-  } catch (const std::exception& known) {
-    return known.what();
-  } catch (...) {
-    return "an exception of unknown type";
-  }
-}
-
 }  // namespace
 
 std::shared_ptr<subscriber> subscriber::start(services store, change_handler handler,
@@ -79,8 +67,8 @@ bool subscriber::deliver(const change_batch* batch, std::exception_ptr failure) 
   std::unique_lock lock{mutex_};
   if (!callbacks_) return false;
   ++running_;
-  const on_exit leave{[this, outer = std::exchange(delivering, this)] {
-    delivering = outer;
+  const region::visit inside{delivering_};
+  const on_exit leave{[this] {
     const std::lock_guard again{mutex_};
     --running_;
     returned_.notify_all();
@@ -115,7 +103,7 @@ std::shared_ptr<const subscriber::callbacks> subscriber::end_delivery() {
 
 void subscriber::cancel() {
   const auto released_last = end_delivery();
-  if (delivering == this) return;
+  if (delivering_.holds_caller()) return;
   std::unique_lock lock{mutex_};
   store_.group.where().wait(lock, returned_, [&] { return running_ == 0; });
 }

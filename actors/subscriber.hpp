@@ -42,6 +42,7 @@ private:
   void report(const std::exception_ptr& failure);
 
   services store_;
+  region delivering_;
   std::mutex mutex_;
   std::condition_variable returned_;
   std::shared_ptr<const callbacks> callbacks_;  // Null once cancelled.

@@ -85,6 +85,11 @@ public:
   }
 
 private:
+  void restart(const std::exception_ptr& cause) override {
+    timer_set_ = false;
+    failed(std::make_exception_ptr(error{errc::view_behind, message_of(cause)}));
+  }
+
   void step() {
     std::optional<log_position> wanted;
     std::erase_if(waiters_, [&](const auto& entry) {

@@ -3,11 +3,6 @@
 #include <utility>
 
 namespace millrace {
-namespace {
-
-thread_local const worker_pool* running_pool = nullptr;
-
-}  // namespace
 
 worker_pool::worker_pool(actor_group& group, const char* name, std::size_t max_workers)
     : group_{group}, name_{name}, max_workers_{max_workers} {}
@@ -29,7 +24,7 @@ void worker_pool::post(std::function<void()> task) {
 }
 
 void worker_pool::serve(std::size_t worker) {
-  const auto* outer = std::exchange(running_pool, this);
+  const region::visit working{working_};
   std::unique_lock lock{mutex_};
   while (!tasks_.empty()) {
     auto task = std::move(tasks_.front());
@@ -38,7 +33,6 @@ void worker_pool::serve(std::size_t worker) {
     std::exchange(task, nullptr)();  // What it holds is released outside the lock too.
     lock.lock();
   }
-  running_pool = outer;
   idle_.push_back(worker);
   if (idle_.size() == wake_.size()) all_idle_.notify_all();
 }
@@ -49,10 +43,6 @@ void worker_pool::drain() {
   drained_ = true;
   wake_.clear();
   idle_.clear();
-}
-
-const worker_pool* worker_pool::current() {
-  return running_pool;
 }
 
 }  // namespace millrace

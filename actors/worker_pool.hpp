@@ -8,7 +8,7 @@
 namespace millrace {
 
 /// Up to a fixed number of actors for work that blocks, started as they are needed. Tasks start in
-/// order, and must not throw.
+/// order. One that throws is logged and dropped.
 class worker_pool {
 public:
   worker_pool(actor_group& group, const char* name, std::size_t max_workers);
@@ -19,8 +19,8 @@ public:
   /// Waits until no task is waiting or running, and then lets its actors go.
   void drain();
 
-  /// The pool whose task is running on this thread, if any.
-  static const worker_pool* current();
+  /// Whether the caller is one of its tasks.
+  bool runs_caller() const { return working_.holds_caller(); }
 
 private:
   void serve(std::size_t worker);
@@ -28,6 +28,7 @@ private:
   actor_group& group_;
   const char* name_;
   std::size_t max_workers_;
+  region working_;
 
   std::mutex mutex_;
   std::condition_variable all_idle_;
