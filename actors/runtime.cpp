@@ -34,6 +34,13 @@ json::object prepare_file(database_file& file, registration& wanted, const optio
   wanted.apply(file);
   auto capabilities = file.describe();
   capabilities["validated"] = static_cast<bool>(settings.compile_schema);
+  auto& all = capabilities["operators"].emplace_array();
+  json::array pushable;
+  for (const auto& [name, entry] : settings.operators.operators()) {
+    all.emplace_back(name);
+    if (entry.pushable) pushable.emplace_back(name);
+  }
+  capabilities["pushableOperators"] = std::move(pushable);
   return capabilities;
 }
 
@@ -42,7 +49,8 @@ json::object prepare_file(database_file& file, registration& wanted, const optio
 runtime::runtime(std::shared_ptr<host> where, const json::value& model, const options& settings)
     : host_{std::move(where)},
       logger_{make_logger(checked(settings))},
-      tables_{parse_model(model), settings.compile_schema, *host_},
+      tables_{parse_model(model), settings.compile_schema, *host_, settings.operators},
+      planner_{tables_, settings.profile},
       registration_{tables_, settings},
       file_{settings, *host_},
       capabilities_{prepare_file(file_, registration_, settings)},

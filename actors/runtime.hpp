@@ -9,6 +9,7 @@
 #include "actors/subscriber.hpp"
 #include "actors/view_set.hpp"
 #include "cdc/registration.hpp"
+#include "engine/planner/query_engine.hpp"
 
 namespace millrace {
 
@@ -63,6 +64,8 @@ public:
 
   const table_set& tables() const { return tables_; }
   const json::object& capabilities() const { return capabilities_; }
+  const planner::query_engine& queries() const { return planner_; }
+  steady_time steady_now() { return host_->steady_now(); }
   bool read_only() const { return file_.read_only(); }
   host& where() { return *host_; }
   owner& writes() { return owner_; }
@@ -96,6 +99,7 @@ private:
   std::shared_ptr<host> host_;
   std::shared_ptr<spdlog::logger> logger_;
   table_set tables_;
+  planner::query_engine planner_;
   registration registration_;
   database_file file_;
   json::object capabilities_;

@@ -100,7 +100,7 @@ json::object database_file::describe() {
       {"sessions", built_with("ENABLE_SESSION")},
       {"alterTableFull", false},
       {"rowEstimates", false},
-      {"statementTimeout", false},
+      {"statementTimeout", true},
       {"readOnly", read_only_},
       {"busyTimeoutMs", for_files(file_.busy_timeout.count())},
       {"journalMode", for_files(json::value(journal_mode_))},

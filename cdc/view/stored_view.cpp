@@ -6,7 +6,7 @@
 #include "cdc/view/merge.hpp"
 #include "cdc/view/pipeline.hpp"
 #include "engine/json/writer.hpp"
-#include "engine/query/compile.hpp"
+#include "engine/planner/compile.hpp"
 #include "engine/text.hpp"
 
 namespace millrace {
@@ -25,10 +25,8 @@ view_plan plan_of(const definition& view, const table_set& tables) {
     throw error{errc::bad_option,
                 fmt::format("\"{}\" names both a view and a collection", view.name)};
   try {
-    return plan_view(query::compile(view.body, {.input = query::input_kind::store,
-                                                .collections = tables.names(),
-                                                .externals = std::vector<std::string>{},
-                                                .schemas = json_schema()}));
+    return plan_view(
+        planner::compile(view.body, tables, {.externals = std::vector<std::string>{}}));
   } catch (const error& failure) {
     auto details = failure.details();
     details.doc_path = fmt::format("/views/{}/query{}", view.name, details.doc_path.value_or(""));

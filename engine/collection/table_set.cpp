@@ -8,7 +8,9 @@
 
 namespace millrace {
 
-table_set::table_set(model checked, const schema_compiler& compile_schema, environment& world) {
+table_set::table_set(model checked, const schema_compiler& compile_schema, environment& world,
+                     operator_registry operators)
+    : operators_{std::move(operators)} {
   for (auto& collection : checked.collections)
     tables_.emplace_back(std::move(collection), compile_schema, world);
 }

@@ -5,13 +5,15 @@
 
 #include "engine/collection/document_table.hpp"
 #include "millrace/operation.hpp"
+#include "millrace/operators.hpp"
 
 namespace millrace {
 
 /// A model's tables, by name. It never changes once built.
 class table_set {
 public:
-  table_set(model checked, const schema_compiler& compile_schema, environment& world);
+  table_set(model checked, const schema_compiler& compile_schema, environment& world,
+            operator_registry operators = {});
 
   /// Throws JD2004, with the nearest name.
   const document_table& at(std::string_view name) const;
@@ -20,6 +22,9 @@ public:
 
   std::vector<row_write> prepare(std::span<const operation> operations) const;
 
+  /// What queries over these tables may use beyond the language.
+  const operator_registry& operators() const { return operators_; }
+
   auto begin() const { return tables_.begin(); }
   auto end() const { return tables_.end(); }
 
@@ -27,6 +32,7 @@ private:
   row_write prepare(const operation& one) const;
 
   std::deque<document_table> tables_;
+  operator_registry operators_;
 };
 
 }  // namespace millrace

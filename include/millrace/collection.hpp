@@ -8,6 +8,7 @@
 #include "millrace/cursor.hpp"
 #include "millrace/future.hpp"
 #include "millrace/json.hpp"
+#include "millrace/query.hpp"
 
 namespace millrace {
 
@@ -35,6 +36,7 @@ public:
   future<bool> remove(const json::value& key) const;
   future<std::optional<json::value>> get(json::value key) const;
   future<cursor> all() const;
+  future<cursor> query(json::value query, query_options options = {}) const;
 
 private:
   friend class collection;
@@ -76,6 +78,10 @@ public:
 
   /// Every document, in insertion order, or in key order where keys are integers.
   cursor all() const;
+
+  /// As the store's `query` and `explain`, with this collection's documents as `$[*]`.
+  cursor query(const json::value& query, const query_options& options = {}) const;
+  json::object explain(const json::value& query, const query_options& options = {}) const;
 
   async_collection async() const;
 

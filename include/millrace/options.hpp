@@ -9,6 +9,8 @@
 #include <variant>
 #include <vector>
 
+#include "millrace/operators.hpp"
+#include "millrace/query.hpp"
 #include "millrace/validation.hpp"
 #include "millrace/view.hpp"
 
@@ -40,6 +42,11 @@ struct options {
 
   /// Makes each collection's validator. Empty turns validation off.
   schema_compiler compile_schema = json_schema();
+
+  /// Additions to the query language, for queries and views.
+  operator_registry operators;
+  /// Bounds for every query, and predicates for every read and write.
+  std::optional<millrace::profile> profile;
 
   /// Which collections write to the change log: all, none, or those named. A view's source always
   /// does, and so does any collection that the file already captures.

@@ -49,6 +49,14 @@ public:
   std::vector<std::string> collections() const;
   std::vector<view_status> views() const;
 
+  /// Runs a SELECT, or a query document that reaches a collection as `$.name[*]`. It reads one
+  /// snapshot, which inside a transaction includes that transaction's writes.
+  cursor query(const json::value& query, const query_options& options = {}) const;
+  future<cursor> query_async(json::value query, query_options options = {}) const;
+
+  /// How `query` would run: its SQL, its indexes, and the reason for each residual.
+  json::object explain(const json::value& query, const query_options& options = {}) const;
+
   /// Runs the operations as one transaction. Unlike a callback's, it can share its commit with
   /// other callers, and it never holds the write lock while it validates a new document.
   receipt apply(const std::vector<operation>& operations) const;

@@ -1,0 +1,83 @@
+// The public query calls, each once for both faces.
+#include <fmt/format.h>
+
+#include "actors/runtime.hpp"
+#include "millrace/store.hpp"
+
+namespace millrace {
+namespace {
+
+// One call, from the moment at which its time starts to count.
+class query_call {
+public:
+  query_call(runtime& store, std::string_view collection)
+      : store_{store}, collection_{collection}, start_{store.steady_now()} {}
+
+  cursor run(const json::value& query, const query_options& options) const {
+    const auto timeout = store_.queries().timeout(options);
+    const auto interrupt = [&] { check(timeout, options.cancel); };
+    const auto plan = store_.queries().prepare(query, collection_, options.profile);
+    return store_.read([&](sqlite::connection& db) {
+      interrupt();
+      return planner::run(*plan, db, options, std::cref(interrupt));
+    });
+  }
+
+  future<cursor> start(json::value query, query_options options) const {
+    return store_.query_async([*this, query = std::move(query), options = std::move(options)] {
+      return run(query, options);
+    });
+  }
+
+  json::object explain(const json::value& query, const query_options& options) const {
+    const auto plan = store_.queries().prepare(query, collection_, options.profile);
+    return store_.read([&](auto& db) { return planner::explain(*plan, db, options); });
+  }
+
+private:
+  void check(std::optional<std::chrono::milliseconds> timeout, const std::stop_token& token) const {
+    if (token.stop_requested()) throw error{errc::cancelled, "the query was cancelled"};
+    if (timeout &&
+        duration_cast<std::chrono::milliseconds>(store_.steady_now() - start_) >= *timeout)
+      throw error{errc::timeout,
+                  fmt::format("the query ran past its {} ms; narrow it, add an index, or allow it "
+                              "more time",
+                              timeout->count())};
+  }
+
+  runtime& store_;
+  std::string_view collection_;
+  steady_time start_;
+};
+
+}  // namespace
+
+cursor store::query(const json::value& query, const query_options& options) const {
+  const auto pass = runtime_->enter();
+  return query_call{*runtime_, ""}.run(query, options);
+}
+
+future<cursor> store::query_async(json::value query, query_options options) const {
+  return query_call{*runtime_, ""}.start(std::move(query), std::move(options));
+}
+
+json::object store::explain(const json::value& query, const query_options& options) const {
+  const auto pass = runtime_->enter();
+  return query_call{*runtime_, ""}.explain(query, options);
+}
+
+cursor collection::query(const json::value& query, const query_options& options) const {
+  const auto pass = runtime_->enter();
+  return query_call{*runtime_, name()}.run(query, options);
+}
+
+json::object collection::explain(const json::value& query, const query_options& options) const {
+  const auto pass = runtime_->enter();
+  return query_call{*runtime_, name()}.explain(query, options);
+}
+
+future<cursor> async_collection::query(json::value query, query_options options) const {
+  return query_call{*runtime_, table_->name()}.start(std::move(query), std::move(options));
+}
+
+}  // namespace millrace

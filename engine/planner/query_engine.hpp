@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "engine/collection/table_set.hpp"
+#include "millrace/query.hpp"
+
+namespace millrace::planner {
+
+struct plan;
+class predicate_set;
+
+/// Plans and runs a store's queries, and keeps the latest plans. Any thread may use it.
+class query_engine {
+public:
+  /// Throws MR0001 or JD2004 for a profile that does not fit the tables.
+  query_engine(const table_set& tables, const std::optional<profile>& bounds);
+  ~query_engine();
+
+  /// Plans `written`, in which `$` is `collection`, or the whole store if that is empty.
+  /// Throws the query's compile errors, and JD0011.
+  std::shared_ptr<const plan> prepare(const json::value& written, std::string_view collection,
+                                      const std::optional<profile>& tighter) const;
+
+  /// The least of the call's timeout and the profiles'.
+  std::optional<std::chrono::milliseconds> timeout(const query_options& options) const;
+
+  /// The mandatory predicates of the store's own profile.
+  const predicate_set& predicates() const;
+
+private:
+  struct state;
+  std::unique_ptr<state> state_;
+};
+
+/// Runs the plan on one snapshot. `interrupt` is called often, and stops the run by throwing.
+cursor run(const plan& planned, sqlite::connection& db, const query_options& options,
+           const std::function<void()>& interrupt);
+
+/// What `run` would do, in the form that docs/query-plans.md describes.
+json::object explain(const plan& planned, sqlite::connection& db, const query_options& options);
+
+}  // namespace millrace::planner
