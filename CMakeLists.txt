@@ -5,7 +5,7 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json)
+find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS context json)
 find_package(PkgConfig REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(Threads REQUIRED)
@@ -46,7 +46,7 @@ target_precompile_headers(millrace REUSE_FROM millrace_engine)
 target_link_libraries(millrace
   PUBLIC millrace_engine
   PRIVATE millrace::sqlite PkgConfig::re2 PkgConfig::utf8proc spdlog::spdlog Threads::Threads
-          ${CAF_LIBRARY} ${CCTZ_LIBRARY})
+          Boost::context ${CAF_LIBRARY} ${CCTZ_LIBRARY})
 add_library(millrace::millrace ALIAS millrace)
 
 add_subdirectory(config)

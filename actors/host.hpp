@@ -15,6 +15,8 @@ class actor_system;
 
 namespace millrace {
 
+struct log_chunk;
+
 using steady_time = std::chrono::steady_clock::time_point;
 
 /// Where a store's actors run: on threads and the real clock, or stepped by a simulation. That may
@@ -41,6 +43,9 @@ public:
 
   /// Comes after each message that an actor handles. A simulation throws here to crash the actor.
   virtual void end_message() {}
+
+  /// Comes after each commit, with the last of what it logged, if anything.
+  virtual void committed(const log_chunk* /*logged*/) {}
 };
 
 /// A mutex that its holder may keep while it waits.

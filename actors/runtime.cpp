@@ -64,6 +64,7 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
             !file_.in_memory()},
       owner_{group_, timers_, file_, tables_, settings, [this](commit_result commit) {
                if (commit.last_chunk) last_logged_ = commit.head;
+               host_->committed(commit.last_chunk.get());
                feed_.publish(std::move(commit));
              }} {
   try {

@@ -1,6 +1,6 @@
 #include <future>
 
-#include "actors/simulation.hpp"
+#include "millrace/simulation.hpp"
 #include "tests/support/shop.hpp"
 
 using namespace millrace;

@@ -1,7 +1,7 @@
 #include <future>
 #include <thread>
 
-#include "actors/simulation.hpp"
+#include "millrace/simulation.hpp"
 #include "tests/support/faulty_disk.hpp"
 #include "tests/support/shop.hpp"
 

@@ -1,6 +1,6 @@
-#include "actors/simulation.hpp"
 #include "engine/query/compile.hpp"
 #include "engine/query/evaluate.hpp"
+#include "millrace/simulation.hpp"
 #include "tests/support/random_json.hpp"
 #include "tests/support/shop.hpp"
 

@@ -1,0 +1,74 @@
+#include "actors/sim/fiber.hpp"
+
+#include <boost/context/protected_fixedsize_stack.hpp>
+#include <cxxabi.h>
+
+#include "engine/invariant.hpp"
+
+// AddressSanitizer must hear of each change of stack. These are null in a build without it.
+extern "C" {
+[[gnu::weak]] void __sanitizer_start_switch_fiber(void** saved, const void* bottom, size_t size);
+[[gnu::weak]] void __sanitizer_finish_switch_fiber(void* saved, const void** bottom, size_t* size);
+}
+
+namespace millrace {
+namespace {
+
+constexpr std::size_t stack_bytes = std::size_t{8} << 20;  // As a thread's. Most is never touched.
+
+void leaving(void** saved, const void* bottom, std::size_t size) {
+  if (__sanitizer_start_switch_fiber != nullptr)
+    __sanitizer_start_switch_fiber(saved, bottom, size);
+}
+
+void arrived(void* saved, const void** bottom, std::size_t* size) {
+  if (__sanitizer_finish_switch_fiber != nullptr)
+    __sanitizer_finish_switch_fiber(saved, bottom, size);
+}
+
+}  // namespace
+
+fiber::fiber() {
+  boost::context::protected_fixedsize_stack allocator{stack_bytes};
+  const auto stack = allocator.allocate();
+  own_stack_ = {static_cast<char*>(stack.sp) - stack.size, stack.size};
+  inside_ = {std::allocator_arg, boost::context::preallocated{stack.sp, stack.size, stack},
+             allocator, [this](boost::context::fiber&& caller) {
+               arrived(nullptr, &outer_stack_.bottom, &outer_stack_.size);
+               for (outside_ = std::move(caller); work_; suspend()) {
+                 work_();
+                 work_ = nullptr;
+               }
+               leaving(nullptr, outer_stack_.bottom, outer_stack_.size);
+               return std::move(outside_);
+             }};
+}
+
+fiber::~fiber() {
+  INVARIANT(idle());
+  resume();  // With no work, it returns.
+}
+
+void fiber::resume() {
+  void* saved = nullptr;
+  swap_thread_state();
+  leaving(&saved, own_stack_.bottom, own_stack_.size);
+  inside_ = std::move(inside_).resume();
+  arrived(saved, nullptr, nullptr);
+  swap_thread_state();
+}
+
+void fiber::suspend() {
+  void* saved = nullptr;
+  leaving(&saved, outer_stack_.bottom, outer_stack_.size);
+  outside_ = std::move(outside_).resume();
+  arrived(saved, &outer_stack_.bottom, &outer_stack_.size);
+}
+
+// Without this, two fibers that wait inside `catch` blocks would end each other's exceptions.
+void fiber::swap_thread_state() {
+  std::swap(region::innermost, regions_);
+  std::swap(*reinterpret_cast<exception_state*>(abi::__cxa_get_globals()), exceptions_);
+}
+
+}  // namespace millrace
