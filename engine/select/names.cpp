@@ -1,0 +1,230 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "engine/json/number.hpp"
+#include "engine/select/lowering.hpp"
+#include "engine/text.hpp"
+
+namespace millrace::select {
+namespace {
+
+// A value and what its schema says, while a path is followed into it.
+struct place {
+  expr tree;
+  declared schema;
+  std::string written;
+};
+
+[[noreturn]] void refuse_member(const token& at, const std::string& name, std::string_view owner,
+                                const std::vector<std::string>& known) {
+  at.fail(fmt::format("{} has no member {}{}{}", owner, in_quotes(name), did_you_mean(name, known),
+                      at.is == token::type::quoted ? " A string takes single quotes." : ""),
+          errc::unknown_member);
+}
+
+place step(lowering& within, const place& from, query::selector choice, const token& at) {
+  place next;
+  if (const auto* name = std::get_if<std::string>(&choice)) {
+    if (!from.schema.has(*name) && !from.schema.takes_any_name())
+      refuse_member(at, *name, from.written, from.schema.names());
+    next = {nullptr, from.schema.member(*name), from.written + "." + *name};
+  } else {
+    next = {nullptr, from.schema.element(),
+            fmt::format("{}[{}]", from.written, std::get<std::int64_t>(choice))};
+  }
+  const auto* before = from.tree->as<query::path>();
+  auto steps = before != nullptr ? *before : query::path{from.tree};
+  steps.segments.push_back({{std::move(choice)}});
+  steps.text = next.written;
+  within.context.spend(steps.text.size() + steps.segments.size() * sizeof(query::selector),
+                       from.tree->doc_path);
+  next.tree = within.context.make(std::move(steps), from.tree->doc_path);
+  return next;
+}
+
+place row_of(lowering& within, const table& from, const token& at) {
+  return {within.make(from.row, at), from.schema, from.name};
+}
+
+term as_term(const place& reached) {
+  return {reached.tree, reached.schema.kind(), true};
+}
+
+const table* find_table(const level& select, const token& name) {
+  const auto folded = ascii_lower(name.name());
+  const auto found = std::ranges::find_if(
+      select.tables, [&](const table& each) { return ascii_lower(each.name) == folded; });
+  return found == select.tables.end() ? nullptr : &*found;
+}
+
+// The one table that declares the name or, if `or_might`, that might have it.
+const table* find_owner(const level& select, const token& name, bool or_might,
+                        std::size_t count = SIZE_MAX) {
+  const auto member = name.name();
+  const table* found = nullptr;
+  for (std::size_t i = 0; i < std::min(count, select.tables.size()); ++i) {
+    const auto& each = select.tables[i];
+    if (each.merged.contains(member) ||
+        !(or_might ? each.schema.takes_any_name() : each.schema.has(member)))
+      continue;
+    if (found != nullptr)
+      name.fail(fmt::format("{0} could be in either of two tables; write {1}.{0} or {2}.{0}",
+                            name.text, found->name, each.name));
+    found = &each;
+  }
+  return found;
+}
+
+[[noreturn]] void refuse_name(const level* select, const token& name, bool qualifies) {
+  std::vector<std::string> tables;
+  std::vector<std::string> known;
+  for (; select != nullptr; select = select->outer) {
+    for (const auto& each : select->tables) {
+      tables.push_back(each.name);
+      std::ranges::copy(each.schema.names(), std::back_inserter(known));
+    }
+    for (const auto& each : select->columns)
+      if (each.aliased && select->sees_aliases) known.push_back(each.name);
+  }
+  if (tables.empty())
+    name.fail(fmt::format("{} names nothing here; add FROM, or write a string in single quotes",
+                          name.text),
+              errc::unknown_member);
+  if (qualifies) known.insert(known.end(), tables.begin(), tables.end());
+  refuse_member(name, name.name(), fmt::format("{}", fmt::join(tables, " or ")), known);
+}
+
+bool is_group_key(lowering& within, const table& owner, const token& name) {
+  const auto member = member_of(within, owner, name.name(), name).tree;
+  return std::ranges::any_of(within.current->group->keys, [&](const query::binding& key) {
+    return same_tree(*key.value->as<query::call>()->args.front(), *member);
+  });
+}
+
+// The column that a bare name stands for. As in SQLite a member comes first, where one is known.
+const column* alias_for(lowering& within, const token& name) {
+  const auto& select = *within.current;
+  const auto* aliased = select.sees_aliases ? column_named(select, name.name()) : nullptr;
+  if (aliased == nullptr || !aliased->aliased) return nullptr;
+  const auto* owner = find_owner(select, name, false);
+  const auto might_have = [](const table& each) { return each.schema.takes_any_name(); };
+  if (aliased->source.contains(is_aggregate_call)) {
+    // A member that is no group key would be an error, so the aggregate is what is meant.
+    if (select.forbids_aggregates.empty())
+      return owner != nullptr && is_group_key(within, *owner, name) ? nullptr : aliased;
+    return owner != nullptr || std::ranges::any_of(select.tables, might_have) ? nullptr : aliased;
+  }
+  const bool mentioned = aliased->source.contains([&](ast node) {
+    return node.kind() == "ColumnRef" && names_in(within.text, node).back()->name() == name.name();
+  });
+  return owner != nullptr || mentioned ? nullptr : aliased;
+}
+
+// Resolves the first name, or the first two if one is a table's. Returns how many it took.
+std::pair<place, std::size_t> resolve(lowering& within, std::span<const token* const> names) {
+  const auto& first = *names.front();
+  const auto member = [&](level& select, const table& owner, std::size_t index) {
+    for (auto* inner = within.current; inner != &select; inner = inner->outer)
+      inner->reads_outer = true;
+    const auto& name = *names[index];
+    return std::pair{step(within, row_of(within, owner, first), name.name(), name), index + 1};
+  };
+  for (auto* select = within.current; select != nullptr && names.size() > 1; select = select->outer)
+    if (const auto* named = find_table(*select, first)) return member(*select, *named, 1);
+  for (auto* select = within.current; select != nullptr; select = select->outer)
+    for (const bool or_might : {false, true})
+      if (const auto* owner = find_owner(*select, first, or_might))
+        return member(*select, *owner, 0);
+  refuse_name(within.current, first, names.size() > 1);
+}
+
+place follow(lowering& within, ast node) {
+  if (node.kind() == "ColumnRef") {
+    const auto names = names_in(within.text, node);
+    if (names.back()->spells("*")) within.refuse(node, "* within an expression", "name a member");
+    auto [reached, taken] = resolve(within, names);
+    for (const auto* name : std::span{names}.subspan(taken))
+      reached = step(within, reached, name->name(), *name);
+    return reached;
+  }
+  if (node.kind() != "A_Indirection") return {lower(within, node).tree, declared{}, "this value"};
+  auto reached = follow(within, node["arg"]);
+  const auto names = names_in(within.text, node);
+  auto name = names.begin();
+  for (const auto part : node["indirection"].items()) {
+    if (part.kind() == "String") {
+      reached = step(within, reached, (*name)->name(), **name);
+      ++name;
+      continue;
+    }
+    const bool is_index = part["uidx"].kind() == "A_Const" && !part["is_slice"];
+    const auto index = is_index
+                           ? to_int64(lower(within, part["uidx"]).tree->as<query::literal>()->value)
+                           : std::nullopt;
+    if (!index)
+      within.refuse(node, "this selector", "take an element with a whole number, as in tags[0]");
+    reached = step(within, reached, *index, within.text.at(part));
+  }
+  return reached;
+}
+
+}  // namespace
+
+std::vector<const token*> names_in(const statement_text& text, ast reference) {
+  const bool is_column = reference.kind() == "ColumnRef";
+  const auto* next = &text.at(reference);
+  if (!is_column && reference["arg"].kind() == "ColumnRef")
+    next = names_in(text, reference["arg"]).back() + 1;
+  std::vector<const token*> names;
+  for (const auto part : reference[is_column ? "fields" : "indirection"].items()) {
+    if (part.kind() == "A_Indices") continue;
+    if (!is_column) next = &text.find_name(*next, part.text());
+    names.push_back(next);
+    // A column's names are a dot apart. An `end` token stays the last.
+    for (int i = 0; i < 2 && next->is != token::type::end; ++i) ++next;
+  }
+  return names;
+}
+
+term member_of(lowering& within, const table& from, const std::string& name, const token& at) {
+  return as_term(step(within, row_of(within, from, at), name, at));
+}
+
+const table& table_named(const lowering& within, const token& name) {
+  if (const auto* found = find_table(*within.current, name)) return *found;
+  std::vector<std::string> known;
+  for (const auto& each : within.current->tables) known.push_back(each.name);
+  name.fail(fmt::format("FROM names no table {}{}", name.text, did_you_mean(name.name(), known)));
+}
+
+const table& table_with(const lowering& within, const token& name, std::size_t count) {
+  for (const bool or_might : {false, true})
+    if (const auto* owner = find_owner(*within.current, name, or_might, count)) return *owner;
+  const auto& last = within.current->tables[count - 1];
+  refuse_member(name, name.name(), last.name, last.schema.names());
+}
+
+const column* column_named(const level& select, const std::string& name) {
+  auto found = std::ranges::find(select.columns, name, &column::name);
+  if (found == select.columns.end())
+    found = std::ranges::find_if(select.columns, [folded = ascii_lower(name)](const column& each) {
+      return each.aliased && each.name.size() == folded.size() && ascii_lower(each.name) == folded;
+    });
+  return found == select.columns.end() ? nullptr : &*found;
+}
+
+term lower_reference(lowering& within, ast node) {
+  if (node.kind() == "ColumnRef" && node["fields"].items().size() == 1)
+    if (const auto* aliased = alias_for(within, within.text.at(node)))
+      return lower_column(within, *aliased);
+  return as_term(follow(within, node));
+}
+
+term lower_column(lowering& within, const column& which) {
+  if (which.from != nullptr) return member_of(within, *which.from, which.name, *which.at);
+  const setting members_only{within.current->sees_aliases, false};
+  return lower(within, which.source);
+}
+
+}  // namespace millrace::select
