@@ -6,6 +6,7 @@
 
 #include "engine/collection/keys.hpp"
 #include "engine/sqlite/functions.hpp"
+#include "engine/sqlite/image.hpp"
 #include "engine/sqlite/jsonb.hpp"
 
 namespace millrace {
@@ -22,9 +23,12 @@ sqlite3_value* column(sqlite3* db, column_reader read, int index) {
 
 // For every key but a plain string: the column alone does not always say what the caller gave.
 json::value typed_key(const collection_model& model, const log_record& record) {
-  if (model.key_type == column_type::integer) return record.rowid;
+  if (model.is_collection() && model.key_type == column_type::integer) return record.rowid;
   const auto image = record.new_image.empty() ? record.old_image : record.new_image;
-  return document_key(model, jsonb::decode_members(image, {model.key_path.data(), 1}));
+  std::vector<std::string> names;
+  if (model.is_collection()) names.push_back(model.key_path.front());
+  for (const auto key : model.keys) names.push_back(model.columns[key].name);
+  return document_key(model, jsonb::decode_members(image, names));
 }
 
 }  // namespace
@@ -36,7 +40,12 @@ void capture::watch(const std::vector<const document_table*>& tables) {
       return db_.scalar("SELECT cid FROM pragma_table_xinfo(?) WHERE name = ?", one->name(), name)
           .to_number<int>();
     };
-    watched_.push_back({&one->model(), position("key"), position("doc")});
+    const auto& model = one->model();
+    watched source{&model, position(model.keys.empty() ? "key" : model.columns[model.keys[0]].name),
+                   model.has_doc_column() ? position("doc") : 0};
+    if (!model.is_collection())
+      for (const auto& column : model.columns) source.columns.push_back(position(column.name));
+    watched_.push_back(std::move(source));
   }
   const auto hook = [](void* context, sqlite3*, int action, const char*, const char* table_name,
                        sqlite3_int64 old_rowid, sqlite3_int64 new_rowid) {
@@ -57,21 +66,35 @@ void capture::record(int action, std::string_view table_name, std::int64_t rowid
 
   auto* db = db_.handle();
   log_record record{.collection = table_name, .rowid = rowid};
-  if (action != SQLITE_INSERT)
-    record.old_image = sqlite::bytes_of(column(db, sqlite3_preupdate_old, source->doc_column));
-  if (action != SQLITE_DELETE)
-    record.new_image = sqlite::bytes_of(column(db, sqlite3_preupdate_new, source->doc_column));
+  if (action != SQLITE_INSERT) record.old_image = image(*source, false);
+  if (action != SQLITE_DELETE) record.new_image = image(*source, true);
 
   std::string key_text;
+  std::string whole_key;
   if (source->model->key_type == column_type::text && !source->model->mixed_keys) {
     const auto side = action == SQLITE_DELETE ? sqlite3_preupdate_old : sqlite3_preupdate_new;
     record.key = sqlite::bytes_of(column(db, side, source->key_column));
   } else {
     const auto key = typed_key(*source->model, record);
-    record.key_is_number = !key.is_string();
-    record.key = key_text = key.is_string() ? std::string{key.get_string()} : to_json(key);
+    record.key_is_number = key.is_number();
+    record.key = key_text = partition_key(key);
+    if (!key.is_number() && !key.is_string()) record.whole_key = whole_key = to_json(key);
   }
   buffer_.add(record);
+}
+
+std::string_view capture::image(const watched& source, bool is_new) {
+  const auto at = [&](int index) {
+    return column(db_.handle(), is_new ? sqlite3_preupdate_new : sqlite3_preupdate_old, index);
+  };
+  const auto& model = *source.model;
+  if (model.is_collection()) return sqlite::bytes_of(at(source.doc_column));
+  sqlite::image_builder whole{is_new ? new_image_ : old_image_};
+  for (std::size_t i = 0; i < model.columns.size(); ++i)
+    if (const auto& member = model.columns[i]; member.source == column_source::member)
+      whole.add(member.name, at(source.columns[i]), member.boolean);
+  if (model.has_doc_column()) whole.add_members(sqlite::bytes_of(at(source.doc_column)));
+  return whole.finish();
 }
 
 }  // namespace millrace

@@ -30,13 +30,17 @@ private:
     const collection_model* model;
     int key_column;
     int doc_column;
+    std::vector<int> columns;  // Where the table has each of an entity's columns.
   };
 
   void record(int action, std::string_view table_name, std::int64_t rowid);
+  std::string_view image(const watched& source, bool is_new);
 
   sqlite::connection& db_;
   log_buffer& buffer_;
   std::vector<watched> watched_;
+  std::string old_image_;  // An entity's images are put together in these.
+  std::string new_image_;
   std::exception_ptr failure_;
 };
 

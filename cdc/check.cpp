@@ -31,11 +31,14 @@ public:
   void pages() {
     for (auto row = db_.query("PRAGMA integrity_check"); row.step();)
       if (row.bytes(0) != "ok") found("the file", row.bytes(0));
+    for (auto row = db_.query("PRAGMA foreign_key_check"); row.step();)
+      found(row.bytes(0),
+            fmt::format("row {} refers to a missing {}", row.integer(1), row.bytes(2)));
   }
 
   void documents(const document_table& source) {
     for (auto row = source.scan(db_); row.step(); ++report_.documents) {
-      const auto key = row.scalar(2);
+      const auto key = source.scanned_key(row);
       try {
         document(source, key, jsonb::decode(row.bytes(0)));
       } catch (const error& failure) {
@@ -65,8 +68,8 @@ private:
   static void document(const document_table& source, const json::value& key,
                        const json::value& stored) {
     source.validate(stored);
-    if (source.model().identity != identity::caller) return;
-    const auto& own_key = document_key(source.model(), stored);
+    if (source.model().key_path.empty()) return;
+    const auto own_key = document_key(source.model(), stored);
     if (const auto expected = column_key(source.model(), own_key);
         !expected || !json_equal(*expected, key))
       throw error{errc::bad_key, "the document in this row has the key " + excerpt(own_key)};

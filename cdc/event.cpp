@@ -12,15 +12,23 @@ std::string_view event_name(const change& source) {
   return source.new_image ? "MODIFY" : "REMOVE";
 }
 
+// A composite key's second part as text, or a JSON array if there are more.
+std::string sort_key(const json::value& key) {
+  if (!key.is_object() || key.get_object().size() < 2) return {};
+  json::array rest;
+  for (const auto& part : key.get_object())
+    if (&part != key.get_object().begin()) rest.push_back(part.value());
+  return rest.size() == 1 ? partition_key(rest.front()) : to_json(rest);
+}
+
 }  // namespace
 
 json::object to_event(change source, std::size_t shard_count) {
   if (shard_count == 0) throw error{errc::bad_option, "shard_count must be at least 1"};
-  const auto key =
-      source.key.is_string() ? std::string{source.key.get_string()} : to_json(source.key);
+  const auto key = partition_key(source.key);
   json::object event{{"eventName", event_name(source)},
                      {"table", source.collection},
-                     {"keys", {{"pk", key}, {"sk", ""}}}};
+                     {"keys", {{"pk", key}, {"sk", sort_key(source.key)}}}};
   if (source.old_image) event["oldImage"] = *std::move(source.old_image);
   if (source.new_image) event["newImage"] = *std::move(source.new_image);
   event["approximateCreationTime"] =

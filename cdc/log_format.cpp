@@ -10,7 +10,12 @@ namespace {
 
 constexpr char chunk_version = 1;
 
-enum flag : std::uint8_t { ends_transaction = 1, key_is_number = 2, all_flags = 3 };
+enum flag : std::uint8_t {
+  ends_transaction = 1,
+  key_is_number = 2,
+  has_whole_key = 4,
+  all_flags = 7
+};
 
 }  // namespace
 
@@ -20,10 +25,12 @@ std::string empty_chunk_bytes() {
 
 void append_record(std::string& bytes, const log_record& record) {
   append_varint(bytes, (record.ends_transaction ? ends_transaction : 0) |
-                           (record.key_is_number ? key_is_number : 0));
+                           (record.key_is_number ? key_is_number : 0) |
+                           (record.whole_key.empty() ? 0 : has_whole_key));
   append_sized(bytes, record.collection);
   append_varint(bytes, static_cast<std::uint64_t>(record.rowid));
   append_sized(bytes, record.key);
+  if (!record.whole_key.empty()) append_sized(bytes, record.whole_key);
   append_sized(bytes, record.old_image);
   append_sized(bytes, record.new_image);
 }
@@ -47,6 +54,7 @@ const log_record* record_reader::next() {
   record_.collection = take_bytes();
   record_.rowid = static_cast<std::int64_t>(take_number());
   record_.key = take_bytes();
+  record_.whole_key = (flags & has_whole_key) != 0 ? take_bytes() : std::string_view{};
   record_.old_image = take_bytes();
   record_.new_image = take_bytes();
   if (flags > all_flags || (record_.old_image.empty() && record_.new_image.empty())) damaged();
@@ -70,6 +78,7 @@ void record_reader::damaged() const {
 }
 
 json::value key_of(const log_record& record) {
+  if (!record.whole_key.empty()) return parse_json(record.whole_key);
   return record.key_is_number ? parse_json(record.key) : json::value(record.key);
 }
 
@@ -82,6 +91,12 @@ change to_change(const log_record& record) {
   if (!record.old_image.empty()) decoded.old_image = jsonb::decode(record.old_image);
   if (!record.new_image.empty()) decoded.new_image = jsonb::decode(record.new_image);
   return decoded;
+}
+
+std::string partition_key(const json::value& key) {
+  const auto* parts = key.if_object();
+  const auto& first = parts != nullptr && !parts->empty() ? parts->begin()->value() : key;
+  return first.is_string() ? std::string{first.get_string()} : to_json(first);
 }
 
 std::size_t shard_of(std::string_view key, std::size_t shard_count) {

@@ -25,11 +25,12 @@ struct log_record {
   timestamp time;
   std::string_view collection;
   std::int64_t rowid = 0;  ///< The row's identity, which also gives its place in insertion order.
-  std::string_view key;    ///< A string key itself, or a number's JSON text.
+  std::string_view key;    ///< A string key itself, or JSON text. Of a composite, the first part.
   bool key_is_number = false;
-  std::string_view old_image;  ///< JSONB, or empty if there was no document.
+  std::string_view old_image;  ///< For `jsonb::decode`, or empty if there was no document.
   std::string_view new_image;
   bool ends_transaction = false;
+  std::string_view whole_key;  ///< JSON text, if the key is neither a string nor a number.
 };
 
 /// The bytes that a chunk starts with.
@@ -62,6 +63,9 @@ private:
 /// Decodes the record's key and images.
 change to_change(const log_record& record);
 json::value key_of(const log_record& record);
+
+/// A key's first part as text, which decides its shard.
+std::string partition_key(const json::value& key);
 
 /// The FNV-1a hash of a key's text, modulo `shard_count`.
 std::size_t shard_of(std::string_view key, std::size_t shard_count);

@@ -124,11 +124,12 @@ void stored_view::backfill(sqlite::connection& db, view_progress& progress) cons
   for (std::size_t scanned = 0; cursor.input < plan_.inputs.size();
        cursor = {cursor.input + 1, first_rowid}) {
     const auto& input = plan_.inputs[cursor.input];
-    for (auto row = tables_.at(input.collection).scan(db, cursor.rowid); row.step(); ++scanned) {
+    const auto& source = tables_.at(input.collection);
+    for (auto row = source.scan(db, cursor.rowid); row.step(); ++scanned) {
       cursor.rowid = row.integer(1);
       if (scanned == rows_per_step || pipeline.full())
         return merge(db, plan_, storage_, pipeline.take());
-      pipeline.add_document({input, cursor.rowid, row.scalar(2)}, row.bytes(0));
+      pipeline.add_document({input, cursor.rowid, source.scanned_key(row)}, row.bytes(0));
     }
   }
   merge(db, plan_, storage_, pipeline.take());

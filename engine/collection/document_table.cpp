@@ -5,6 +5,7 @@
 #include "engine/collection/edit.hpp"
 #include "engine/collection/keys.hpp"
 #include "engine/json/writer.hpp"
+#include "engine/overloaded.hpp"
 #include "engine/sqlite/jsonb.hpp"
 #include "engine/text.hpp"
 
@@ -37,21 +38,44 @@ std::string summary(const json::array& findings) {
                      findings.size() > 1 ? fmt::format(" (and {} more)", findings.size() - 1) : "");
 }
 
+json::value printable(json::value key) {
+  if (key.is_string()) return json::string{valid_utf8(key.get_string())};
+  if (auto* parts = key.if_object())
+    for (auto& part : *parts) part.value() = printable(part.value());
+  return key;
+}
+
+// SQLite does not say which foreign key failed, or why.
+std::string with_remedy(const collection_model& model, const std::string& reason, bool removing) {
+  if (!reason.starts_with("FOREIGN KEY")) return reason;
+  if (removing)
+    return reason + R"(: rows with "onDelete": "restrict" depend on it; remove them first)";
+  std::vector<std::string> rules;
+  for (const auto& column : model.columns)
+    if (column.references)
+      rules.push_back(
+          fmt::format("{} must be the key of a stored {}", column.name, column.references->table));
+  return fmt::format("{}: {}", reason, fmt::join(rules, ", and "));
+}
+
 }  // namespace
 
 document_table::document_table(collection_model model, const schema_compiler& compile_schema,
-                               environment& world)
+                               environment& world, const table_set& siblings)
     : model_{std::move(model)},
-      sql_{model_.name},
+      sql_{model_},
       validator_{compile(model_, compile_schema)},
-      world_{world} {}
+      world_{world},
+      siblings_{siblings} {}
 
 void document_table::validate(const json::value& document) const {
   if (!validator_) return;
   auto findings = validator_(document);
   if (findings.empty()) return;
   error_details details{.collection = name(), .errors = findings};
-  const auto* key = model_.key_path.empty() ? nullptr : resolve(document, model_.key_path);
+  const auto path =
+      model_.keys.size() == 1 ? pointer{model_.columns[model_.keys.front()].name} : model_.key_path;
+  const auto* key = path.empty() ? nullptr : resolve(document, path);
   if (key != nullptr && key->is_primitive()) details.key = *key;
   throw error{errc::invalid_document,
               fmt::format("not valid in \"{}\": {}", name(), summary(findings)),
@@ -61,16 +85,24 @@ void document_table::validate(const json::value& document) const {
 row_write document_table::prepare_store(const json::value& document, if_exists conflict,
                                         const std::optional<json::value>& key) const {
   auto text = to_document_json(document);  // First, so that the validator sees only bounded input.
-  validate(document);
   const auto bytes = text.size();
+  if (!model_.is_collection()) {
+    auto write = prepare_row(document, conflict, key);
+    write.bytes = 2 * bytes;
+    return write;
+  }
+  validate(document);
   return {this, key_to_store(document, key), row_write::store{std::move(text), conflict}, bytes};
 }
 
 json::value document_table::key_to_store(const json::value& document,
                                          const std::optional<json::value>& key) const {
-  if (model_.identity != identity::caller && !key)
+  const bool inside = model_.identity == identity::caller ||
+                      (!model_.is_collection() &&
+                       document.get_object().contains(model_.columns[model_.keys.front()].name));
+  if (!inside && !key)
     return model_.identity == identity::uuid ? json::value(random_uuid(world_)) : json::value();
-  const auto& chosen = model_.identity == identity::caller ? document_key(model_, document) : *key;
+  auto chosen = inside ? document_key(model_, document) : *key;
   if (!column_key(model_, chosen) ||
       (key && chosen.is_string() && valid_utf8(chosen.get_string()) != chosen.get_string()))
     throw about(chosen, {errc::bad_key, fmt::format("the key column of \"{}\" cannot hold {}",
@@ -84,6 +116,16 @@ json::value document_table::key_to_store(const json::value& document,
 row_write document_table::prepare_patch(const json::value& key, const json::value& steps) const {
   const auto bytes = to_json(steps).size();
   return {this, key, row_write::patch{parse_patch(steps)}, bytes};
+}
+
+row_write document_table::prepare_update(const json::value& key, const json::value& changes) const {
+  if (!changes.is_object())
+    throw error{errc::bad_operation, "the changes must be an object, not " + excerpt(changes)};
+  const auto bytes = to_document_json(changes).size();
+  row_write::patch action;
+  for (const auto& [name, value] : changes.get_object())
+    action.steps.push_back({.verb = patch_verb::add, .path = {std::string{name}}, .value = value});
+  return {this, key, std::move(action), bytes};
 }
 
 row_write document_table::prepare_increment(const json::value& key, std::string_view path,
@@ -102,15 +144,45 @@ row_write document_table::prepare_remove(const json::value& key) const {
 }
 
 write_result document_table::apply(sqlite::connection& db, const row_write& write) const {
+  const overloaded cases{
+      [&](const row_write::store& action) { return store(db, write.key, action); },
+      [&](const row_write::store_row& action) { return store(db, write.key, action); },
+      [&](const row_write::insert_rows& action) { return insert(db, action); },
+      [&](const row_write::patch&) { return edit(db, write); },
+      [&](const row_write::increment&) { return edit(db, write); },
+      [&](const row_update& action) { return write_result{{}, update(db, action)}; },
+      [&](const row_write::remove&) {
+        with_key(db, sql_.remove, write.key).step();
+        return write_result{db.changes() > 0, db.changes() > 0};
+      }};
   try {
-    if (const auto* action = std::get_if<row_write::store>(&write.action))
-      return store(db, write.key, *action);
-    if (!std::holds_alternative<row_write::remove>(write.action)) return edit(db, write);
-    const bool removed = db.run(sql_.remove, column_key(model_, write.key)) > 0;
-    return {removed, removed};
+    return std::visit(cases, write.action);
+  } catch (const sqlite::failure& failure) {
+    const bool removing = std::holds_alternative<row_write::remove>(write.action);
+    throw about(write.key, {failure.code(), with_remedy(model_, failure.reason(), removing),
+                            failure.details()});
   } catch (const error& failure) {
     throw about(write.key, failure);
   }
+}
+
+sqlite::statement document_table::with_key(sqlite::connection& db, std::string_view sql,
+                                           const json::value& key) const {
+  const auto stored = column_key(model_, key);
+  if (!stored || !stored->is_array()) return db.query(sql, stored);  // NULL matches no row.
+  auto statement = db.query(sql);
+  for (const auto& part : stored->get_array()) statement.bind(part);
+  return statement;
+}
+
+void document_table::key_taken(const json::value& key) const {
+  throw error{errc::key_exists, fmt::format("\"{}\" already has the key {}; use put to replace it",
+                                            name(), excerpt(key))};
+}
+
+void document_table::require_same_key(const json::value& document, const json::value& key) const {
+  if (!json_equal(document_key(model_, document), key))
+    throw error{errc::bad_key, "an update cannot change the key; insert a new document instead"};
 }
 
 write_result document_table::store(sqlite::connection& db, const json::value& key,
@@ -121,17 +193,14 @@ write_result document_table::store(sqlite::connection& db, const json::value& ke
   }
   const auto& sql = action.conflict == if_exists::replace ? sql_.upsert : sql_.insert;
   const bool changed = db.run(sql, column_key(model_, key), action.text) > 0;
-  if (!changed && action.conflict == if_exists::fail)
-    throw error{
-        errc::key_exists,
-        fmt::format("\"{}\" already has the key {}; use put to replace it", name(), excerpt(key))};
+  if (!changed && action.conflict == if_exists::fail) key_taken(key);
   return {key, changed};
 }
 
 write_result document_table::edit(sqlite::connection& db, const row_write& write) const {
   std::string stored;
   std::int64_t rowid = 0;
-  if (auto row = db.query(sql_.select, column_key(model_, write.key)); row.step()) {
+  if (auto row = with_key(db, sql_.select, write.key); row.step()) {
     stored = row.bytes(0);
     rowid = row.integer(1);
   } else {
@@ -147,9 +216,14 @@ write_result document_table::edit(sqlite::connection& db, const row_write& write
           : apply_and_translate(
                 document, std::array{increment_step(document, increment->path, increment->by)});
   const auto text = to_document_json(document);
+  if (!model_.is_collection()) {
+    const auto planned = revise(jsonb::decode(stored), document);
+    const bool changed = planned && update(db, *planned);
+    ++(planned && planned->whole ? patch_fallback_ : patch_translated_);
+    return {std::move(document), changed};
+  }
   validate(document);
-  if (model_.identity == identity::caller && !json_equal(document_key(model_, document), write.key))
-    throw error{errc::bad_key, "a patch cannot change the key; insert a new document instead"};
+  if (model_.identity == identity::caller) require_same_key(document, write.key);
 
   const bool changed = !jsonb::holds(stored, document);
   if (changed && in_place) {
@@ -166,7 +240,7 @@ write_result document_table::edit(sqlite::connection& db, const row_write& write
 std::optional<json::value> document_table::get(sqlite::connection& db,
                                                const json::value& key) const {
   try {
-    auto row = db.query(sql_.select, column_key(model_, key));
+    auto row = with_key(db, sql_.select, key);
     if (!row.step()) return std::nullopt;
     return jsonb::decode(row.bytes(0));
   } catch (const error& failure) {
@@ -178,11 +252,15 @@ sqlite::statement document_table::scan(sqlite::connection& db, std::int64_t from
   return db.query(sql_.scan, from_rowid);
 }
 
+json::value document_table::scanned_key(const sqlite::statement& row) const {
+  return model_.is_collection() ? row.scalar(2) : document_key(model_, jsonb::decode(row.bytes(2)));
+}
+
 error document_table::about(const json::value& key, const error& cause) const {
   auto details = cause.details();
   details.collection = name();
-  if (key.is_string()) details.key = json::string{valid_utf8(key.get_string())};
-  if (key.is_number() && cause.code() != errc::bad_key) details.key = key;
+  if (key.is_string() || (!key.is_null() && cause.code() != errc::bad_key))
+    details.key = printable(key);
   return {cause.code(), cause.reason(), std::move(details)};
 }
 

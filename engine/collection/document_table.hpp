@@ -5,6 +5,7 @@
 #include <optional>
 #include <variant>
 
+#include "engine/collection/entity_row.hpp"
 #include "engine/environment.hpp"
 #include "engine/json/patch.hpp"
 #include "engine/model/model.hpp"
@@ -34,9 +35,21 @@ struct row_write {
   };
   struct remove {};
 
+  // These are for entities and join tables.
+  struct store_row {
+    std::shared_ptr<const entity_row> row;
+    if_exists conflict;
+    std::vector<std::pair<const relation_model*, json::array>> links;  ///< The keys to link to.
+  };
+  struct insert_rows {  ///< Gives the keys if SQLite allocates them, or else the number inserted.
+    std::string sql;
+    std::vector<const entity_row*> rows;
+    bool allocating;
+  };
+
   const document_table* target;
   json::value key;  ///< Null if SQLite is to allocate it.
-  std::variant<store, patch, increment, remove> action;
+  std::variant<store, patch, increment, remove, store_row, insert_rows, row_update> action;
   std::size_t bytes = 0;  ///< Roughly the memory that it holds.
 };
 
@@ -47,11 +60,14 @@ struct write_result {
 
 inline constexpr std::int64_t first_rowid = std::numeric_limits<std::int64_t>::min();
 
-/// One collection's reads and writes. It holds no connection, and any thread may use it.
+class table_set;
+
+/// One table's reads and writes. It holds no connection, and any thread may use it.
 class document_table {
 public:
   /// An empty `compile_schema` turns validation off. Throws JD0005 if it refuses the schema.
-  document_table(collection_model model, const schema_compiler& compile_schema, environment& world);
+  document_table(collection_model model, const schema_compiler& compile_schema, environment& world,
+                 const table_set& siblings);
 
   const collection_model& model() const { return model_; }
   const std::string& name() const { return model_.name; }
@@ -64,13 +80,32 @@ public:
                               const json::value& by) const;
   row_write prepare_remove(const json::value& key) const;
 
-  /// Runs at most one writing statement, so a throw leaves nothing behind.
+  /// Sets the top-level members in `changes`.
+  row_write prepare_update(const json::value& key, const json::value& changes) const;
+
+  /// Completes and checks an entity's new document, which has passed `to_document_json` and has no
+  /// relation members.
+  entity_row make_row(json::value document) const;
+
+  /// Makes `after` the entity's next version of `before`, checks it, and plans the update.
+  std::optional<row_update> revise(const json::value& before, json::value& after) const;
+
+  /// Takes the relation members out of an entity's document. Throws JD2003 unless it is an object.
+  json::object take_relations(json::value& document) const;
+
+  /// Throws JD2003 if a new document's `member` would need other entities to be written too.
+  void require_links_only(const json::key_value_pair& member) const;
+
+  /// A throw leaves nothing behind.
   write_result apply(sqlite::connection& db, const row_write& write) const;
 
   std::optional<json::value> get(sqlite::connection& db, const json::value& key) const;
 
-  /// The rows from `from_rowid` on, in rowid order, as the columns JSONB, rowid and key.
+  /// The rows from `from_rowid` on, in rowid order, as the columns image, rowid and key.
   sqlite::statement scan(sqlite::connection& db, std::int64_t from_rowid = first_rowid) const;
+
+  /// The key in a row that `scan` gave.
+  json::value scanned_key(const sqlite::statement& row) const;
 
   /// Throws JD2003 unless `document` matches the schema.
   void validate(const json::value& document) const;
@@ -80,6 +115,19 @@ private:
                            const std::optional<json::value>& key) const;
   write_result store(sqlite::connection& db, const json::value& key,
                      const row_write::store& action) const;
+  row_write prepare_row(json::value document, if_exists conflict,
+                        const std::optional<json::value>& key) const;
+  write_result store(sqlite::connection& db, const json::value& key,
+                     const row_write::store_row& action) const;
+  write_result store_unlinked(sqlite::connection& db, const json::value& key,
+                              const row_write::store_row& action) const;
+  write_result insert(sqlite::connection& db, const row_write::insert_rows& action) const;
+  void bind_row(sqlite::statement& insert, const entity_row& row) const;
+  static bool update(sqlite::connection& db, const row_update& action);
+  sqlite::statement with_key(sqlite::connection& db, std::string_view sql,
+                             const json::value& key) const;
+  void require_same_key(const json::value& document, const json::value& key) const;
+  [[noreturn]] void key_taken(const json::value& key) const;
   write_result edit(sqlite::connection& db, const row_write& write) const;
   error about(const json::value& key, const error& cause) const;
 
@@ -87,6 +135,8 @@ private:
   sql::collection_statements sql_;
   validator validator_;
   environment& world_;
+  const table_set& siblings_;
+  managed_members managed_{model_, world_};
   mutable std::atomic<std::uint64_t> patch_translated_ = 0;
   mutable std::atomic<std::uint64_t> patch_fallback_ = 0;
 };

@@ -9,9 +9,6 @@
 namespace millrace {
 namespace {
 
-// Each edit copies the document once, so past a few a rewrite is cheaper.
-constexpr std::size_t max_edits = 8;
-
 // SQLite compares member names only as far as a NUL, so it could edit the wrong one.
 bool has_name_with_nul(const json::object& members) {
   return std::ranges::any_of(
@@ -49,7 +46,62 @@ bool translate(const json::value& document, const patch_step& step, in_place_edi
   return true;
 }
 
+class differ {
+public:
+  std::vector<patch_step> steps;
+
+  void compare(const json::value& before, const json::value& after) {
+    if (before.is_object() && after.is_object())
+      compare(before.get_object(), after.get_object());
+    else if (before.is_array() && after.is_array())
+      compare(before.get_array(), after.get_array());
+    else if (!json_equal(before, after))
+      steps.push_back({.verb = patch_verb::replace, .path = path_, .value = after});
+  }
+
+private:
+  void compare(const json::object& before, const json::object& after) {
+    for (const auto& member : before)
+      at(member.key(), &member.value(), after.if_contains(member.key()));
+    for (const auto& member : after)
+      if (!before.contains(member.key())) at(member.key(), nullptr, &member.value());
+  }
+
+  // What lies between a common start and a common end is compared by position.
+  void compare(const json::array& before, const json::array& after) {
+    auto old_end = before.size();
+    auto new_end = after.size();
+    const auto shorter = std::min(old_end, new_end);
+    std::size_t next = 0;
+    while (next < shorter && json_equal(before[next], after[next])) ++next;
+    while (std::min(old_end, new_end) > next && json_equal(before[old_end - 1], after[new_end - 1]))
+      --old_end, --new_end;
+    for (; next < new_end; ++next)
+      at(std::to_string(next), next < old_end ? &before[next] : nullptr, &after[next]);
+    while (old_end-- > next) at(std::to_string(old_end), &before[old_end], nullptr);
+  }
+
+  void at(std::string_view token, const json::value* before, const json::value* after) {
+    path_.emplace_back(token);
+    if (after == nullptr)
+      steps.push_back({.verb = patch_verb::remove, .path = path_});
+    else if (before == nullptr)
+      steps.push_back({.verb = patch_verb::add, .path = path_, .value = *after});
+    else
+      compare(*before, *after);
+    path_.pop_back();
+  }
+
+  pointer path_;
+};
+
 }  // namespace
+
+std::vector<patch_step> steps_between(const json::value& before, const json::value& after) {
+  differ walk;
+  walk.compare(before, after);
+  return std::move(walk.steps);
+}
 
 std::optional<in_place_edit> apply_and_translate(json::value& document,
                                                  std::span<const patch_step> steps) {

@@ -18,29 +18,82 @@ json::value number_as_text(const json::value& number) {
   return json::string{text};
 }
 
-}  // namespace
+bool holds_number(column_type type, const json::value& key) {
+  if (type == column_type::integer) return to_int64(key).has_value();
+  return key.is_number() && static_cast<double>(exact_value(key)) == exact_value(key);
+}
 
-std::optional<json::value> column_key(const collection_model& collection, const json::value& key) {
+void require_scalar(const collection_model& collection, const json::value& key) {
   if (!key.is_string() && !(key.is_number() && std::isfinite(exact_value(key))))
     throw error{errc::bad_key,
                 "a key must be a string or a number, not " + excerpt(key),
                 {.collection = collection.name}};
+}
+
+bool holds_key(const collection_model& entity, std::size_t column, const json::value& part) {
+  if (!entity.columns[column].boolean || !part.is_bool()) require_scalar(entity, part);
+  return column_holds(entity.columns[column], part);
+}
+
+std::optional<json::value> composite_key(const collection_model& entity, const json::value& key) {
+  const auto* given = key.if_object();
+  json::array parts;
+  json::array names;
+  bool fits = true;
+  for (const auto column : entity.keys) {
+    const auto& name = entity.columns[column].name;
+    names.emplace_back(name);
+    if (given == nullptr || !given->contains(name)) continue;
+    fits = holds_key(entity, column, given->at(name)) && fits;
+    parts.push_back(given->at(name));
+  }
+  if (parts.size() != names.size() || given->size() != names.size())
+    throw error{errc::bad_key,
+                fmt::format("a key of \"{}\" is an object with the members {}, not {}", entity.name,
+                            to_json(names), excerpt(key)),
+                {.collection = entity.name}};
+  return fits ? std::optional<json::value>{std::move(parts)} : std::nullopt;
+}
+
+const json::value& key_member(const collection_model& collection, const json::value& document,
+                              std::span<const std::string> path) {
+  if (const auto* key = resolve(document, path)) return *key;
+  std::string at;
+  for (const auto& token : path) at = child_pointer(at, token);
+  throw error{errc::bad_key,
+              "the document has no key at " + excerpt(json::value(at)),
+              {.collection = collection.name}};
+}
+
+}  // namespace
+
+bool column_holds(const column_model& column, const json::value& value) {
+  if (column.boolean) return value.is_bool();
+  return column.type == column_type::text ? value.is_string() : holds_number(column.type, value);
+}
+
+std::optional<json::value> column_key(const collection_model& collection, const json::value& key) {
+  if (collection.keys.size() > 1) return composite_key(collection, key);
+  if (!collection.is_collection())
+    return holds_key(collection, collection.keys.front(), key) ? std::optional{key} : std::nullopt;
+  require_scalar(collection, key);
   if (collection.key_type == column_type::text) {
     if (key.is_string()) return key;
     return collection.mixed_keys ? std::optional{number_as_text(key)} : std::nullopt;
   }
-  if (key.is_string()) return std::nullopt;
-  const bool fits = collection.key_type == column_type::integer
-                        ? to_int64(key).has_value()
-                        : static_cast<double>(exact_value(key)) == exact_value(key);
-  return fits ? std::optional{key} : std::nullopt;
+  return holds_number(collection.key_type, key) ? std::optional{key} : std::nullopt;
 }
 
-const json::value& document_key(const collection_model& collection, const json::value& document) {
-  if (const auto* key = resolve(document, collection.key_path)) return *key;
-  throw error{errc::bad_key,
-              "the document has no key at " + to_json(collection.definition.at("key")),
-              {.collection = collection.name}};
+json::value document_key(const collection_model& collection, const json::value& document) {
+  if (collection.is_collection()) return key_member(collection, document, collection.key_path);
+  json::object parts;
+  for (const auto column : collection.keys) {
+    const auto& name = collection.columns[column].name;
+    const auto& part = key_member(collection, document, {&name, 1});
+    if (collection.keys.size() == 1) return part;
+    parts[name] = part;
+  }
+  return parts;
 }
 
 json::value parse_key(const collection_model& collection, std::string_view text) {
@@ -52,7 +105,10 @@ json::value parse_key(const collection_model& collection, std::string_view text)
   } catch (const error&) {
     key = text;
   }
-  if (key.is_number()) return key;
+  if (collection.keys.size() > 1) composite_key(collection, key);
+  const bool is_boolean =
+      !collection.keys.empty() && collection.columns[collection.keys[0]].boolean;
+  if (key.is_number() || collection.keys.size() > 1 || (is_boolean && key.is_bool())) return key;
   if (is_text) return key.is_string() ? key : json::value(text);
   throw error{errc::bad_key,
               fmt::format("the keys of \"{}\" are numbers, not {}", collection.name,

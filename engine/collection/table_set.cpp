@@ -12,7 +12,7 @@ table_set::table_set(model checked, const schema_compiler& compile_schema, envir
                      operator_registry operators)
     : operators_{std::move(operators)} {
   for (auto& collection : checked.collections)
-    tables_.emplace_back(std::move(collection), compile_schema, world);
+    tables_.emplace_back(std::move(collection), compile_schema, world, *this);
 }
 
 const document_table* table_set::find(std::string_view name) const {

@@ -8,6 +8,7 @@
 #include "engine/query/compile.hpp"
 #include "engine/sqlite/dialect.hpp"
 #include "engine/text.hpp"
+#include "millrace/mapping.hpp"
 
 namespace millrace {
 namespace {
@@ -75,7 +76,83 @@ std::string column_name(const collection_model& collection, const member_path& p
   return name;
 }
 
+bool is_unique(const collection_model& entity, std::size_t column) {
+  return std::ranges::any_of(entity.indexes, [&](const index_model& index) {
+    return index.unique && index.columns.front() == column;
+  });
+}
+
+json::object explain_column(const collection_model& entity, std::size_t position) {
+  const auto& column = entity.columns[position];
+  json::object facts{
+      {"name", column.name},
+      {"storage", json_type_of(column)},
+      {"source", column.source == column_source::epoch ? "epoch(document)" : "document"},
+      {"key", std::ranges::count(entity.keys, position) > 0}};
+  if (!column.allowed.empty()) facts["check"] = column.allowed;
+  return facts;
+}
+
+json::object explain_entity(const collection_model& entity) {
+  static constexpr std::array rules{"cascade", "restrict", "setNull"};
+  json::array keys;
+  json::array columns;
+  json::array foreign_keys;
+  json::array indexes;
+  json::array in_document;
+  for (const auto key : entity.keys) keys.emplace_back(entity.columns[key].name);
+  for (std::size_t i = 0; i < entity.columns.size(); ++i) {
+    columns.push_back(explain_column(entity, i));
+    if (const auto& parent = entity.columns[i].references)
+      foreign_keys.push_back(
+          json::object{{"column", entity.columns[i].name},
+                       {"references", parent->table},
+                       {"referencesKey", parent->column},
+                       {"onDelete", rules.at(static_cast<std::size_t>(parent->rule))},
+                       {"unique", is_unique(entity, i)}});
+  }
+  for (const auto& index : entity.indexes)
+    if (const auto& column = entity.columns[index.columns.front()]; !column.references)
+      indexes.push_back(json::object{{"property", column.name}, {"unique", index.unique}});
+  for (const auto& property : entity.schema().at("properties").as_object())
+    if (entity.find_column(property.key()) == nullptr) in_document.emplace_back(property.key());
+  return {
+      {"table", entity.name},
+      {"keys", keys},
+      {"columns", columns},
+      {"foreignKeys", foreign_keys},
+      {"indexes", indexes},
+      {"document", in_document},
+      {"version", entity.version ? json::value(entity.columns[*entity.version].name) : nullptr}};
+}
+
+json::object explain_join(const collection_model& join) {
+  json::object facts;
+  for (const auto& column : join.columns)
+    if (const auto& parent = column.references)
+      facts[facts.empty() ? "left" : "right"] = json::object{
+          {"entity", parent->table}, {"column", column.name}, {"referencesKey", parent->column}};
+  facts["onDelete"] = "cascade";
+  return facts;
+}
+
 }  // namespace
+
+json::object explain_mapping(const json::value& model) {
+  json::object entities;
+  json::object joins;
+  for (const auto& table : parse_model(model).collections) {
+    if (table.kind == table_kind::entity) entities[table.name] = explain_entity(table);
+    if (table.kind == table_kind::join) joins[table.name] = explain_join(table);
+  }
+  return {{"entities", entities}, {"joinTables", joins}};
+}
+
+std::string_view json_type_of(const column_model& column) {
+  if (column.boolean) return "boolean";
+  if (column.type == column_type::text) return "string";
+  return column.type == column_type::integer ? "integer" : "number";
+}
 
 void map_key(collection_model& collection) {
   const auto* schema =

@@ -11,4 +11,7 @@ void map_key(collection_model& collection);
 /// The position of the column for the JSONPath `path`, added if it is new. Throws JD0004 at `at`.
 std::size_t map_column(collection_model& collection, std::string_view path, const std::string& at);
 
+/// The schema's word for what an entity's column holds, such as "string".
+std::string_view json_type_of(const column_model& column);
+
 }  // namespace millrace

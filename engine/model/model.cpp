@@ -1,30 +1,29 @@
 #include "engine/model/model.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include <fmt/format.h>
 
 #include "engine/json/writer.hpp"
 #include "engine/model/columns.hpp"
+#include "engine/model/reading.hpp"
 #include "engine/text.hpp"
-#include "millrace/error.hpp"
 
 namespace millrace {
-namespace {
+namespace reading {
 
-[[noreturn]] void refuse(std::string reason, const std::string& at) {
-  throw error{errc::bad_model, std::move(reason), {.doc_path = at}};
+void refuse(std::string reason, const std::string& at, errc code) {
+  throw error{code, std::move(reason), {.doc_path = at}};
 }
 
 const json::object& object_with(const json::value& value, const std::vector<std::string>& members,
-                                std::string_view what, const std::string& at) {
+                                std::string_view what, const std::string& at, errc unknown) {
   if (!value.is_object()) refuse(fmt::format("{} must be an object", what), at);
   for (const auto& member : value.get_object())
     if (std::ranges::find(members, std::string_view{member.key()}) == members.end())
       refuse(fmt::format("{} has no member {}{}", what, excerpt(member.key()),
                          did_you_mean(member.key(), members)),
-             child_pointer(at, member.key()));
+             child_pointer(at, member.key()), unknown);
   return value.get_object();
 }
 
@@ -34,26 +33,30 @@ const json::value& member_or_null(const json::object& object, std::string_view n
   return found != nullptr ? *found : null;
 }
 
+bool flag(const json::object& object, std::string_view name, const std::string& at) {
+  if (object.contains(name) && !object.at(name).is_bool())
+    refuse(fmt::format("\"{}\" must be true or false", name), child_pointer(at, name));
+  return member_or_null(object, name) == true;
+}
+
 void require_identifier(const json::value& name, const std::string& at) {
   if (!name.is_string() || !is_identifier(name.get_string()))
     refuse("a name must be letters, digits and underscores, and not start with a digit", at);
 }
 
-// SQLite keeps tables and indexes in one namespace, and ignores case.
-class sql_names {
-public:
-  void claim(const std::string& name, const std::string& at) {
-    const auto folded = ascii_lower(name);
-    if (folded.starts_with("sqlite_") || folded.starts_with("_millrace_"))
-      refuse("names that start with sqlite_ or _millrace_ are reserved", at);
-    if (!taken_.insert(folded).second)
-      refuse(fmt::format("two tables or indexes would be named {} (case does not count)", name),
-             at);
-  }
+void sql_names::claim(const std::string& name, const std::string& at) {
+  const auto folded = ascii_lower(name);
+  if (folded.starts_with("sqlite_") || folded.starts_with("_millrace_"))
+    refuse("names that start with sqlite_ or _millrace_ are reserved", at);
+  if (!taken_.insert(folded).second)
+    refuse(fmt::format("two tables or indexes would be named {} (case does not count)", name), at);
+}
 
-private:
-  std::set<std::string> taken_;
-};
+}  // namespace reading
+
+namespace {
+
+using namespace reading;
 
 void read_allocated_key(collection_model& collection, const json::value& strategy) {
   if (strategy != "uuid" && strategy != "integer")
@@ -83,10 +86,8 @@ index_model read_index(collection_model& collection, const json::value& value,
   const auto& index = object_with(value, {"name", "path", "unique"}, "an index", at);
   const auto& name = member_or_null(index, "name");
   require_identifier(name, at + "/name");
-  if (index.contains("unique") && !index.at("unique").is_bool())
-    refuse(R"("unique" must be true or false)", at + "/unique");
   index_model result{.name = collection.name + '_' + name.get_string().c_str(),
-                     .unique = member_or_null(index, "unique") == true};
+                     .unique = flag(index, "unique", at)};
 
   const auto add = [&](const json::value& path, const std::string& where) {
     if (!path.is_string())
@@ -125,19 +126,51 @@ collection_model read_collection(const json::key_value_pair& member, sql_names& 
   return collection;
 }
 
+const json::object& section(const json::object& root, std::string_view name) {
+  static const json::object none;
+  const auto* found = root.if_contains(name);
+  if (found != nullptr && !found->is_object())
+    refuse(fmt::format("\"{}\" must be an object", name), child_pointer("", name));
+  return found != nullptr ? found->get_object() : none;
+}
+
 }  // namespace
 
+std::string collection_model::doc_path() const {
+  if (kind == table_kind::join)
+    return "/entities/" + std::string{definition.at("joins").at(0).as_string()};
+  return (is_collection() ? "/collections/" : "/entities/") + name;
+}
+
+const column_model* collection_model::find_column(std::string_view column) const {
+  const auto found = std::ranges::find(columns, column, &column_model::name);
+  return found == columns.end() ? nullptr : &*found;
+}
+
+const relation_model* collection_model::find_relation(std::string_view member) const {
+  const auto found = std::ranges::find(relations, member, &relation_model::name);
+  return found == relations.end() ? nullptr : &*found;
+}
+
 model parse_model(const json::value& document) {
-  const auto& root = object_with(document, {"$model", "$schema", "collections"}, "a model", "");
+  const auto& root =
+      object_with(document, {"$model", "$schema", "collections", "entities"}, "a model", "");
   if (member_or_null(root, "$model") != "0.1") refuse(R"("$model" must be "0.1")", "/$model");
-  const auto& collections = member_or_null(root, "collections");
-  if (!collections.is_object() || collections.get_object().empty())
-    refuse(R"("collections" must be an object with at least one collection)", "/collections");
 
   model result;
   sql_names names;
-  for (const auto& member : collections.get_object())
+  for (const auto& member : section(root, "collections"))
     result.collections.push_back(read_collection(member, names));
+  std::vector<entity_draft> entities;
+  for (const auto& member : section(root, "entities")) entities.push_back(read_entity(member));
+  for (auto& table : relate(std::move(entities))) {
+    names.claim(table.name, table.doc_path());
+    for (const auto& index : table.indexes) names.claim(index.name, table.doc_path());
+    result.collections.push_back(std::move(table));
+  }
+  if (result.collections.empty())
+    refuse(R"(declare at least one collection in "collections", or one entity in "entities")",
+           "/collections");
   return result;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -18,42 +19,113 @@ enum class column_type { text, integer, real, any };
 /// Who chooses a document's key.
 enum class identity { caller, uuid, integer };
 
-/// The virtual column that exposes one indexed path.
+enum class table_kind {
+  collection,  ///< A key column, and the whole document as JSONB.
+  entity,      ///< A column for each scalar member, and the other members as JSONB.
+  join,        ///< The two keys of a many-to-many link, and nothing else.
+};
+
+enum class column_source {
+  generated,  ///< A virtual column that exposes one indexed path.
+  member,     ///< The only home of a top-level member. NULL stands for absent.
+  epoch,      ///< The milliseconds of a date whose text stays in the JSONB.
+};
+
+enum class on_delete { cascade, restrict, set_null };
+
+struct foreign_key {
+  std::string table;
+  std::string column;
+  on_delete rule;
+};
+
 struct column_model {
   std::string name;
   member_path path;
   column_type type;
+  column_source source = column_source::generated;
+  bool boolean = false;    ///< Whether a member's 0 and 1 stand for false and true.
+  bool date_only = false;  ///< Whether an epoch's text is a date with no time.
+  json::array allowed;     ///< A member's only values, unless this is empty.
+  std::optional<foreign_key> references;
 };
 
 struct index_model {
   std::string name;                  ///< As in SQLite, with the collection's name in front.
   std::vector<std::size_t> columns;  ///< Positions in `collection_model::columns`.
   bool unique = false;
+  bool optional = false;  ///< Whether a file may lack it.
 };
 
+enum class relation_kind { to_one, one_to_many, many_to_many };
+
+/// A way from one entity to another. `own_column` equals `target_column`, or for many-to-many each
+/// equals its own entity's column in the table `through`.
+struct relation_model {
+  std::string name;
+  std::string target;
+  relation_kind kind;
+  std::string own_column;
+  std::string target_column;
+  std::string through;
+};
+
+enum class default_kind { now, updated, uuid, value, query };
+
+struct default_model {
+  std::string member;
+  default_kind kind;
+  json::value operand;     ///< The literal or the query.
+  bool date_only = false;  ///< Whether a stamp has no time.
+};
+
+/// One table: a collection, an entity or a join table.
 struct collection_model {
   std::string name;
   json::object definition;  ///< As the model document gives it.
+  table_kind kind = table_kind::collection;
   millrace::identity identity = millrace::identity::caller;
-  pointer key_path;  ///< Empty unless the caller chooses keys.
-  column_type key_type = column_type::text;
-  bool mixed_keys = false;  ///< Whether a text key column may hold numbers too.
+  pointer key_path;  ///< A collection's, and empty unless the caller chooses keys.
+  column_type key_type = column_type::text;  ///< `any` for a composite key.
+  bool mixed_keys = false;                   ///< Whether a text key column may hold numbers too.
   std::vector<column_model> columns;
   std::vector<index_model> indexes;
 
-  const json::value& schema() const { return definition.at("schema"); }
-  std::string doc_path() const { return "/collections/" + name; }
+  // A collection has none of these.
+  std::vector<std::size_t> keys;       ///< Positions in `columns`.
+  std::optional<std::size_t> version;  ///< A position in `columns`.
+  std::vector<relation_model> relations;
+  std::vector<default_model> defaults;
+  json::value stored_schema;  ///< With inferred foreign keys, and without relations.
+
+  bool is_collection() const { return kind == table_kind::collection; }
+  bool has_doc_column() const { return kind != table_kind::join; }
+
+  /// What a stored document must match.
+  const json::value& schema() const {
+    return is_collection() ? definition.at("schema") : stored_schema;
+  }
+  std::string doc_path() const;
+
+  /// Each gives null if there is none of that name.
+  const column_model* find_column(std::string_view column) const;
+  const relation_model* find_relation(std::string_view member) const;
 };
 
 /// A checked model document, with its physical mapping.
 struct model {
-  std::vector<collection_model> collections;
+  std::vector<collection_model> collections;  ///< Then the entities, then the join tables.
 };
 
-/// Throws JD0005 or JD0004, with the place in the document.
+/// Throws JD0005, JD0004, JD0030 or JD0031, with the place in the document.
 model parse_model(const json::value& document);
 
 /// The subschema that `properties`, `prefixItems` and `items` give for `path`, or null.
 const json::object* schema_at(const json::value& schema, const member_path& path);
+
+/// The name of `entity`'s column in a join table.
+inline std::string join_column(const std::string& entity) {
+  return entity + "_key";
+}
 
 }  // namespace millrace

@@ -85,8 +85,10 @@ void ensure_table(sqlite::connection& db, const collection_model& collection) {
   }
   if (const auto found = first_difference(clauses_of(stored.get_string()), clauses_of(table)))
     throw drift(*found);
-  if (const auto found = first_difference(stored_attachments(db, collection.name), indexes))
-    throw drift(*found);
+  auto attached = stored_attachments(db, collection.name);
+  for (std::size_t i = 0; i < indexes.size(); ++i)
+    if (collection.indexes[i].optional) attached.push_back(indexes[i]);
+  if (const auto found = first_difference(attached, indexes)) throw drift(*found);
 }
 
 }  // namespace millrace

@@ -7,6 +7,7 @@
 #include <sqlite3.h>
 
 #include "engine/sqlite/functions.hpp"
+#include "engine/sqlite/image.hpp"
 
 namespace millrace::sqlite {
 namespace {
@@ -64,6 +65,7 @@ connection::connection(const connection_options& options)
   sqlite3_db_config(handle(), SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, nullptr);
   sqlite3_db_config(handle(), SQLITE_DBCONFIG_ENABLE_FKEY, 1, nullptr);
   register_functions(handle());
+  register_image_functions(handle());
   execute(fmt::format("PRAGMA cache_size = -{}", options.cache_bytes >> 10));
 }
 

@@ -61,6 +61,8 @@ public:
   bool in_transaction() const;
   bool read_only() const;
   std::int64_t last_rowid() const;
+  /// How many rows the last write changed, apart from cascades.
+  std::int64_t changes() const;
 
   /// Sleeps before retry number `attempt` for a lock, or returns false past the busy timeout.
   bool back_off(int attempt) const;
@@ -85,7 +87,6 @@ private:
   statement prepare(std::string_view sql);
   void forget_idle_statements();
   void sync(int file_control);
-  std::int64_t changes() const;
 
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
   sqlite3_vfs* vfs_;

@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "engine/sqlite/image.hpp"
+
 namespace millrace::sql {
 namespace {
 
@@ -20,6 +22,87 @@ std::string_view type_name(column_type type) {
     case column_type::real: return "REAL";
     default: return "ANY";
   }
+}
+
+std::string literal(const json::value& scalar) {
+  if (scalar.is_bool()) return scalar.get_bool() ? "1" : "0";
+  return scalar.is_string() ? quote_text(scalar.get_string()) : to_json(scalar);
+}
+
+std::string column_definition(const collection_model& table, std::size_t position) {
+  static constexpr std::array rules{"CASCADE", "RESTRICT", "SET NULL"};
+  const auto& column = table.columns[position];
+  auto text = fmt::format("{} {}", quote_name(column.name), type_name(column.type));
+  if (const auto& parent = column.references)
+    return text + fmt::format(" REFERENCES {} ({}) ON DELETE {}", quote_name(parent->table),
+                              quote_name(parent->column),
+                              rules.at(static_cast<std::size_t>(parent->rule)));
+  if (std::ranges::count(table.keys, position) > 0)
+    text += table.keys.size() == 1 ? " PRIMARY KEY" : " NOT NULL";
+  if (column.allowed.empty()) return text;
+  std::vector<std::string> values;
+  std::ranges::transform(column.allowed, std::back_inserter(values), literal);
+  return text +
+         fmt::format(" CHECK ({} IN ({}))", quote_name(column.name), fmt::join(values, ", "));
+}
+
+std::vector<std::string> key_names(const collection_model& table) {
+  if (table.is_collection()) return {quote_name("key")};
+  std::vector<std::string> names;
+  names.reserve(table.keys.size());
+  for (const auto key : table.keys) names.push_back(quote_name(table.columns[key].name));
+  return names;
+}
+
+std::string has_key(const collection_model& table) {
+  return fmt::format("{} = ?", fmt::join(key_names(table), " = ? AND "));
+}
+
+std::string create_entity_table(const collection_model& table) {
+  std::vector<std::string> clauses;
+  for (const bool foreign : {false, true})
+    for (std::size_t i = 0; i < table.columns.size(); ++i)
+      if (table.columns[i].references.has_value() == foreign)
+        clauses.push_back(column_definition(table, i));
+  if (table.has_doc_column()) clauses.emplace_back(R"("doc" BLOB NOT NULL)");
+  if (table.keys.size() > 1)
+    clauses.push_back(fmt::format("PRIMARY KEY ({})", fmt::join(key_names(table), ", ")));
+  return fmt::format("CREATE TABLE {} ({}) STRICT", quote_name(table.name),
+                     fmt::join(clauses, ", "));
+}
+
+std::string insert_values(const collection_model& table, std::size_t count) {
+  auto names = table.is_collection() ? key_names(table) : std::vector<std::string>{};
+  for (const auto& column : table.columns)
+    if (column.source != column_source::generated) names.push_back(quote_name(column.name));
+  std::vector<std::string_view> values(names.size(), "?");
+  if (table.has_doc_column()) {
+    names.push_back(quote_name("doc"));
+    values.emplace_back("jsonb(?)");
+  }
+  const std::vector rows(count, fmt::format("({})", fmt::join(values, ", ")));
+  return fmt::format("INSERT INTO {} ({}) VALUES {}", quote_name(table.name),
+                     fmt::join(names, ", "), fmt::join(rows, ", "));
+}
+
+std::string on_key_conflict(const collection_model& table) {
+  return fmt::format(" ON CONFLICT ({}) DO ", fmt::join(key_names(table), ", "));
+}
+
+// An entity's is the image of its key members.
+std::string key_of(const collection_model& table) {
+  std::vector<const column_model*> parts;
+  parts.reserve(table.keys.size());
+  for (const auto key : table.keys) parts.push_back(&table.columns[key]);
+  return table.is_collection() ? quote_name("key") : partial_image({}, "NULL", parts);
+}
+
+std::string edited_doc(std::span<const edit_verb> edits) {
+  std::string value = R"("doc")";
+  for (const auto verb : edits)
+    value = verb == edit_verb::set ? "jsonb_set(" + value + ", ?, jsonb(?))"
+                                   : "jsonb_remove(" + value + ", ?)";
+  return value;
 }
 
 }  // namespace
@@ -49,6 +132,7 @@ std::string json_path(const member_path& path) {
 }
 
 std::string create_table(const collection_model& collection) {
+  if (!collection.is_collection()) return create_entity_table(collection);
   auto text = fmt::format(R"(CREATE TABLE {} ("key" {} PRIMARY KEY, "doc" BLOB NOT NULL)",
                           quote_name(collection.name), type_name(collection.key_type));
   for (const auto& column : collection.columns)
@@ -79,25 +163,66 @@ std::string create_guards(std::string_view table) {
   return text;
 }
 
-collection_statements::collection_statements(std::string_view table) {
-  const auto name = quote_name(table);
-  const auto add = fmt::format(
-      R"(INSERT INTO {} ("key", "doc") VALUES (?, jsonb(?)) ON CONFLICT ("key") DO )", name);
+std::string column_of(std::string_view alias, std::string_view column) {
+  return alias.empty() ? quote_name(column) : fmt::format("{}.{}", alias, quote_name(column));
+}
+
+std::string image_of(const collection_model& table, std::string_view alias) {
+  if (table.is_collection()) return column_of(alias, "doc");
+  std::vector<const column_model*> members;
+  for (const auto& column : table.columns)
+    if (column.source == column_source::member) members.push_back(&column);
+  return partial_image(alias, table.has_doc_column() ? column_of(alias, "doc") : "NULL", members);
+}
+
+std::string partial_image(std::string_view alias, std::string_view rest,
+                          std::span<const column_model* const> columns, std::string_view more) {
+  auto text = fmt::format("millrace_object({}", rest);
+  for (const auto* column : columns) {
+    auto value = column_of(alias, column->name);
+    if (column->boolean)
+      value = fmt::format("CASE WHEN {0} THEN {1} WHEN NOT {0} THEN {2} END", value,
+                          sqlite::true_image, sqlite::false_image);
+    text += fmt::format(", {}, {}", quote_text(column->name), value);
+  }
+  return fmt::format("{}{})", text, more);
+}
+
+collection_statements::collection_statements(const collection_model& table) {
+  const auto name = quote_name(table.name);
+  const auto add = insert_values(table, 1) + on_key_conflict(table);
   insert = add + "NOTHING";
   upsert = add + R"(UPDATE SET "doc" = excluded."doc" )"
                  R"(WHERE NOT millrace_same("doc", excluded."doc"))";
   update = fmt::format(R"(UPDATE {} SET "doc" = jsonb(?) WHERE rowid = ?)", name);
-  remove = fmt::format(R"(DELETE FROM {} WHERE "key" = ?)", name);
-  select = fmt::format(R"(SELECT "doc", rowid FROM {} WHERE "key" = ?)", name);
-  scan = fmt::format(R"(SELECT "doc", rowid, "key" FROM {} WHERE rowid >= ? ORDER BY rowid)", name);
+  remove = fmt::format("DELETE FROM {} WHERE {}", name, has_key(table));
+  select = fmt::format("SELECT {}, rowid FROM {} WHERE {}", image_of(table), name, has_key(table));
+  scan = fmt::format("SELECT {}, rowid, {} FROM {} WHERE rowid >= ? ORDER BY rowid",
+                     image_of(table), key_of(table), name);
+}
+
+std::string insert_rows(const collection_model& table, std::size_t count, bool allocating) {
+  return insert_values(table, count) +
+         (table.kind == table_kind::join ? on_key_conflict(table) + "NOTHING" : "") +
+         (allocating ? " RETURNING rowid" : "");
 }
 
 std::string edit_in_place(std::string_view table, std::span<const edit_verb> edits) {
-  std::string value = R"("doc")";
-  for (const auto verb : edits)
-    value = verb == edit_verb::set ? "jsonb_set(" + value + ", ?, jsonb(?))"
-                                   : "jsonb_remove(" + value + ", ?)";
-  return "UPDATE " + quote_name(table) + R"( SET "doc" = )" + value + " WHERE rowid = ?";
+  return "UPDATE " + quote_name(table) + R"( SET "doc" = )" + edited_doc(edits) +
+         " WHERE rowid = ?";
+}
+
+std::string update_row(const collection_model& table, std::span<const std::size_t> columns,
+                       const std::vector<edit_verb>* edits) {
+  std::vector<std::string> assignments;
+  for (const auto column : columns)
+    assignments.push_back(quote_name(table.columns[column].name) + " = ?");
+  if (edits == nullptr || !edits->empty())
+    assignments.push_back(R"("doc" = )" + (edits != nullptr ? edited_doc(*edits) : "jsonb(?)"));
+  return fmt::format(
+      "UPDATE {} SET {} WHERE {}{}", quote_name(table.name), fmt::join(assignments, ", "),
+      has_key(table),
+      table.version ? " AND " + quote_name(table.columns[*table.version].name) + " IS ?" : "");
 }
 
 }  // namespace millrace::sql

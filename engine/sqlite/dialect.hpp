@@ -25,22 +25,43 @@ std::string create_index(const collection_model& collection, const index_model& 
 std::string create_guards(std::string_view table);
 inline constexpr std::string_view guard_prefix = "_millrace_guard_";
 
-/// One collection's statements. `doc` is bound as JSON text and selected as JSONB.
-struct collection_statements {
-  explicit collection_statements(std::string_view table);
+/// A column of the row `alias`, or of the statement's only table if that is empty.
+std::string column_of(std::string_view alias, std::string_view column);
 
-  std::string insert;  ///< (key, doc). Changes no row if the key is taken.
-  std::string upsert;  ///< (key, doc). Changes no row if the stored document is equal.
-  std::string update;  ///< (doc, rowid)
+/// An expression for the image of the whole document in the row `alias`.
+std::string image_of(const collection_model& table, std::string_view alias = {});
+
+/// As `image_of`, for an entity. It has the JSONB `rest`, which may be NULL, and the members in
+/// `columns`, and then `more`: a list such as `, 'name', image`.
+std::string partial_image(std::string_view alias, std::string_view rest,
+                          std::span<const column_model* const> columns, std::string_view more = {});
+
+/// One table's statements. A key is a parameter for each of its columns. A row is a collection's
+/// key, or each column of an entity, and then `doc` as JSON text.
+struct collection_statements {
+  explicit collection_statements(const collection_model& table);
+
+  std::string insert;  ///< (row). Changes no row if the key is taken.
+  std::string upsert;  ///< (row) of a collection. Changes no row if the stored document is equal.
+  std::string update;  ///< (doc, rowid) of a collection
   std::string remove;  ///< (key)
-  std::string select;  ///< (key) gives doc, rowid
-  std::string scan;    ///< (first rowid) gives doc, rowid, key in rowid order
+  std::string select;  ///< (key) gives image, rowid
+  std::string scan;    ///< (first rowid) gives image, rowid, key in rowid order
 };
+
+/// Inserts `count` rows of an entity, and fails if a key is taken. A join table skips such a row.
+/// With `allocating`, it gives each new rowid.
+std::string insert_rows(const collection_model& table, std::size_t count, bool allocating);
 
 enum class edit_verb { set, remove };
 
 /// Edits a document in place. It takes a path for each edit, then a value if that is a `set`, and
 /// last the rowid.
 std::string edit_in_place(std::string_view table, std::span<const edit_verb> edits);
+
+/// Updates an entity's row. It takes a value for each of `columns`; then the edits' parameters, or
+/// the whole `doc` if `edits` is null; then the key, and the version if there is one.
+std::string update_row(const collection_model& table, std::span<const std::size_t> columns,
+                       const std::vector<edit_verb>* edits);
 
 }  // namespace millrace::sql

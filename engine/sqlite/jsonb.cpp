@@ -10,21 +10,6 @@ namespace {
 
 constexpr int max_depth = 1000;  // SQLite's own limit.
 
-// The low four bits of an element's first byte. The two that are missing are JSON5's numbers.
-enum class type : std::uint8_t {
-  null = 0,
-  yes = 1,
-  no = 2,
-  integer = 3,
-  real = 5,
-  text = 7,
-  escaped_text = 8,
-  json5_text = 9,
-  raw_text = 10,
-  array = 11,
-  object = 12,
-};
-
 struct element {
   type kind;
   std::string_view payload;
@@ -180,6 +165,12 @@ json::value decode_members(std::string_view blob, std::span<const std::string> n
     return std::ranges::find(names, name) != names.end();
   });
   return members;
+}
+
+std::string_view members_of(std::string_view blob) {
+  const auto item = root(blob);
+  if (item.kind != type::object) malformed();
+  return item.payload;
 }
 
 bool equal(std::string_view a, std::string_view b) {

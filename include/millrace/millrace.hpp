@@ -1,4 +1,5 @@
 #pragma once
 
 // The whole public API.
+#include "millrace/mapping.hpp"
 #include "millrace/store.hpp"

@@ -1,0 +1,210 @@
+#include "engine/collection/entity_row.hpp"
+
+#include <algorithm>
+
+#include <cctz/time_zone.h>
+#include <fmt/format.h>
+
+#include "engine/collection/edit.hpp"
+#include "engine/collection/keys.hpp"
+#include "engine/json/number.hpp"
+#include "engine/json/writer.hpp"
+#include "engine/model/columns.hpp"
+#include "engine/query/compile.hpp"
+#include "engine/query/evaluate.hpp"
+#include "engine/query/time/moment.hpp"
+
+namespace millrace {
+namespace {
+
+const json::value& member_of(const json::value& document, std::string_view name) {
+  static const json::value absent;
+  const auto* found = document.get_object().if_contains(name);
+  return found != nullptr ? *found : absent;
+}
+
+[[noreturn]] void refuse(const collection_model& model, std::string_view member,
+                         const std::string& why) {
+  const auto path = child_pointer("", member);
+  throw error{errc::invalid_document,
+              fmt::format("not valid in \"{}\": {} {}", model.name, path, why),
+              {.collection = model.name,
+               .errors = json::array{
+                   json::object{{"path", path}, {"keyword", "x-entity"}, {"message", why}}}}};
+}
+
+// With an offset, the order of the epochs could be hours away from the order of the texts.
+json::value epoch_value(const collection_model& model, const column_model& column,
+                        const json::value& member) {
+  const std::string_view text = member.is_string() ? member.get_string().subview() : "";
+  const auto when = query::parse_moment(text);
+  const bool in_utc = when && when->time && text.ends_with('Z') && text.find('T') != text.npos;
+  if (!when || !when->date || (column.date_only ? when->time.has_value() : !in_utc))
+    refuse(model, column.name,
+           column.date_only ? "must be a date such as 2027-03-14"
+                            : "must be a time in UTC, such as 2027-03-14T07:00:00Z");
+  return query::epoch_of(*when).count();
+}
+
+json::value column_value(const collection_model& model, const column_model& column,
+                         const json::value& document) {
+  const auto& member = member_of(document, column.name);
+  if (member.is_null()) return nullptr;
+  if (column.source == column_source::epoch) return epoch_value(model, column, member);
+  if (!column_holds(column, member))
+    refuse(model, column.name,
+           fmt::format("is a column of type {}, which cannot hold {} exactly", json_type_of(column),
+                       excerpt(member)));
+  return member;
+}
+
+// The members that the JSONB holds.
+json::value rest_of(const collection_model& model, const json::value& document) {
+  json::object rest;
+  for (const auto& member : document.get_object()) {
+    const auto* column = model.find_column(member.key());
+    if (column != nullptr ? column->source == column_source::member
+                          : model.find_relation(member.key()) != nullptr)
+      continue;
+    if (!model.has_doc_column()) refuse(model, member.key(), "is not one of the link's two keys");
+    rest.insert(member);
+  }
+  return rest;
+}
+
+bool is_touched(const collection_model& model, std::string_view member) {
+  return (model.version && model.columns[*model.version].name == member) ||
+         std::ranges::any_of(model.defaults, [&](const default_model& one) {
+           return one.kind == default_kind::updated && one.member == member;
+         });
+}
+
+}  // namespace
+
+managed_members::managed_members(const collection_model& model, environment& world)
+    : model_{model}, world_{world} {
+  for (const auto& one : model.defaults)
+    queries_.push_back(one.kind == default_kind::query
+                           ? std::make_shared<query::program>(query::compile(one.operand))
+                           : nullptr);
+}
+
+std::vector<std::string> managed_members::fill(json::value& document) const {
+  auto& members = document.get_object();
+  if (model_.version)
+    if (auto& version = members[model_.columns[*model_.version].name]; version.is_null())
+      version = 0;
+  std::vector<std::string> stamped;
+  for (std::size_t i = 0; i < model_.defaults.size(); ++i) {
+    const auto& one = model_.defaults[i];
+    if (one.kind != default_kind::updated && members.contains(one.member)) continue;
+    if (auto value = default_for(i, document)) members[one.member] = *std::move(value);
+    if (one.kind == default_kind::now || one.kind == default_kind::uuid)
+      stamped.push_back(one.member);
+  }
+  return stamped;
+}
+
+void managed_members::touch(const json::value& before, json::value& after) const {
+  if (model_.version) {
+    const auto& name = model_.columns[*model_.version].name;
+    const auto& version = member_of(before, name);
+    after.get_object()[name] = version.is_number() ? add_numbers(version, 1) : json::value(1);
+  }
+  for (std::size_t i = 0; i < model_.defaults.size(); ++i)
+    if (model_.defaults[i].kind == default_kind::updated)
+      after.get_object()[model_.defaults[i].member] = default_for(i, after).value_or(nullptr);
+}
+
+std::optional<json::value> managed_members::default_for(std::size_t position,
+                                                        const json::value& document) const {
+  const auto& one = model_.defaults[position];
+  if (one.kind == default_kind::value) return one.operand;
+  if (one.kind == default_kind::uuid) return json::value(random_uuid(world_));
+  if (one.kind != default_kind::query)
+    return json::value(cctz::format(one.date_only ? "%Y-%m-%d" : "%Y-%m-%dT%H:%M:%E3SZ",
+                                    world_.now(), cctz::utc_time_zone()));
+  query::value_source input{document};
+  auto items = query::results_of(*queries_[position], {.input = &input});
+  if (items.empty()) return std::nullopt;
+  auto value = items.size() == 1 ? std::move(items.front()) : json::value(std::move(items));
+  to_document_json(value);  // A query can make what JSON cannot hold.
+  return value;
+}
+
+void drop_nulls(const collection_model& model, json::value& document) {
+  auto& members = document.get_object();
+  for (auto* member = members.begin(); member != members.end();) {
+    const auto* column = member->value().is_null() ? model.find_column(member->key()) : nullptr;
+    member = column != nullptr && column->source == column_source::member
+                 ? members.stable_erase(member)
+                 : std::next(member);
+  }
+}
+
+entity_row split_row(const collection_model& model, json::value document) {
+  entity_row row{std::move(document)};
+  row.columns.reserve(model.columns.size());
+  for (const auto& column : model.columns)
+    row.columns.push_back(column_value(model, column, row.document));
+  const auto rest = rest_of(model, row.document);
+  row.rest = rest.get_object().empty() ? "{}" : to_document_json(rest);
+  return row;
+}
+
+std::optional<row_update> plan_update(const collection_model& model, const json::value& before,
+                                      const json::value& after) {
+  auto rest = rest_of(model, before);
+  const auto next_rest = rest_of(model, after);
+  const auto steps = steps_between(rest, next_rest);
+  const auto edits = steps.size() <= max_edits ? apply_and_translate(rest, steps) : std::nullopt;
+  bool differs = std::ranges::any_of(
+      steps, [&](const patch_step& step) { return !is_touched(model, step.path.front()); });
+
+  row_update update{.whole = !edits};
+  std::vector<std::size_t> assigned;
+  for (std::size_t i = 0; i < model.columns.size(); ++i) {
+    const auto& column = model.columns[i];
+    const bool same = json_equal(member_of(before, column.name), member_of(after, column.name));
+    differs = differs || (!same && !is_touched(model, column.name));
+    if ((same && edits) || std::ranges::count(model.keys, i) > 0) continue;
+    assigned.push_back(i);
+    update.parameters.push_back(column_value(model, column, after));
+  }
+  if (!differs) return std::nullopt;
+
+  if (edits)
+    for (const auto& parameter : edits->parameters) update.parameters.emplace_back(parameter);
+  else
+    update.parameters.emplace_back(to_document_json(next_rest));
+  for (const auto key : model.keys)
+    update.parameters.push_back(member_of(before, model.columns[key].name));
+  if (model.version)
+    update.parameters.push_back(member_of(before, model.columns[*model.version].name));
+  update.sql = sql::update_row(model, assigned, edits ? &edits->verbs : nullptr);
+  return update;
+}
+
+json::array linked_keys(const relation_model& relation, const json::value& member) {
+  const auto refusal = [&](const json::value& given) {
+    return error{
+        errc::invalid_document,
+        fmt::format(R"("{}" must list keys of {}, or documents with their "{}", not {})",
+                    relation.name, relation.target, relation.target_column, excerpt(given))};
+  };
+  if (!member.is_array()) throw refusal(member);
+  json::array keys;
+  for (const auto& item : member.get_array()) {
+    const auto& key = item.is_object() ? member_of(item, relation.target_column) : item;
+    if (key.is_null() || key.is_structured()) throw refusal(item);
+    keys.push_back(key);
+  }
+  return keys;
+}
+
+json::value link_document(const std::string& owner, const relation_model& relation,
+                          const json::value& own_key, const json::value& target_key) {
+  return json::object{{join_column(owner), own_key}, {join_column(relation.target), target_key}};
+}
+
+}  // namespace millrace

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/environment.hpp"
+#include "engine/model/model.hpp"
+
+// Between an entity's document and its row.
+namespace millrace {
+
+namespace query {
+struct program;
+}
+
+/// A document that is complete and valid, and the row that holds it.
+struct entity_row {
+  json::value document;  ///< As a read will give it, but for a key that SQLite has yet to allocate.
+  json::array columns;   ///< One value for each of the model's columns.
+  std::string rest;      ///< The other members, as JSON text.
+  std::vector<std::string> stamped;  ///< The members that got a time or a UUID by default.
+};
+
+/// One UPDATE, which changes no row if the stored version is not the one that it was made from.
+struct row_update {
+  std::string sql;
+  json::array parameters;
+  bool whole = false;  ///< Whether it rewrites the whole row.
+};
+
+/// The members that the store writes by itself: defaults, stamps and the version.
+class managed_members {
+public:
+  /// Both outlive it.
+  managed_members(const collection_model& model, environment& world);
+
+  /// Completes a new document, and returns what `entity_row::stamped` lists.
+  std::vector<std::string> fill(json::value& document) const;
+
+  /// Gives `after` the version that follows `before`'s, and fresh "updated" stamps.
+  void touch(const json::value& before, json::value& after) const;
+
+private:
+  std::optional<json::value> default_for(std::size_t position, const json::value& document) const;
+
+  const collection_model& model_;
+  environment& world_;
+  std::vector<std::shared_ptr<const query::program>> queries_;  // One place for each default.
+};
+
+/// Removes each null that a column would store as absence.
+void drop_nulls(const collection_model& model, json::value& document);
+
+/// Throws JD2003 for a member that its column cannot hold.
+entity_row split_row(const collection_model& model, json::value document);
+
+/// The least that turns the row of `before` into that of `after`, or nothing if they differ only in
+/// what `touch` writes. Relation members do not count. Throws as `split_row` does.
+std::optional<row_update> plan_update(const collection_model& model, const json::value& before,
+                                      const json::value& after);
+
+/// The keys that a many-to-many member lists, each by itself or in its document. Throws JD2003.
+json::array linked_keys(const relation_model& relation, const json::value& member);
+
+/// The join table's document for one link from the entity `owner`.
+json::value link_document(const std::string& owner, const relation_model& relation,
+                          const json::value& own_key, const json::value& target_key);
+
+}  // namespace millrace

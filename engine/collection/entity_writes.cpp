@@ -1,0 +1,160 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "engine/collection/keys.hpp"
+#include "engine/collection/table_set.hpp"
+#include "engine/json/writer.hpp"
+
+// The parts of `document_table` that only a table with columns of its own needs.
+namespace millrace {
+namespace {
+
+[[noreturn]] void refuse_relation(const collection_model& model, const relation_model& relation) {
+  const auto remedy = relation.kind == relation_kind::many_to_many
+                          ? "insert into or remove from " + relation.through
+                          : "write each " + relation.target + " by itself";
+  throw error{errc::invalid_document,
+              fmt::format("{}.{} is a relation, which is not stored in the document; {}",
+                          model.name, relation.name, remedy),
+              {.collection = model.name}};
+}
+
+// A key given beside the document supplies the key members that the document lacks.
+void adopt_key(const collection_model& model, json::object& members, const json::value& key) {
+  if (!column_key(model, key)) return;
+  to_document_json(key);
+  for (const auto column : model.keys) {
+    const auto& name = model.columns[column].name;
+    members.emplace(name, key.is_object() ? key.at(name) : key);
+  }
+}
+
+}  // namespace
+
+json::object document_table::take_relations(json::value& document) const {
+  if (!document.is_object())
+    throw error{errc::invalid_document,
+                fmt::format("not valid in \"{}\": an entity is an object, not {}", name(),
+                            kind_name(document)),
+                {.collection = name()}};
+  json::object related;
+  auto& members = document.get_object();
+  for (const auto& relation : model_.relations)
+    if (auto* member = members.find(relation.name); member != members.end()) {
+      related[relation.name] = std::move(member->value());
+      members.stable_erase(member);
+    }
+  return related;
+}
+
+void document_table::require_links_only(const json::key_value_pair& member) const {
+  const auto& relation = *model_.find_relation(member.key());
+  if (relation.kind != relation_kind::many_to_many && !member.value().is_null() &&
+      member.value() != json::array{})
+    refuse_relation(model_, relation);
+}
+
+entity_row document_table::make_row(json::value document) const {
+  auto stamped = managed_.fill(document);
+  validate(document);
+  drop_nulls(model_, document);
+  auto row = split_row(model_, std::move(document));
+  row.stamped = std::move(stamped);
+  return row;
+}
+
+row_write document_table::prepare_row(json::value document, if_exists conflict,
+                                      const std::optional<json::value>& key) const {
+  row_write::store_row action{.conflict = conflict};
+  // A put may be of a document that was loaded with its relations, which are not its own state.
+  for (const auto& member : take_relations(document)) {
+    if (conflict != if_exists::replace) require_links_only(member);
+    const auto* relation = model_.find_relation(member.key());
+    if (relation->kind == relation_kind::many_to_many && member.value().is_structured())
+      action.links.emplace_back(relation, linked_keys(*relation, member.value()));
+  }
+  if (key) adopt_key(model_, document.get_object(), *key);
+  action.row = std::make_shared<entity_row>(make_row(std::move(document)));
+  auto chosen = key_to_store(action.row->document, key);
+  return {this, std::move(chosen), std::move(action)};
+}
+
+std::optional<row_update> document_table::revise(const json::value& before,
+                                                 json::value& after) const {
+  for (const auto& member : take_relations(after))
+    refuse_relation(model_, *model_.find_relation(member.key()));
+  managed_.touch(before, after);
+  validate(after);
+  drop_nulls(model_, after);
+  require_same_key(after, document_key(model_, before));
+  auto planned = plan_update(model_, before, after);
+  if (!planned) after = before;
+  return planned;
+}
+
+write_result document_table::store(sqlite::connection& db, const json::value& key,
+                                   const row_write::store_row& action) const {
+  if (action.links.empty()) return store_unlinked(db, key, action);
+  db.run("SAVEPOINT links");
+  try {
+    auto result = store_unlinked(db, key, action);
+    if (result.changed || action.conflict == if_exists::replace)
+      for (const auto& [relation, targets] : action.links)
+        for (const auto& target : targets) {
+          const auto& join = siblings_.at(relation->through);
+          const auto link = link_document(name(), *relation, result.value, target);
+          join.apply(db, join.prepare_store(link, if_exists::ignore));
+        }
+    db.run("RELEASE links");
+    return result;
+  } catch (...) {
+    if (db.in_transaction()) db.execute("ROLLBACK TO links; RELEASE links");
+    throw;
+  }
+}
+
+write_result document_table::store_unlinked(sqlite::connection& db, const json::value& key,
+                                            const row_write::store_row& action) const {
+  const auto& row = *action.row;
+  const bool replaces = action.conflict == if_exists::replace && !key.is_null();
+  if (const auto before = replaces ? get(db, key) : std::nullopt) {
+    auto after = row.document;
+    for (const auto& member : row.stamped)
+      if (const auto* first = before->get_object().if_contains(member)) after.at(member) = *first;
+    managed_.touch(*before, after);
+    const auto planned = plan_update(model_, *before, after);
+    return {key, planned && update(db, *planned)};
+  }
+  auto insert = db.query(sql_.insert);
+  bind_row(insert, row);
+  insert.step();
+  const bool changed = db.changes() > 0;
+  if (!changed && action.conflict == if_exists::fail) key_taken(key);
+  return {key.is_null() ? json::value(db.last_rowid()) : key, changed};
+}
+
+write_result document_table::insert(sqlite::connection& db,
+                                    const row_write::insert_rows& action) const {
+  auto insert = db.query(action.sql);
+  for (const auto* row : action.rows) bind_row(insert, *row);
+  std::vector<std::int64_t> keys;
+  while (insert.step()) keys.push_back(insert.integer(0));
+  if (!action.allocating) return {db.changes(), db.changes() > 0};
+  std::ranges::sort(keys);  // RETURNING has no order, but SQLite allocates upward.
+  return {json::array(keys.begin(), keys.end()), true};
+}
+
+void document_table::bind_row(sqlite::statement& insert, const entity_row& row) const {
+  for (const auto& value : row.columns) insert.bind(value);
+  if (model_.has_doc_column()) insert.bind(row.rest);
+}
+
+bool document_table::update(sqlite::connection& db, const row_update& action) {
+  auto update = db.query(action.sql);
+  for (const auto& parameter : action.parameters) update.bind(parameter);
+  update.step();
+  return db.changes() > 0;
+}
+
+}  // namespace millrace

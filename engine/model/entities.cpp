@@ -1,0 +1,303 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "engine/json/writer.hpp"
+#include "engine/model/reading.hpp"
+#include "engine/query/compile.hpp"
+#include "engine/text.hpp"
+
+namespace millrace::reading {
+namespace {
+
+// A row's columns travel as the arguments of one SQL function, two for each.
+constexpr std::size_t max_columns = 400;
+
+// A top-level property, whose keywords may also come through `$ref` and `allOf`.
+class property {
+public:
+  property(const json::value& root, const json::value& schema, std::string at) {
+    constexpr std::size_t max_parts = 64;  // This also ends a cycle of references.
+    add(&schema, std::move(at));
+    for (std::size_t next = 0; next < std::min(parts_.size(), max_parts); ++next) {
+      const auto [part, where] = parts_[next];
+      const auto* target = member_or_null(*part, "$ref").if_string();
+      if (target != nullptr && target->starts_with('#'))
+        if (const auto path = parse_pointer(target->subview(1)))
+          add(resolve(root, *path), std::string{target->subview(1)});
+      if (const auto* all = member_or_null(*part, "allOf").if_array())
+        for (std::size_t i = 0; i < all->size(); ++i)
+          add(&(*all)[i], fmt::format("{}/allOf/{}", where, i));
+    }
+  }
+
+  /// The keyword's first value, or null.
+  const json::value& operator[](std::string_view keyword) const {
+    static const json::value null;
+    const auto* part = holder(keyword);
+    return part != nullptr ? part->first->at(keyword) : null;
+  }
+
+  /// The subschema that has the keyword, and its place in the entity's schema.
+  const std::pair<const json::object*, std::string>* holder(std::string_view keyword) const {
+    const auto found = std::ranges::find_if(
+        parts_, [&](const auto& part) { return part.first->contains(keyword); });
+    return found == parts_.end() ? nullptr : &*found;
+  }
+
+  /// The one type that it has beside null, or nothing.
+  std::string_view type() const {
+    const auto* only = &(*this)["type"];
+    if (const auto* all = only->if_array()) {
+      const auto is_value = [](const json::value& one) { return one != "null"; };
+      if (std::ranges::count_if(*all, is_value) != 1) return {};
+      only = std::ranges::find_if(*all, is_value);
+    }
+    return only->is_string() ? std::string_view{only->get_string()} : "";
+  }
+
+  bool nullable() const {
+    const auto* all = (*this)["type"].if_array();
+    return all != nullptr && std::ranges::find(*all, json::value("null")) != all->end();
+  }
+
+private:
+  void add(const json::value* schema, std::string at) {
+    if (schema != nullptr && schema->is_object())
+      parts_.emplace_back(&schema->get_object(), std::move(at));
+  }
+
+  std::vector<std::pair<const json::object*, std::string>> parts_;
+};
+
+json::array allowed_values(const json::value& choices) {
+  json::array allowed;
+  if (!choices.is_array()) return allowed;
+  for (const auto& one : choices.get_array()) {
+    if (one.is_structured() ||
+        (one.is_string() && one.get_string().find('\0') != json::string::npos))
+      return {};
+    if (!one.is_null()) allowed.push_back(one);
+  }
+  return allowed;
+}
+
+std::optional<column_model> column_for(const std::string& name, const property& schema,
+                                       const json::value& storage, const std::string& at) {
+  const auto type = schema.type();
+  column_model column{name, {name}, column_type::integer, column_source::member};
+  if (storage == "json") return std::nullopt;
+  if (storage == "integer") {
+    column.source = column_source::epoch;
+    column.date_only = schema["format"] == "date";
+    if (type != "string" || (!column.date_only && schema["format"] != "date-time"))
+      refuse(R"("column": "integer" is for a string with the format date or date-time)", at);
+    return column;
+  }
+  if (!storage.is_null()) refuse(R"("column" must be "integer" or "json")", at);
+  column.boolean = type == "boolean";
+  column.allowed = allowed_values(schema["enum"]);
+  if (type == "string")
+    column.type = column_type::text;
+  else if (type == "number")
+    column.type = column_type::real;
+  else if (type != "integer" && !column.boolean)
+    return std::nullopt;
+  return column;
+}
+
+default_model read_default(const std::string& name, const property& schema,
+                           const json::value& given, const std::string& at) {
+  const bool date_only = schema["format"] == "date";
+  if (given.is_string() && !schema.type().empty() && schema.type() != "string")
+    refuse(fmt::format("the default {} is for a string", excerpt(given)), at);
+  if (given == "now") return {name, default_kind::now, {}, date_only};
+  if (given == "updated") return {name, default_kind::updated, {}, date_only};
+  if (given == "uuid") return {name, default_kind::uuid};
+  if (!given.is_object() || given.get_object().size() != 1)
+    refuse(R"(a default is "now", "updated", "uuid", "auto", {"value": ...} or {"query": ...})",
+           at);
+  const auto& form = object_with(given, {"value", "query"}, "a default", at);
+  if (form.contains("value")) return {name, default_kind::value, form.at("value")};
+  try {
+    query::compile(form.at("query"), {.externals = std::vector<std::string>{}});
+  } catch (const error& malformed) {
+    refuse(malformed.reason(), at + "/query" + malformed.details().doc_path.value_or(""));
+  }
+  return {name, default_kind::query, form.at("query")};
+}
+
+class entity_reader {
+public:
+  explicit entity_reader(const json::key_value_pair& member)
+      : draft_{{.name = member.key(), .kind = table_kind::entity}},
+        at_{child_pointer("/entities", member.key())} {
+    require_identifier(member.key(), at_);
+    table().definition = object_with(member.value(), {"schema"}, "an entity", at_);
+    at_ += "/schema";
+  }
+
+  entity_draft read() && {
+    const auto& schema = member_or_null(table().definition, "schema");
+    const auto* properties = resolve(schema, pointer{"properties"});
+    if (properties == nullptr || !properties->is_object())
+      refuse(R"("schema" must be a JSON Schema object with "properties")", at_);
+    table().stored_schema = schema;
+    for (const auto& one : properties->get_object())
+      read_property(one.key(), {schema, one.value(), child_pointer("/properties", one.key())});
+    refuse_unread(schema, at_, false);
+    settle_key();
+    return std::move(draft_);
+  }
+
+private:
+  collection_model& table() { return draft_.table; }
+
+  void read_property(const std::string& name, const property& schema) {
+    static const json::value none = json::object{};
+    const auto* holder = schema.holder("x-entity");
+    const auto at = at_ + (holder != nullptr ? holder->second + "/x-entity"
+                                             : child_pointer("/properties", name));
+    if (holder != nullptr) read_.insert(holder->first);
+    const auto& directives =
+        object_with(holder != nullptr ? schema["x-entity"] : none,
+                    {"key", "unique", "index", "default", "column", "relation", "version"},
+                    "x-entity", at, errc::unknown_directive);
+    if (directives.contains("relation")) return note_relation(name, directives, at);
+
+    std::optional<std::size_t> position;
+    if (auto column = column_for(name, schema, member_or_null(directives, "column"), at)) {
+      // A null reads back as absent, and what is read must be valid to write again.
+      if (column->source == column_source::member && schema.nullable()) make_optional(name);
+      position = add_column(table(), *std::move(column), at);
+    }
+    read_roles(position, directives, at);
+    if (const auto* given = directives.if_contains("default"); given != nullptr && *given == "auto")
+      allocate_key(name, position, at + "/default");
+    else if (given != nullptr)
+      table().defaults.push_back(read_default(name, schema, *given, at + "/default"));
+    if (position && !table().keys.empty() && table().keys.back() == *position &&
+        member_or_null(directives, "default") == "updated")
+      refuse(R"(a key cannot change, so its default cannot be "updated")", at + "/default");
+  }
+
+  void note_relation(const std::string& name, const json::object& directives,
+                     const std::string& at) {
+    if (directives.size() > 1)
+      refuse("a relation is not stored, so it takes no other directive", at);
+    draft_.relations.push_back({name, directives.at("relation"), at + "/relation"});
+    table().stored_schema.at("properties").get_object().stable_erase(name);
+    make_optional(name);
+  }
+
+  void read_roles(std::optional<std::size_t> position, const json::object& directives,
+                  const std::string& at) {
+    const auto has = [&](std::string_view role) {
+      if (!flag(directives, role, at)) return false;
+      if (position) return true;
+      refuse(fmt::format("\"{}\" needs a column, and only a property of one scalar type has one",
+                         role),
+             child_pointer(at, role));
+    };
+    const bool key = has("key");
+    const bool unique = has("unique");
+    const bool indexed = has("index");
+    const bool version = has("version");
+    if (!position) return;
+    const auto& column = table().columns[*position];
+    if (key && column.source == column_source::epoch)
+      refuse(R"(a key is stored as it is; remove "column")", at + "/column");
+    if (key) table().keys.push_back(*position);
+    if (unique || indexed) index_column(table(), *position, unique);
+    if (!version) return;
+    if (key || table().version || !is_plain_integer(column) || directives.contains("default"))
+      refuse("an entity has at most one version: an integer with no default, outside its key",
+             at + "/version");
+    table().version = position;
+  }
+
+  static bool is_plain_integer(const column_model& column) {
+    return column.type == column_type::integer && column.source == column_source::member &&
+           !column.boolean;
+  }
+
+  void allocate_key(const std::string& name, std::optional<std::size_t> position,
+                    const std::string& at) {
+    if (!position || table().keys != std::vector{*position} ||
+        !is_plain_integer(table().columns[*position]))
+      refuse(R"(the default "auto" is for a key that is one integer)", at);
+    table().identity = identity::integer;
+    make_optional(name);  // SQLite allocates it after validation.
+  }
+
+  void settle_key() {
+    const auto& keys = table().keys;
+    if (keys.empty()) refuse(R"(give one or more properties "x-entity": {"key": true})", at_);
+    if (keys.size() > 1 && table().identity == identity::integer)
+      refuse(R"(a composite key cannot have the default "auto")", at_);
+    table().key_type = keys.size() > 1 ? column_type::any : table().columns[keys.front()].type;
+  }
+
+  void make_optional(const std::string& name) {
+    auto* required = resolve(table().stored_schema, pointer{"required"});
+    if (required == nullptr || !required->is_array()) return;
+    auto& names = required->get_array();
+    names.erase(std::remove(names.begin(), names.end(), json::value(name)), names.end());
+  }
+
+  // `names` says that the members of `node` are names, not keywords.
+  void refuse_unread(const json::value& node, const std::string& at, bool names) const {
+    if (const auto* items = node.if_array())
+      for (std::size_t i = 0; i < items->size(); ++i)
+        refuse_unread((*items)[i], fmt::format("{}/{}", at, i), false);
+    if (!node.is_object()) return;
+    for (const auto& [key, value] : node.get_object()) {
+      const auto is =
+          [&, word = std::string_view{key}](std::initializer_list<std::string_view> keywords) {
+            return !names && std::ranges::find(keywords, word) != keywords.end();
+          };
+      if (is({"x-entity"}) && !read_.contains(&node.get_object()))
+        refuse("x-entity has no effect here; it belongs on a top-level property",
+               child_pointer(at, key), errc::unknown_directive);
+      if (!is({"x-entity", "const", "enum", "default", "examples", "$defs", "definitions"}))
+        refuse_unread(value, child_pointer(at, key), is({"properties", "patternProperties"}));
+    }
+  }
+
+  entity_draft draft_;
+  std::string at_;
+  std::set<const json::object*> read_;  // The subschemas whose x-entity has had its effect.
+};
+
+}  // namespace
+
+entity_draft read_entity(const json::key_value_pair& member) {
+  return entity_reader{member}.read();
+}
+
+std::size_t add_column(collection_model& table, column_model column, const std::string& at) {
+  const auto folded = ascii_lower(column.name);
+  const auto clashes = [&](const column_model& other) { return ascii_lower(other.name) == folded; };
+  const auto decline = [&](std::string_view why) {
+    refuse(fmt::format(R"({} cannot be a column: {}. Give it "x-entity": {{"column": "json"}})",
+                       excerpt(json::value(column.name)), why),
+           at);
+  };
+  if (folded == "doc" || folded == "rowid" || folded.find('\0') != std::string::npos)
+    decline("the table cannot spare that name");
+  if (std::ranges::any_of(table.columns, clashes)) decline("another differs from it only in case");
+  if (table.columns.size() == max_columns) decline(fmt::format("the limit is {}", max_columns));
+  table.columns.push_back(std::move(column));
+  return table.columns.size() - 1;
+}
+
+index_model& index_column(collection_model& table, std::size_t column, bool unique) {
+  const std::vector columns{column};
+  auto found = std::ranges::find(table.indexes, columns, &index_model::columns);
+  if (found == table.indexes.end())
+    found = table.indexes.insert(found, {table.name + '_' + table.columns[column].name, columns});
+  found->unique = found->unique || unique;
+  return *found;
+}
+
+}  // namespace millrace::reading

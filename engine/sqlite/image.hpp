@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+struct sqlite3;
+struct sqlite3_value;
+
+// An image is a whole document in one run of bytes, which `jsonb::decode` reads. A collection's is
+// its JSONB. An entity's is put together here from its columns and its JSONB, in the same framing.
+// Those bytes are Millrace's own: they are never stored in a table or given to SQLite's JSON
+// functions. (`jsonb_object` would round doubles, and cannot run in a preupdate hook.)
+namespace millrace::sqlite {
+
+/// Builds an object's image in a buffer that the caller reuses.
+class image_builder {
+public:
+  explicit image_builder(std::string& buffer);
+
+  /// Adds a member, unless `value` is NULL. A blob is an image.
+  void add(std::string_view name, sqlite3_value* value, bool boolean = false);
+
+  /// Adds every member of a JSONB object.
+  void add_members(std::string_view object);
+
+  std::string_view finish();
+
+private:
+  std::string& bytes_;
+};
+
+/// Adds the SQL functions that make images:
+///  - `millrace_object(jsonb, name, value, ...)`, as `image_builder` does. `jsonb` may be NULL.
+///  - `millrace_array(image)`, an aggregate.
+void register_image_functions(sqlite3* db);
+
+/// Images as SQL literals.
+inline constexpr std::string_view null_image = "x'00'";
+inline constexpr std::string_view true_image = "x'01'";
+inline constexpr std::string_view false_image = "x'02'";
+
+}  // namespace millrace::sqlite

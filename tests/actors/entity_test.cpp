@@ -1,0 +1,235 @@
+#include "tests/support/blog.hpp"
+
+using namespace millrace;
+using namespace millrace::test;
+using Catch::Contains;
+
+namespace {
+
+// A model of A, with these properties beside its key, and B, with those.
+json::value two_entities(const std::string& a, const std::string& b = {}) {
+  const auto entity = [](const std::string& more) {
+    return R"({"schema": {"properties": {"id": {"type": "integer", "x-entity": {"key": true}})" +
+           (more.empty() ? "" : ", " + more) + "}}}";
+  };
+  return parse_json(R"({"$model": "0.1", "entities": {"A": )" + entity(a) + R"(, "B": )" +
+                    entity(b) + "}}");
+}
+
+std::string relation(const std::string& members, const std::string& name = "p") {
+  return '"' + name + R"(": {"x-entity": {"relation": {)" + members + "}}}";
+}
+
+const std::string cascade = R"(, "onDelete": "cascade")";
+
+}  // namespace
+
+TEST_CASE("a faulty entity is refused at the member at fault") {
+  const auto [a, b, code,
+              place] = GENERATE(table<std::string, std::string, std::string, std::string>({
+      {R"("p": {"x-entity": {"uniqe": true}})", "", "JD0030", "/uniqe"},
+      {R"("p": {"x-entity": {"index": true}, "type": "object"})", "", "JD0005", "/index"},
+      {R"("p": {"x-entity": {"version": true}, "type": "string"})", "", "JD0005", "/version"},
+      {R"("p": {"x-entity": {"column": "integer"}, "type": "string"})", "", "JD0005", ""},
+      {R"("p": {"x-entity": {"default": "auto"}, "type": "integer"})", "", "JD0005", "/default"},
+      {R"("p": {"x-entity": {"default": "later"}})", "", "JD0005", "/default"},
+      {R"("p": {"x-entity": {"default": {"query": "$x"}}})", "", "JD0005", "/default/query"},
+      {relation(R"("to": "C", "many": true)"), "", "JD0005", "/relation/to"},
+      {relation(R"("to": "B", "via": "b")"), "", "JD0005", "/relation/onDelete"},
+      {relation(R"("to": "B", "many": true, "lazy": 1)"), "", "JD0030", "/relation/lazy"},
+      {relation(R"("to": "A", "many": true)"), "", "JD0005", "/relation"},
+      {relation(R"("to": "B", "many": true, "via": "a")" + cascade), R"("a": {"type": "string"})",
+       "JD0005", "/relation/via"},
+      {relation(R"("to": "B", "many": true, "via": "a")" + cascade),
+       R"("a": {"type": "integer", "x-entity": {"unique": true}})", "JD0031", "/relation"},
+      {relation(R"("to": "B", "many": true, "via": "a")" + cascade),
+       relation(R"("to": "A", "via": "other")" + cascade), "JD0031", "/relation"},
+      {relation(R"("to": "B", "many": true, "via": "a")" + cascade),
+       relation(R"("to": "A", "via": "a", "onDelete": "restrict")"), "JD0031", "/relation"},
+      {relation(R"("to": "B", "many": true, "through": "X")"),
+       relation(R"("to": "A", "many": true)"), "JD0031", "/relation"},
+  }));
+  const auto refusal = error_of([model = two_entities(a, b)] { explain_mapping(model); });
+  CHECK(refusal.id() == code);
+  CHECK(refusal.details().doc_path == "/entities/A/schema/properties/p/x-entity" + place);
+}
+
+TEST_CASE("a directive that would have no effect, or a name that a table needs, is refused") {
+  CHECK(CODE_OF(explain_mapping(two_entities(
+            R"("p": {"properties": {"q": {"x-entity": {"index": true}}}})"))) == "JD0030");
+  for (const std::string name : {"doc", "ROWID", "Id"})
+    CHECK(CODE_OF(explain_mapping(two_entities('"' + name + R"(": {"type": "string"})"))) ==
+          "JD0005");
+  const auto db =
+      store::open(two_entities(R"("doc": {"type": "string", "x-entity": {"column": "json"}},
+                      "loop": {"allOf": [{"$ref": "#/properties/loop"}]},
+                      "p": {"properties": {"x-entity": {}}})"),
+                  {.compile_schema = {}});
+  db.collection("A").insert({{"id", 1}, {"doc", "text"}});
+  CHECK(db.collection("A").get(1) == R"({"id": 1, "doc": "text"})"_json);
+}
+
+TEST_CASE("the mapping is explained as data") {
+  const json::value mapping = explain_mapping(blog_model());
+  CHECK(mapping.at_pointer("/entities/User/foreignKeys") == R"([
+      {"column": "cardId", "references": "Card", "referencesKey": "id", "onDelete": "setNull", "unique": true},
+      {"column": "bossId", "references": "User", "referencesKey": "id", "onDelete": "restrict", "unique": false}])"_json);
+  CHECK(mapping.at_pointer("/entities/User/document") == R"(["motto", "profile"])"_json);
+  CHECK(
+      mapping.at_pointer("/entities/User/columns/7") ==
+      R"x({"name": "joined", "storage": "integer", "source": "epoch(document)", "key": false})x"_json);
+  CHECK(mapping.at_pointer("/entities/Seat/keys") == R"(["row", "number"])"_json);
+  CHECK(mapping.at_pointer("/entities/Card/version") == "version");
+  CHECK(mapping.at_pointer("/joinTables/Post_Tag/right/column") == "Tag_key");
+}
+
+TEST_CASE("an entity reads, and reaches the log, exactly as it was written") {
+  const auto db = store::open(blog_model(), {.capture = true});
+  const auto users = db.collection("User");
+  auto user = R"({"id": "u\u0000é", "name": "a \"long\"\n name\\", "age": 9007199254740993,
+      "score": 0.30000000000000004, "active": false, "role": "it's me", "motto": null,
+      "joined": "2026-01-05T10:00:00.25Z", "profile": {"a": [1, null]}, "undeclared": 1e300})"_json;
+  const auto key = users.insert(user);
+  CHECK(users.get(key) == user);
+  CHECK(users.all().to_array() == json::array({user}));
+  CHECK(all_changes(db).at(0).new_image == user);
+  CHECK(all_changes(db).at(0).key == key);
+  CHECK(CODE_OF(users.insert(user)) == "JD2001");
+
+  user.at("score") = nullptr;
+  users.put(user);
+  users.put(user);
+  user.as_object().erase("score");
+  CHECK(users.get(key) == user);
+  CHECK(all_changes(db).size() == 2);
+  CHECK(db.check().problems.empty());
+}
+
+TEST_CASE("a column refuses what it cannot hold exactly, even with validation off") {
+  const auto db = store::open(blog_model(), {.compile_schema = {}});
+  const auto documents = R"([{"age": "5"}, {"age": 1.5}, {"age": 18446744073709551615}, {"name": 5},
+        {"score": 9007199254740993}, {"active": 1}, {"joined": "2026-01-05T10:00:00+01:00"},
+        {"joined": "2026-01-05"}, {"joined": 5}, [], {"posts": [{"title": "lost"}]}])"_json;
+  for (const auto& bad : documents.as_array())
+    CHECK(CODE_OF(db.collection("User").insert(bad)) == "JD2003");
+  CHECK(CODE_OF(db.collection("User").insert({{"role", "other"}})) == "JD2005");
+  CHECK(CODE_OF(db.collection("Tag").insert({{"name", nullptr}})) == "JD2002");
+  CHECK(CODE_OF(db.collection("Post_Tag").insert({{"Post_key", 1}, {"Tag_key", "t"}, {"x", 1}})) ==
+        "JD2003");
+  CHECK(db.collection("User").all().to_array().empty());
+}
+
+TEST_CASE("defaults complete a document, and the store keeps its version") {
+  const auto db = store::open(blog_model(), {.capture = true});
+  const auto author = db.collection("User").insert(json::object{});
+  CHECK(author.as_string().size() == 36);
+  CHECK(db.collection("Post").insert({{"authorId", author}}) == 1);
+  CHECK(db.collection("Post").put({{"authorId", author}}, 7) == 7);
+  CHECK(db.collection("Post").get(7)->at("id") == 7);
+
+  const auto cards = db.collection("Card");
+  cards.insert({{"id", 1}, {"changed", "2000-01-01T00:00:00Z"}, {"issued", "2000-01-01"}});
+  const auto card = *cards.get(1);
+  CHECK(card.at("label") == "for nobody");
+  CHECK(card.at("version") == 0);
+  CHECK(card.at("changed") != "2000-01-01T00:00:00Z");
+
+  const auto before = db.position();
+  cards.put({{"id", 1}, {"version", 40}});
+  CHECK(db.position() == before);
+  cards.put({{"id", 1}, {"holder", "ada"}});
+  CHECK(cards.get(1)->at("issued") == "2000-01-01");
+  CHECK(cards.get(1)->at("version") == 1);
+  const auto patched = cards.patch(1, R"([{"op": "add", "path": "/notes", "value": [1]},
+                                          {"op": "remove", "path": "/version"}])"_json);
+  CHECK(patched.at("version") == 2);
+  CHECK(cards.get(1) == patched);
+  CHECK(CODE_OF(cards.increment(1, "/id")) == "JD2002");
+}
+
+TEST_CASE("an epoch column follows its text") {
+  const temp_dir dir;
+  const auto db = store::open(blog_model(), {.path = dir / "db"});
+  const auto epoch = [&] { return back_door(dir / "db").scalar("SELECT joined FROM User"); };
+  db.collection("User").insert({{"id", "u"}, {"joined", "1970-01-01T00:00:01Z"}});
+  CHECK(epoch() == 1000);
+  db.collection("User").patch(
+      "u", R"([{"op": "replace", "path": "/joined", "value": "1969-12-31T23:59:59.5Z"}])"_json);
+  CHECK(epoch() == -500);
+  db.collection("User").put({{"id", "u"}});
+  CHECK(epoch().is_null());
+}
+
+TEST_CASE("a composite key is an object") {
+  const auto db = store::open(blog_model(), {.capture = true});
+  const auto seats = db.collection("Seat");
+  const auto key = seats.parse_key(R"({"number": 2, "row": "F"})");
+  CHECK(seats.insert({{"number", 2}, {"row", "F"}}) == key);
+  CHECK(seats.increment(key, "/price", 2.5).at("price") == 2.5);
+  CHECK(!seats.get({{"row", "F"}, {"number", "2"}}));
+  CHECK(CODE_OF(seats.get("F")) == "JD2002");
+  CHECK(CODE_OF(seats.get({{"row", "F"}})) == "JD2002");
+  CHECK(CODE_OF(seats.parse_key("F")) == "JD2002");
+  CHECK(db.check().problems.empty());
+  CHECK(seats.remove(key));
+  CHECK(events_after(db, 0) == lines{"INSERT Seat F/2", "MODIFY Seat F/2", "REMOVE Seat F/2"});
+  CHECK(all_changes(db).back().key == key);
+}
+
+TEST_CASE("cascades and set-null reach the log and views as whole documents") {
+  options settings{.capture = true};
+  settings.views["perAuthor"] = {R"({"$for": {"p": "$.Post[*]"}, "$groupby": {"a": "$p.authorId"},
+      "$return": {"author": "$a", "posts": {"$count": "$p"}}})"_json};
+  settings.views["links"] = {R"({"$count": "$.Post_Tag[*]"})"_json};
+  const auto db = store::open(blog_model(), settings);
+  db.apply(parse_transaction(R"([
+      {"op": "insert", "in": "Card", "doc": {"id": 5}},
+      {"op": "insert", "in": "Tag", "doc": {"name": "c++"}},
+      {"op": "insert", "in": "User", "doc": {"id": "u", "cardId": 5, "profile": {"a": 1}}},
+      {"op": "insert", "in": "Post", "doc": {"authorId": "u", "title": "one", "tags": ["c++"]}},
+      {"op": "insert", "in": "Post", "doc": {"authorId": "u", "title": "two"}}])"_json));
+  CHECK(db.view("perAuthor").rows() == R"([{"author": "u", "posts": 2}])"_json);
+  CHECK(db.view("links").rows() == json::array({1}));
+
+  db.collection("Card").remove(5);
+  CHECK(all_changes(db).back().old_image ==
+        R"({"id": "u", "cardId": 5, "profile": {"a": 1}})"_json);
+  CHECK(all_changes(db).back().new_image == R"({"id": "u", "profile": {"a": 1}})"_json);
+
+  const auto before = db.position();
+  db.collection("User").remove("u");
+  CHECK(events_after(db, before) ==
+        lines{"REMOVE User u", "REMOVE Post 1", "REMOVE Post_Tag 1/c++", "REMOVE Post 2"});
+  const auto removals = db.changes({.after = before}).changes;
+  CHECK(removals.back().old_image == R"({"id": 2, "authorId": "u", "title": "two"})"_json);
+  for (const auto& one : removals) CHECK(one.ends_transaction == (&one == &removals.back()));
+  CHECK(db.view("perAuthor").rows().empty());
+  CHECK(db.check().problems.empty());
+}
+
+TEST_CASE("a write that breaks a foreign key leaves nothing behind") {
+  const auto db = store::open(blog_model(), {.capture = true});
+  db.collection("User").insert({{"id", "boss"}});
+  db.collection("User").insert({{"id", "clerk"}, {"bossId", "boss"}});
+  const auto orphan = error_of([&] { db.collection("Post").insert({{"authorId", "nobody"}}); });
+  CHECK(orphan.id() == "JD2005");
+  CHECK_THAT(orphan.reason(), Contains("authorId must be the key of a stored User"));
+  CHECK_THAT(error_of([&] { db.collection("User").remove("boss"); }).reason(),
+             Contains("restrict"));
+  CHECK(CODE_OF(db.collection("Post").insert(R"({"authorId": "boss", "tags": ["none"]})"_json)) ==
+        "JD2005");
+  CHECK(db.collection("Post").all().to_array().empty());
+  CHECK(db.position() == 2);
+}
+
+TEST_CASE("a changed relation is drift, and a view backfills from entities") {
+  const temp_dir dir;
+  options settings{.path = dir / "db"};
+  store::open(blog_model(), settings).collection("Seat").insert({{"row", "A"}, {"number", 1}});
+  settings.views["rows"] = {"$.Seat[*].row"};
+  CHECK(store::open(blog_model(), settings).view("rows").rows() == R"(["A"])"_json);
+  auto changed = blog_model();
+  changed.at_pointer("/entities/User/schema/properties/card/x-entity/relation/onDelete") =
+      "cascade";
+  CHECK(CODE_OF(store::open(changed, settings)) == "JD0002");
+}
