@@ -7,6 +7,7 @@
 
 #include "config/files.hpp"
 #include "config/node.hpp"
+#include "engine/select/compile.hpp"
 
 namespace millrace {
 namespace {
@@ -52,13 +53,19 @@ void read_capture(config& to, const config_node& node) {
 
 constexpr auto view_members = std::to_array<config_member<view_definition>>({
     {"query", [](auto& to, auto& node) { to.query = node.value(); }},
+    {"sql",
+     [](auto& to, auto& node) {
+       if (!select::is_select(node.text("a SELECT"))) node.refuse("a SELECT");
+       to.query = node.value();
+     }},
     {"throttleMs", [](auto& to, auto& node) { to.throttle = duration(node); }},
 });
 
 void read_views(config& to, const config_node& node) {
   for (const auto& view : node.members()) {
     view.read(view_members, to.store.views[view.name()]);
-    view.require("query");
+    if (view.value().as_object().contains("query") == view.value().as_object().contains("sql"))
+      view.refuse(R"(an object with either "sql" or "query")");
   }
 }
 

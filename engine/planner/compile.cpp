@@ -1,14 +1,12 @@
 #include "engine/planner/compile.hpp"
 
-#include <re2/re2.h>
-
 #include "engine/query/compile.hpp"
+#include "engine/select/compile.hpp"
 
 namespace millrace::planner {
 
 bool is_sql(const json::value& written) {
-  static const RE2 opening{R"((?is)^(?:\s|--[^\n]*\n|/\*.*?\*/)*select\b)", RE2::Latin1};
-  return written.is_string() && RE2::PartialMatch(std::string_view{written.get_string()}, opening);
+  return written.is_string() && select::is_select(written.get_string());
 }
 
 query::program compile(const json::value& written, const table_set& tables,
@@ -19,7 +17,11 @@ query::program compile(const json::value& written, const table_set& tables,
                                  .registry = &tables.operators(),
                                  .schemas = json_schema(),
                                  .limits = settings.limits};
-  if (is_sql(written)) query::fail(errc::bad_sql, "this build has no SQL; write a document", "");
+  if (is_sql(written))
+    return select::compile(written.get_string(), options, [&](const std::string& name) {
+      const auto* table = tables.find(name);
+      return table == nullptr ? nullptr : &table->model().schema();
+    });
   if (settings.one_collection) options.input = query::input_kind::collection;
   return query::compile(written, options);
 }
