@@ -94,8 +94,7 @@ private:
       return opened != nullptr ? check.of_store(*opened) : check.plain();
     } catch (...) {
       obstacle_ = message_of(std::current_exception());
-      const bool excused =
-          sim::is_transient(std::current_exception()) && world->failed_operations > 0;
+      const bool excused = is_transient(std::current_exception()) && world->failed_operations > 0;
       if (caller().alive() && !excused) fail(check.name, obstacle_);
       return std::nullopt;
     }
@@ -247,6 +246,20 @@ bool simulation::faults_active() const {
 // What a process sees while it unwinds never happened.
 void simulation::check(bool holds, std::string_view name, std::string_view detail) const {
   if (!holds && impl_->caller().alive()) impl_->fail(name, detail);
+}
+
+bool simulation::is_transient(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const error& coded) {
+    constexpr std::array codes{errc::database, errc::outcome_unknown, errc::view_behind,
+                               errc::queue_timeout, errc::timeout};
+    return std::ranges::find(codes, coded.code()) != codes.end();
+  } catch (const service_failure&) {
+    return true;
+  } catch (...) {
+    return false;
+  }
 }
 
 void simulation::note(std::string_view text) const {

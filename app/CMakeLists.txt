@@ -9,7 +9,7 @@ target_link_libraries(millrace_input PUBLIC millrace_config
                                      PRIVATE PkgConfig::utf8proc ${CSV_LIBRARY})
 
 add_executable(millrace-cli)
-millrace_sources(millrace-cli cli commands)
+millrace_sources(millrace-cli cli commands sim)
 millrace_reuse_engine_header(millrace-cli)
 set_target_properties(millrace-cli PROPERTIES OUTPUT_NAME millrace)
 target_link_libraries(millrace-cli PRIVATE millrace millrace_input CLI11::CLI11 PkgConfig::utf8proc

@@ -11,20 +11,6 @@ constexpr std::uint64_t max_downtime_ms = 500;
 
 }  // namespace
 
-bool is_transient(const std::exception_ptr& failure) {
-  try {
-    std::rethrow_exception(failure);
-  } catch (const error& coded) {
-    constexpr std::array codes{errc::database, errc::outcome_unknown, errc::view_behind,
-                               errc::queue_timeout, errc::timeout};
-    return std::ranges::find(codes, coded.code()) != codes.end();
-  } catch (const service_failure&) {
-    return true;
-  } catch (...) {
-    return false;
-  }
-}
-
 class cluster::life final : public simulation::process, public std::enable_shared_from_this<life> {
 public:
   life(cluster& all, const slot& process)
@@ -83,7 +69,7 @@ private:
 
   // A real process would exit, and its supervisor start it again.
   void escaped(const std::exception_ptr& failure) {
-    if (!is_transient(failure) || all_.world_->failed_operations == failed_operations_)
+    if (!simulation::is_transient(failure) || all_.world_->failed_operations == failed_operations_)
       return all_.tell_.failed("no exception escapes a process", message_of(failure));
     all_.world_->loop.note("exits: " + message_of(failure));
     all_.crash(*host_);

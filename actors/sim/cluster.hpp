@@ -6,9 +6,6 @@
 
 namespace millrace::sim {
 
-/// Whether a fault, and not a mistake, could have caused this exception.
-bool is_transient(const std::exception_ptr& failure);
-
 /// A simulation's processes. It starts them, crashes them, and starts them again.
 class cluster final : public machine::listener {
 public:

@@ -21,10 +21,19 @@ struct fault_kind {
 
 // In the order of `fault`.
 constexpr std::array kinds{
-    fault_kind{"actor_crash", 4, 10}, fault_kind{"process_crash", 4, 11},
-    fault_kind{"power_cut", 4, 11},   fault_kind{"disk_full", 4, 10},
-    fault_kind{"io_error", 4, 11},    fault_kind{"clock_jump", 4, 10},
-    fault_kind{"service_down", 1, 6}, fault_kind{"reply_lost", 1, 6},
+    fault_kind{"actor_crash", 4, 10},
+    fault_kind{"process_crash", 4, 11},
+    fault_kind{"power_cut", 4, 11},
+    fault_kind{"disk_full", 4, 10},
+    fault_kind{"io_error", 4, 11},
+    fault_kind{"clock_jump", 4, 10},
+    fault_kind{"service_down", 1, 6},
+    fault_kind{"reply_lost", 1, 6},
+    fault_kind{"duplicate", 1, 7},
+    fault_kind{"reorder", 1, 4},
+    fault_kind{"delay", 1, 7},
+    fault_kind{"drop_then_redeliver", 1, 7},
+    fault_kind{"partial_batch_failure", 1, 7},
 };
 
 constexpr std::uint64_t most_strikes_of_a_kind = 4;
@@ -81,6 +90,12 @@ std::vector<fault> all_faults() {
   std::vector<fault> all(kinds.size());
   for (std::size_t i = 0; i < all.size(); ++i) all[i] = static_cast<fault>(i);
   return all;
+}
+
+std::vector<fault> default_faults() {
+  auto kept = all_faults();
+  std::erase(kept, fault::reorder);
+  return kept;
 }
 
 std::string_view name_of(fault kind) {

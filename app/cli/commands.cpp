@@ -6,6 +6,7 @@
 #include "app/commands/apply.hpp"
 #include "app/commands/import.hpp"
 #include "app/commands/read.hpp"
+#include "app/sim/scenario.hpp"
 
 namespace millrace::app {
 namespace {
@@ -159,12 +160,36 @@ command check_command(const session& cli) {
           }};
 }
 
+run_plan plan_named(const std::string& text) {
+  try {
+    return run_plan::parse(text);
+  } catch (const error&) {
+    throw bad_argument{"a whole number, or the plan that a failed run printed"};
+  }
+}
+
+command sim_command(const session& cli) {
+  const auto request = std::make_shared<sim_request>();
+  std::vector<parameter> parameters{
+      {"--seed", "N", "The first seed, or a plan to replay",
+       [=](auto& text) { request->first = plan_named(text); }, occurs::once},
+      {"--runs", "K", "How many seeds to run (default: 1)",
+       [=](auto& text) { request->runs = whole_number(text, 1); }},
+      {"--twice", "", "Run each seed twice, and compare the traces",
+       [=](auto&) { request->twice = true; }},
+      {"--events", "", "Add each run's events", [=](auto&) { request->events = true; }},
+  };
+  return {
+      "sim", "Check Millrace against a plain model, under seeded faults", std::move(parameters),
+      [=, &cli] { cli.with_output([&](output& out) { run_simulations(*request, out, report); }); }};
+}
+
 }  // namespace
 
 std::vector<command> all_commands(const session& cli) {
-  return {init_command(cli),  import_command(cli),  export_command(cli),
-          get_command(cli),   apply_command(cli),   view_command(cli),
-          views_command(cli), changes_command(cli), check_command(cli)};
+  return {init_command(cli),  import_command(cli), export_command(cli), get_command(cli),
+          apply_command(cli), view_command(cli),   views_command(cli),  changes_command(cli),
+          check_command(cli), sim_command(cli)};
 }
 
 }  // namespace millrace::app

@@ -25,9 +25,16 @@ enum class fault {
   clock_jump,
   service_down,
   reply_lost,
+  duplicate,
+  reorder,
+  delay,
+  drop_then_redeliver,
+  partial_batch_failure,
 };
 
 std::vector<fault> all_faults();
+/// All but `reorder`, which breaks a promise that a handler may rely on.
+std::vector<fault> default_faults();
 std::string_view name_of(fault kind);
 
 /// A fault that strikes at its `chance`th opportunity, counted from 1 for each kind.
@@ -55,7 +62,7 @@ struct run_options {
   /// How long after that the `eventually` checks have to come true.
   std::chrono::milliseconds patience = std::chrono::minutes{2};
   /// The kinds that the seed chooses from.
-  std::vector<fault> faults = all_faults();
+  std::vector<fault> faults = default_faults();
 };
 
 struct run_report {
@@ -169,6 +176,8 @@ public:
   bool faults_active() const;
   /// Fails the run unless `holds`. It does not throw, so nothing can swallow the failure.
   void check(bool holds, std::string_view name, std::string_view detail = {}) const;
+  /// Whether a fault, and not only a mistake, can cause this exception.
+  static bool is_transient(const std::exception_ptr& failure);
   /// Adds a line to the trace.
   void note(std::string_view text) const;
 
