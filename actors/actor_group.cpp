@@ -49,10 +49,9 @@ std::string message_of(const std::exception_ptr& failure) {
   }
 }
 
-std::function<void()> actor_group::spawn_server(const char* name, std::function<void()> serve) {
-  return [server = spawn<server_actor>(*this, true, name, std::move(serve))] {
-    tell(server, work_waiting{});
-  };
+server actor_group::spawn_server(const char* name, std::function<void()> serve) {
+  const auto started = spawn<server_actor>(*this, true, name, std::move(serve));
+  return {started.id(), [started] { tell(started, work_waiting{}); }};
 }
 
 void actor_group::stop(actor_id id) {

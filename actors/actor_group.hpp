@@ -15,6 +15,12 @@ using actor_id = std::uint64_t;
 /// What the exception says of itself.
 std::string message_of(const std::exception_ptr& failure);
 
+/// An actor that may block, and that works through a queue kept elsewhere.
+struct server {
+  actor_id id = 0;
+  std::function<void()> wake;  ///< Makes it serve once.
+};
+
 /// The actors of one store, so that closing it can end them all.
 class actor_group {
 public:
@@ -22,15 +28,19 @@ public:
 
   host& where() const { return host_; }
 
-  /// Starts an actor that may block, and returns the function that makes it call `serve` once.
+  /// Whether the caller is running in one of them, as every handler and continuation is.
+  bool runs_caller() const { return acting_.holds_caller(); }
+
   /// If `serve` throws, it is called again, to go on with what is left.
-  std::function<void()> spawn_server(const char* name, std::function<void()> serve);
+  server spawn_server(const char* name, std::function<void()> serve);
 
   /// Asks one actor to end, if it has not.
   void stop(actor_id id);
   /// Ends every actor, and waits until they have.
   void stop_all();
 
+  // For the actors themselves.
+  const region& acting() const { return acting_; }
   void joined(actor_id id, std::function<void()> stop);
   void left(actor_id id);
   void crashed(const char* name, const std::exception_ptr& cause);
@@ -38,6 +48,7 @@ public:
 private:
   host& host_;
   spdlog::logger& logger_;
+  region acting_;
   std::mutex mutex_;
   std::condition_variable emptied_;
   std::map<actor_id, std::function<void()>> members_;

@@ -62,6 +62,7 @@ protected:
 
 private:
   caf::invoke_message_result consume(caf::mailbox_element& message) override {
+    const region::visit inside{member_of.acting()};
     auto result = caf::invoke_message_result::consumed;
     try {
       result = Handle::base::consume(message);

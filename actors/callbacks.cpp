@@ -3,11 +3,38 @@
 #include "millrace/error.hpp"
 
 namespace millrace {
+namespace {
+
+// Twice what other threads can cause: a full queue, and then the end of every call in flight.
+std::size_t overdraft_for(const options& settings) {
+  constexpr auto most = std::numeric_limits<std::size_t>::max() / 8;
+  return 2 * std::min(settings.max_pending_writes, most) +
+         4 * std::min(settings.max_pending_tasks, most) + 1024;
+}
+
+}  // namespace
+
+callbacks::callbacks(std::shared_ptr<host> where, actor_group& group, const options& settings)
+    : host_{std::move(where)},
+      pool_{group, "callbacks", 1},
+      max_waiting_{settings.max_pending_tasks},
+      max_overdraft_{overdraft_for(settings)},
+      patience_{settings.queue_timeout} {}
 
 void callbacks::require_may_block() const {
   if (pool_.runs_caller())
     throw error{errc::would_deadlock,
                 "a continuation must not block; use the asynchronous call, with then or co_await"};
+  if (committing_.holds_caller())
+    throw error{errc::would_deadlock, "a validator must not wait for the store that is calling it"};
+}
+
+// A continuation cannot wait for its own queue. It is refused only if continuations multiply.
+void callbacks::admit() {
+  if (!(pool_.runs_caller() ? pool_.wait_for_room(max_overdraft_, {})
+                            : pool_.wait_for_room(max_waiting_, patience_)))
+    throw error{errc::queue_timeout,
+                "too many continuations are waiting; make them quicker, or start fewer calls"};
 }
 
 void callbacks::wait(std::unique_lock<std::mutex>& lock, std::condition_variable& signal,

@@ -2,22 +2,26 @@
 
 #include "actors/worker_pool.hpp"
 #include "millrace/future.hpp"
+#include "millrace/options.hpp"
 
 namespace millrace {
 
 /// The actor that runs a store's continuations, so that the owner never does.
 class callbacks final : public detail::dispatcher, public std::enable_shared_from_this<callbacks> {
 public:
-  callbacks(std::shared_ptr<host> where, actor_group& group)
-      : host_{std::move(where)}, pool_{group, "callbacks", 1} {}
+  callbacks(std::shared_ptr<host> where, actor_group& group, const options& settings);
 
   template <class T>
   std::shared_ptr<detail::future_state<T>> make_state() {
     return std::make_shared<detail::future_state<T>>(shared_from_this());
   }
 
-  /// Throws MR2006 on the callback thread, where waiting would hold up what is being waited for.
+  /// Throws MR2006 in a continuation or a commit, where waiting would hold up what is waited for.
   void require_may_block() const;
+  const region& committing() const { return committing_; }
+
+  /// Comes before each asynchronous call, to bound the continuations that wait. Throws JD0012.
+  void admit();
 
   void post(std::function<void()> continuation) override { pool_.post(std::move(continuation)); }
   void wait(std::unique_lock<std::mutex>& lock, std::condition_variable& signal,
@@ -28,6 +32,10 @@ public:
 private:
   std::shared_ptr<host> host_;  // Futures may outlive their store.
   worker_pool pool_;
+  region committing_;
+  std::size_t max_waiting_;
+  std::size_t max_overdraft_;
+  std::chrono::milliseconds patience_;
 };
 
 template <class T>

@@ -69,11 +69,11 @@ struct operations {
   }
 };
 
-operations blocking(const std::shared_ptr<runtime>& store, const document_table* target) {
+operations blocking(const detail::handle<runtime>& store, const document_table* target) {
   return {*store, *target, calling::blocking};
 }
 
-operations later(const std::shared_ptr<runtime>& store, const document_table* target) {
+operations later(const detail::handle<runtime>& store, const document_table* target) {
   return {*store, *target, calling::async};
 }
 
@@ -117,24 +117,30 @@ cursor collection::all() const {
   return blocking(runtime_, table_).all();
 }
 
+// The runtime owns the table, and a handle that has been moved from no longer keeps that alive.
+const document_table& collection::table() const {
+  if (!runtime_) detail::throw_moved_from();
+  return *table_;
+}
+
 async_collection collection::async() const {
-  return {runtime_, *table_};
+  return {runtime_, table()};
 }
 
 const std::string& collection::name() const {
-  return table_->name();
+  return table().name();
 }
 
 const json::value& collection::schema() const {
-  return table_->model().schema();
+  return table().model().schema();
 }
 
 collection_stats collection::stats() const {
-  return table_->stats();
+  return table().stats();
 }
 
 json::value collection::parse_key(std::string_view text) const {
-  return millrace::parse_key(table_->model(), text);
+  return millrace::parse_key(table().model(), text);
 }
 
 async_collection::async_collection(std::shared_ptr<runtime> store, const document_table& target)

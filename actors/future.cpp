@@ -1,6 +1,12 @@
 #include "millrace/future.hpp"
 
+#include "millrace/error.hpp"
+
 namespace millrace::detail {
+
+void throw_taken_twice() {
+  throw error{errc::closed, "this future's result has been taken; keep it from the first time"};
+}
 
 bool completion::ready() const {
   const std::lock_guard lock{mutex_};

@@ -31,6 +31,11 @@ public:
     signal.wait(lock, done);
   }
 
+  bool wait_for(std::unique_lock<std::mutex>& lock, std::condition_variable& signal,
+                std::chrono::nanoseconds patience, const std::function<bool()>& done) override {
+    return signal.wait_for(lock, patience, done);
+  }
+
 private:
   // Work stealing, the default, polls while idle and is four times slower to answer.
   static caf::actor_system_config& configured(caf::actor_system_config& config) {

@@ -35,6 +35,10 @@ public:
   virtual void wait(std::unique_lock<std::mutex>& lock, std::condition_variable& signal,
                     const std::function<bool()>& done) = 0;
 
+  /// As `wait`, but gives up after `patience`. Returns whether it is done.
+  virtual bool wait_for(std::unique_lock<std::mutex>& lock, std::condition_variable& signal,
+                        std::chrono::nanoseconds patience, const std::function<bool()>& done) = 0;
+
   /// Runs `work` as a task of its own, which nobody waits for.
   virtual void detach(std::function<void()> work);
 

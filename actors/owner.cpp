@@ -8,15 +8,16 @@ constexpr std::size_t max_group = 1024;
 
 }  // namespace
 
-owner::owner(actor_group& group, const scheduler& timers, database_file& file,
-             const table_set& tables, const options& settings,
+owner::owner(actor_group& group, const scheduler& timers, const callbacks& answers,
+             database_file& file, const table_set& tables, const options& settings,
              std::function<void(commit_result)> committed)
-    : writer_{file, tables, settings.retention, group.where()},
+    : answers_{answers},
+      writer_{file, tables, settings.retention, group.where()},
       committed_{std::move(committed)},
       queue_{group.where(),
              timers,
              {settings.max_pending_writes, settings.max_pending_bytes, settings.queue_timeout},
-             group.spawn_server("owner", [this] { serve(); })} {
+             group.spawn_server("owner", [this] { serve(); }).wake} {
   if (file.uses_wal() && !file.read_only())
     checkpointer_.emplace(group, file.writer(), file.reopen());
 }
@@ -24,13 +25,27 @@ owner::owner(actor_group& group, const scheduler& timers, database_file& file,
 void owner::serve() {
   write_group group;
   queue_.take(group, max_group);
-  commit_group(group, true);
+  if (!group.empty() && group.front()->is_callback())
+    serve_callback(*group.front());
+  else
+    commit_group(group, true);
   queue_.return_permits(group);
   release();
+  const region::visit inside{answers_.committing()};  // A callback's destructor is a user's too.
+  group.clear();
+}
+
+void owner::serve_callback(write_request& request) {
+  try {
+    run_alone([&] { request.run(writer_); });
+  } catch (...) {
+    return request.fail(std::current_exception());
+  }
+  request.succeed(writer_.committed_head());
 }
 
 void owner::submit_blocking(std::unique_ptr<write_request> request) {
-  if (!queue_.try_borrow()) return submit(std::move(request));
+  if (!queue_.try_take()) return submit(std::move(request));
   write_group alone;
   alone.push_back(std::move(request));
   commit_group(alone, false);
@@ -42,6 +57,7 @@ void owner::commit_group(write_group& group, bool take_more) {
     log_position position;
     std::exception_ptr failure;
   };
+  const region::visit inside{answers_.committing()};
   std::vector<outcome> outcomes;
   std::exception_ptr shared_failure;
   try {
@@ -74,10 +90,12 @@ void owner::commit_group(write_group& group, bool take_more) {
 void owner::transaction(const std::function<void()>& body) {
   if (in_transaction()) return writer_.atomically(body);
   queue_.borrow();
-  const on_exit give_back{[&] {
-    writer_.rollback();
-    release();
-  }};
+  const on_exit give_back{[&] { release(); }};
+  run_alone(body);
+}
+
+void owner::run_alone(const std::function<void()>& body) {
+  const on_exit undo_if_open{[&] { writer_.rollback(); }};
   const region::visit inside{transaction_};
   writer_.begin();
   writer_.alone(body);

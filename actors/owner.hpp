@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/callbacks.hpp"
 #include "actors/checkpointer.hpp"
 #include "actors/write_queue.hpp"
 
@@ -11,8 +12,9 @@ namespace millrace {
 class owner {
 public:
   /// `committed` hears of every commit, in order, before its callers do. It must not block.
-  owner(actor_group& group, const scheduler& timers, database_file& file, const table_set& tables,
-        const options& settings, std::function<void(commit_result)> committed);
+  owner(actor_group& group, const scheduler& timers, const callbacks& answers, database_file& file,
+        const table_set& tables, const options& settings,
+        std::function<void(commit_result)> committed);
 
   /// Whether the caller is inside `transaction`, where it must use `join` and `held` instead.
   bool in_transaction() const { return transaction_.holds_caller(); }
@@ -33,6 +35,7 @@ public:
   /// Calls `read` with the connection between two commits, for stores that have no other.
   template <class Read>
   auto borrow_for(Read&& read) {
+    if (answers_.committing().holds_caller()) answers_.require_may_block();
     queue_.borrow();
     const on_exit give_back{[&] { queue_.release(); }};
     return std::forward<Read>(read)(writer_.db());
@@ -42,10 +45,13 @@ public:
 
 private:
   void serve();
+  void serve_callback(write_request& request);
+  void run_alone(const std::function<void()>& body);
   void commit_group(write_group& group, bool take_more);
   void commit();
   void release();
 
+  const callbacks& answers_;
   writer writer_;
   std::optional<checkpointer> checkpointer_;
   std::function<void(commit_result)> committed_;

@@ -13,8 +13,9 @@ const options& checked(const options& settings) {
   const auto is_span = [](std::chrono::milliseconds span) {
     return span.count() >= 0 && span <= std::chrono::years{100};
   };
-  require(settings.max_pending_writes > 0 && settings.max_pending_bytes > 0,
-          "max_pending_writes and max_pending_bytes must be at least 1");
+  require(settings.max_pending_writes > 0 && settings.max_pending_bytes > 0 &&
+              settings.max_pending_tasks > 0,
+          "max_pending_writes, max_pending_bytes and max_pending_tasks must be at least 1");
   require(is_span(settings.busy_timeout) && is_span(settings.queue_timeout) &&
               is_span(settings.retention.age),
           "timeouts and the log's retention must be from 0 to 100 years");
@@ -54,6 +55,9 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
       registration_{tables_, settings},
       file_{settings, *host_},
       capabilities_{prepare_file(file_, registration_, settings)},
+      max_pending_reads_{settings.max_pending_tasks},
+      queue_timeout_{settings.queue_timeout},
+      callbacks_{std::make_shared<callbacks>(host_, group_, settings)},
       feed_{timers_, [this](auto task) { log_reader_.post(std::move(task)); },
             [this](const auto& action) {
               read([&](sqlite::connection& db) {
@@ -62,7 +66,7 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
               });
             },
             !file_.in_memory()},
-      owner_{group_, timers_, file_, tables_, settings, [this](commit_result commit) {
+      owner_{group_, timers_, *callbacks_, file_, tables_, settings, [this](commit_result commit) {
                if (commit.last_chunk) last_logged_ = commit.head;
                host_->committed(commit.last_chunk.get());
                feed_.publish(std::move(commit));
@@ -80,14 +84,14 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
 }
 
 bool runtime::may_close() const {
-  return !handlers_.runs_caller() && !queries_.runs_caller() && !callbacks_->pool().runs_caller() &&
-         !in_transaction();
+  return !group_.runs_caller() && !in_transaction() && !calling_out_.holds_caller() &&
+         !callbacks_->committing().holds_caller();
 }
 
 void runtime::close() {
   if (!may_close())
     throw error{errc::would_deadlock,
-                "a store cannot be closed from a continuation, a handler or a transaction"};
+                "a store cannot be closed from code that it is running, such as a handler"};
   const std::lock_guard one_closer{closing_};
   if (!std::exchange(closed_, true)) {
     cancel_subscribers();  // First, so that a handler in progress can still use the store.
@@ -97,6 +101,14 @@ void runtime::close() {
     stop_actors();
     logger_->info("closed");
   }
+}
+
+void runtime::start_read(std::function<void()> task) {
+  if (in_transaction()) return task();
+  if (!queries_.wait_for_room(max_pending_reads_, queue_timeout_))
+    throw error{errc::queue_timeout,
+                "too many asynchronous reads are waiting; start fewer, or raise the queue timeout"};
+  queries_.post(std::move(task));
 }
 
 void runtime::cancel_subscribers() {
@@ -118,7 +130,7 @@ void runtime::stop_actors() {
 }
 
 std::shared_ptr<subscriber> runtime::subscribe(change_handler handler, subscribe_options settings) {
-  auto user = subscriber::start({group_, feed_, handlers_, *logger_}, std::move(handler),
+  auto user = subscriber::start({group_, timers_, feed_, handlers_, *logger_}, std::move(handler),
                                 std::move(settings));
   const std::lock_guard lock{subscribers_mutex_};
   std::erase_if(subscribers_, [](const auto& known) { return known.expired(); });

@@ -18,7 +18,7 @@ class runtime {
 public:
   runtime(std::shared_ptr<host> where, const json::value& model, const options& settings);
 
-  /// Throws MR2006 from the store's own threads and transactions, which it would wait for.
+  /// Throws MR2006 from code that the store is running, which it would wait for.
   void close();
   bool may_close() const;
 
@@ -28,6 +28,16 @@ public:
     return in_transaction() ? nullptr : gate_.enter();
   }
 
+  /// As `enter`, for a call that returns a future. Waits while continuations lag (JD0012).
+  gate::pass enter_async() {
+    auto pass = enter();
+    if (pass) callbacks_->admit();
+    return pass;
+  }
+
+  /// Marks a stretch of a call that can run a user's validator or function.
+  region::visit calling_out() const { return region::visit{calling_out_}; }
+
   bool in_transaction() const { return owner_.in_transaction(); }
   void require_may_block() const { callbacks_->require_may_block(); }
 
@@ -35,6 +45,7 @@ public:
   /// thread's open transaction.
   template <class Read>
   auto read(Read&& action) {
+    const auto inside = calling_out();
     if (in_transaction()) {
       owner_.held().require_open();
       return action(owner_.held().db());
@@ -46,13 +57,16 @@ public:
   /// Runs `action` on a query actor, or here inside a transaction.
   template <class Action>
   auto query_async(Action action) {
-    return run_on(queries_, std::move(action));
-  }
-
-  /// Runs `action`, which is a user's, on a handler actor, or here inside a transaction.
-  template <class Action>
-  auto handle_async(Action action) {
-    return run_on(handlers_, std::move(action));
+    using result = std::invoke_result_t<Action&>;
+    const auto answer = make_promise<result>();
+    try {
+      start_read(
+          [answer, action = std::move(action),
+           pass = std::shared_ptr<gate>{enter_async()}]() mutable { answer->settle(action); });
+    } catch (const error&) {
+      answer->finish(std::current_exception());
+    }
+    return future<result>{answer};
   }
 
   template <class T>
@@ -75,23 +89,7 @@ public:
   spdlog::logger& logger() { return *logger_; }
 
 private:
-  template <class Action>
-  auto run_on(worker_pool& pool, Action action) {
-    using result = std::invoke_result_t<Action&>;
-    const auto answer = make_promise<result>();
-    try {
-      auto task = [answer, action = std::move(action),
-                   pass = std::shared_ptr<gate>{enter()}]() mutable { answer->settle(action); };
-      if (in_transaction())
-        task();
-      else
-        pool.post(std::move(task));
-    } catch (const error&) {
-      answer->finish(std::current_exception());
-    }
-    return future<result>{answer};
-  }
-
+  void start_read(std::function<void()> task);
   void cancel_subscribers();
   void stop_actors();
 
@@ -104,12 +102,15 @@ private:
   database_file file_;
   json::object capabilities_;
 
+  std::size_t max_pending_reads_;
+  std::chrono::milliseconds queue_timeout_;
+  region calling_out_;
   gate gate_;
   actor_group group_{*host_, *logger_};
   scheduler timers_{group_};
-  std::shared_ptr<callbacks> callbacks_ = std::make_shared<callbacks>(host_, group_);
+  std::shared_ptr<callbacks> callbacks_;
   worker_pool queries_{group_, "query", 4};
-  worker_pool handlers_{group_, "handler", 8};
+  worker_pool handlers_{group_, "handler"};  // Each shard has one call in flight.
   worker_pool log_reader_{group_, "log reader", 1};
   log_feed feed_;
   std::atomic<log_position> last_logged_ = 0;  // By this store.

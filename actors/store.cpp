@@ -13,6 +13,23 @@ struct subscription::impl {
 
 namespace {
 
+// A callback that waits its turn among the writes, and then runs on the owner's thread.
+class callback_write final : public write_request {
+public:
+  callback_write(gate::pass pass, std::function<void()> body, promise<void> answer)
+      : pass_{std::move(pass)}, body_{std::move(body)}, answer_{std::move(answer)} {}
+
+  void run(writer& /*out*/) override { std::exchange(body_, nullptr)(); }
+  void succeed(log_position /*position*/) noexcept override { answer_->finish(); }
+  void fail(std::exception_ptr failure) noexcept override { answer_->finish(std::move(failure)); }
+  bool is_callback() const override { return true; }
+
+private:
+  gate::pass pass_;
+  std::function<void()> body_;
+  promise<void> answer_;
+};
+
 future<receipt> start_transaction_of(runtime& store, calling face,
                                      const std::vector<operation>& operations) {
   return start_write<receipt>(
@@ -48,7 +65,7 @@ store store::open(const json::value& model, const options& settings) {
 store::store(std::shared_ptr<runtime> opened) : runtime_{std::move(opened)} {}
 
 store& store::operator=(store&& other) noexcept {
-  release(std::exchange(runtime_, std::exchange(other.runtime_, nullptr)));
+  release(std::exchange(runtime_, std::move(other.runtime_)));
   return *this;
 }
 
@@ -93,8 +110,18 @@ void store::run_transaction(const std::function<void()>& body) const {
 }
 
 future<void> store::start_transaction(std::function<void()> body) const {
-  return runtime_->handle_async(
-      [&writes = runtime_->writes(), body = std::move(body)] { writes.transaction(body); });
+  const auto answer = runtime_->make_promise<void>();
+  auto& writes = runtime_->writes();
+  try {
+    auto pass = runtime_->enter_async();
+    if (writes.in_transaction())
+      answer->settle([&] { writes.transaction(body); });
+    else
+      writes.submit(std::make_unique<callback_write>(std::move(pass), std::move(body), answer));
+  } catch (const error&) {
+    answer->finish(std::current_exception());
+  }
+  return future<void>{answer};
 }
 
 log_position store::position() const {

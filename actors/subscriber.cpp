@@ -1,6 +1,7 @@
 #include "actors/subscriber.hpp"
 
 #include <spdlog/logger.h>
+#include <sqlite3.h>
 
 #include "actors/delivery.hpp"
 #include "engine/on_exit.hpp"
@@ -8,20 +9,40 @@
 namespace millrace {
 namespace {
 
+constexpr std::chrono::milliseconds retry_delay{100};
+
+// Whether a read failed only because someone else had the file or the connection.
+bool was_kept_waiting(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const sqlite::failure& refused) {
+    return refused.status() == SQLITE_BUSY || refused.status() == SQLITE_PROTOCOL;
+  } catch (const error& coded) {
+    return coded.code() == errc::queue_timeout;
+  } catch (...) {
+    return false;
+  }
+}
+
 // Hands each batch to the handler pool, where user code may block, and asks for the next after it.
 class handler_actor final : public actor<consumer_handle> {
 public:
-  handler_actor(caf::actor_config& config, std::shared_ptr<subscriber> user, worker_pool* handlers,
-                shard_handle source)
+  handler_actor(caf::actor_config& config, std::shared_ptr<subscriber> user,
+                const subscriber::services& store, shard_handle source)
       : actor{config, "consumer"},
         user_{std::move(user)},
-        handlers_{*handlers},
+        timers_{store.timers},
+        handlers_{store.handlers},
         shard_{std::move(source)} {}
 
   behavior_type make_behavior() override {
     return {[this](const delivery& next) {
       if (next.batch && next.batch->records.empty())
         return tell(shard_, demand{next.batch->through, self()});
+      if (next.failure && was_kept_waiting(next.failure))
+        return timers_.after(retry_delay, [source = shard_, again = demand{next.after, self()}] {
+          tell(source, again);
+        });
       handlers_.post([next, user = user_, source = shard_, consumer = self()] {
         if (user->deliver(next.batch.get(), next.failure))
           tell(source, demand{next.batch->through, consumer});
@@ -31,6 +52,7 @@ public:
 
 private:
   std::shared_ptr<subscriber> user_;
+  const scheduler& timers_;
   worker_pool& handlers_;
   shard_handle shard_;
 };
@@ -51,7 +73,7 @@ std::shared_ptr<subscriber> subscriber::start(services store, change_handler han
   for (std::size_t index = 0; index < settings.shard_count; ++index) {
     const auto source = spawn_shard(
         store.group, store.feed, {settings.from, index, settings.shard_count, settings.batch_size});
-    const auto consumer = spawn<handler_actor>(store.group, false, user, &store.handlers, source);
+    const auto consumer = spawn<handler_actor>(store.group, false, user, store, source);
     user->actors_.insert(user->actors_.end(), {source.id(), consumer.id()});
     tell(source, demand{*settings.after, consumer});
   }
@@ -67,7 +89,6 @@ bool subscriber::deliver(const change_batch* batch, std::exception_ptr failure) 
   std::unique_lock lock{mutex_};
   if (!callbacks_) return false;
   ++running_;
-  const region::visit inside{delivering_};
   const on_exit leave{[this] {
     const std::lock_guard again{mutex_};
     --running_;
@@ -103,7 +124,7 @@ std::shared_ptr<const subscriber::callbacks> subscriber::end_delivery() {
 
 void subscriber::cancel() {
   const auto released_last = end_delivery();
-  if (delivering_.holds_caller()) return;
+  if (store_.group.runs_caller()) return;
   std::unique_lock lock{mutex_};
   store_.group.where().wait(lock, returned_, [&] { return running_ == 0; });
 }

@@ -14,6 +14,7 @@ class subscriber {
 public:
   struct services {
     actor_group& group;
+    const scheduler& timers;
     log_feed& feed;
     worker_pool& handlers;
     spdlog::logger& logger;
@@ -26,7 +27,7 @@ public:
   subscriber(services store, change_handler handler,
              std::function<void(std::exception_ptr)> on_error);
 
-  /// Ends delivery. Waits for calls in progress, unless this thread is in one.
+  /// Ends delivery. Waits for calls in progress, except on the store's own threads.
   void cancel();
 
   /// On a handler thread: passes on a batch, or the failure to read one. Returns whether to go on.
@@ -42,7 +43,6 @@ private:
   void report(const std::exception_ptr& failure);
 
   services store_;
-  region delivering_;
   std::mutex mutex_;
   std::condition_variable returned_;
   std::shared_ptr<const callbacks> callbacks_;  // Null once cancelled.

@@ -2,7 +2,14 @@
 
 #include <utility>
 
+#include "engine/on_exit.hpp"
+
 namespace millrace {
+namespace {
+
+constexpr std::chrono::seconds idle_span{10};
+
+}  // namespace
 
 worker_pool::worker_pool(actor_group& group, const char* name, std::size_t max_workers)
     : group_{group}, name_{name}, max_workers_{max_workers} {}
@@ -14,13 +21,35 @@ void worker_pool::post(std::function<void()> task) {
     return task();
   }
   tasks_.push_back(std::move(task));
-  if (idle_.empty() && wake_.size() < max_workers_) {
-    idle_.push_back(wake_.size());
-    wake_.push_back(group_.spawn_server(name_, [this, worker = wake_.size()] { serve(worker); }));
-  }
+  const auto on_their_way = workers_.size() - idle_.size() - running_;
+  if (tasks_.size() <= on_their_way) return;
+  if (idle_.empty() && workers_.size() < max_workers_) add_worker();
   if (idle_.empty()) return;
-  wake_[idle_.back()]();
+  workers_.at(idle_.back()).wake();
   idle_.pop_back();
+  spare_ = std::min(spare_, idle_.size());
+}
+
+bool worker_pool::wait_for_room(std::size_t limit, std::chrono::nanoseconds patience) {
+  std::unique_lock lock{mutex_};
+  const auto has_room = [&] { return tasks_.size() < limit; };
+  return has_room() || group_.where().wait_for(lock, task_started_, patience, has_room);
+}
+
+void worker_pool::drain() {
+  std::unique_lock lock{mutex_};
+  group_.where().wait(lock, all_idle_, [&] { return idle_.size() == workers_.size(); });
+  drained_ = true;
+  workers_.clear();
+  idle_.clear();
+  timers_.reset();
+}
+
+void worker_pool::add_worker() {
+  const auto worker = next_worker_++;
+  workers_.emplace(worker, group_.spawn_server(name_, [this, worker] { serve(worker); }));
+  idle_.push_back(worker);
+  shrink_later();
 }
 
 void worker_pool::serve(std::size_t worker) {
@@ -29,20 +58,32 @@ void worker_pool::serve(std::size_t worker) {
   while (!tasks_.empty()) {
     auto task = std::move(tasks_.front());
     tasks_.pop_front();
+    task_started_.notify_all();
+    ++running_;
     lock.unlock();
+    const on_exit finished{[&] {
+      lock.lock();
+      --running_;
+    }};
     std::exchange(task, nullptr)();  // What it holds is released outside the lock too.
-    lock.lock();
   }
   idle_.push_back(worker);
-  if (idle_.size() == wake_.size()) all_idle_.notify_all();
+  if (idle_.size() == workers_.size()) all_idle_.notify_all();
 }
 
-void worker_pool::drain() {
-  std::unique_lock lock{mutex_};
-  group_.where().wait(lock, all_idle_, [&] { return idle_.size() == wake_.size(); });
-  drained_ = true;
-  wake_.clear();
-  idle_.clear();
+void worker_pool::shrink_later() {
+  if (workers_.size() <= 1 || std::exchange(shrinking_, true)) return;
+  spare_ = idle_.size();
+  if (!timers_) timers_.emplace(group_);
+  timers_->after(idle_span, [this] { shrink(); });
+}
+
+void worker_pool::shrink() {
+  const std::lock_guard lock{mutex_};
+  for (; spare_ > 0 && workers_.size() > 1; --spare_, idle_.pop_front())
+    group_.stop(workers_.extract(idle_.front()).mapped().id);
+  shrinking_ = false;
+  shrink_later();
 }
 
 }  // namespace millrace

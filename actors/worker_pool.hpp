@@ -1,20 +1,29 @@
 #pragma once
 
 #include <deque>
+#include <limits>
+#include <optional>
 #include <vector>
 
-#include "actors/actor_group.hpp"
+#include "actors/scheduler.hpp"
 
 namespace millrace {
 
-/// Up to a fixed number of actors for work that blocks, started as they are needed. Tasks start in
-/// order. One that throws is logged and dropped.
+/// Actors for work that blocks. They are started as they are needed, and all but one end when they
+/// have been idle for a while. Tasks start in order. One that throws is logged and dropped. A pool
+/// must outlive its group's actors.
 class worker_pool {
 public:
-  worker_pool(actor_group& group, const char* name, std::size_t max_workers);
+  /// With no `max_workers`, a task never waits for another. That suits users' code, which may block
+  /// on anything, provided that whoever posts it limits how much is in flight.
+  worker_pool(actor_group& group, const char* name,
+              std::size_t max_workers = std::numeric_limits<std::size_t>::max());
 
   /// Once the pool has drained, runs `task` on this thread instead.
   void post(std::function<void()> task);
+
+  /// Waits until fewer than `limit` tasks have yet to start. Returns false after `patience`.
+  bool wait_for_room(std::size_t limit, std::chrono::nanoseconds patience);
 
   /// Waits until no task is waiting or running, and then lets its actors go.
   void drain();
@@ -23,7 +32,10 @@ public:
   bool runs_caller() const { return working_.holds_caller(); }
 
 private:
+  void add_worker();
   void serve(std::size_t worker);
+  void shrink_later();
+  void shrink();
 
   actor_group& group_;
   const char* name_;
@@ -32,9 +44,15 @@ private:
 
   std::mutex mutex_;
   std::condition_variable all_idle_;
+  std::condition_variable task_started_;
   std::deque<std::function<void()>> tasks_;
-  std::vector<std::function<void()>> wake_;  // By worker.
-  std::vector<std::size_t> idle_;
+  std::map<std::size_t, server> workers_;
+  std::size_t next_worker_ = 0;
+  std::deque<std::size_t> idle_;  // The last is woken first, so the spare ones gather in front.
+  std::size_t running_ = 0;
+  std::size_t spare_ = 0;  // The fewest that have been idle since `shrink_later`.
+  std::optional<scheduler> timers_;
+  bool shrinking_ = false;
   bool drained_ = false;
 };
 

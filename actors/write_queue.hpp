@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <list>
 #include <memory>
 #include <variant>
 #include <vector>
@@ -24,6 +25,9 @@ public:
 
   /// Roughly the memory that it holds, for the permits.
   virtual std::size_t bytes() const { return 0; }
+
+  /// Whether `run` calls a user's callback, which has a commit to itself and may take any time.
+  virtual bool is_callback() const { return false; }
 };
 
 using write_group = std::vector<std::unique_ptr<write_request>>;
@@ -34,25 +38,27 @@ struct write_limits {
   std::chrono::milliseconds timeout;
 };
 
-/// Who has the write connection, and who waits for it, in order of arrival. It is idle, or the
-/// owner actor's, or lent to a caller's thread. Whoever has it must call `release`.
+/// Who has the write connection, and who waits for it, in order of arrival. It is idle, or making
+/// a commit, or lent to a user's code. Whoever has it must call `release`.
 class write_queue {
 public:
   write_queue(host& where, const scheduler& timers, write_limits limits,
               std::function<void()> wake_owner);
 
-  /// Waits for a permit, which `return_permits` gives back once the request is answered.
+  /// Waits for a permit, which `return_permits` gives back once the request is answered. If none
+  /// comes in time, the request fails with JD0012.
   void push(std::unique_ptr<write_request> request);
   /// For the store's own work, which cannot wait and is bounded by other means.
   void push_now(std::unique_ptr<write_request> request);
   void return_permits(const write_group& answered);
 
-  /// Lends the connection to this thread if it is idle.
-  bool try_borrow();
+  /// Takes the connection if it is idle, to commit on this thread as the owner would.
+  bool try_take();
   /// Waits until the connection is lent to this thread. Throws JD0012.
   void borrow();
 
   /// For the owner: moves up to `max` of the first writes into `group`, stopping at a borrower.
+  /// A callback comes alone.
   void take(write_group& group, std::size_t max);
 
   /// Passes the connection on to whatever is next in line.
@@ -62,7 +68,7 @@ public:
   void drain();
 
 private:
-  enum class holder { nobody, owner, borrower };
+  enum class holder { nobody, committer, borrower };
   enum class turn { waiting, granted, expired };
   struct entry {
     std::variant<std::unique_ptr<write_request>, turn*> work;
@@ -71,10 +77,12 @@ private:
 
   void enqueue(std::unique_ptr<write_request> request);
   void enqueue(entry next);
+  bool wait_for_permit(std::unique_lock<std::mutex>& lock);
   void pass_on();
+  void lend();
   void watch_deadline(std::chrono::nanoseconds delay);
   void expire();
-  error timed_out() const;
+  error timed_out(std::string_view awaited) const;
 
   host& host_;
   const scheduler& timers_;
@@ -85,7 +93,9 @@ private:
   std::condition_variable permit_returned_;
   std::condition_variable holder_changed_;
   std::deque<entry> waiting_;
+  std::list<std::monostate> permit_line_;
   holder holder_ = holder::nobody;
+  steady_time lent_at_;
   std::size_t writes_ = 0;
   std::size_t bytes_ = 0;
   bool watching_ = false;

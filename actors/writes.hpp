@@ -54,7 +54,8 @@ future<T> start_write(runtime& store, calling face, const Prepare& prepare,
   std::unique_ptr<write_request> request;
   try {
     if (face == calling::blocking && !store.in_transaction()) store.require_may_block();
-    auto pass = store.enter();
+    auto pass = face == calling::blocking ? store.enter() : store.enter_async();
+    const auto inside = store.calling_out();
     request = std::make_unique<caller_write<T>>(std::move(pass), prepare(), answer, make);
   } catch (...) {
     answer->finish(std::current_exception());

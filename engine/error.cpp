@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "engine/text.hpp"
+#include "millrace/handle.hpp"
 
 namespace millrace {
 namespace {
@@ -161,6 +162,10 @@ error error::from_object(const json::object& object) {
   const auto code =
       found == ids.end() ? errc::newer_format : static_cast<errc>(found - ids.begin());
   return error{code, text("reason"), std::move(details)};
+}
+
+void detail::throw_moved_from() {
+  throw error{errc::closed, "this handle has been moved from; use the one that it was moved to"};
 }
 
 }  // namespace millrace

@@ -59,15 +59,25 @@ void node::fill_random(std::span<std::uint8_t> bytes) {
   for (auto& byte : bytes) byte = static_cast<std::uint8_t>(world_->ids());
 }
 
-// With one thread, `done` needs no lock.
 void node::wait(std::unique_lock<std::mutex>& lock, std::condition_variable& /*signal*/,
                 const std::function<bool()>& done) {
-  if (done()) return;
-  auto& loop = world_->loop;
+  const auto& loop = world_->loop;
+  if (!wait_until(lock, loop.running() != nullptr ? steady_time::max() : loop.now() + 24h, done))
+    throw error{errc::would_deadlock, "the simulation cannot end this wait"};
+}
+
+bool node::wait_for(std::unique_lock<std::mutex>& lock, std::condition_variable& /*signal*/,
+                    std::chrono::nanoseconds patience, const std::function<bool()>& done) {
+  return wait_until(lock, steady_now() + patience, done);
+}
+
+// With one thread, `done` needs no lock.
+bool node::wait_until(std::unique_lock<std::mutex>& lock, steady_time deadline,
+                      const std::function<bool()>& done) {
+  if (done()) return true;
   lock.unlock();
   const on_exit relock{[&] { lock.lock(); }};
-  if (!loop.wait(done, loop.running() != nullptr ? steady_time::max() : loop.now() + 24h))
-    throw error{errc::would_deadlock, "the simulation cannot end this wait"};
+  return world_->loop.wait(done, deadline);
 }
 
 void node::detach(std::function<void()> work) {

@@ -56,6 +56,8 @@ public:
   steady_time steady_now() override { return world_->loop.now(); }
   void wait(std::unique_lock<std::mutex>& lock, std::condition_variable& signal,
             const std::function<bool()>& done) override;
+  bool wait_for(std::unique_lock<std::mutex>& lock, std::condition_variable& signal,
+                std::chrono::nanoseconds patience, const std::function<bool()>& done) override;
   void detach(std::function<void()> work) override;
   void begin_call() override;
   void end_message() override;
@@ -77,6 +79,8 @@ public:
 
 private:
   bool exposed() const;
+  bool wait_until(std::unique_lock<std::mutex>& lock, steady_time deadline,
+                  const std::function<bool()>& done);
 
   std::shared_ptr<machine> world_;
   bool is_process_;

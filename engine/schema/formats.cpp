@@ -2,46 +2,31 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <string>
 
 #include <arpa/inet.h>
 #include <fmt/format.h>
 #include <re2/re2.h>
 
+#include "engine/query/time/moment.hpp"
+
 namespace millrace::schema {
 namespace {
 
-int two_digits(std::string_view text, std::size_t at) {
-  return (text[at] - '0') * 10 + (text[at + 1] - '0');
-}
-
 bool is_date(std::string_view text) {
-  static const RE2 shape{R"(\d{4}-\d\d-\d\d)"};
-  if (!RE2::FullMatch(text, shape)) return false;
-  const std::chrono::year year{two_digits(text, 0) * 100 + two_digits(text, 2)};
-  return (year / two_digits(text, 5) / two_digits(text, 8)).ok();
+  const auto parsed = query::parse_moment(text);
+  return parsed && !parsed->time;
 }
 
 bool is_time(std::string_view text) {
-  static const RE2 shape{
-      fmt::format(R"({0}:([0-5]\d|60)(\.\d+)?([Zz]|[+-]{0}))", R"(([01]\d|2[0-3]):[0-5]\d)")};
-  if (!RE2::FullMatch(text, shape)) return false;
-  if (two_digits(text, 6) < 60) return true;
-  // A leap second ends a day of UTC.
-  constexpr int day = 24 * 60;
-  const auto minutes = [&](std::size_t at) {
-    return two_digits(text, at) * 60 + two_digits(text, at + 3);
-  };
-  const auto sign = text.find_first_of("+-");
-  const int offset =
-      sign == std::string_view::npos ? 0 : minutes(sign + 1) * (text[sign] == '+' ? 1 : -1);
-  return (minutes(0) - offset + day) % day == day - 1;
+  const auto parsed = query::parse_moment(text);
+  return parsed && !parsed->date;
 }
 
+// Queries also take a space in place of the T, and JSON Schema does not.
 bool is_date_time(std::string_view text) {
-  return text.size() > 10 && (text[10] == 'T' || text[10] == 't') && is_date(text.substr(0, 10)) &&
-         is_time(text.substr(11));
+  const auto parsed = query::parse_moment(text);
+  return parsed && parsed->date && parsed->time && text.find(' ') == std::string_view::npos;
 }
 
 bool is_uuid(std::string_view text) {

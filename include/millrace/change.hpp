@@ -71,7 +71,8 @@ public:
   subscription& operator=(subscription&& other) noexcept;
   ~subscription();
 
-  /// Ends delivery, and waits for handler calls in progress unless called from one.
+  /// Ends delivery, and waits for handler calls in progress. On the store's own threads, as in a
+  /// handler or a continuation, it does not wait: those calls may be waiting for the caller.
   void cancel();
 
 private:

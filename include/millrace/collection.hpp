@@ -23,7 +23,7 @@ struct collection_stats {
 
 /// `collection`'s operations, returning futures. Every error arrives through the future. Writes
 /// from one thread apply in the order of the calls. A call waits only for a permit, when
-/// `options::max_pending_writes` are in flight.
+/// too many others are pending (see `options::max_pending_writes`).
 class async_collection {
 public:
   future<json::value> insert(const json::value& doc) const;
@@ -42,7 +42,7 @@ private:
   friend class collection;
   async_collection(std::shared_ptr<runtime> store, const document_table& target);
 
-  std::shared_ptr<runtime> runtime_;
+  detail::handle<runtime> runtime_;
   const document_table* table_;
 };
 
@@ -96,8 +96,9 @@ public:
 private:
   friend class store;
   collection(std::shared_ptr<runtime> store, const document_table& target);
+  const document_table& table() const;
 
-  std::shared_ptr<runtime> runtime_;
+  detail::handle<runtime> runtime_;
   const document_table* table_;
 };
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "millrace/handle.hpp"
 #include "millrace/json.hpp"
 
 namespace millrace {
@@ -18,7 +19,10 @@ public:
   cursor& operator=(cursor&&) = default;
 
   /// The next item, or nothing at the end.
-  std::optional<json::value> next() { return next_(); }
+  std::optional<json::value> next() {
+    if (!next_) detail::throw_moved_from();
+    return next_();
+  }
 
   /// All the remaining items.
   json::array to_array() {

@@ -11,6 +11,8 @@
 #include <utility>
 #include <variant>
 
+#include "millrace/handle.hpp"
+
 namespace millrace {
 
 template <class T>
@@ -88,10 +90,12 @@ struct coroutine_return<void> : coroutine_state<void> {
   void return_void() {}
 };
 
+[[noreturn]] void throw_taken_twice();
+
 }  // namespace detail
 
 /// A result that is on its way. Take it once: with `get`, `then`, `when_ready` or `co_await`.
-/// Dropping a future does not cancel its work.
+/// Another attempt throws MR2005. Dropping a future does not cancel its work.
 ///
 /// Continuations run one at a time on the store's callback thread, or at once if the result is
 /// already there. They must not block: a call that would wait there throws MR2006.
@@ -106,7 +110,9 @@ public:
 
   /// Waits for the result, and returns or throws it.
   T get() {
+    if (taken_) detail::throw_taken_twice();
     state_->wait();
+    taken_ = true;
     if constexpr (!std::is_void_v<T>) return std::move(*state_->value);
   }
 
@@ -114,6 +120,7 @@ public:
   template <class F>
   auto when_ready(F next) {
     using result = std::invoke_result_t<F&, future>;
+    if (std::exchange(taken_, true)) detail::throw_taken_twice();
     auto following = std::make_shared<detail::future_state<result>>(nullptr);
     following->follow(*state_);
     std::function<void()> continuation = [state = state_, following,
@@ -146,7 +153,7 @@ public:
     }
   };
 
-  bool await_ready() const { return ready(); }
+  bool await_ready() const { return taken_ || ready(); }
   T await_resume() { return get(); }
 
   template <class Promise>
@@ -159,7 +166,8 @@ public:
   }
 
 private:
-  std::shared_ptr<detail::future_state<T>> state_;
+  detail::handle<detail::future_state<T>> state_;
+  bool taken_ = false;
 };
 
 }  // namespace millrace

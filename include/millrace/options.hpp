@@ -63,6 +63,8 @@ struct options {
   /// The permits: how many writes may be in flight, and how much JSON they may hold.
   std::size_t max_pending_writes = 4096;
   std::size_t max_pending_bytes = std::size_t{64} << 20;
+  /// How many asynchronous reads may wait for a thread, and how many continuations for theirs.
+  std::size_t max_pending_tasks = 1024;
   /// The most page cache that each connection grows.
   std::size_t cache_bytes = std::size_t{64} << 20;
 

@@ -39,7 +39,8 @@ public:
   ~store();
 
   /// Finishes every accepted call, brings views up to date, and releases the file. Later calls,
-  /// through any handle, throw MR2005. The destructor closes too.
+  /// through any handle, throw MR2005. It throws MR2006 from code that the store is running, which
+  /// it would wait for. The destructor closes too, and from such code does so in the background.
   void close();
 
   /// Throws JD2004 if there is none of that name.
@@ -76,7 +77,8 @@ public:
     }
   }
 
-  /// As `transaction`, with `body` run on one of the store's threads.
+  /// As `transaction`, with `body` run on one of the store's threads. It keeps its place among
+  /// this thread's other writes.
   template <class F>
   future<std::invoke_result_t<F&>> transaction_async(F body) const {
     auto call = std::make_shared<F>(std::move(body));
@@ -111,7 +113,7 @@ private:
   void run_transaction(const std::function<void()>& body) const;
   future<void> start_transaction(std::function<void()> body) const;
 
-  std::shared_ptr<runtime> runtime_;
+  detail::handle<runtime> runtime_;
 };
 
 }  // namespace millrace

@@ -54,7 +54,7 @@ private:
   friend class store;
   view(std::shared_ptr<runtime> store, std::string name);
 
-  std::shared_ptr<runtime> runtime_;
+  detail::handle<runtime> runtime_;
   std::string name_;
 };
 
