@@ -2,6 +2,7 @@
 
 #include "actors/writes.hpp"
 #include "engine/collection/keys.hpp"
+#include "engine/planner/predicates.hpp"
 #include "engine/spool.hpp"
 #include "engine/sqlite/jsonb.hpp"
 
@@ -35,13 +36,20 @@ struct operations {
   }
 
   std::optional<json::value> get(const json::value& key) const {
-    return store.read([&](sqlite::connection& db) { return target.get(db, key); });
+    auto found = store.read([&](sqlite::connection& db) { return target.get(db, key); });
+    if (found && !admits(*found)) found.reset();
+    return found;
+  }
+
+  bool admits(const json::value& document) const {
+    return store.queries().predicates().admits(target.name(), document);
   }
 
   cursor all() const {
     return store.read([&](sqlite::connection& db) {
       spool documents;
-      for (auto row = target.scan(db); row.step();) documents.add(jsonb::decode(row.bytes(0)));
+      for (auto row = target.scan(db); row.step();)
+        if (auto next = jsonb::decode(row.bytes(0)); admits(next)) documents.add(std::move(next));
       return std::move(documents).finish();
     });
   }

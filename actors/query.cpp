@@ -13,25 +13,21 @@ public:
   query_call(runtime& store, std::string_view collection)
       : store_{store}, collection_{collection}, start_{store.steady_now()} {}
 
-  cursor run(const json::value& query, const query_options& options) const {
+  template <class Action>
+  auto perform(Action& action, const json::value& query, const query_options& options) const {
     const auto timeout = store_.queries().timeout(options);
     const auto interrupt = [&] { check(timeout, options.cancel); };
     const auto plan = store_.queries().prepare(query, collection_, options.profile);
     return store_.read([&](sqlite::connection& db) {
       interrupt();
-      return planner::run(*plan, db, options, std::cref(interrupt));
+      return action(*plan, db, options, std::cref(interrupt));
     });
   }
 
   future<cursor> start(json::value query, query_options options) const {
     return store_.query_async([*this, query = std::move(query), options = std::move(options)] {
-      return run(query, options);
+      return perform(planner::run, query, options);
     });
-  }
-
-  json::object explain(const json::value& query, const query_options& options) const {
-    const auto plan = store_.queries().prepare(query, collection_, options.profile);
-    return store_.read([&](auto& db) { return planner::explain(*plan, db, options); });
   }
 
 private:
@@ -54,7 +50,7 @@ private:
 
 cursor store::query(const json::value& query, const query_options& options) const {
   const auto pass = runtime_->enter();
-  return query_call{*runtime_, ""}.run(query, options);
+  return query_call{*runtime_, ""}.perform(planner::run, query, options);
 }
 
 future<cursor> store::query_async(json::value query, query_options options) const {
@@ -63,17 +59,17 @@ future<cursor> store::query_async(json::value query, query_options options) cons
 
 json::object store::explain(const json::value& query, const query_options& options) const {
   const auto pass = runtime_->enter();
-  return query_call{*runtime_, ""}.explain(query, options);
+  return query_call{*runtime_, ""}.perform(planner::explain, query, options);
 }
 
 cursor collection::query(const json::value& query, const query_options& options) const {
   const auto pass = runtime_->enter();
-  return query_call{*runtime_, name()}.run(query, options);
+  return query_call{*runtime_, name()}.perform(planner::run, query, options);
 }
 
 json::object collection::explain(const json::value& query, const query_options& options) const {
   const auto pass = runtime_->enter();
-  return query_call{*runtime_, name()}.explain(query, options);
+  return query_call{*runtime_, name()}.perform(planner::explain, query, options);
 }
 
 future<cursor> async_collection::query(json::value query, query_options options) const {

@@ -51,7 +51,7 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
     : host_{std::move(where)},
       logger_{make_logger(checked(settings))},
       tables_{parse_model(model), settings.compile_schema, *host_, settings.operators},
-      planner_{tables_, settings.profile},
+      planner_{tables_, settings.profile, static_cast<bool>(settings.compile_schema)},
       registration_{tables_, settings},
       file_{settings, *host_},
       capabilities_{prepare_file(file_, registration_, settings)},
@@ -71,6 +71,7 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
                host_->committed(commit.last_chunk.get());
                feed_.publish(std::move(commit));
              }} {
+  owner_.held().restrict_to(planner_.predicates());
   try {
     read([&](sqlite::connection& db) {
       for (const auto& view : registration_.views()) views_.add(db, view);

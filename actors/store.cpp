@@ -3,6 +3,7 @@
 #include "actors/writes.hpp"
 #include "cdc/check.hpp"
 #include "cdc/log_reads.hpp"
+#include "engine/planner/predicates.hpp"
 
 namespace millrace {
 
@@ -132,7 +133,9 @@ log_position store::position() const {
 
 change_page store::changes(const change_query& query) const {
   const auto pass = enter_between_transactions(*runtime_, "changes");
-  return runtime_->read([&](auto& db) { return read_changes(db, runtime_->tables(), query); });
+  return runtime_->read([&](auto& db) {
+    return read_changes(db, runtime_->tables(), runtime_->queries().predicates(), query);
+  });
 }
 
 subscription store::subscribe(change_handler handler, subscribe_options settings) const {
@@ -149,6 +152,7 @@ subscription store::subscribe(change_handler handler, subscribe_options settings
   });
   settings.after = settings.after.value_or(head);
   runtime_->feed().publish({head});
+  handler = runtime_->queries().predicates().restrict(std::move(handler));
   return subscription{std::make_shared<subscription::impl>(
       subscription::impl{runtime_, runtime_->subscribe(std::move(handler), std::move(settings))})};
 }

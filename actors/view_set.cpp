@@ -5,6 +5,7 @@
 
 #include "actors/runtime.hpp"
 #include "engine/json/writer.hpp"
+#include "engine/planner/predicates.hpp"
 #include "engine/spool.hpp"
 #include "engine/text.hpp"
 
@@ -99,6 +100,7 @@ view_rows view_set::read(std::string_view name, const view_read_options& options
     throw error{errc::would_deadlock,
                 "a view cannot catch up while this transaction is open; read it stale, or outside"};
   const auto target = *find(name);
+  store_.queries().predicates().require_unbound(name, target.view->plan().collections());
   const auto read_at = [&](std::optional<log_position> wanted) {
     return store_.read([&](auto& db) { return try_read(db, *target.view, wanted); });
   };

@@ -34,7 +34,7 @@ void require_kept(sqlite::connection& db, log_position after) {
 }
 
 change_page read_changes(sqlite::connection& db, const table_set& tables,
-                         const change_query& query) {
+                         const planner::predicate_set& predicates, const change_query& query) {
   if (query.limit == 0) throw error{errc::bad_option, "limit must be at least 1"};
   const sqlite::snapshot one_state{db};
   require_captured(db, tables, query.from);
@@ -47,7 +47,9 @@ change_page read_changes(sqlite::connection& db, const table_set& tables,
   log.scan(page.position, [&](const log_record& record) {
     page.position = record.position;
     if (!wanted.accepts(record)) return true;
-    page.changes.push_back(to_change(record));
+    auto next = to_change(record);
+    if (!predicates.restrict(next)) return true;
+    page.changes.push_back(std::move(next));
     bytes += record.old_image.size() + record.new_image.size();
     return page.changes.size() < query.limit && bytes < 4 * log_chunk_bytes;
   });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/collection/table_set.hpp"
+#include "engine/planner/predicates.hpp"
 #include "millrace/change.hpp"
 
 // What the public API reads from the log. A file that no writable store has opened has none.
@@ -16,6 +17,6 @@ void require_captured(sqlite::connection& db, const table_set& tables,
 void require_kept(sqlite::connection& db, log_position after);
 
 change_page read_changes(sqlite::connection& db, const table_set& tables,
-                         const change_query& query);
+                         const planner::predicate_set& predicates, const change_query& query);
 
 }  // namespace millrace

@@ -6,6 +6,7 @@
 #include <sqlite3.h>
 
 #include "cdc/catalog.hpp"
+#include "engine/planner/predicates.hpp"
 
 namespace millrace {
 
@@ -53,6 +54,15 @@ void writer::refresh() {
 }
 
 write_result writer::apply(const row_write& write) {
+  if (predicates_ == nullptr || !predicates_->binds(write.target->name()))
+    return apply_unrestricted(write);
+  write_result result;
+  atomically(
+      [&] { result = predicates_->guard(db_, write, [&] { return apply_unrestricted(write); }); });
+  return result;
+}
+
+write_result writer::apply_unrestricted(const row_write& write) {
   require_open();
   if (std::ranges::find(superseded_, write.target) != superseded_.end())
     throw error{errc::superseded,

@@ -10,6 +10,10 @@
 
 namespace millrace {
 
+namespace planner {
+class predicate_set;
+}
+
 /// What one commit added to the log.
 struct commit_result {
   log_position head = 0;
@@ -28,6 +32,10 @@ public:
 
   /// Throws MR2010 if another process has since redefined the collection.
   write_result apply(const row_write& write);
+
+  /// Makes `apply` treat a document outside the predicates as absent, and refuse with JD0011 to
+  /// write one or to replace one. They outlive the writer.
+  void restrict_to(const planner::predicate_set& predicates) { predicates_ = &predicates; }
 
   /// Runs `body` in a savepoint: if it throws, all that it did is undone, and nothing else.
   template <class Body>
@@ -75,6 +83,7 @@ public:
   log_position committed_head() const { return committed_.position; }
 
 private:
+  write_result apply_unrestricted(const row_write& write);
   void refresh();
   void trim_if_due();
   void open_savepoint();
@@ -86,6 +95,7 @@ private:
   database_file& file_;
   sqlite::connection& db_;
   const table_set& tables_;
+  const planner::predicate_set* predicates_ = nullptr;
   log_retention retention_;
   environment& world_;
   log_buffer buffer_;

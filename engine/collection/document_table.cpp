@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "engine/collection/edit.hpp"
+#include "engine/collection/indexable.hpp"
 #include "engine/collection/keys.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/overloaded.hpp"
@@ -69,6 +70,7 @@ document_table::document_table(collection_model model, const schema_compiler& co
       siblings_{siblings} {}
 
 void document_table::validate(const json::value& document) const {
+  require_indexable(model_, document);
   if (!validator_) return;
   auto findings = validator_(document);
   if (findings.empty()) return;

@@ -9,14 +9,15 @@
 #include "millrace/error.hpp"
 
 namespace millrace {
-namespace {
 
 // As SQLite writes a double into a text column, which is how @jarenjs/db stores a number there.
-json::value number_as_text(const json::value& number) {
+json::value number_as_key(const json::value& number) {
   auto text = to_json(number);
   if (text.find_first_of(".e") == std::string::npos) text += ".0";
   return json::string{text};
 }
+
+namespace {
 
 bool holds_number(column_type type, const json::value& key) {
   if (type == column_type::integer) return to_int64(key).has_value();
@@ -79,7 +80,7 @@ std::optional<json::value> column_key(const collection_model& collection, const 
   require_scalar(collection, key);
   if (collection.key_type == column_type::text) {
     if (key.is_string()) return key;
-    return collection.mixed_keys ? std::optional{number_as_text(key)} : std::nullopt;
+    return collection.mixed_keys ? std::optional{number_as_key(key)} : std::nullopt;
   }
   return holds_number(collection.key_type, key) ? std::optional{key} : std::nullopt;
 }

@@ -18,6 +18,9 @@ std::optional<json::value> column_key(const collection_model& collection, const 
 /// none.
 json::value document_key(const collection_model& collection, const json::value& document);
 
+/// The text that stands for a number in a column of mixed keys.
+json::value number_as_key(const json::value& number);
+
 /// The key that `text` spells. Where keys may be either, a JSON number or a quoted string is read
 /// as such, and other text is a string.
 json::value parse_key(const collection_model& collection, std::string_view text);

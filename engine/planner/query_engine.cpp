@@ -1,45 +1,123 @@
 #include "engine/planner/query_engine.hpp"
 
+#include <list>
+#include <mutex>
+#include <unordered_map>
+
+#include <boost/json/value_from.hpp>
+#include <fmt/format.h>
+
+#include "engine/json/writer.hpp"
 #include "engine/planner/compile.hpp"
-#include "engine/query/evaluate.hpp"
-#include "engine/spool.hpp"
-#include "engine/sqlite/jsonb.hpp"
+#include "engine/planner/planning.hpp"
 
 namespace millrace::planner {
-
-struct plan {
-  const table_set& tables;
-  std::string collection;
-  query::program program;
-};
-
-struct query_engine::state {
-  const table_set& tables;
-};
-
 namespace {
 
-class table_source final : public query::source {
-public:
-  table_source(const plan& planned, sqlite::connection& db) : plan_{planned}, db_{db} {}
+using names = std::vector<std::string>;
 
-  bool each_document(const query::scan& which, query::frame& run, query::sink out) override {
-    const auto& name = which.collection.empty() ? plan_.collection : which.collection;
-    for (auto row = plan_.tables.at(name).scan(db_); row.step();)
-      if (!out(run.own(jsonb::decode(row.bytes(0))))) return false;
-    return true;
+// The plans that were used last. Both bounds limit its memory.
+class plan_cache {
+public:
+  std::shared_ptr<const plan> find(const std::string& key) {
+    const std::lock_guard lock{mutex_};
+    const auto found = by_key_.find(key);
+    if (found == by_key_.end()) return nullptr;
+    by_use_.splice(by_use_.begin(), by_use_, found->second);
+    return found->second->second;
+  }
+
+  void add(std::string key, std::shared_ptr<const plan> made) {
+    const std::lock_guard lock{mutex_};
+    if (key.size() > most_key_bytes || by_key_.contains(key)) return;
+    by_use_.emplace_front(std::move(key), std::move(made));
+    by_key_[by_use_.front().first] = by_use_.begin();
+    if (by_use_.size() <= most_plans) return;
+    by_key_.erase(by_use_.back().first);
+    by_use_.pop_back();
   }
 
 private:
-  const plan& plan_;
-  sqlite::connection& db_;
+  static constexpr std::size_t most_plans = 256;
+  static constexpr std::size_t most_key_bytes = std::size_t{16} << 10;
+
+  std::mutex mutex_;
+  std::list<std::pair<std::string, std::shared_ptr<const plan>>> by_use_;
+  std::unordered_map<std::string_view, decltype(by_use_)::iterator> by_key_;
 };
+
+// All of a profile that a plan depends on.
+std::string signature(const profile& p) {
+  return to_json(json::array{p.sequence_items, p.result_items, p.steps, p.depth, p.max_rows,
+                             p.refuse_full_scan, json::value_from(p.externals),
+                             json::value_from(p.functions), json::value_from(p.collations),
+                             p.collections ? json::value_from(*p.collections) : json::value(),
+                             json::object(p.predicates.begin(), p.predicates.end())});
+}
+
+// The limits of both. Names and predicates are checked against each in turn.
+profile tighter_of(profile a, const profile& b) {
+  for (const auto limit : {&profile::sequence_items, &profile::result_items, &profile::steps,
+                           &profile::depth, &profile::max_rows})
+    a.*limit = std::min(a.*limit, b.*limit);
+  a.refuse_full_scan = a.refuse_full_scan || b.refuse_full_scan;
+  return a;
+}
+
+void require_listed(std::string_view kind, const std::string& name, const names& allowed) {
+  if (std::ranges::find(allowed, name) != allowed.end()) return;
+  throw error{errc::profile_refused,
+              fmt::format("the query uses {}, which is not among the profile's {}",
+                          excerpt(json::value(name)), kind)};
+}
+
+void require_allowed(const query::program& compiled, std::string_view collection,
+                     const profile& bounds) {
+  for (const auto& one : compiled.externals)
+    require_listed("externals", one.name, bounds.externals);
+  for (const auto& name : compiled.functions) require_listed("functions", name, bounds.functions);
+  for (const auto& name : compiled.collations)
+    require_listed("collations", name, bounds.collations);
+  if (!bounds.collections) return;
+  if (!collection.empty())
+    require_listed("collections", std::string{collection}, *bounds.collections);
+  for (const auto& name : compiled.collections)
+    require_listed("collections", name, *bounds.collections);
+}
 
 }  // namespace
 
-query_engine::query_engine(const table_set& tables, const std::optional<profile>& bounds)
-    : state_{std::make_unique<state>(state{tables})} {
-  if (bounds) throw error{errc::bad_option, "this build has no profiles"};
+struct query_engine::state {
+  const table_set& tables;
+  table_map mapped;
+  std::optional<profile> bounds;
+  predicate_set predicates;
+  plan_cache plans;
+
+  void add_predicates(predicate_set& to, const profile& from) const {
+    for (const auto& name : from.collections.value_or(names{})) tables.at(name);
+    to.add(from, tables, mapped);
+  }
+
+  plan make(const json::value& written, std::string_view collection,
+            const std::optional<profile>& tighter) const {
+    const auto both = bounds && tighter ? tighter_of(*bounds, *tighter) : bounds ? bounds : tighter;
+    compile_settings settings{.one_collection = !collection.empty()};
+    if (both)
+      settings.limits = {both->sequence_items, both->result_items, both->steps, both->depth};
+    auto compiled = compile(written, tables, settings);
+    auto all_predicates = predicates;
+    if (tighter) add_predicates(all_predicates, *tighter);
+    for (const auto* one : {&bounds, &tighter})
+      if (*one) require_allowed(compiled, collection, **one);
+    return make_plan(std::move(compiled), {mapped, collection, all_predicates, both});
+  }
+};
+
+query_engine::query_engine(const table_set& tables, const std::optional<profile>& bounds,
+                           bool validated)
+    : state_{std::make_unique<state>(tables, map_tables(tables, validated), bounds)} {
+  if (bounds) state_->add_predicates(state_->predicates, *bounds);
 }
 
 query_engine::~query_engine() = default;
@@ -47,35 +125,23 @@ query_engine::~query_engine() = default;
 std::shared_ptr<const plan> query_engine::prepare(const json::value& written,
                                                   std::string_view collection,
                                                   const std::optional<profile>& tighter) const {
-  if (tighter) throw error{errc::bad_option, "this build has no profiles"};
-  return std::make_shared<plan>(
-      plan{state_->tables, std::string{collection},
-           compile(written, state_->tables, {.one_collection = !collection.empty()})});
+  auto key =
+      fmt::format("{} {} {}", collection, tighter ? signature(*tighter) : "", to_json(written));
+  if (auto known = state_->plans.find(key)) return known;
+  auto made = std::make_shared<const plan>(state_->make(written, collection, tighter));
+  state_->plans.add(std::move(key), made);
+  return made;
 }
 
 std::optional<std::chrono::milliseconds> query_engine::timeout(const query_options& options) const {
-  return options.timeout;
+  auto least = options.timeout;
+  for (const auto* one : {&std::as_const(state_->bounds), &options.profile})
+    if (*one) least = std::min(least.value_or((*one)->timeout), (*one)->timeout);
+  return least;
 }
 
-cursor run(const plan& planned, sqlite::connection& db, const query_options& options,
-           const std::function<void()>& interrupt) {
-  if (options.strict) throw error{errc::residual_refused, "the evaluator runs the whole query"};
-  const sqlite::snapshot one_state{db};
-  table_source input{planned, db};
-  query::frame frame{planned.program, {&input, &options.externals, interrupt}};
-  spool results;
-  query::run_program(planned.program, frame, [&](const query::item& next) {
-    results.add(*next);
-    return true;
-  });
-  return std::move(results).finish();
-}
-
-json::object explain(const plan& /*planned*/, sqlite::connection& /*db*/,
-                     const query_options& /*options*/) {
-  const json::object reason{{"construct", "$"}, {"reason", "the evaluator runs the whole query"}};
-  return {{"scans", json::array{}},
-          {"residual", json::object{{"reasons", json::array(1, reason)}}}};
+const predicate_set& query_engine::predicates() const {
+  return state_->predicates;
 }
 
 }  // namespace millrace::planner

@@ -14,8 +14,9 @@ class predicate_set;
 /// Plans and runs a store's queries, and keeps the latest plans. Any thread may use it.
 class query_engine {
 public:
+  /// `validated` says whether writes are checked against the schemas.
   /// Throws MR0001 or JD2004 for a profile that does not fit the tables.
-  query_engine(const table_set& tables, const std::optional<profile>& bounds);
+  query_engine(const table_set& tables, const std::optional<profile>& bounds, bool validated);
   ~query_engine();
 
   /// Plans `written`, in which `$` is `collection`, or the whole store if that is empty.
@@ -39,6 +40,7 @@ cursor run(const plan& planned, sqlite::connection& db, const query_options& opt
            const std::function<void()>& interrupt);
 
 /// What `run` would do, in the form that docs/query-plans.md describes.
-json::object explain(const plan& planned, sqlite::connection& db, const query_options& options);
+json::object explain(const plan& planned, sqlite::connection& db, const query_options& options,
+                     const std::function<void()>& interrupt);
 
 }  // namespace millrace::planner

@@ -16,13 +16,31 @@ void same(sqlite3_context* call, int, sqlite3_value** arguments) noexcept {
   }
 }
 
+void call_back(sqlite3_context* call, int count, sqlite3_value** arguments) noexcept {
+  auto* bound = count > 0 ? sqlite3_value_pointer(arguments[0], callback::pointer_type) : nullptr;
+  if (bound == nullptr) return sqlite3_result_error(call, "only Millrace can call this", -1);
+  auto& target = *static_cast<callback*>(bound);
+  try {
+    target.call(call, {arguments + 1, arguments + count});
+  } catch (...) {
+    *target.failure = std::current_exception();
+    sqlite3_result_error(call, "a query failed", -1);
+  }
+}
+
 }  // namespace
 
 void register_functions(sqlite3* db) {
-  const int status = sqlite3_create_function(db, "millrace_same", 2,
-                                             SQLITE_UTF8 | SQLITE_DETERMINISTIC | SQLITE_DIRECTONLY,
-                                             nullptr, same, nullptr, nullptr);
-  if (status != SQLITE_OK) throw failure{db, status};
+  constexpr int flags = SQLITE_UTF8 | SQLITE_DIRECTONLY;
+  const auto check = [&](int status) {
+    if (status != SQLITE_OK) throw failure{db, status};
+  };
+  check(sqlite3_create_function(db, "millrace_same", 2, flags | SQLITE_DETERMINISTIC, nullptr, same,
+                                nullptr, nullptr));
+  for (const auto* name : {"millrace_key", "millrace_test"})
+    check(sqlite3_create_function(db, name, -1, flags, nullptr, call_back, nullptr, nullptr));
+  check(sqlite3_create_function(db, "millrace_aggregate", -1, flags, nullptr, nullptr, call_back,
+                                [](sqlite3_context*) {}));
 }
 
 std::string_view bytes_of(sqlite3_value* value) {

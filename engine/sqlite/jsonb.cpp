@@ -114,6 +114,26 @@ json::value value_of(const element& item, const json::storage_ptr& storage = {})
   return value;
 }
 
+std::optional<element> child_of(const element& parent, const std::string& name) {
+  if (parent.kind != type::object) return std::nullopt;
+  json::value unescaped;
+  for (auto rest = parent.payload; !rest.empty();) {
+    const auto label = take(rest);
+    const auto member = take(rest);
+    if ((label.kind == type::text ? label.payload : text_of(label, unescaped)) == name)
+      return member;
+  }
+  return std::nullopt;
+}
+
+std::optional<element> child_of(const element& parent, std::int64_t index) {
+  if (parent.kind != type::array) return std::nullopt;
+  if (index < 0) index += static_cast<std::int64_t>(count(parent.payload));
+  for (auto rest = parent.payload; !rest.empty() && index >= 0; --index)
+    if (const auto next = take(rest); index == 0) return next;
+  return std::nullopt;
+}
+
 // Walks two containers side by side for as long as their member names line up.
 bool same(const element& a, const element& b, int depth) {
   if (a == b) return true;
@@ -171,6 +191,17 @@ std::string_view members_of(std::string_view blob) {
   const auto item = root(blob);
   if (item.kind != type::object) malformed();
   return item.payload;
+}
+
+std::optional<json::value> decode_at(std::string_view blob, const member_path& path) {
+  std::optional item = root(blob);
+  for (const auto& step : path) {
+    item = std::visit([&](const auto& selector) { return child_of(*item, selector); }, step);
+    if (!item) return std::nullopt;
+  }
+  std::optional<json::value> value{std::in_place};
+  read(*item, *value, 0);
+  return value;
 }
 
 bool equal(std::string_view a, std::string_view b) {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "millrace/json.hpp"
+#include "engine/model/model.hpp"
 
 // A bounds-checked reader for SQLite's JSONB, which spares every read a trip through text. It
 // also reads images (image.hpp). Each function throws JD2005 for malformed bytes.
@@ -31,6 +31,9 @@ json::value decode(std::string_view blob, const json::storage_ptr& storage = {})
 /// As `decode`, except that of an object's members it keeps only those named.
 json::value decode_members(std::string_view blob, std::span<const std::string> names,
                            const json::storage_ptr& storage = {});
+
+/// The value at `path`, or nothing if there is none. Unlike SQLite's paths, any name will do.
+std::optional<json::value> decode_at(std::string_view blob, const member_path& path);
 
 /// `json_equal` on the decoded values, which it seldom needs to decode. Equal values can have
 /// different bytes.

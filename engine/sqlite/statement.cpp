@@ -7,6 +7,7 @@
 #include <sqlite3.h>
 
 #include "engine/json/number.hpp"
+#include "engine/sqlite/functions.hpp"
 
 namespace millrace::sqlite {
 namespace {
@@ -97,6 +98,10 @@ void statement::bind_next(std::string_view text) {
 void statement::bind_next(blob value) {
   check(sqlite3_bind_blob64(handle_, ++bound_, data_of(value.bytes), value.bytes.size(),
                             copies_ ? SQLITE_TRANSIENT : SQLITE_STATIC));
+}
+
+void statement::bind_next(callback* function) {
+  check(sqlite3_bind_pointer(handle_, ++bound_, function, callback::pointer_type, nullptr));
 }
 
 void statement::bind_next(const json::value& scalar) {

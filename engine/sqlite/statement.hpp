@@ -25,6 +25,8 @@ private:
   int status_;
 };
 
+struct callback;
+
 /// Bytes to bind as a BLOB rather than as text.
 struct blob {
   std::string_view bytes;
@@ -65,6 +67,7 @@ private:
   void bind_next(const std::string& text) { bind_next(std::string_view{text}); }
   void bind_next(const char* text) { bind_next(std::string_view{text}); }
   void bind_next(blob value);
+  void bind_next(callback* function);
   void bind_next(const json::value& scalar);
   void bind_next(std::integral auto value) { bind_integer(static_cast<std::int64_t>(value)); }
   template <class T>

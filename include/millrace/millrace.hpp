@@ -1,5 +1,6 @@
 #pragma once
 
 // The whole public API.
+#include "millrace/convert.hpp"
 #include "millrace/mapping.hpp"
 #include "millrace/store.hpp"

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "engine/planner/plan.hpp"
+
+// The operators that a plan adds to the tree.
+namespace millrace::planner {
+
+/// Runs the statement of its `std::shared_ptr<const scan_plan>`.
+extern const query::operator_def fetch;
+
+/// Runs the first of its pair of nodes, or the second if the first finds keys that SQL must not
+/// sort, so that the evaluator raises its own error.
+extern const query::operator_def first_that_sorts;
+
+}  // namespace millrace::planner

@@ -1,0 +1,104 @@
+#include <fmt/format.h>
+#include <re2/re2.h>
+
+#include "engine/planner/query_engine.hpp"
+#include "engine/planner/statement.hpp"
+
+namespace millrace::planner {
+namespace {
+
+using namespace query;
+
+json::array pushed_clauses(const scan_plan& planned) {
+  const bool aggregates =
+      planned.yields == scan_plan::output::aggregates || planned.yields == scan_plan::output::count;
+  json::array names;
+  if (planned.callback || std::ranges::any_of(planned.conditions, &condition::decides))
+    names.emplace_back("filter");
+  if (!planned.order.empty()) names.emplace_back("order");
+  if (planned.window) names.emplace_back("window");
+  if (planned.grouped) names.emplace_back("group");
+  if (aggregates) names.emplace_back("aggregate");
+  return names;
+}
+
+json::value decoded_members(const scan_plan& planned) {
+  json::array paths;
+  if (planned.yields == scan_plan::output::count) return paths;
+  if (planned.yields == scan_plan::output::aggregates)
+    for (const auto& entry : planned.aggregated.entries) paths.emplace_back(spell(entry.path));
+  else if (!planned.members)
+    paths.emplace_back("$");
+  else
+    for (const auto& name : *planned.members) paths.emplace_back(spell({name}));
+  return paths;
+}
+
+void add_once(json::array& names, std::string_view name) {
+  if (std::ranges::find(names, json::value(name)) == names.end()) names.emplace_back(name);
+}
+
+json::object explain_scan(const scan_plan& planned, sqlite::connection& db,
+                          const statement_context& context) {
+  select_statement sql{planned, context};
+  const std::vector<std::int64_t> candidates;
+  const std::function<void()> never_called;
+  sql.write(planned.hashed.empty() ? nullptr : &candidates, never_called);
+  const auto lines = sql.narrative(db);
+  json::array indexes;
+  for (const auto& line : lines) {
+    static const RE2 mention{R"(USING (?:COVERING )?INDEX (\S+))"};
+    std::string name;
+    if (RE2::PartialMatch(line, mention, &name))
+      add_once(indexes, name.starts_with("sqlite_autoindex") ? "key" : name);
+    else if (line.find("INTEGER PRIMARY KEY") != std::string::npos &&
+             sql.text().find(R"("key")") != std::string::npos)
+      add_once(indexes, "key");
+  }
+  json::array udfs;
+  if (planned.callback)
+    each_node(*planned.callback, [&](const node& each) {
+      if (const auto* applied = each.as<call>()) add_once(udfs, applied->op->name);
+    });
+  json::array hashed;
+  for (const auto i : planned.hashed) hashed.emplace_back(spell(planned.conditions[i].path));
+  return {{"collection", planned.from->name()},
+          {"sql", sql.text()},
+          {"parameters", sql.take_parameters()},
+          {"indexes", std::move(indexes)},
+          {"scanNarrative", fmt::to_string(fmt::join(lines, "; "))},
+          {"pushed", pushed_clauses(planned)},
+          {"udfs", std::move(udfs)},
+          {"hashed", std::move(hashed)},
+          {"decodes", decoded_members(planned)}};
+}
+
+}  // namespace
+
+json::object explain(const plan& planned, sqlite::connection& db, const query_options& options,
+                     const std::function<void()>& interrupt) {
+  frame state{planned.program, {nullptr, &options.externals, interrupt}};
+  std::exception_ptr unused;
+  const statement_context context{
+      state, planned.bounds ? std::optional{planned.bounds->max_rows} : std::nullopt, unused, true};
+  json::array scans;
+  json::array indexes;
+  for (const auto& one : planned.scans) {
+    const auto& described = scans.emplace_back(explain_scan(*one, db, context));
+    for (const auto& name : described.at("indexes").as_array()) add_once(indexes, name.as_string());
+  }
+  json::array reasons;
+  json::array following;
+  for (const auto& step : planned.steps)
+    (step.residual ? reasons : following)
+        .push_back(json::object{
+            {"construct", step.construct}, {"reason", step.reason}, {"docPath", step.doc_path}});
+  auto first_sql = scans.empty() ? json::value() : scans.front().at("sql");
+  return {{"sql", std::move(first_sql)},
+          {"indexes", std::move(indexes)},
+          {"residual", reasons.empty() ? json::value() : json::object{{"reasons", reasons}}},
+          {"scans", std::move(scans)},
+          {"evaluator", std::move(following)}};
+}
+
+}  // namespace millrace::planner

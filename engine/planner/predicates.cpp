@@ -1,0 +1,121 @@
+#include "engine/planner/predicates.hpp"
+
+#include <fmt/format.h>
+
+#include "engine/json/pointer.hpp"
+#include "engine/json/writer.hpp"
+#include "engine/planner/shapes.hpp"
+#include "engine/query/compile.hpp"
+
+namespace millrace::planner {
+namespace {
+
+[[noreturn]] void refuse(const std::string& why, const std::string& at) {
+  throw error{errc::bad_option, "this cannot be a mandatory predicate: " + why, {.doc_path = at}};
+}
+
+query::program compile_predicate(const json::value& written, const std::string& at) {
+  try {
+    return query::compile(written, {.externals = std::vector<std::string>{"it"}});
+  } catch (const error& failure) {
+    refuse(failure.reason(), at + failure.details().doc_path.value_or(""));
+  }
+}
+
+std::optional<condition> in_sql(const query::program& compiled, const table& from) {
+  if (compiled.externals.empty()) return std::nullopt;
+  const slot_set document{compiled.externals.front().slot};
+  const slot_set none;
+  loop_scope scope{from, *document.begin(), document, none, none};
+  // Its operands are evaluated in the frames of other programs, so they may use no slot.
+  return compiled.slots == 1 ? translate(*compiled.root, scope) : std::nullopt;
+}
+
+}  // namespace
+
+void predicate_set::add(const profile& bounds, const table_set& tables, const table_map& mapped) {
+  for (const auto& [name, written] : bounds.predicates) {
+    const auto at = child_pointer("/predicates", name);
+    auto compiled = compile_predicate(written, at);
+    auto translated = in_sql(compiled, *mapped.at(tables.at(name).name()));
+    if (!translated || !translated->decides)
+      refuse(R"(compare members of $it with constants, as {"$eq": ["$it.tenant", "acme"]} does, )"
+             "and combine those with $and, $or and $not",
+             at);
+    by_collection_[name].push_back({std::move(compiled), *std::move(translated)});
+  }
+}
+
+void predicate_set::require_unbound(std::string_view view,
+                                    const std::vector<std::string>& sources) const {
+  for (const auto& source : sources)
+    if (binds(source))
+      throw error{
+          errc::profile_refused,
+          fmt::format(R"(the view "{}" covers all of "{}", of which the profile hides some; )"
+                      "run its query instead",
+                      view, source),
+          {.collection = source}};
+}
+
+std::vector<condition> predicate_set::conditions(std::string_view collection) const {
+  std::vector<condition> all;
+  if (const auto found = by_collection_.find(collection); found != by_collection_.end())
+    for (const auto& one : found->second) all.push_back(one.in_sql);
+  return all;
+}
+
+bool predicate_set::admits(std::string_view collection, const json::value& document) const {
+  const auto found = by_collection_.find(collection);
+  return found == by_collection_.end() ||
+         std::ranges::all_of(found->second, [&](const predicate& one) {
+           const json::object placeholder{{"it", nullptr}};  // Spares the frame an error's making.
+           query::frame run{one.program, {.externals = &placeholder}};
+           run.set(one.program.externals.front().slot, query::item::borrow(document));
+           return query::truth(*one.program.root, run);
+         });
+}
+
+bool predicate_set::restrict(change& seen) const {
+  for (auto* image : {&seen.old_image, &seen.new_image})
+    if (*image && !admits(seen.collection, **image)) image->reset();
+  return seen.old_image || seen.new_image;
+}
+
+change_handler predicate_set::restrict(change_handler handler) const {
+  if (empty()) return handler;
+  return [this, handler = std::move(handler)](std::span<const change> batch) {
+    std::vector<change> visible;
+    for (auto one : batch)
+      if (restrict(one)) visible.push_back(std::move(one));
+    if (!visible.empty()) handler(visible);
+  };
+}
+
+write_result predicate_set::guard(sqlite::connection& db, const row_write& write,
+                                  query::function_ref<write_result()> apply) const {
+  const auto& target = *write.target;
+  const auto is_hidden = [&](const json::value& key) {
+    const auto stored = key.is_null() ? std::nullopt : target.get(db, key);
+    return stored && !admits(target.name(), *stored);
+  };
+  const auto refusal = [&](errc code, std::string_view why) {
+    return error{code,
+                 fmt::format("\"{}\" {}", target.name(), why),
+                 {.collection = target.name(), .key = write.key}};
+  };
+  if (is_hidden(write.key)) {
+    if (std::holds_alternative<row_write::remove>(write.action)) return {false, false};
+    if (std::holds_alternative<row_write::patch>(write.action) ||
+        std::holds_alternative<row_write::increment>(write.action))
+      throw refusal(errc::no_such_document, "has no document with the key " + excerpt(write.key));
+    throw refusal(errc::profile_refused,
+                  "has this key outside the profile's predicate; use another key");
+  }
+  auto result = apply();
+  if (is_hidden(write.key.is_null() ? result.value : write.key))
+    throw refusal(errc::profile_refused, "takes only documents that pass the profile's predicate");
+  return result;
+}
+
+}  // namespace millrace::planner

@@ -1,0 +1,112 @@
+#include "engine/planner/table.hpp"
+
+#include <algorithm>
+
+#include "engine/sqlite/functions.hpp"
+#include "engine/sqlite/jsonb.hpp"
+
+namespace millrace::planner {
+namespace {
+
+bool is_name(const member_path::value_type& step) {
+  return std::holds_alternative<std::string>(step);
+}
+
+// The types that the schema allows at `path`, or none if it does not say for certain.
+std::vector<std::string_view> types_at(const json::value& schema, const member_path& path) {
+  if (!std::ranges::all_of(path, is_name)) return {};
+  const json::object* found = nullptr;
+  for (std::ptrdiff_t length = 0; length <= std::ssize(path); ++length) {
+    found = schema_at(schema, {path.begin(), path.begin() + length});
+    if (found == nullptr || found->contains("$ref")) return {};  // Draft 7 ignores its siblings.
+  }
+  const auto* type = found->if_contains("type");
+  if (type == nullptr) return {};
+  std::vector<std::string_view> names;
+  for (const auto& one : type->is_array() ? std::span{type->get_array()} : std::span{type, 1})
+    names.push_back(one.is_string() ? std::string_view{one.get_string()} : "");
+  return names;
+}
+
+class collection_table final : public table {
+public:
+  collection_table(const collection_model& model, bool validated)
+      : model_{model}, validated_{validated} {}
+
+  const std::string& name() const override { return model_.name; }
+
+  reader documents(const member_set& members) const override {
+    if (!members) return value_at({});
+    if (members->empty() && holds_objects())
+      return {{}, [](column_values) { return json::value(json::object_kind); }};
+    return from_doc([names = *members](auto blob) { return jsonb::decode_members(blob, names); });
+  }
+
+  reader value_at(const member_path& path) const override {
+    return from_doc([path](auto blob) { return jsonb::decode_at(blob, path); });
+  }
+
+  std::optional<index_column> column_at(const member_path& path) const override {
+    if (is_keyed() && path == member_path{model_.key_path.begin(), model_.key_path.end()})
+      return index_column{R"("key")",        model_.key_type,    true,
+                          model_.mixed_keys, !model_.mixed_keys, !model_.mixed_keys};
+    const auto found = std::ranges::find(model_.columns, path, &column_model::path);
+    if (found == model_.columns.end()) return std::nullopt;
+    index_column column{sql::quote_name(found->name), found->type};
+    column.leads = std::ranges::any_of(model_.indexes, [&](const index_model& index) {
+      return &model_.columns[index.columns.front()] == &*found;
+    });
+    auto types = proven_types(path);
+    const bool nullable = std::erase(types, "null") > 0;
+    column.typed = types.size() == 1 && column.type != column_type::any;
+    column.sortable = column.typed && !nullable && types.front() != "boolean";
+    return column;
+  }
+
+  std::string is_array() const override {
+    if (holds_objects()) return "";
+    const std::string test = R"(json_type("doc") = 'array')";
+    for (const auto& index : model_.indexes) {
+      const auto& first = model_.columns[index.columns.front()];
+      if (!first.path.empty() && is_name(first.path.front()))
+        return sql::quote_name(first.name) + " IS NULL AND " + test;
+    }
+    return test;
+  }
+
+private:
+  template <class Decode>
+  static reader from_doc(Decode decode) {
+    return {{R"("doc")"}, [decode](column_values row) { return decode(sqlite::bytes_of(row[0])); }};
+  }
+
+  // Whether the key is reached through objects alone. A pointer's "0" could be an element too.
+  bool is_keyed() const {
+    return !model_.key_path.empty() &&
+           std::ranges::all_of(model_.key_path, [](const std::string& token) {
+             return token.find_first_not_of("0123456789") != std::string::npos;
+           });
+  }
+
+  std::vector<std::string_view> proven_types(const member_path& path) const {
+    return validated_ ? types_at(model_.schema(), path) : std::vector<std::string_view>{};
+  }
+
+  bool holds_objects() const {
+    return is_keyed() || proven_types({}) == std::vector<std::string_view>{"object"};
+  }
+
+  const collection_model& model_;
+  bool validated_;
+};
+
+}  // namespace
+
+table_map map_tables(const table_set& tables, bool validated) {
+  table_map all;
+  for (const auto& name : tables.names())
+    all.emplace(name, std::make_unique<collection_table>(tables.at(name).model(), validated));
+  return all;
+}
+
+}  // namespace millrace::planner
