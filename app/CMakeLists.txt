@@ -6,7 +6,7 @@ add_library(millrace_input STATIC)
 millrace_sources(millrace_input input)
 millrace_reuse_engine_header(millrace_input)
 target_link_libraries(millrace_input PUBLIC millrace_config
-                                     PRIVATE PkgConfig::utf8proc ${CSV_LIBRARY})
+                                     PRIVATE PkgConfig::re2 PkgConfig::utf8proc ${CSV_LIBRARY})
 
 add_executable(millrace-cli)
 millrace_sources(millrace-cli cli commands sim)

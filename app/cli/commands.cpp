@@ -1,9 +1,11 @@
 #include "app/cli/commands.hpp"
 
 #include "app/cli/progress_bar.hpp"
+#include "app/cli/query_command.hpp"
 #include "app/cli/terminal.hpp"
 #include "app/cli/values.hpp"
 #include "app/commands/apply.hpp"
+#include "app/commands/create.hpp"
 #include "app/commands/import.hpp"
 #include "app/commands/read.hpp"
 #include "app/sim/scenario.hpp"
@@ -57,10 +59,19 @@ command init_command(const session& cli) {
 
 void run_import(const session& cli, const input_arguments& source, import_request request) {
   text_input input{source.file, source.encoding};
-  cli.with_store(intent::write, [&](const store& db, output& out) {
+  const auto with_bar = [&](const auto& work) {
     progress_bar bar;
     request.on_progress = [&](const auto& done) { bar.show(done.documents, done.fraction); };
-    import_documents(db, input, request, out);
+    work();
+  };
+  if (request.create && !has_collection(cli.files(), request.collection))
+    return cli.with_output([&](output& out) {
+      std::vector<std::string> notes;
+      with_bar([&] { notes = import_new(cli.files(), input, request, out); });
+      std::ranges::for_each(notes, report);
+    });
+  cli.with_store(intent::write, [&](const store& db, output& out) {
+    with_bar([&] { import_documents(db, input, request, out); });
   });
 }
 
@@ -71,6 +82,8 @@ command import_command(const session& cli) {
   std::vector<parameter> parameters{
       positional("NAME", "The collection", request->collection),
       source->file_parameter(occurs::once),
+      {"--create", "", "Add the collection if it is missing, with a schema inferred from the file",
+       [=](auto&) { request->create = true; }},
       {"--batch", "N", "Commit every N documents (default: all or nothing)",
        [=](auto& text) { request->batch = whole_number(text, 1); }},
       {"--format", "FORMAT", "json, jsonl or csv (default: by the file's name or start)",
@@ -187,9 +200,9 @@ command sim_command(const session& cli) {
 }  // namespace
 
 std::vector<command> all_commands(const session& cli) {
-  return {init_command(cli),  import_command(cli), export_command(cli), get_command(cli),
-          apply_command(cli), view_command(cli),   views_command(cli),  changes_command(cli),
-          check_command(cli), sim_command(cli)};
+  return {init_command(cli),    import_command(cli), export_command(cli), get_command(cli),
+          apply_command(cli),   query_command(cli),  view_command(cli),   views_command(cli),
+          changes_command(cli), check_command(cli),  sim_command(cli)};
 }
 
 }  // namespace millrace::app

@@ -19,6 +19,7 @@ struct import_progress {
 struct import_request {
   std::string collection;
   read_options file;
+  bool create = false;                 ///< Whether a missing collection is added to the model.
   std::optional<std::uint64_t> batch;  ///< Documents in a commit. By default, all of them.
   std::function<void(const import_progress&)> on_progress;
 };

@@ -63,14 +63,6 @@ bool is_in_read_only_folder(const fs::path& database) {
   return !missing && !is_writable(folder);
 }
 
-// How the config reaches the database, since its paths start from its own folder.
-std::string database_member(const project& files) {
-  if (!files.database) return "millrace.db";
-  if (files.database->is_absolute()) return files.database->string();
-  return fs::proximate(fs::absolute(*files.database),
-                       fs::absolute(files.config_file).parent_path());
-}
-
 void write_file(const fs::path& file, std::string_view text, output& out) {
   if (!(std::ofstream{file} << text << std::flush)) throw file_error("write", file.string());
   out.write(json::object{{"created", valid_utf8(file.string())}});
@@ -104,6 +96,13 @@ store open_store(const project& files, intent purpose,
                   failure.details()};
     throw blame_file(failure, settings);
   }
+}
+
+std::string database_member(const project& files) {
+  if (!files.database) return "millrace.db";
+  if (files.database->is_absolute()) return files.database->string();
+  return fs::proximate(fs::absolute(*files.database),
+                       fs::absolute(files.config_file).parent_path());
 }
 
 void create_project(const project& files, output& out) {

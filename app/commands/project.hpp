@@ -28,6 +28,9 @@ enum class intent {
 store open_store(const project& files, intent purpose,
                  const std::function<void(std::string_view)>& notify);
 
+/// How a new config names the database, since its paths start from its own folder.
+std::string database_member(const project& files);
+
 /// Writes a starter config and model, and `{"created"}` for each. It replaces no file (MR2004).
 void create_project(const project& files, output& out);
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "app/input/shape.hpp"
+#include "engine/schema/shape.hpp"
 
 namespace millrace::app {
 

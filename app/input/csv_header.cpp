@@ -96,6 +96,13 @@ void csv_header::refuse_overlap() const {
                             clash[0]->name, clash[1]->name)};
 }
 
+std::vector<std::string> csv_header::names() const {
+  std::vector<std::string> all;
+  for (const auto& each : columns_)
+    if (!each.name.empty()) all.push_back(each.name);
+  return all;
+}
+
 bool csv_header::names_a_member() const {
   return std::ranges::any_of(columns_, &column::declared);
 }

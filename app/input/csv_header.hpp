@@ -17,6 +17,9 @@ public:
 
   std::size_t width() const { return columns_.size(); }
 
+  /// The names of the columns that have one.
+  std::vector<std::string> names() const;
+
   /// Whether any column is a member that the schema declares.
   bool names_a_member() const;
 

@@ -89,7 +89,9 @@ private:
 
   void take_header(const csv_row& names) {
     header_line_ = *row_line_;
-    header_.emplace(names, document_, number_style{options_.decimal_mark, delimiter_ == ';'});
+    const number_style numbers{options_.decimal_mark, delimiter_ == ';'};
+    header_.emplace(names, document_, numbers);
+    if (options_.on_header) options_.on_header(header_->names(), numbers);
     const auto members = document_.member_names();
     if (!options_.header_line && !members.empty() && !header_->names_a_member())
       refuse(fmt::format("this is no header, since it names no member such as \"{}\"; {}",

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 
+#include "app/input/csv_cell.hpp"
 #include "app/input/record.hpp"
 
 namespace millrace::app {
@@ -14,6 +16,9 @@ struct csv_options {
   std::optional<char> decimal_mark;          ///< By default, a point.
   std::optional<std::uint64_t> header_line;  ///< By default, the first that is not blank.
   bool keep_totals = false;  ///< Whether a row of totals is a document, or an error.
+
+  /// If set, it is told the columns' names, and how the file writes numbers.
+  std::function<void(const std::vector<std::string>&, const number_style&)> on_header;
 };
 
 /// Reads each row below the header as a document, typed by `schema`, which must outlive the parser.

@@ -4,8 +4,8 @@
 
 #include "app/input/json_parser.hpp"
 #include "app/input/lines.hpp"
-#include "app/input/shape.hpp"
 #include "config/files.hpp"
+#include "engine/schema/shape.hpp"
 #include "engine/text.hpp"
 
 namespace millrace::app {

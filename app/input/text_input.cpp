@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cerrno>
+#include <cstdio>
 #include <utility>
 
 #include <fcntl.h>
@@ -72,6 +73,31 @@ std::string_view text_input::read() {
   if (std::exchange(at_start_, false) && text_.starts_with(byte_order_mark))
     text_.erase(0, byte_order_mark.size());
   return text_;
+}
+
+void text_input::preview(const std::function<void()>& pass) {
+  if (size_ == 0) copy_to_file();
+  const auto start = lseek(file_.get(), 0, SEEK_CUR);
+  pass();
+  if (lseek(file_.get(), start, SEEK_SET) < 0) throw file_error("read", name_);
+  if (converter_) iconv(converter_.get(), nullptr, nullptr, nullptr, nullptr);
+  bytes_read_ = 0;
+  at_start_ = true;
+  at_end_ = false;
+}
+
+void text_input::copy_to_file() {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> copy{std::tmpfile(), std::fclose};
+  bool copied = copy != nullptr;
+  for (std::string bytes; copied && !at_end_; bytes.clear()) {
+    fetch(bytes);
+    copied = std::fwrite(bytes.data(), 1, bytes.size(), copy.get()) == bytes.size();
+  }
+  if (!copied || std::fseek(copy.get(), 0, SEEK_SET) != 0 ||
+      dup3(fileno(copy.get()), file_.get(), O_CLOEXEC) < 0 || lseek(file_.get(), 0, SEEK_SET) < 0)
+    throw file_error("keep a temporary copy of", name_);
+  size_ = std::exchange(bytes_read_, 0);
+  at_end_ = false;
 }
 
 void text_input::interrupt() const {

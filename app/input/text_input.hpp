@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,6 +20,10 @@ public:
   /// Waits for more text, and returns what there is without waiting for a full buffer. The text
   /// lasts until the next call, and is empty only at the end.
   std::string_view read();
+
+  /// Runs `pass`, which reads, and then starts again from the beginning. Call it before any `read`.
+  /// A pipe is first copied to a temporary file.
+  void preview(const std::function<void()>& pass);
 
   /// Makes `read` throw MR2012, now and from here on. Callable from any thread.
   void interrupt() const;
@@ -42,6 +47,7 @@ private:
     int number_;
   };
 
+  void copy_to_file();
   void fetch(std::string& bytes);
   void fetch_converted();
 

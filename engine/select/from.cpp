@@ -100,7 +100,8 @@ private:
       at.fail(fmt::format("a SELECT may join {} tables; split it", max_tables),
               errc::query_too_deep);
     const auto slot = within_.context.compiled.new_slot();
-    select_.tables.push_back({name, {slot, name, cardinality::one}, declared{schema}});
+    select_.tables.push_back(
+        {name, {slot, name, cardinality::one}, schema != nullptr ? shape{*schema} : shape{}});
     clauses_.fors.push_back({.slot = slot, .source = std::move(source), .unpacks = false});
   }
 

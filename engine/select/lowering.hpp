@@ -4,6 +4,7 @@
 #include <set>
 
 #include "engine/query/compiler/context.hpp"
+#include "engine/schema/shape.hpp"
 #include "engine/select/compile.hpp"
 #include "engine/select/syntax.hpp"
 #include "engine/select/values.hpp"
@@ -24,7 +25,7 @@ struct term {
 struct table {
   std::string name;
   query::variable row;
-  declared schema;
+  shape schema;
   std::set<std::string> merged;  ///< Members that USING shows under an earlier table.
 };
 

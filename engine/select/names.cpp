@@ -12,7 +12,7 @@ namespace {
 // A value and what its schema says, while a path is followed into it.
 struct place {
   expr tree;
-  declared schema;
+  shape schema;
   std::string written;
 };
 
@@ -26,8 +26,8 @@ struct place {
 place step(lowering& within, const place& from, query::selector choice, const token& at) {
   place next;
   if (const auto* name = std::get_if<std::string>(&choice)) {
-    if (!from.schema.has(*name) && !from.schema.takes_any_name())
-      refuse_member(at, *name, from.written, from.schema.names());
+    if (!from.schema.declares(*name) && !from.schema.takes_any_name())
+      refuse_member(at, *name, from.written, from.schema.member_names());
     next = {nullptr, from.schema.member(*name), from.written + "." + *name};
   } else {
     next = {nullptr, from.schema.element(),
@@ -47,8 +47,17 @@ place row_of(lowering& within, const table& from, const token& at) {
   return {within.make(from.row, at), from.schema, from.name};
 }
 
+value_kind kind_of(const shape& schema) {
+  const auto types = schema.types();
+  const bool numeric = types.integer || types.number || types.boolean;
+  if (!schema.is_typed() || types.array || types.object || types.string == numeric)
+    return value_kind::unknown;
+  if (types.string) return value_kind::text;
+  return types.number ? value_kind::real : value_kind::integer;
+}
+
 term as_term(const place& reached) {
-  return {reached.tree, reached.schema.kind(), true};
+  return {reached.tree, kind_of(reached.schema), true};
 }
 
 const table* find_table(const level& select, const token& name) {
@@ -66,7 +75,7 @@ const table* find_owner(const level& select, const token& name, bool or_might,
   for (std::size_t i = 0; i < std::min(count, select.tables.size()); ++i) {
     const auto& each = select.tables[i];
     if (each.merged.contains(member) ||
-        !(or_might ? each.schema.takes_any_name() : each.schema.has(member)))
+        !(or_might ? each.schema.takes_any_name() : each.schema.declares(member)))
       continue;
     if (found != nullptr)
       name.fail(fmt::format("{0} could be in either of two tables; write {1}.{0} or {2}.{0}",
@@ -82,7 +91,7 @@ const table* find_owner(const level& select, const token& name, bool or_might,
   for (; select != nullptr; select = select->outer) {
     for (const auto& each : select->tables) {
       tables.push_back(each.name);
-      std::ranges::copy(each.schema.names(), std::back_inserter(known));
+      std::ranges::copy(each.schema.member_names(), std::back_inserter(known));
     }
     for (const auto& each : select->columns)
       if (each.aliased && select->sees_aliases) known.push_back(each.name);
@@ -148,7 +157,7 @@ place follow(lowering& within, ast node) {
       reached = step(within, reached, name->name(), *name);
     return reached;
   }
-  if (node.kind() != "A_Indirection") return {lower(within, node).tree, declared{}, "this value"};
+  if (node.kind() != "A_Indirection") return {lower(within, node).tree, shape{}, "this value"};
   auto reached = follow(within, node["arg"]);
   const auto names = names_in(within.text, node);
   auto name = names.begin();
@@ -202,7 +211,7 @@ const table& table_with(const lowering& within, const token& name, std::size_t c
   for (const bool or_might : {false, true})
     if (const auto* owner = find_owner(*within.current, name, or_might, count)) return *owner;
   const auto& last = within.current->tables[count - 1];
-  refuse_member(name, name.name(), last.name, last.schema.names());
+  refuse_member(name, name.name(), last.name, last.schema.member_names());
 }
 
 const column* column_named(const level& select, const std::string& name) {

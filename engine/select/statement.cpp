@@ -102,7 +102,7 @@ private:
     if (yields_ == wanted::presence && !node_["distinctClause"]) return;
     json::object shown;
     for (const auto& name : hidden) shown[name] = true;
-    for (const auto& name : from.schema.names())
+    for (const auto& name : from.schema.member_names())
       if (shown.emplace(name, true).second) select_.columns.push_back({name, ast{}, &from, &at});
     check_width();
     if (from.schema.is_closed()) return;

@@ -3,7 +3,6 @@
 #include <optional>
 #include <span>
 
-#include "engine/select/declared.hpp"
 #include "engine/select/forms.hpp"
 
 // SQL's view of JSON values, and the operators that only the front end needs by name.
@@ -11,6 +10,9 @@ namespace millrace::select {
 
 using query::item;
 using query::operands;
+
+/// What is known of a value before a run. Arithmetic has the greatest kind of its operands.
+enum class value_kind { integer, unknown, real, text };
 
 /// Operand `i`, or nothing if it is NULL.
 item value_at(const operands& args, std::size_t i);

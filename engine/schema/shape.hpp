@@ -6,7 +6,7 @@
 
 #include "millrace/json.hpp"
 
-namespace millrace::app {
+namespace millrace {
 
 /// The JSON types that a value may have. None is set if the schema does not say.
 struct value_types {
@@ -25,18 +25,33 @@ struct value_types {
 /// more than the schema does: the validator has the last word. The schema must outlive it.
 class shape {
 public:
-  explicit shape(const json::value& schema) : shape{schema, {&schema}} {}
+  shape() = default;  ///< Says nothing.
+  explicit shape(const json::value& schema) : shape{&schema, {&schema}} {}
 
   value_types types() const;
   std::vector<std::string> member_names() const;
   bool requires_member(std::string_view name) const;
   shape member(std::string_view name) const;
+  shape element() const;
+
+  bool declares(std::string_view name) const;
+
+  /// Whether any name is as good as another: none is declared, or a rule covers the rest.
+  bool takes_any_name() const;
+
+  /// Whether a valid value can have no member but those declared.
+  bool is_closed() const;
+
+  /// Whether a valid value is sure to have one of `types`: no branch leaves its type open.
+  bool is_typed() const;
 
 private:
-  shape(const json::value& root, std::vector<const json::value*> pending);
+  shape(const json::value* root, std::vector<const json::value*> pending);
+  bool has_filled(std::string_view keyword) const;
 
-  const json::value* root_;
+  const json::value* root_ = nullptr;
   std::vector<const json::object*> schemas_;
+  bool partial_ = false;  // A reference leads out of sight.
 };
 
-}  // namespace millrace::app
+}  // namespace millrace

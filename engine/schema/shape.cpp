@@ -1,11 +1,12 @@
-#include "app/input/shape.hpp"
+#include "engine/schema/shape.hpp"
 
 #include <algorithm>
+#include <set>
 #include <span>
 
 #include "engine/json/pointer.hpp"
 
-namespace millrace::app {
+namespace millrace {
 namespace {
 
 // A keyword's items if it holds an array, and otherwise its one value or none.
@@ -50,13 +51,14 @@ void allow_like(value_types& types, const json::value& example) {
 
 }  // namespace
 
-shape::shape(const json::value& root, std::vector<const json::value*> pending) : root_{&root} {
+shape::shape(const json::value* root, std::vector<const json::value*> pending) : root_{root} {
   while (!pending.empty()) {
     const auto* schema = pending.back() == nullptr ? nullptr : pending.back()->if_object();
     pending.pop_back();
     if (schema == nullptr || std::ranges::count(schemas_, schema) > 0) continue;
     schemas_.push_back(schema);
-    pending.push_back(referent(root, *schema));
+    pending.push_back(referent(*root, *schema));
+    partial_ |= schema->contains("$ref") && pending.back() == nullptr;
     for (const auto* keyword : {"allOf", "anyOf", "oneOf", "then", "else"})
       for (const auto& branch : values_of(*schema, keyword)) pending.push_back(&branch);
   }
@@ -75,8 +77,9 @@ value_types shape::types() const {
 
 std::vector<std::string> shape::member_names() const {
   std::vector<std::string> names;
+  std::set<std::string_view> seen;
   const auto add = [&](std::string_view name) {
-    if (std::ranges::count(names, name) == 0) names.emplace_back(name);
+    if (seen.insert(name).second) names.emplace_back(name);
   };
   for (const auto* schema : schemas_) {
     if (const auto* properties = properties_of(*schema))
@@ -102,7 +105,50 @@ shape shape::member(std::string_view name) const {
     else if (!schema->contains("patternProperties"))
       found.push_back(schema->if_contains("additionalProperties"));
   }
-  return {*root_, std::move(found)};
+  return {root_, std::move(found)};
 }
 
-}  // namespace millrace::app
+shape shape::element() const {
+  std::vector<const json::value*> found;
+  for (const auto* schema : schemas_) {
+    if (schema->contains("prefixItems")) return {};
+    found.push_back(schema->if_contains("items"));
+  }
+  return {root_, std::move(found)};
+}
+
+bool shape::declares(std::string_view name) const {
+  return requires_member(name) || std::ranges::any_of(schemas_, [&](const auto* schema) {
+           const auto* properties = properties_of(*schema);
+           return properties != nullptr && properties->contains(name);
+         });
+}
+
+bool shape::has_filled(std::string_view keyword) const {
+  return std::ranges::any_of(schemas_, [&](const auto* schema) {
+    const auto* value = schema->if_contains(keyword);
+    return value != nullptr && value->is_object() && !value->get_object().empty();
+  });
+}
+
+bool shape::takes_any_name() const {
+  return partial_ || !has_filled("properties") || has_filled("patternProperties") ||
+         has_filled("additionalProperties");
+}
+
+bool shape::is_closed() const {
+  if (takes_any_name()) return false;
+  const auto* more = schemas_.front()->if_contains("additionalProperties");
+  return more != nullptr && *more == false;
+}
+
+bool shape::is_typed() const {
+  if (partial_ || schemas_.empty()) return false;
+  return schemas_.front()->contains("type") || std::ranges::all_of(schemas_, [](const auto* one) {
+           return std::ranges::any_of(
+               std::array{"type", "enum", "const", "$ref", "allOf", "anyOf", "oneOf"},
+               [&](const char* keyword) { return one->contains(keyword); });
+         });
+}
+
+}  // namespace millrace

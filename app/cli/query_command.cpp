@@ -1,0 +1,107 @@
+#include "app/cli/query_command.hpp"
+
+#include <fmt/format.h>
+
+#include "app/cli/values.hpp"
+#include "app/input/text_input.hpp"
+#include "config/files.hpp"
+#include "engine/select/compile.hpp"
+#include "engine/text.hpp"
+
+namespace millrace::app {
+namespace {
+
+struct query_request {
+  std::string query;
+  std::optional<std::string> from;
+  std::optional<std::string> profile;
+  bool explain = false;
+  query_options options;
+};
+
+// The argument itself, or the file that it names.
+std::string text_of(const std::string& argument) {
+  if (argument != "-" && !argument.starts_with('@')) return argument;
+  text_input input{argument == "-" ? argument : argument.substr(1)};
+  std::string text;
+  for (auto more = input.read(); !more.empty(); more = input.read()) {
+    text += more;
+    if (text.size() > max_document_bytes)
+      throw error{errc::limit_exceeded, fmt::format("{}: a query may take at most {} MiB",
+                                                    input.name(), max_document_bytes >> 20)};
+  }
+  return text;
+}
+
+json::value parse_or_explain(const std::string& text, std::string_view expected) {
+  try {
+    return parse_json(text);
+  } catch (const error& failure) {
+    throw located(failure, expected);
+  }
+}
+
+profile profile_named(const std::string& argument) {
+  return parse_profile(argument == "safe"
+                           ? json::value(argument)
+                           : parse_or_explain(text_of(argument), "--profile is safe, or JSON"));
+}
+
+void run_query(const session& cli, query_request request) {
+  const auto query = read_query(request.query);
+  if (request.profile) request.options.profile = profile_named(*request.profile);
+  cli.with_store(intent::read, [&](const store& db, output& out) {
+    const auto ask = [&](const auto& source) {
+      if (request.explain) return out.write(source.explain(query, request.options));
+      for (const auto& item : source.query(query, request.options)) out.write(item);
+    };
+    request.from ? ask(db.collection(*request.from)) : ask(db);
+  });
+}
+
+}  // namespace
+
+json::value read_query(const std::string& argument) {
+  const auto text = text_of(argument);
+  if (select::is_select(text)) return json::value(text);
+  if (text.starts_with('$')) return json::value(text.substr(0, text.find_last_not_of("\r\n") + 1));
+  return parse_or_explain(text, "a query is SQL that starts with SELECT, or else JSON");
+}
+
+parameter variable_option(json::object& values) {
+  const auto take = [&values](const std::string& text) {
+    const auto equals = text.find('=');
+    if (equals == std::string::npos || !is_identifier(text.substr(0, equals)))
+      throw bad_argument{"a name and its value, such as min=5"};
+    try {
+      values[text.substr(0, equals)] = parse_json(text.substr(equals + 1));
+    } catch (const error&) {
+      throw bad_argument{R"(a JSON value, in which a string has quotes: 'city="Oslo"')"};
+    }
+  };
+  return {"--var", "NAME=JSON", "A parameter's value; may be repeated", take, occurs::any_number};
+}
+
+command query_command(const session& cli) {
+  const auto request = std::make_shared<query_request>();
+  std::vector<parameter> parameters{
+      {"QUERY", "", "A SELECT or a JSON document, or @FILE or - to read one",
+       [=](auto& text) { request->query = text; }, occurs::once},
+      {"--from", "NAME", "The collection that a document reaches as $[*]",
+       [=](auto& text) { request->from = text; }},
+      variable_option(request->options.externals),
+      {"--explain", "", "Print how it would run", [=](auto&) { request->explain = true; }},
+      {"--strict", "", "Refuse it unless SQLite does all the work",
+       [=](auto&) { request->options.strict = true; }},
+      {"--profile", "safe|JSON", "Bound it, as for a stranger's query",
+       [=](auto& text) { request->profile = text; }},
+      {"--timeout", "MS", "Stop it after this many milliseconds",
+       [=](auto& text) {
+         request->options.timeout = std::chrono::milliseconds(whole_number(text, 1));
+       }},
+  };
+  return {"query", "Print a query's results", std::move(parameters),
+          [=, &cli] { run_query(cli, *request); }};
+}
+
+}  // namespace millrace::app
