@@ -93,6 +93,8 @@ command import_command(const session& cli) {
        [&csv](auto& text) { csv.delimiter = delimiter_named(text); }},
       {"--decimal", "CHAR", "The decimal mark in CSV numbers: . or ,",
        [&csv](auto& text) { csv.decimal_mark = decimal_mark_named(text); }},
+      {"--missing", "TEXT", "A CSV cell that stands for no value, such as NA; may be repeated",
+       [&csv](auto& text) { csv.missing.push_back(text); }, occurs::any_number},
       {"--header-line", "N", "The line of the CSV header; those above it are skipped",
        [&csv](auto& text) { csv.header_line = whole_number(text, 1); }},
       {"--keep-totals", "", "Import a CSV row even if it totals those above it",

@@ -63,7 +63,7 @@ void run_query(const session& cli, query_request request) {
 
 json::value read_query(const std::string& argument) {
   const auto text = text_of(argument);
-  if (select::is_select(text)) return json::value(text);
+  if (select::is_statement(text)) return json::value(text);
   if (text.starts_with('$')) return json::value(text.substr(0, text.find_last_not_of("\r\n") + 1));
   return parse_or_explain(text, "a query is SQL that starts with SELECT, or else JSON");
 }

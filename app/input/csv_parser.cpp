@@ -103,8 +103,15 @@ private:
     if (header_->is_repeated_by(row)) refuse("the header appears again; remove this line");
     if (!options_.keep_totals && totals_.is_total(row))
       refuse("this row totals those above it; remove it, or pass --keep-totals");
-    out.push_back({current(), header_->document(row)});
+    out.push_back({current(), options_.missing.empty() ? header_->document(row)
+                                                       : header_->document(without_missing(row))});
     any_row_ = true;
+  }
+
+  csv_row without_missing(csv_row row) const {
+    for (auto& cell : row)
+      if (std::ranges::count(options_.missing, cell.text) > 0) cell = {.bare_empty = true};
+    return row;
   }
 
   [[noreturn]] void refuse_misfit(const csv_row& row) const {

@@ -15,7 +15,8 @@ struct csv_options {
   std::optional<char> delimiter;             ///< By default, the one that the header uses.
   std::optional<char> decimal_mark;          ///< By default, a point.
   std::optional<std::uint64_t> header_line;  ///< By default, the first that is not blank.
-  bool keep_totals = false;  ///< Whether a row of totals is a document, or an error.
+  bool keep_totals = false;          ///< Whether a row of totals is a document, or an error.
+  std::vector<std::string> missing;  ///< Cells that stand for no value, such as NA.
 
   /// If set, it is told the columns' names, and how the file writes numbers.
   std::function<void(const std::vector<std::string>&, const number_style&)> on_header;

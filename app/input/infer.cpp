@@ -129,7 +129,8 @@ public:
       // 1,250 may be a thousand and more, and then the comma is no decimal mark.
       if (text.size() - text.find(',') != 4) decimal_comma_ = text;
     } else if (obstacle_.empty()) {
-      obstacle_ = fmt::format("{} on line {}", excerpt(json::value(text)), at.line);
+      obstacle_ = fmt::format("{} on line {}; if that means no value, import again with --missing",
+                              excerpt(json::value(text)), at.line);
     }
   }
 

@@ -6,7 +6,7 @@
 namespace millrace::planner {
 
 bool is_sql(const json::value& written) {
-  return written.is_string() && select::is_select(written.get_string());
+  return written.is_string() && select::is_statement(written.get_string());
 }
 
 query::program compile(const json::value& written, const table_set& tables,

@@ -42,9 +42,24 @@ void check_arity(const token& at, std::string_view name, query::arity takes, std
 [[noreturn]] void refuse_function(const lowering& within, const std::string& name, ast node) {
   if (name == "timezone")
     within.refuse(node, "AT TIME ZONE", "pass the zone last to date_trunc, date_part or date");
-  if (name == "now") within.refuse(node, "now()", "pass the time as a parameter, such as :now");
-  if (name == "strftime" || name == "datetime" || name == "julianday")
-    within.refuse(node, name, "use date_trunc, date_part or date");
+  // The nearest name to another dialect's function would only mislead.
+  using advice = std::pair<std::string_view, std::string_view>;
+  for (const auto& [names, remedy] : std::to_array<advice>({
+           {" now getdate ", "pass the time as a parameter, such as :now"},
+           {" strftime datetime time julianday unixepoch to_char date_format datediff year month "
+            "day hour ",
+            "use date_trunc, date_part or date, as in date_part('year', x)"},
+           {" group_concat string_agg array_agg json_agg json_group_array median stddev variance ",
+            "the aggregates are count, sum, total, avg, min and max, and a query document can "
+            "collect a group's values"},
+           {" json_extract json_value ", "reach a nested member with dots, as in address.city"},
+           {" left right ", "use substr(x, 1, n) or substr(x, -n)"},
+           {" len char_length ", "use length"},
+           {" printf format ", "join text with || or concat, and use round"},
+           {" log ", "use ln, log10 or log2"},
+           {" random rand ", "an answer depends only on the data and the parameters"},
+       }))
+    if (names.find(" " + name + " ") != std::string_view::npos) within.refuse(node, name, remedy);
   auto known = query::names_in(functions_by_name());
   known.insert(known.end(), aggregate_names.begin(), aggregate_names.end());
   std::ranges::copy(query::names_in(registry_of(within.context).functions()),

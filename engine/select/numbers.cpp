@@ -215,8 +215,8 @@ item number_at(const operands& args, std::size_t i) {
   if (value->is_string())
     if (auto [number, whole] = leading_number(text_of(value)); whole) return number;
   query::fail(errc::query_type,
-              fmt::format("{} needs a number, but got {}; leave such rows out with WHERE "
-                          "typeof(...) <> 'text', or read them as 0 with CAST(... AS REAL)",
+              fmt::format("{} needs a number, but got {}; leave such rows out with WHERE, "
+                          "make the value NULL with nullif, or read it as 0 with CAST(... AS REAL)",
                           args.applied.op->name, excerpt(*value)),
               args[i].doc_path);
 }

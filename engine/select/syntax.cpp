@@ -62,6 +62,13 @@ std::pair<token::type, std::size_t> first_token(std::string_view text) {
   return {end, 0};
 }
 
+token take_token(std::string_view& text) {
+  text.remove_prefix(blank_length(text));
+  const token taken{.text = text.substr(0, first_token(text).second)};
+  text.remove_prefix(taken.text.size());
+  return taken;
+}
+
 // Refuses whatever the parser would divide into other tokens than these, and other dialects'
 // habits.
 void check_token(const token& next, std::string_view rest) {
@@ -107,8 +114,10 @@ bool is_operator(const token& next, const token& previous) {
 }
 
 void check_shape(std::span<const token> tokens) {
+  if (tokens[0].spells("with")) tokens[0].fail("WITH is not supported; put the subquery in FROM");
   if (!tokens[0].spells("select"))
-    tokens[0].fail("a query starts with SELECT; WITH and other statements are not supported");
+    tokens[0].fail(fmt::format("a query starts with SELECT, and not {}; it can only read",
+                               tokens[0].text.substr(0, 64)));
   std::size_t operators = 0;
   std::size_t brackets = 0;
   for (std::size_t i = 1; i < tokens.size(); ++i) {
@@ -139,11 +148,35 @@ bool is_likely_name(const token& word) {
        "where",      "references", "collation"});
 }
 
+// What would work, if the parser stopped at a slip or at another dialect's form.
+std::string_view remedy_for(const token& before, const token& near) {
+  const bool is_value = near.is == token::type::string || near.is == token::type::number ||
+                        near.is == token::type::parameter;
+  if (before.spells("top")) return "in place of TOP, end the query with LIMIT";
+  if (near.spells_any({"glob", "regexp", "rlike", "match"})) return "use LIKE";
+  if (near.spells("[")) return R"(write a name in double quotes, as in "unit price")";
+  if (near.spells("not")) return "NOT goes before a test, or in IS NOT NULL, NOT IN or NOT LIKE";
+  if (before.spells_any({"is", "not"}) && is_value) return "use = or IS NOT DISTINCT FROM";
+  if (before.spells("in")) return "put the list in brackets, as in x IN (:list)";
+  if (before.spells("(") && near.spells(")")) return "pass a list that may be empty as a parameter";
+  if (before.spells(",") && near.spells("from"))
+    return R"(remove the comma before it or, if it is a name, write "from")";
+  if (before.spells_any({"order", "group"}) && near.is == token::type::word &&
+      !is_likely_name(near))
+    return "add BY before it or, if the word before it is a name, write that in double quotes";
+  if (near.spells_any({"year", "month", "day", "hour", "minute", "second"}))
+    return "write AS before this name";
+  return {};
+}
+
 [[noreturn]] void refuse_syntax(std::string reason, const token& near) {
+  if (reason.starts_with("LIMIT #,#")) reason += "; write LIMIT count OFFSET skipped";
   if (!reason.starts_with("syntax error")) near.fail(std::move(reason));
   if (near.is == token::type::end) near.fail("the query ends too soon; finish its last clause");
   reason = fmt::format("syntax error at {}", near.text.substr(0, 64));
   const auto& before = (&near)[-1];  // SELECT comes first, and is never the error.
+  if (const auto remedy = remedy_for(before, near); !remedy.empty())
+    near.fail(fmt::format("{}; {}", reason, remedy));
   // A name such as `order` may start a clause, and then the parser stops one token later.
   const bool stopped_late = is_likely_name(before) && !before.spells_any({"from", "where"}) &&
                             (!is_likely_name(near) || near.spells("from"));
@@ -248,13 +281,16 @@ statement_text::statement_text(std::string_view sql) : sql_{sql} {
 void statement_text::parse() {
   // The parser knows only numbered parameters. Each keeps its length, and so every offset holds.
   std::string numbered{sql_};
-  for (const auto& next : tokens_)
+  for (const auto& next : tokens_) {
+    const auto offset = static_cast<std::size_t>(next.text.data() - sql_.data());
+    // The parser would take the sign in `!=-1` as part of the operator, but not that in `<>-1`.
+    if (sql_.substr(offset).starts_with("!=")) numbered.replace(offset, 2, "<>");
     if (next.is == token::type::parameter) {
-      const auto offset = static_cast<std::size_t>(next.text.data() - sql_.data());
       if ((&next)[-1].text.end() == next.text.begin() && (&next)[-1].is == token::type::word)
         next.fail("put a space before the parameter");
       numbered.replace(offset, next.text.size(), fmt::format("{:{}}", "$1", next.text.size()));
     }
+  }
 
   const auto parsed = pg_query_parse(numbered.c_str());
   const on_exit release{[&] { pg_query_free_parse_result(parsed); }};
@@ -324,8 +360,16 @@ std::string in_quotes(std::string_view name) {
 }
 
 bool is_select(std::string_view text) {
-  text.remove_prefix(blank_length(text));
-  return token{.text = text.substr(0, first_token(text).second)}.spells("select");
+  return take_token(text).spells("select");
+}
+
+bool is_statement(std::string_view text) {
+  const auto first = take_token(text);
+  if (first.spells("(")) return is_select(text);
+  return first.spells("select") ||
+         (blank_length(text) > 0 &&
+          first.spells_any({"with", "insert", "update", "delete", "create", "drop", "alter",
+                            "explain", "pragma"}));
 }
 
 }  // namespace millrace::select

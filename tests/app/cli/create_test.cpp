@@ -47,6 +47,12 @@ TEST_CASE_METHOD(empty_folder, "a CSV column is text unless every cell says othe
   CHECK(rows.at(2) == R"({"price": 0.001, "agent": "007", "score": "N/A"})"_json);
 }
 
+TEST_CASE_METHOD(empty_folder, "cells that stand for no value do not make a column text") {
+  ok({"import", "--create", "t", "-", "--missing", "NA", "--missing", "-"}, "n\n9\nNA\n10\n-\n");
+  CHECK(ok({"query", "select max(n) as most, count(n) as known, count(*) as all from t"}) ==
+        R"([{"most": 10, "known": 2, "all": 4}])"_json);
+}
+
 TEST_CASE_METHOD(empty_folder, "the whole file decides, in any format and encoding") {
   std::string lines;
   for (int i = 0; i < 20'000; ++i)

@@ -87,7 +87,7 @@ TEST_CASE_METHOD(stocked, "a query that cannot run says what would work") {
              Contains(R"(did you mean "total"?)") && Contains("line 1, column 8"));
   CHECK_THAT(fails({"query", "select 1 from order_"}), Contains(R"(did you mean "orders"?)"));
   CHECK_THAT(fails({"query", "--from", "order", "$[*]"}), Contains(R"(did you mean "orders"?)"));
-  CHECK_THAT(fails({"query", "delete from orders"}), Contains("SELECT"));
+  CHECK_THAT(fails({"query", "delete from orders"}), Contains("MR0003") && Contains("SELECT"));
   CHECK_THAT(fails({"query", "select :min"}), Contains(":min"));
   CHECK_THAT(fails({"query", "@absent.sql"}), Contains("absent.sql"));
   CHECK_THAT(fails({"query", "select :who", "--var", "who=ann"}, {}, 2), Contains("quotes"));

@@ -115,6 +115,7 @@ TEST_CASE("expressions") {
       {"select 7/2, 7/2.0, -7/2, 7%3, 1/0, 1%0, 9223372036854775807 + 1 > 0",
        "[3,3.5,-3,1,null,null,true]"},
       {"select total/2, qty/2, (total+1)/16 from Orders where id = 1", "[3.5,3,0.5]"},
+      {"select 1!=-1, '!=', 1<>-1", R"([true,"!=",true])"},
       {"select (v+v)/2 from loose limit 1", "[0.5]"},
       {"select sum(v)/count(*) from loose", "[1.75]"},
       {"select sum(v)/4 from loose where v > 1", "[1]"},
@@ -290,6 +291,17 @@ TEST_CASE("an error has the place and the remedy") {
            {"select sum(*) from Orders", "MR0003", "1 argument"},
            {"select current_date", "MR0003", ":now"},
            {"select date '2027-01-01'", "MR0003", "plain string"},
+           {"select top 5 id from Orders", "MR0003", "LIMIT"},
+           {"select id from Orders limit 1, 2", "MR0003", "OFFSET"},
+           {"select id, from Orders", "MR0003", "remove the comma"},
+           {"select id from Orders order id", "MR0003", "add BY"},
+           {"select [id] from Orders", "MR0003", "double quotes"},
+           {"select 1 where 'a' glob 'a*'", "MR0003", "LIKE"},
+           {"select 1 is 1", "MR0003", "DISTINCT FROM"},
+           {"select 1 in :a", "MR0003", "IN (:list)"},
+           {"select year(date) from Orders", "MR0003", "date_part"},
+           {"select median(id) from Orders", "MR0003", "avg"},
+           {"with a as (select 1) select 2", "MR0003", "subquery in FROM"},
            {"select 1e999", "MR0003", "range"},
            {"select date_trunc('eon', 0)", "MR0003", "'year'"},
            {"select date_trunc('day', 0, '/etc/passwd')", "MR0003", "IANA"},
@@ -344,4 +356,10 @@ TEST_CASE("SQL is told from a document by its first word") {
   CHECK_FALSE(select::is_select("selection"));
   CHECK_FALSE(select::is_select("$.select"));
   CHECK_FALSE(select::is_select(""));
+  // Taken as a document, such a string would be its own result.
+  for (const auto* sql :
+       {"select 1", "WITH a AS (SELECT 1) SELECT 2", "delete from t", "(select 1)"})
+    CHECK(select::is_statement(sql));
+  for (const auto* text : {"delete", "(1)", "$.with a", ""})
+    CHECK_FALSE(select::is_statement(text));
 }
