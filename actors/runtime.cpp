@@ -66,9 +66,11 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
               });
             },
             !file_.in_memory()},
+      consumers_{*this, group_, timers_, settings, !file_.in_memory()},
       owner_{group_, timers_, *callbacks_, file_, tables_, settings, [this](commit_result commit) {
                if (commit.last_chunk) last_logged_ = commit.head;
                host_->committed(commit.last_chunk.get());
+               if (commit.warnings) consumers_.warn(*std::move(commit.warnings));
                feed_.publish(std::move(commit));
              }} {
   owner_.held().restrict_to(planner_.predicates());
@@ -77,6 +79,7 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
       for (const auto& view : registration_.views()) views_.add(db, view);
     });
     views_.all();
+    if (!read_only()) consumers_.warn(consumers_.warnings());
   } catch (...) {
     stop_actors();
     throw;
@@ -113,6 +116,7 @@ void runtime::start_read(std::function<void()> task) {
 }
 
 void runtime::cancel_subscribers() {
+  consumers_.stop_all();
   std::unique_lock lock{subscribers_mutex_};
   const auto all = std::exchange(subscribers_, {});
   lock.unlock();
@@ -123,7 +127,8 @@ void runtime::cancel_subscribers() {
 // Each step comes after all that could still send it work.
 void runtime::stop_actors() {
   feed_.close();
-  for (auto* pool : {&queries_, &handlers_, &log_reader_, &callbacks_->pool()}) pool->drain();
+  for (auto* pool : {&queries_, &handlers_, &consumers_.pool(), &log_reader_, &callbacks_->pool()})
+    pool->drain();
   owner_.close();
   views_.close();
   group_.stop_all();

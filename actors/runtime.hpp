@@ -3,6 +3,7 @@
 #include <spdlog/fwd.h>
 
 #include "actors/callbacks.hpp"
+#include "actors/consumer_set.hpp"
 #include "actors/gate.hpp"
 #include "actors/log_feed.hpp"
 #include "actors/owner.hpp"
@@ -85,6 +86,7 @@ public:
   owner& writes() { return owner_; }
   log_feed& feed() { return feed_; }
   view_set& views() { return views_; }
+  consumer_set& consumers() { return consumers_; }
   view_services for_views() { return {group_, timers_, feed_, owner_, *logger_}; }
   spdlog::logger& logger() { return *logger_; }
 
@@ -113,6 +115,7 @@ private:
   worker_pool handlers_{group_, "handler"};  // Each shard has one call in flight.
   worker_pool log_reader_{group_, "log reader", 1};
   log_feed feed_;
+  consumer_set consumers_;
   std::atomic<log_position> last_logged_ = 0;  // By this store.
   owner owner_;
   view_set views_{*this};

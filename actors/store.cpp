@@ -162,7 +162,10 @@ check_report store::check() const {
   runtime_->require_may_block();
   const auto views = runtime_->views().all();
   runtime_->views().catch_up(0);  // A view has no rows to check until its backfill ends.
-  return runtime_->read([&](auto& db) { return check_store(db, runtime_->tables(), views); });
+  auto report =
+      runtime_->read([&](auto& db) { return check_store(db, runtime_->tables(), views); });
+  std::ranges::move(runtime_->consumers().warnings(), std::back_inserter(report.problems));
+  return report;
 }
 
 const json::object& store::capabilities() const {

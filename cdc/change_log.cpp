@@ -27,6 +27,14 @@ log_position change_log::trimmed() {
       .to_number<log_position>();
 }
 
+std::optional<log_backlog> change_log::backlog_after(log_position position) {
+  auto row = db_.query(
+      "SELECT time, end_bytes - length(changes) FROM _millrace_log WHERE last > ? ORDER BY last",
+      position);
+  if (!row.step()) return std::nullopt;
+  return log_backlog{time_at(row, 0), end().bytes - count_at(row, 1)};
+}
+
 std::vector<chunk_ptr> change_log::read(log_position after) {
   std::vector<chunk_ptr> chunks;
   auto row =

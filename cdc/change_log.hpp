@@ -17,6 +17,12 @@ struct log_end {
   std::uint64_t bytes = 0;  ///< All that were ever appended.
 };
 
+/// The part of the log that follows some position.
+struct log_backlog {
+  timestamp since;
+  std::uint64_t bytes = 0;
+};
+
 /// The log's table. Callers hold a transaction or a snapshot.
 class change_log {
 public:
@@ -27,6 +33,9 @@ public:
 
   /// The position of the last change that has been trimmed away.
   log_position trimmed();
+
+  /// Nothing if `position` is the head.
+  std::optional<log_backlog> backlog_after(log_position position);
 
   /// About `log_chunk_bytes` of chunks, from the one that holds `after + 1`. There are none if
   /// `after` is the head. Throws MR2009 if that change has been trimmed.

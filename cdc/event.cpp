@@ -7,11 +7,6 @@
 namespace millrace {
 namespace {
 
-std::string_view event_name(const change& source) {
-  if (!source.old_image) return "INSERT";
-  return source.new_image ? "MODIFY" : "REMOVE";
-}
-
 // A composite key's second part as text, or a JSON array if there are more.
 std::string sort_key(const json::value& key) {
   if (!key.is_object() || key.get_object().size() < 2) return {};
@@ -22,6 +17,15 @@ std::string sort_key(const json::value& key) {
 }
 
 }  // namespace
+
+std::string_view event_name(const change& source) {
+  if (!source.old_image) return "INSERT";
+  return source.new_image ? "MODIFY" : "REMOVE";
+}
+
+std::size_t shard_of(const change& source, std::size_t shard_count) {
+  return shard_of(partition_key(source.key), shard_count);
+}
 
 json::object to_event(change source, std::size_t shard_count) {
   if (shard_count == 0) throw error{errc::bad_option, "shard_count must be at least 1"};

@@ -69,5 +69,9 @@ std::string partition_key(const json::value& key);
 
 /// The FNV-1a hash of a key's text, modulo `shard_count`.
 std::size_t shard_of(std::string_view key, std::size_t shard_count);
+std::size_t shard_of(const change& source, std::size_t shard_count);
+
+/// "INSERT", "MODIFY" or "REMOVE".
+std::string_view event_name(const change& source);
 
 }  // namespace millrace

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sqlite3.h>
 
+#include "cdc/consumer/selection.hpp"
 #include "engine/model/tables.hpp"
 
 namespace millrace {
@@ -43,6 +44,15 @@ registration::registration(const table_set& tables, const options& settings) : t
     views_.push_back(std::make_shared<stored_view>(stored_view::definition_of(name, view), tables));
     for (const auto& input : views_.back()->plan().inputs) captured_.push_back(input.collection);
   }
+  for (const auto& entry : settings.consumers) {
+    const auto wanted = std::make_shared<selection>(entry.first, entry.second, tables);
+    for (const auto& source : wanted->sources())
+      if (tables.find(source) != nullptr) captured_.push_back(source);
+    define_consumers_.emplace_back([=](sqlite::connection& db) {
+      wanted->require_sources(db, entry.second.start);
+      ledger::define(db, entry.first, entry.second, wanted->sources());
+    });
+  }
 }
 
 void registration::apply(database_file& file) {
@@ -77,6 +87,7 @@ void registration::define_all(sqlite::connection& db) {
     db.execute(sql::create_guards(name));
   }
   for (const auto& view : views_) view->define(db);
+  for (const auto& define : define_consumers_) define(db);
 }
 
 void registration::verify_only(sqlite::connection& db) {

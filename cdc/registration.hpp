@@ -25,6 +25,7 @@ private:
   const table_set& tables_;
   std::vector<std::string> captured_;
   std::vector<std::shared_ptr<stored_view>> views_;
+  std::vector<std::function<void(sqlite::connection&)>> define_consumers_;
 };
 
 }  // namespace millrace

@@ -6,6 +6,7 @@
 #include <sqlite3.h>
 
 #include "cdc/catalog.hpp"
+#include "cdc/consumer/ledger.hpp"
 #include "engine/planner/predicates.hpp"
 
 namespace millrace {
@@ -145,25 +146,27 @@ void writer::abandon(const std::exception_ptr& cause) {
 }
 
 // Rides on commits that append to the log, and removes more than they add.
-void writer::trim_if_due() {
+std::optional<std::vector<std::string>> writer::trim_if_due() {
   const auto bytes = buffer_.written().bytes;
   const auto added = bytes - std::min(bytes, last_trim_.bytes);
   const bool due = last_trim_.unfinished ||
                    added >= std::min<std::uint64_t>(log_chunk_bytes, retention_.bytes) ||
                    abs(now_ - last_trim_.time) >=
                        std::min<std::chrono::milliseconds>(std::chrono::minutes{1}, retention_.age);
-  if (!last_chunk_ || !due) return;
+  if (!last_chunk_ || !due) return std::nullopt;
+  auto warnings = police_consumers(db_, retention_, now_);
   const auto consumed = catalog{db_}.consumed().value_or(buffer_.position());
   const auto budget = 2 * (log_chunk_bytes + bytes - committed_.bytes);
   // The last commit always stays, so that a reader who is caught up can never miss it.
   const auto limit = std::min(consumed, committed_.position);
   last_trim_ = {now_, bytes, change_log{db_}.trim(retention_, now_, limit, budget)};
+  return warnings;
 }
 
 commit_result writer::commit() {
   const on_exit unless_committed{[&] { rollback(); }};
   flush_log();
-  trim_if_due();
+  auto warnings = trim_if_due();
   try {
     db_.run("COMMIT");
   } catch (const sqlite::failure& failure) {
@@ -174,7 +177,7 @@ commit_result writer::commit() {
   }
   seen_version_ = data_version();
   committed_ = buffer_.written();
-  return {committed_.position, std::move(last_chunk_)};
+  return {committed_.position, std::move(last_chunk_), std::move(warnings)};
 }
 
 void writer::rollback() noexcept {

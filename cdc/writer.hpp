@@ -18,6 +18,7 @@ class predicate_set;
 struct commit_result {
   log_position head = 0;
   chunk_ptr last_chunk;  ///< Null if it logged nothing. A large commit has earlier chunks too.
+  std::optional<std::vector<std::string>> warnings;  ///< About consumers, if it tried to trim.
 };
 
 /// The one write path. A commit holds any number of callers' transactions, with their changes.
@@ -85,7 +86,7 @@ public:
 private:
   write_result apply_unrestricted(const row_write& write);
   void refresh();
-  void trim_if_due();
+  std::optional<std::vector<std::string>> trim_if_due();
   void open_savepoint();
   void release_savepoint();
   void undo_savepoint();

@@ -30,6 +30,7 @@ endforeach()
 
 millrace_tests(cdc cdc millrace)
 millrace_tests(actors actors millrace)
+millrace_tests(consumers consumers millrace)
 millrace_tests(simulation simulation millrace)
 millrace_tests(config config millrace_config)
 millrace_tests(input app/input millrace_input)

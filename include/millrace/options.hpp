@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "millrace/consumer.hpp"
 #include "millrace/operators.hpp"
 #include "millrace/query.hpp"
 #include "millrace/validation.hpp"
@@ -27,7 +28,7 @@ enum class durability {
 
 enum class journal_mode { wal, rollback };
 
-/// How much of the change log is kept once every view has read it: whichever is less.
+/// How much of the change log is kept once every view and consumer has read it: whichever is less.
 struct log_retention {
   std::chrono::milliseconds age = std::chrono::hours{24};
   std::uint64_t bytes = std::uint64_t{256} << 20;
@@ -55,6 +56,8 @@ struct options {
 
   /// Views to register in the file. A changed one is rebuilt, and one left out is kept.
   std::map<std::string, view_definition> views;
+  /// Durable consumers to register in the file. One left out is kept, until it is dropped.
+  std::map<std::string, consumer_definition> consumers;
 
   /// How long a write waits for another process's lock before JD2005.
   std::chrono::milliseconds busy_timeout{5000};

@@ -102,6 +102,10 @@ public:
   /// itself, since the log is its buffer.
   subscription subscribe(change_handler handler, subscribe_options settings = {}) const;
 
+  /// A durable consumer that the file holds. Throws JD2004 if there is none of that name.
+  millrace::consumer consumer(std::string_view name) const;
+  std::vector<consumer_status> consumers() const;
+
   /// Verifies the file, every document and the log, and compares each view with its query run
   /// afresh. It reads one snapshot, and does not stop writers.
   check_report check() const;
@@ -110,6 +114,8 @@ public:
   const json::object& capabilities() const;
 
 private:
+  friend class emulator;
+
   void run_transaction(const std::function<void()>& body) const;
   future<void> start_transaction(std::function<void()> body) const;
 

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <compare>
+
+#include "millrace/consumer.hpp"
+
+namespace millrace {
+
+/// The first row that a snapshot has yet to deliver.
+struct snapshot_cursor {
+  std::size_t source = 0;
+  std::int64_t rowid = 0;
+
+  auto operator<=>(const snapshot_cursor&) const = default;
+};
+
+/// How far a shard has got.
+struct checkpoint {
+  log_position position = 0;
+  std::optional<snapshot_cursor> snapshot;
+
+  bool operator==(const checkpoint&) const = default;
+};
+
+struct pending_record {
+  change_record record;
+  checkpoint before;                   ///< Where to resume so that it comes next.
+  std::optional<std::int64_t> letter;  ///< The dead letter that it is redriven from.
+  bool duplicated = false;             ///< Whether to deliver it twice, as a replay may ask.
+};
+
+/// A shard's next records, and where they end. Redriven letters move no checkpoint, and have no
+/// end.
+struct stretch {
+  std::vector<pending_record> records;
+  std::optional<checkpoint> through;
+};
+
+/// A record as it is kept in a dead letter or a recorded log, and back. Other JSON is MR2004.
+json::object to_stored(const change_record& record);
+change_record from_stored(const json::value& stored);
+
+}  // namespace millrace

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "cdc/consumer/ledger.hpp"
+#include "cdc/shard.hpp"
+#include "engine/collection/table_set.hpp"
+#include "engine/query/program.hpp"
+
+namespace millrace {
+
+/// Which changes a consumer gets. It never changes, and any thread may use it.
+class selection {
+public:
+  /// Throws, naming the member at fault, for a definition that is invalid.
+  selection(const std::string& name, consumer_definition defined, const table_set& tables);
+
+  /// Throws JD2004 unless each source is a collection, or a view in the file.
+  void require_sources(sqlite::connection& db, starting_position start) const;
+
+  /// The collections and views that it reads.
+  const std::vector<std::string>& sources() const { return sources_; }
+  shard_filter filter_of(std::size_t shard) const;
+
+  /// The wanted records of a shard's batch. `origin` says which an earlier shard has handled.
+  stretch pick(const change_batch& batch, const consumer_origin& origin) const;
+
+  /// The next step of a shard's snapshot: the changes to rows that it has passed and, once those
+  /// reach the head of the log, further rows. So each row's insert and changes join up exactly.
+  stretch continue_snapshot(sqlite::connection& db, std::size_t shard, checkpoint from,
+                            const consumer_origin& origin, timestamp now) const;
+
+private:
+  void add(stretch& to, change_record record, const checkpoint& before) const;
+  bool satisfies_where(const change& candidate) const;
+  void scan_rows(sqlite::connection& db, const shard_filter& filter,
+                 const std::vector<std::string>& sources, timestamp now, stretch& to) const;
+
+  std::string name_;
+  consumer_definition defined_;
+  const table_set& tables_;
+  std::vector<std::string> sources_;
+  std::optional<query::program> where_;
+};
+
+}  // namespace millrace
