@@ -2,5 +2,6 @@
 
 // The whole public API.
 #include "millrace/convert.hpp"
+#include "millrace/dynamodb.hpp"
 #include "millrace/mapping.hpp"
 #include "millrace/store.hpp"
