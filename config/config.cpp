@@ -23,6 +23,38 @@ milliseconds duration(const config_node& node, milliseconds most = longest_wait)
   return milliseconds{node.whole_number(most.count())};
 }
 
+std::vector<std::string> texts(const config_node& node, std::string_view list,
+                               std::string_view item) {
+  std::vector<std::string> all;
+  for (const auto& one : node.items(list)) all.push_back(one.text(item));
+  return all;
+}
+
+// One name, or a list that has some: an empty one would mean all.
+std::vector<std::string> some_names(const config_node& node) {
+  constexpr std::string_view expected = "a name, or a list of at least one";
+  if (node.value().is_string()) return {node.text(expected)};
+  if (node.value() == json::array{}) node.refuse(expected);
+  return texts(node, expected, "a name");
+}
+
+std::vector<std::string> command_words(const config_node& node) {
+  constexpr std::string_view expected = R"(a program and its arguments, such as ["./run.sh"])";
+  std::vector<std::string> words;
+  for (const auto& word : node.items(expected))
+    words.push_back(!words.empty() && word.value() == "" ? "" : word.text("a string"));
+  if (words.empty()) node.refuse(expected);
+  return words;
+}
+
+template <class Value>
+Value one_of(const config_node& node, std::optional<Value> (*named)(std::string_view),
+             std::string_view expected) {
+  const auto value = named(node.text(expected));
+  if (!value) node.refuse(expected);
+  return *value;
+}
+
 void read_model(config& to, const config_node& node) {
   if (node.value().is_object())
     to.model = node.value();
@@ -45,10 +77,8 @@ void read_capture(config& to, const config_node& node) {
     to.store.capture = node.value().get_bool();
     return;
   }
-  std::vector<std::string> names;
-  for (const auto& name : node.items("true, false or a list of collection names"))
-    names.push_back(name.text("a collection's name"));
-  to.store.capture = std::move(names);
+  to.store.capture =
+      texts(node, "true, false or a list of collection names", "a collection's name");
 }
 
 constexpr auto view_members = std::to_array<config_member<view_definition>>({
@@ -69,6 +99,58 @@ void read_views(config& to, const config_node& node) {
   }
 }
 
+constexpr auto retry_members = std::to_array<config_member<retry_backoff>>({
+    {"baseMs", [](auto& to, auto& node) { to.base = duration(node); }},
+    {"capMs", [](auto& to, auto& node) { to.cap = duration(node); }},
+});
+
+struct consumer_entry : consumer_definition, command_consumer {};
+
+void read_max_retries(consumer_entry& to, const config_node& node) {
+  to.max_retries.reset();
+  if (!node.value().is_null()) to.max_retries = node.whole_number();
+}
+
+void read_start(consumer_entry& to, const config_node& node) {
+  to.start = one_of(node, starting_position_named, R"("TRIM_HORIZON", "LATEST" or "SNAPSHOT")");
+}
+
+void read_format(consumer_entry& to, const config_node& node) {
+  to.format = one_of(node, event_format_named, R"("millrace" or "dynamodb")");
+}
+
+void read_timeout(consumer_entry& to, const config_node& node) {
+  to.command.timeout = duration(node);
+  if (to.command.timeout == milliseconds{0}) node.refuse("at least 1");
+}
+
+constexpr auto consumer_members = std::to_array<config_member<consumer_entry>>({
+    {"from", [](auto& to, auto& node) { to.from = some_names(node); }},
+    {"events", [](auto& to, auto& node) { to.events = some_names(node); }},
+    {"where", [](auto& to, auto& node) { to.where = node.value(); }},
+    {"command", [](auto& to, auto& node) { to.command.arguments = command_words(node); }},
+    {"format", read_format},
+    {"timeoutMs", read_timeout},
+    {"startingPosition", read_start},
+    {"shardCount", [](auto& to, auto& node) { to.shard_count = node.whole_number(); }},
+    {"batchSize", [](auto& to, auto& node) { to.batch_size = node.whole_number(); }},
+    {"maxRetries", read_max_retries},
+    {"backoff", [](auto& to, auto& node) { node.read(retry_members, to.backoff); }},
+    {"leaseMs", [](auto& to, auto& node) { to.lease = duration(node); }},
+    {"maxLagBytes", [](auto& to, auto& node) { to.max_lag_bytes = node.whole_number(); }},
+});
+
+void read_consumers(config& to, const config_node& node) {
+  for (const auto& consumer : node.members()) {
+    consumer_entry entry;
+    consumer.read(consumer_members, entry);
+    entry.command.folder = to.file.parent_path();
+    to.store.consumers[consumer.name()] = static_cast<consumer_definition&>(entry);
+    if (!entry.command.arguments.empty())
+      to.consumers[consumer.name()] = static_cast<command_consumer&>(entry);
+  }
+}
+
 constexpr auto log_members = std::to_array<config_member<log_retention>>({
     {"keepMs", [](auto& to, auto& node) { to.age = duration(node, longest_age); }},
     {"keepBytes", [](auto& to, auto& node) { to.bytes = node.whole_number(); }},
@@ -80,12 +162,26 @@ constexpr auto top_members = std::to_array<config_member<config>>({
     {"durability", read_durability},
     {"capture", read_capture},
     {"views", read_views},
+    {"consumers", read_consumers},
     {"changeLog", [](auto& to, auto& node) { node.read(log_members, to.store.retention); }},
     {"busyTimeoutMs", [](auto& to, auto& node) { to.store.busy_timeout = duration(node); }},
     {"queueTimeoutMs", [](auto& to, auto& node) { to.store.queue_timeout = duration(node); }},
 });
 
 }  // namespace
+
+std::optional<event_format> event_format_named(std::string_view name) {
+  if (name == "millrace") return event_format::millrace;
+  if (name == "dynamodb") return event_format::dynamodb;
+  return std::nullopt;
+}
+
+std::optional<starting_position> starting_position_named(std::string_view name) {
+  if (name == "TRIM_HORIZON") return starting_position::trim_horizon;
+  if (name == "LATEST") return starting_position::latest;
+  if (name == "SNAPSHOT") return starting_position::snapshot;
+  return std::nullopt;
+}
 
 config load_config(const fs::path& file, const std::optional<fs::path>& database) {
   if (std::error_code unknown; !fs::exists(file, unknown) && !unknown)
@@ -131,6 +227,9 @@ error blame_file(const error& failure, const config& settings) {
 std::vector<std::string> config_members() {
   auto names = member_names(top_members);
   for (const auto& name : member_names(view_members)) names.push_back("views.NAME." + name);
+  for (const auto& name : member_names(consumer_members)) names.push_back("consumers.NAME." + name);
+  for (const auto& name : member_names(retry_members))
+    names.push_back("consumers.NAME.backoff." + name);
   for (const auto& name : member_names(log_members)) names.push_back("changeLog." + name);
   return names;
 }

@@ -10,12 +10,32 @@
 
 namespace millrace {
 
+/// A user's program, with its arguments.
+struct external_command {
+  std::vector<std::string> arguments;
+  std::filesystem::path folder;  ///< Where it runs. Empty for the current one.
+  std::optional<std::chrono::milliseconds> timeout;
+};
+
+enum class event_format { millrace, dynamodb };
+
+/// How `work` runs a consumer.
+struct command_consumer {
+  external_command command{.timeout = std::chrono::minutes{5}};
+  event_format format = event_format::millrace;
+};
+
+/// What these names mean in the config and on the command line, if anything.
+std::optional<event_format> event_format_named(std::string_view name);
+std::optional<starting_position> starting_position_named(std::string_view name);
+
 /// What a `millrace.json` says, with its paths resolved.
 struct config {
   std::filesystem::path file;
   std::optional<std::filesystem::path> model_file;  ///< Absent if the model is written inline.
   json::value model;
   options store;
+  std::map<std::string, command_consumer> consumers;  ///< Those of the store's that have a command.
 };
 
 /// Reads `file` and the model that it names. `database` replaces the file's own.

@@ -69,7 +69,13 @@ int run_command_line(int argc, const char* const* argv, const std::vector<parame
     report(explain(failure, parser, commands));
     return usage_status;
   }
-  std::ranges::find(commands, parser.get_subcommands()[0]->get_name(), &command::name)->run();
+  const auto name = parser.get_subcommands()[0]->get_name();
+  try {
+    std::ranges::find(commands, name, &command::name)->run();
+  } catch (const bad_argument& refusal) {
+    report("expected " + refusal.expected + "; see `millrace " + name + " --help`");
+    return usage_status;
+  }
   return 0;
 }
 

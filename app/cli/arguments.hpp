@@ -8,7 +8,8 @@
 // The command line as data, so that only one file needs CLI11.
 namespace millrace::app {
 
-/// Thrown by `parameter::take` for text that it cannot use. It says what was expected.
+/// Thrown by `parameter::take` for text that it cannot use, or by `command::run` for arguments that
+/// do not go together. It says what was expected.
 struct bad_argument {
   std::string expected;
 };

@@ -2,6 +2,7 @@
 
 #include "app/cli/progress_bar.hpp"
 #include "app/cli/query_command.hpp"
+#include "app/cli/stream_commands.hpp"
 #include "app/cli/terminal.hpp"
 #include "app/cli/values.hpp"
 #include "app/commands/apply.hpp"
@@ -156,19 +157,6 @@ command views_command(const session& cli) {
           }};
 }
 
-command changes_command(const session& cli) {
-  const auto query = std::make_shared<change_query>();
-  const auto body = [=](const store& db, output& out) { list_changes(db, *query, out); };
-  std::vector<parameter> parameters{
-      {"--after", "POSITION", "Start after this position (default: from the oldest kept)",
-       [=](auto& text) { query->after = whole_number(text, 0); }},
-      {"--from", "NAME", "Only this collection; may be repeated",
-       [=](auto& text) { query->from.push_back(text); }, occurs::any_number},
-  };
-  return {"changes", "Print change events", std::move(parameters),
-          [=, &cli] { cli.with_store(intent::read, body); }};
-}
-
 command check_command(const session& cli) {
   return {"check", "Verify the file, and compare each view with a recompute", {}, [&cli] {
             cli.with_store(intent::catch_up, check_store);
@@ -202,9 +190,10 @@ command sim_command(const session& cli) {
 }  // namespace
 
 std::vector<command> all_commands(const session& cli) {
-  return {init_command(cli),    import_command(cli), export_command(cli), get_command(cli),
-          apply_command(cli),   query_command(cli),  view_command(cli),   views_command(cli),
-          changes_command(cli), check_command(cli),  sim_command(cli)};
+  return {init_command(cli),    import_command(cli),    export_command(cli), get_command(cli),
+          apply_command(cli),   query_command(cli),     view_command(cli),   views_command(cli),
+          changes_command(cli), consumers_command(cli), work_command(cli),   check_command(cli),
+          sim_command(cli)};
 }
 
 }  // namespace millrace::app

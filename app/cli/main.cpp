@@ -11,6 +11,7 @@ int main(int argc, char** argv) {
   // These then arrive as errors from `write`, so the store is closed in good order.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);  // If the parent ignored it, commands would leave no status.
   try {
     session cli;
     return run_command_line(argc, argv, cli.global_options(), all_commands(cli));

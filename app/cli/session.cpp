@@ -36,7 +36,12 @@ void session::with_output(const std::function<void(output&)>& body) const {
 
 void session::with_store(intent purpose,
                          const std::function<void(const store&, output&)>& body) const {
-  auto db = open_store(files_, purpose, report);
+  with_store(configuration(), purpose, body);
+}
+
+void session::with_store(const config& settings, intent purpose,
+                         const std::function<void(const store&, output&)>& body) const {
+  auto db = open_store(files_, settings, purpose, report);
   with_output([&](output& out) { body(db, out); });
   db.close();
 }

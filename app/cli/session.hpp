@@ -23,6 +23,11 @@ public:
   /// As `with_output`, with the store open. The output comes before the wait for views at close.
   void with_store(intent purpose, const std::function<void(const store&, output&)>& body) const;
 
+  /// The same, for a command that needs the configuration too.
+  config configuration() const { return load_config(files_.config_file, files_.database); }
+  void with_store(const config& settings, intent purpose,
+                  const std::function<void(const store&, output&)>& body) const;
+
 private:
   std::unique_ptr<output> make_output() const;
 

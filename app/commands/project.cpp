@@ -70,9 +70,8 @@ void write_file(const fs::path& file, std::string_view text, output& out) {
 
 }  // namespace
 
-store open_store(const project& files, intent purpose,
+store open_store(const project& files, config settings, intent purpose,
                  const std::function<void(std::string_view)>& notify) {
-  auto settings = load_config(files.config_file, files.database);
   auto& path = settings.store.path;
   if (purpose != intent::write && is_missing(path)) {
     if (files.database)

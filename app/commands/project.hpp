@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "app/commands/output.hpp"
+#include "config/config.hpp"
 #include "millrace/store.hpp"
 
 namespace millrace::app {
@@ -25,7 +26,7 @@ enum class intent {
 /// Opens the project's store. An error names the file at fault. Only `intent::write` creates the
 /// database. For the others, a missing `project::database` is MR2004, and the config's own reads as
 /// empty until its first write, which `notify` is told.
-store open_store(const project& files, intent purpose,
+store open_store(const project& files, config settings, intent purpose,
                  const std::function<void(std::string_view)>& notify);
 
 /// How a new config names the database, since its paths start from its own folder.

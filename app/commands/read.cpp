@@ -33,17 +33,6 @@ void list_views(const store& db, output& out) {
         {"name", view.name}, {"position", view.position}, {"lag", view.lag}, {"mode", view.mode}});
 }
 
-void list_changes(const store& db, change_query query, output& out) {
-  auto page = db.changes(query);
-  for (const auto end = page.head;; page = db.changes(query)) {
-    for (auto& next : page.changes)
-      if (next.position <= end) out.write(to_event(std::move(next)));
-    if (page.position >= end) return;
-    query.after = page.position;
-    out.flush();
-  }
-}
-
 void check_store(const store& db, output& out) {
   const auto report = db.check();
   json::array problems;

@@ -18,9 +18,6 @@ void read_view(const store& db, std::string_view name, output& out);
 /// Writes `{"name", "position", "lag", "mode"}` for each view.
 void list_views(const store& db, output& out);
 
-/// Writes change events, up to where the log ended when it began.
-void list_changes(const store& db, change_query query, output& out);
-
 /// Writes `{"ok", "documents", "changes", "views", "problems"}`, then throws MR2013 unless ok.
 void check_store(const store& db, output& out);
 

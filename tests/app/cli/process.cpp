@@ -97,8 +97,8 @@ std::optional<std::string> process::read_line() {
   return line;
 }
 
-void process::kill() const {
-  if (id_ != 0) ::kill(id_, SIGKILL);
+void process::kill(int signal) const {
+  if (id_ != 0) ::kill(id_, signal);
 }
 
 finished_process process::wait() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <memory>
@@ -46,7 +47,7 @@ public:
   /// Waits for a whole line. Returns nothing at the end of the output.
   std::optional<std::string> read_line();
 
-  void kill() const;
+  void kill(int signal = SIGKILL) const;
 
   /// Reads the rest of the output, and waits for the child. Its input stays open.
   finished_process wait();

@@ -1,0 +1,157 @@
+#include "app/cli/stream_commands.hpp"
+
+#include <variant>
+
+#include <fmt/format.h>
+
+#include "app/cli/stop_signal.hpp"
+#include "app/cli/terminal.hpp"
+#include "app/cli/values.hpp"
+#include "app/cli/warning_sink.hpp"
+#include "app/commands/consumers.hpp"
+#include "app/commands/work.hpp"
+
+namespace millrace::app {
+namespace {
+
+struct changes_request {
+  change_query query;
+  event_format format = event_format::millrace;
+  bool follow = false;
+};
+
+void run_changes(const session& cli, const changes_request& request) {
+  const auto settings = cli.configuration();
+  const auto encode = encoder_for(request.format, settings.model);
+  if (!request.follow)
+    return cli.with_store(settings, intent::read, [&](const store& db, output& out) {
+      list_changes(db, request.query, encode, out);
+    });
+  // It may be started before the first write, whose file it must then share.
+  std::error_code unknown;
+  const bool comes_first = !cli.files().database && !exists(settings.store.path, unknown);
+  cli.with_store(
+      settings, comes_first ? intent::write : intent::catch_up,
+      [&](const store& db, output& out) { follow_changes(db, request.query, encode, out); });
+}
+
+struct consumers_request {
+  std::string action = "list";
+  std::optional<std::string> name;
+  std::optional<std::int64_t> id;
+  std::optional<std::variant<starting_position, log_position>> to;
+};
+
+std::string action_named(const std::string& name) {
+  for (const auto* known : {"list", "dead", "redrive", "discard", "reset", "drop"})
+    if (name == known) return name;
+  throw bad_argument{"list, dead, redrive, discard, reset or drop"};
+}
+
+std::variant<starting_position, log_position> place_named(const std::string& text) {
+  if (const auto start = starting_position_named(text)) return *start;
+  if (text.find_first_not_of("0123456789") != std::string::npos)
+    throw bad_argument{"a position, TRIM_HORIZON, LATEST or SNAPSHOT"};
+  return whole_number(text, 0);
+}
+
+void change_consumer(const store& db, const consumers_request& request, output& out) {
+  const auto& name = *request.name;
+  const auto target = db.consumer(name);
+  if (request.action == "reset") {
+    std::visit([&](auto to) { target.reset(to); },
+               request.to.value_or(starting_position::trim_horizon));
+    return write_status(target.status(), out);
+  }
+  if (request.action == "drop") {
+    target.drop();
+    return out.write(json::object{{"dropped", name}});
+  }
+  const bool redrives = request.action == "redrive";
+  const auto count = redrives ? target.redrive(request.id) : target.discard(request.id);
+  if (request.id && count == 0)
+    throw error{errc::no_such_document,
+                fmt::format("the consumer \"{}\" has no dead letter {}", name, *request.id)};
+  out.write(json::object{{"name", name}, {redrives ? "redriven" : "discarded", count}});
+}
+
+void run_consumers(const session& cli, const consumers_request& request) {
+  const auto& action = request.action;
+  const bool only_looks = action == "list" || action == "dead";
+  if (!only_looks && !request.name) throw bad_argument{"a consumer's name after " + action};
+  if (request.id && action != "redrive" && action != "discard")
+    throw bad_argument{"--id only with redrive or discard"};
+  if (request.to && action != "reset") throw bad_argument{"--to only with reset"};
+
+  const auto settings = cli.configuration();
+  cli.with_store(settings, intent::catch_up, [&](const store& db, output& out) {
+    if (!only_looks) return change_consumer(db, request, out);
+    for (const auto& one :
+         request.name ? std::vector{db.consumer(*request.name).status()} : db.consumers())
+      action == "list" ? write_status(one, out) : list_dead_letters(db, one.name, out);
+  });
+  if (action == "drop" && settings.store.consumers.contains(*request.name))
+    report(fmt::format("{} still has \"{}\"; remove it there, or it will start afresh",
+                       settings.file.string(), *request.name));
+}
+
+void run_work(const session& cli, const work_options& options) {
+  const stop_signal stop;
+  auto settings = cli.configuration();
+  settings.store.log_sink = std::make_shared<warning_sink>();
+  cli.with_store(settings, intent::write,
+                 [&](const store& db, output&) { work(db, settings, options, stop.token()); });
+}
+
+}  // namespace
+
+command changes_command(const session& cli) {
+  const auto request = std::make_shared<changes_request>();
+  const auto take_format = [=](const std::string& text) {
+    const auto format = event_format_named(text);
+    if (!format) throw bad_argument{"millrace or dynamodb"};
+    request->format = *format;
+  };
+  std::vector<parameter> parameters{
+      {"--after", "POSITION", "Start after this position (default: from the oldest kept)",
+       [=](auto& text) { request->query.after = whole_number(text, 0); }},
+      {"--from", "NAME", "Only this collection or view; may be repeated",
+       [=](auto& text) { request->query.from.push_back(text); }, occurs::any_number},
+      {"--follow", "", "Go on to print each new change", [=](auto&) { request->follow = true; }},
+      {"--format", "FORMAT", "millrace (the default) or dynamodb", take_format},
+  };
+  return {"changes", "Print change events", std::move(parameters),
+          [=, &cli] { run_changes(cli, *request); }};
+}
+
+command consumers_command(const session& cli) {
+  const auto request = std::make_shared<consumers_request>();
+  std::vector<parameter> parameters{
+      {"ACTION", "", "list (the default), dead, redrive, discard, reset or drop",
+       [=](auto& text) { request->action = action_named(text); }},
+      {"NAME", "", "The consumer; list and dead default to all",
+       [=](auto& text) { request->name = text; }},
+      {"--id", "ID", "Redrive or discard only this dead letter",
+       [=](auto& text) { request->id = static_cast<std::int64_t>(whole_number(text, 1)); }},
+      {"--to", "PLACE", "Reset to TRIM_HORIZON (the default), LATEST, SNAPSHOT or a position",
+       [=](auto& text) { request->to = place_named(text); }},
+  };
+  return {"consumers", "Inspect and manage durable consumers", std::move(parameters),
+          [=, &cli] { run_consumers(cli, *request); }};
+}
+
+command work_command(const session& cli) {
+  const auto options = std::make_shared<work_options>();
+  const auto take_grace = [=](const std::string& text) {
+    constexpr std::chrono::milliseconds longest = std::chrono::years{1};
+    options->grace = std::min(std::chrono::milliseconds{whole_number(text, 0)}, longest);
+  };
+  std::vector<parameter> parameters{
+      {"--drain", "", "Exit once nothing is left to do", [=](auto&) { options->drain = true; }},
+      {"--grace", "MS", "How long commands may go on after SIGTERM (default: 5000)", take_grace},
+  };
+  return {"work", "Run views and the configuration's commands", std::move(parameters),
+          [=, &cli] { run_work(cli, *options); }};
+}
+
+}  // namespace millrace::app

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <stop_token>
+#include <utility>
+
+namespace millrace::app {
+
+/// The end of a command whose work goes on in other threads. The first to end it says how.
+class ending {
+public:
+  void end(std::exception_ptr failure = nullptr) {
+    const std::lock_guard lock{mutex_};
+    if (!std::exchange(ended_, true)) failure_ = std::move(failure);
+    changed_.notify_all();
+  }
+
+  /// Waits for `end` or for `stop`, and returns the failure, if there is one.
+  std::exception_ptr wait(const std::stop_token& stop) {
+    std::unique_lock lock{mutex_};
+    changed_.wait(lock, stop, [this] { return ended_; });
+    ended_ = true;
+    return failure_;
+  }
+
+private:
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  bool ended_ = false;
+  std::exception_ptr failure_;
+};
+
+}  // namespace millrace::app

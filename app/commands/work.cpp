@@ -1,0 +1,79 @@
+#include "app/commands/work.hpp"
+
+#include <thread>
+
+#include "app/commands/consumers.hpp"
+#include "app/commands/ending.hpp"
+
+namespace millrace::app {
+namespace {
+
+// Everything that `work` keeps running. Views need nothing: any writable store advances them.
+class crew {
+public:
+  crew(const store& db, std::chrono::milliseconds grace, ending& outcome)
+      : db_{db}, grace_{grace}, outcome_{outcome} {}
+  crew(const crew&) = delete;
+  crew& operator=(const crew&) = delete;
+  ~crew() { stop(); }
+
+  void start(const config& settings) {
+    const auto fail = [this](std::exception_ptr failure) { outcome_.end(std::move(failure)); };
+    for (const auto& [name, consumer] : settings.consumers)
+      consumers_.push_back(db_.consumer(name).start(
+          command_handler(settings, name, stopping_.get_token(), cancel_.get_token(), fail),
+          {.on_error = fail}));
+  }
+
+  // A command may write to the store, and so make more work.
+  void drain() const {
+    for (std::optional<log_position> drained; drained != db_.position();) {
+      drained = db_.position();
+      for (const auto& view : db_.views())
+        if (view.lag > 0) db_.view(view.name).read();
+      for (const auto& consumer : consumers_) consumer.drain();
+    }
+  }
+
+  void stop() {
+    stopping_.request_stop();
+    const std::jthread timer{[this](const std::stop_token& stopped) {
+      std::mutex unshared;
+      std::unique_lock lock{unshared};
+      std::condition_variable_any{}.wait_for(lock, stopped, grace_, [] { return false; });
+      cancel_.request_stop();
+    }};
+    for (const auto& consumer : consumers_) consumer.stop();
+  }
+
+private:
+  const store& db_;
+  std::chrono::milliseconds grace_;
+  ending& outcome_;
+  std::stop_source stopping_;
+  std::stop_source cancel_;
+  std::vector<running_consumer> consumers_;
+};
+
+}  // namespace
+
+void work(const store& db, const config& settings, const work_options& options,
+          const std::stop_token& stop) {
+  ending outcome;
+  crew running{db, options.grace, outcome};
+  running.start(settings);
+  const std::jthread drainer{[&] {
+    if (!options.drain) return;
+    try {
+      running.drain();
+      outcome.end();
+    } catch (...) {
+      outcome.end(std::current_exception());
+    }
+  }};
+  const auto failure = outcome.wait(stop);
+  running.stop();
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace millrace::app
