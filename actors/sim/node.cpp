@@ -35,6 +35,8 @@ machine::machine(std::uint64_t seed)
     : loop{seed}, faults{seed}, ids{random_stream(seed, 1)}, delays{random_stream(seed, 2)} {}
 
 timestamp machine::now() const {
+  if (tells_real_time)
+    return std::chrono::floor<timestamp::duration>(std::chrono::system_clock::now());
   return std::chrono::sys_days{std::chrono::year{2020} / 1 / 1} + clock_error +
          std::chrono::duration_cast<timestamp::duration>(loop.elapsed());
 }

@@ -21,6 +21,7 @@ struct machine {
   std::mt19937_64 ids;
   std::mt19937_64 delays;
 
+  bool tells_real_time = false;  ///< For the emulator. Timers are simulated all the same.
   std::chrono::milliseconds clock_error{0};
   steady_time full_until;
   /// How many operations a fault has failed.
