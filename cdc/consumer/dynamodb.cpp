@@ -51,7 +51,7 @@ json::value number_from(const json::value& typed) {
   if (!real || !std::isfinite(*real)) refuse("a DynamoDB number", typed);
   // Rounding so long an integer could make two keys one.
   if (is_digits(text.substr(text.starts_with('-') ? 1 : 0))) return json::string_view{text};
-  return *real;
+  return parse_json(to_json(*real));  // So that 1e3 is an integer, as in any document.
 }
 
 json::object to_item(const json::value& document) {
