@@ -5,6 +5,7 @@
 #include "actors/consumer_run.hpp"
 #include "actors/runtime.hpp"
 #include "cdc/log_reads.hpp"
+#include "engine/planner/predicates.hpp"
 #include "millrace/store.hpp"
 
 namespace millrace {
@@ -42,6 +43,22 @@ void edit(runtime& store, const std::string& name,
   store.consumers().refresh(name);
 }
 
+// Withholding what a profile hides would move the checkpoint past it for everyone.
+ledger find_unbound(runtime& store, sqlite::connection& db, std::string_view name) {
+  ledger book{db, name};
+  const auto& predicates = store.queries().predicates();
+  const auto& from = book.defined().from;
+  const auto may_be_bound = [&](const std::string& source) {
+    return predicates.binds(source) || store.tables().find(source) == nullptr;
+  };
+  if (!predicates.empty() && (from.empty() || std::ranges::any_of(from, may_be_bound)))
+    throw error{errc::profile_refused,
+                fmt::format("the consumer \"{}\" gets changes that the profile may hide; subscribe "
+                            "instead, or open the store without predicates",
+                            name)};
+  return book;
+}
+
 consumer_status status_of(runtime& store, sqlite::connection& db, std::string_view name) {
   return ledger{db, name}.status(db, store.consumers().retention(), store.consumers().now());
 }
@@ -63,7 +80,7 @@ std::shared_ptr<consumer_run> consumer_set::start(const std::string& name, batch
                                                   std::shared_ptr<manual_drive> drive) {
   if (store_.read_only())
     throw error{errc::bad_option, "a read-only store cannot run a consumer; open it writable"};
-  auto book = store_.read([&](sqlite::connection& db) { return ledger{db, name}; });
+  auto book = store_.read([&](sqlite::connection& db) { return find_unbound(store_, db, name); });
   if (declared_.contains(name) && !book.matches(declared_.at(name)))
     throw error{errc::superseded,
                 fmt::format("the file holds a different definition of the consumer \"{}\"; reopen "
@@ -120,7 +137,7 @@ void consumer_set::warn(std::vector<std::string> current) {
 }
 
 consumer store::consumer(std::string_view name) const {
-  return {runtime_, read_file(*runtime_, [&](auto& db) { return ledger{db, name}.name(); })};
+  return {runtime_, read_file(*runtime_, [&](auto& db) { return find_unbound(*runtime_, db, name).name(); })};
 }
 
 std::vector<consumer_status> store::consumers() const {

@@ -488,6 +488,18 @@ TEST_CASE_METHOD(audited, "a consumer that makes no sense is refused, with its p
   CHECK(CODE_OF(db.transaction([&] { running.drain(); })) == "MR2006");
 }
 
+TEST_CASE_METHOD(audited, "a store whose profile hides some of a source cannot use its consumer") {
+  settings.consumers["everything"] = {};
+  settings.consumers["notes"] = {.from = {"notes"}};
+  settings.profile.emplace().predicates["orders"] = R"({"$eq": ["$it.code", "a"]})"_json;
+  const auto db = open();
+  CHECK(CODE_OF(db.consumer("audit")) == "JD0011");
+  CHECK(CODE_OF(db.consumer("everything")) == "JD0011");
+  db.collection("notes").insert(1);
+  db.consumer("notes").start(noting()).drain();
+  CHECK(batches.size() == 1);
+}
+
 TEST_CASE("on threads, shards run at once, a slow call keeps its lease, and closing finishes it") {
   const temp_dir dir;
   const options settings{
