@@ -33,6 +33,13 @@ std::uint64_t random_seed(environment& world) {
   return std::bit_cast<std::uint64_t>(bytes);
 }
 
+record_batch decode(const std::vector<held_record>& records, std::size_t shard) {
+  std::vector<change_record> decoded;
+  decoded.reserve(records.size());
+  for (const auto& record : records) decoded.push_back(record.decode());
+  return record_batch{std::move(decoded), shard};
+}
+
 void prepare_writes(handled_batch& outcome, const table_set& tables) {
   auto& batch = outcome.batch;
   for (const auto& [record, write] : batch.staged()) {
@@ -219,18 +226,20 @@ void consumer_run::in_snapshot(const std::function<void(sqlite::connection&)>& a
   });
 }
 
-void consumer_run::call(record_batch batch,
+void consumer_run::call(std::vector<held_record> records, std::size_t shard,
                         std::function<void(std::shared_ptr<handled_batch>)> done) {
   if (drive_) --drive_->batches_allowed;
-  post([this, done = std::move(done),
-        outcome = std::make_shared<handled_batch>(handled_batch{std::move(batch)})] {
+  post([this, records = std::move(records), shard, done = std::move(done)] {
+    std::shared_ptr<handled_batch> outcome;
     try {
+      outcome = std::make_shared<handled_batch>(handled_batch{decode(records, shard)});
       handler_(outcome->batch);
       prepare_writes(*outcome, store().tables());
     } catch (...) {
-      outcome->batch.fail_all(message_of(std::current_exception()));
+      outcome ? outcome->batch.fail_all(message_of(std::current_exception()))
+              : end_with(std::current_exception());
     }
-    done(outcome);
+    done(std::move(outcome));
   });
 }
 
@@ -240,7 +249,7 @@ void consumer_run::committed(const verdict& outcome, const record_batch* batch) 
     logger.warn(
         "the consumer \"{}\" gave up on change {} after {} attempt{}, and keeps it as a "
         "dead letter: {}",
-        book_.name(), source.record.position, attempts, attempts == 1 ? "" : "s", reason);
+        book_.name(), source.record.position(), attempts, attempts == 1 ? "" : "s", reason);
   if (batch != nullptr && outcome.deaths.empty() && !outcome.bisects && !outcome.deferral &&
       (batch->whole_failure() || !batch->failures().empty()))
     logger.warn(

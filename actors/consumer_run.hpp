@@ -65,7 +65,9 @@ public:
   /// Runs a task that may block. `stop` waits for it.
   void post(std::function<void()> task);
   void in_snapshot(const std::function<void(sqlite::connection&)>& action) const;
-  void call(record_batch batch, std::function<void(std::shared_ptr<handled_batch>)> done);
+  /// `done` gets null if a record is damaged, which ends delivery.
+  void call(std::vector<held_record> records, std::size_t shard,
+            std::function<void(std::shared_ptr<handled_batch>)> done);
   void committed(const verdict& outcome, const record_batch* batch);
   /// Returns whether delivery has to end.
   bool write_failed(const std::exception_ptr& failure);

@@ -169,7 +169,8 @@ private:
     const auto shard = shard_of(event, settings.shard_count);
     const checkpoint before{std::exchange(fed_[shard], event.position)};
     stretch one{.through = checkpoint{event.position}};
-    one.records.push_back({.record = std::move(event), .before = before, .duplicated = duplicated});
+    one.records.push_back(
+        {.record = held_record{std::move(event)}, .before = before, .duplicated = duplicated});
     run_->signal(shard, std::move(one));
   }
 

@@ -215,7 +215,7 @@ private:
   void call(const fault_plan& faults) {
     calling_ = epoch_;
     has_come(renew_at_);
-    run_->call(record_batch{machine_.take(now(), faults), shard_},
+    run_->call(machine_.take(now(), faults), shard_,
                [to = self(), epoch = epoch_](std::shared_ptr<handled_batch> outcome) {
                  tell(to, batch_handled{epoch, std::move(outcome)});
                });
@@ -280,7 +280,7 @@ private:
     demanding_ = false;
     try {
       if (next.failure) std::rethrow_exception(next.failure);
-      machine_.append(run_->wanted().pick(*next.batch, *origin_), now());
+      machine_.append(run_->wanted().pick(next.batch, *origin_), now());
     } catch (...) {
       read_failed(std::current_exception());
     }

@@ -53,26 +53,25 @@ delivery_machine::time delivery_machine::due_of(entry& next, const fault_plan& p
   if (next.due) return *next.due;
   const auto [least, most] = plan.faults.delay;
   milliseconds delay{0};
-  if (most > delay && plan.fires(delivery_fault::delay, next.source.record.position))
+  if (most > delay && plan.fires(delivery_fault::delay, next.source.record.position()))
     delay = least + milliseconds{random_() % ((most - least).count() + 1)};
   return next.due.emplace(next.arrived + delay);
 }
 
 bool delivery_machine::draws(delivery_fault fault, double probability, const entry& next,
                              const fault_plan& plan) {
-  return happens(probability, random_) &&
-         plan.fires(fault, next.source.record.position);
+  return happens(probability, random_) && plan.fires(fault, next.source.record.position());
 }
 
-std::vector<change_record> delivery_machine::take(time now, const fault_plan& plan) {
+std::vector<held_record> delivery_machine::take(time now, const fault_plan& plan) {
   flight_.clear();
   while (flight_.empty()) fill_flight(now, plan);  // A record is dropped only once.
   if (plan.faults.reorder && flight_.size() > 1 &&
-      plan.fires(delivery_fault::reorder, pending_.front().source.record.position))
+      plan.fires(delivery_fault::reorder, pending_.front().source.record.position()))
     for (auto left = flight_.size(); left > 1; --left)
       std::swap(flight_[left - 1], flight_[random_() % left]);
 
-  std::vector<change_record> records;
+  std::vector<held_record> records;
   records.reserve(flight_.size());
   for (const auto& one : flight_) records.push_back(pending_[one.pending].source.record);
   return records;

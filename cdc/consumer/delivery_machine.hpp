@@ -68,7 +68,7 @@ public:
   /// When the next batch may go. There must be a record.
   time due(const fault_plan& plan);
   /// The records of a batch that is due.
-  std::vector<change_record> take(time now, const fault_plan& plan);
+  std::vector<held_record> take(time now, const fault_plan& plan);
   verdict judge(const record_batch& outcome) const;
   void accept(const verdict& committed, time now);
 

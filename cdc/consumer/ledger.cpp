@@ -225,10 +225,10 @@ shard_state ledger::store(sqlite::connection& db, std::size_t index, shard_state
   for (const auto id : outcome.letters) discard(db, id);
   for (const auto& [source, attempts, reason] : outcome.deaths) {
     if (source.letter && discard(db, source.letter) == 0) continue;
+    const auto record = source.record.decode();
     db.run("INSERT INTO _millrace_dead_letters VALUES (?, ?, 0, ?, ?, ?, ?, ?)", source.letter,
-           name_, shard_of(source.record, whole_hash), attempts,
-           next.renewed.time_since_epoch().count(), valid_utf8(reason),
-           to_json(to_stored(source.record)));
+           name_, shard_of(record, whole_hash), attempts, next.renewed.time_since_epoch().count(),
+           valid_utf8(reason), to_json(to_stored(record)));
   }
   return next;
 }
@@ -276,9 +276,9 @@ stretch ledger::redriven(sqlite::connection& db, std::size_t index) const {
       "WHERE consumer = ? AND redriving = 1 AND key_hash % ? = ? ORDER BY id LIMIT ?",
       name_, defined_.shard_count, index, defined_.batch_size);
   for (std::size_t bytes = 0; bytes < max_page_bytes && row.step(); bytes += row.bytes(1).size()) {
-    due.records.push_back(
-        {.record = from_stored(parse_json(row.bytes(1))), .letter = row.integer(0)});
-    due.records.back().record.redriven = true;
+    auto record = from_stored(parse_json(row.bytes(1)));
+    record.redriven = true;
+    due.records.push_back({.record = held_record{std::move(record)}, .letter = row.integer(0)});
   }
   return due;
 }

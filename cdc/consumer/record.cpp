@@ -30,6 +30,15 @@ json::object to_event(const change_record& source, std::size_t shard_count) {
   return event;
 }
 
+log_position held_record::position() const {
+  return std::visit([](const auto& record) { return record->position; }, record_);
+}
+
+change_record held_record::decode() const {
+  const auto* decoded = std::get_if<0>(&record_);
+  return decoded != nullptr ? **decoded : to_record(to_change(*std::get<1>(record_)));
+}
+
 json::object to_stored(const change_record& record) {
   json::object stored{{"position", record.position},
                       {"time", record.time.time_since_epoch().count()},

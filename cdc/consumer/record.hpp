@@ -1,7 +1,9 @@
 #pragma once
 
 #include <compare>
+#include <variant>
 
+#include "cdc/log_format.hpp"
 #include "millrace/consumer.hpp"
 
 namespace millrace {
@@ -22,8 +24,25 @@ struct checkpoint {
   bool operator==(const checkpoint&) const = default;
 };
 
+/// A record that is cheap to keep and to copy. One from the log stays in the log's bytes, so that
+/// only the thread that handles it pays for its documents.
+class held_record {
+public:
+  explicit held_record(change_record decoded)
+      : record_{std::make_shared<const change_record>(std::move(decoded))} {}
+  /// The pointer must also keep the record's chunk alive.
+  explicit held_record(std::shared_ptr<const log_record> encoded) : record_{std::move(encoded)} {}
+
+  log_position position() const;
+  /// Throws JD2050 for damaged bytes.
+  change_record decode() const;
+
+private:
+  std::variant<std::shared_ptr<const change_record>, std::shared_ptr<const log_record>> record_;
+};
+
 struct pending_record {
-  change_record record;
+  held_record record;
   checkpoint before;                   ///< Where to resume so that it comes next.
   std::optional<std::int64_t> letter;  ///< The dead letter that it is redriven from.
   bool duplicated = false;             ///< Whether to deliver it twice, as a replay may ask.

@@ -108,18 +108,26 @@ shard_filter selection::filter_of(std::size_t shard) const {
   return {defined_.from, shard, defined_.shard_count, defined_.batch_size};
 }
 
-stretch selection::pick(const change_batch& batch, const consumer_origin& origin) const {
-  stretch picked{.through = checkpoint{batch.through}};
-  for (const auto& record : batch.records)
-    if (!was_handled(record, origin))
-      add(picked, to_record(to_change(record)), {record.position - 1});
+stretch selection::pick(const std::shared_ptr<const change_batch>& batch,
+                        const consumer_origin& origin) const {
+  stretch picked{.through = checkpoint{batch->through}};
+  picked.records.reserve(batch->records.size());
+  for (const auto& record : batch->records) {
+    if (was_handled(record, origin)) continue;
+    const checkpoint before{record.position - 1};
+    if (defined_.where || !defined_.events.empty())
+      add(picked, to_record(to_change(record)), before);
+    else
+      picked.records.push_back(
+          {held_record{std::shared_ptr<const log_record>{batch, &record}}, before});
+  }
   return picked;
 }
 
 void selection::add(stretch& to, change_record record, const checkpoint& before) const {
   const auto& events = defined_.events;
   if (!events.empty() && std::ranges::find(events, event_name(record)) == events.end()) return;
-  if (satisfies_where(record)) to.records.push_back({std::move(record), before});
+  if (satisfies_where(record)) to.records.push_back({held_record{std::move(record)}, before});
 }
 
 bool selection::satisfies_where(const change& candidate) const {

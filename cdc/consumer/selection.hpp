@@ -21,7 +21,8 @@ public:
   shard_filter filter_of(std::size_t shard) const;
 
   /// The wanted records of a shard's batch. `origin` says which an earlier shard has handled.
-  stretch pick(const change_batch& batch, const consumer_origin& origin) const;
+  stretch pick(const std::shared_ptr<const change_batch>& batch,
+               const consumer_origin& origin) const;
 
   /// The next step of a shard's snapshot: the changes to rows that it has passed and, once those
   /// reach the head of the log, further rows. So each row's insert and changes join up exactly.

@@ -500,6 +500,19 @@ TEST_CASE_METHOD(audited, "a store whose profile hides some of a source cannot u
   CHECK(batches.size() == 1);
 }
 
+TEST_CASE_METHOD(audited, "a damaged record ends delivery, and is neither skipped nor blamed") {
+  put_orders(open(), 1, 1);
+  auto file = back_door(settings.path);
+  auto chunk = *change_log{file}.read(0).at(0);
+  const auto image = record_reader{chunk}.next()->new_image.data() - chunk.bytes.data();
+  chunk.bytes[image] = '\x0F';
+  file.run("UPDATE _millrace_log SET changes = ?", sqlite::blob{chunk.bytes});
+  const auto db = open();
+  CHECK_THROWS_AS(db.consumer("audit").start(noting()).drain(), error);
+  CHECK(batches.empty());
+  CHECK((db.consumers().at(0).lag == 1 && db.consumers().at(0).dead_letters == 0));
+}
+
 TEST_CASE("on threads, shards run at once, a slow call keeps its lease, and closing finishes it") {
   const temp_dir dir;
   const options settings{
