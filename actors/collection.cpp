@@ -35,8 +35,15 @@ struct operations {
     return changed_by([&] { return target.prepare_remove(key); });
   }
 
+  template <class Read>
+  auto read(const Read& action) const {
+    if (!target.model().is_view()) return store.read(action);
+    store.queries().require_visible(target.name(), std::nullopt);
+    return store.read_from({target.name()}, action);
+  }
+
   std::optional<json::value> get(const json::value& key) const {
-    auto found = store.read([&](sqlite::connection& db) { return target.get(db, key); });
+    auto found = read([&](sqlite::connection& db) { return target.get(db, key); });
     if (found && !admits(*found)) found.reset();
     return found;
   }
@@ -46,7 +53,7 @@ struct operations {
   }
 
   cursor all() const {
-    return store.read([&](sqlite::connection& db) {
+    return read([&](sqlite::connection& db) {
       spool documents;
       for (auto row = target.scan(db); row.step();)
         if (auto next = jsonb::decode(row.bytes(0)); admits(next)) documents.add(std::move(next));

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "actors/runtime.hpp"
+#include "engine/planner/plan.hpp"
 #include "millrace/store.hpp"
 
 namespace millrace {
@@ -18,7 +19,7 @@ public:
     const auto timeout = store_.queries().timeout(options);
     const auto interrupt = [&] { check(timeout, options.cancel); };
     const auto plan = store_.queries().prepare(query, collection_, options.profile);
-    return store_.read([&](sqlite::connection& db) {
+    return store_.read_from(plan->unplanned.collections, [&](sqlite::connection& db) {
       interrupt();
       return action(*plan, db, options, std::cref(interrupt));
     });

@@ -51,10 +51,10 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
     : host_{std::move(where)},
       logger_{make_logger(checked(settings))},
       tables_{parse_model(model), settings.compile_schema, *host_, settings.operators},
-      planner_{tables_, settings.profile, static_cast<bool>(settings.compile_schema)},
-      registration_{tables_, settings},
+      registration_{tables_, settings, *host_},
       file_{settings, *host_},
       capabilities_{prepare_file(file_, registration_, settings)},
+      planner_{tables_, settings.profile, static_cast<bool>(settings.compile_schema)},
       max_pending_reads_{settings.max_pending_tasks},
       queue_timeout_{settings.queue_timeout},
       callbacks_{std::make_shared<callbacks>(host_, group_, settings)},
@@ -67,18 +67,27 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
             },
             !file_.in_memory()},
       consumers_{*this, group_, timers_, settings, !file_.in_memory()},
-      owner_{group_, timers_, *callbacks_, file_, tables_, settings, [this](commit_result commit) {
+      owner_{group_,
+             timers_,
+             *callbacks_,
+             file_,
+             tables_,
+             settings,
+             [this](commit_result commit) {
                if (commit.last_chunk) last_logged_ = commit.head;
                host_->committed(commit.last_chunk.get());
                if (commit.warnings) consumers_.warn(*std::move(commit.warnings));
+               if (commit.redefined) log_reader_.post([this] { views_.reload(); });
                feed_.publish(std::move(commit));
-             }} {
+             }},
+      views_{*this, settings.views},
+      live_{*this, settings.live} {
   owner_.held().restrict_to(planner_.predicates());
   try {
     read([&](sqlite::connection& db) {
-      for (const auto& view : registration_.views()) views_.add(db, view);
+      const sqlite::snapshot one_state{db};
+      views_.current(db);
     });
-    views_.all();
     if (!read_only()) consumers_.warn(consumers_.warnings());
   } catch (...) {
     stop_actors();
@@ -101,18 +110,19 @@ void runtime::close() {
     cancel_subscribers();  // First, so that a handler in progress can still use the store.
     gate_.close(*host_);
     cancel_subscribers();
+    live_.close();
     views_.catch_up(last_logged_);
     stop_actors();
     logger_->info("closed");
   }
 }
 
-void runtime::start_read(std::function<void()> task) {
+void runtime::start_read(worker_pool& pool, std::function<void()> task) {
   if (in_transaction()) return task();
-  if (!queries_.wait_for_room(max_pending_reads_, queue_timeout_))
+  if (!pool.wait_for_room(max_pending_reads_, queue_timeout_))
     throw error{errc::queue_timeout,
                 "too many asynchronous reads are waiting; start fewer, or raise the queue timeout"};
-  queries_.post(std::move(task));
+  pool.post(std::move(task));
 }
 
 void runtime::cancel_subscribers() {
@@ -127,10 +137,11 @@ void runtime::cancel_subscribers() {
 // Each step comes after all that could still send it work.
 void runtime::stop_actors() {
   feed_.close();
-  for (auto* pool : {&queries_, &handlers_, &consumers_.pool(), &log_reader_, &callbacks_->pool()})
+  views_.close();
+  for (auto* pool :
+       {&queries_, &view_reads_, &handlers_, &consumers_.pool(), &log_reader_, &callbacks_->pool()})
     pool->drain();
   owner_.close();
-  views_.close();
   group_.stop_all();
   file_.close();
 }

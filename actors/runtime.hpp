@@ -5,6 +5,7 @@
 #include "actors/callbacks.hpp"
 #include "actors/consumer_set.hpp"
 #include "actors/gate.hpp"
+#include "actors/live_set.hpp"
 #include "actors/log_feed.hpp"
 #include "actors/owner.hpp"
 #include "actors/subscriber.hpp"
@@ -55,13 +56,31 @@ public:
     return action(*file_.borrow_reader());
   }
 
-  /// Runs `action` on a query actor, or here inside a transaction.
+  /// As `read`, for an action that reads the tables `names`. The views among them are current.
+  template <class Read>
+  auto read_from(const std::set<std::string>& names, Read&& action) {
+    const auto is_view = [&](const std::string& name) {
+      return tables_.at(name).model().is_view();
+    };
+    if (std::ranges::none_of(names, is_view)) return read(action);
+    std::optional<std::invoke_result_t<Read&, sqlite::connection&>> result;
+    views_.read_together(names, [&](sqlite::connection& db) {
+      for (const auto& name : names)
+        if (is_view(name)) views_.require_readable(db, name);
+      result.emplace(action(db));
+    });
+    return *std::move(result);
+  }
+
+  /// Runs `action` on a query actor, or here inside a transaction. One that `waits` for a view
+  /// gets other actors, so that it holds up no query.
   template <class Action>
-  auto query_async(Action action) {
+  auto query_async(Action action, bool waits = false) {
     using result = std::invoke_result_t<Action&>;
     const auto answer = make_promise<result>();
     try {
       start_read(
+          waits ? view_reads_ : queries_,
           [answer, action = std::move(action),
            pass = std::shared_ptr<gate>{enter_async()}]() mutable { answer->settle(action); });
     } catch (const error&) {
@@ -87,11 +106,12 @@ public:
   log_feed& feed() { return feed_; }
   view_set& views() { return views_; }
   consumer_set& consumers() { return consumers_; }
+  live_set& live() { return live_; }
   view_services for_views() { return {group_, timers_, feed_, owner_, *logger_}; }
   spdlog::logger& logger() { return *logger_; }
 
 private:
-  void start_read(std::function<void()> task);
+  void start_read(worker_pool& pool, std::function<void()> task);
   void cancel_subscribers();
   void stop_actors();
 
@@ -99,10 +119,10 @@ private:
   std::shared_ptr<host> host_;
   std::shared_ptr<spdlog::logger> logger_;
   table_set tables_;
-  planner::query_engine planner_;
   registration registration_;
   database_file file_;
   json::object capabilities_;
+  planner::query_engine planner_;
 
   std::size_t max_pending_reads_;
   std::chrono::milliseconds queue_timeout_;
@@ -112,13 +132,15 @@ private:
   scheduler timers_{group_};
   std::shared_ptr<callbacks> callbacks_;
   worker_pool queries_{group_, "query", 4};
+  worker_pool view_reads_{group_, "view read", 4};
   worker_pool handlers_{group_, "handler"};  // Each shard has one call in flight.
   worker_pool log_reader_{group_, "log reader", 1};
   log_feed feed_;
   consumer_set consumers_;
   std::atomic<log_position> last_logged_ = 0;  // By this store.
   owner owner_;
-  view_set views_{*this};
+  view_set views_;
+  live_set live_;
 
   std::mutex subscribers_mutex_;
   std::vector<std::weak_ptr<subscriber>> subscribers_;

@@ -84,11 +84,12 @@ collection store::collection(std::string_view name) const {
 
 view store::view(std::string_view name) const {
   const auto pass = runtime_->enter();
-  return {runtime_, runtime_->views().at(name)->name()};
+  runtime_->views().require_known(name);
+  return {runtime_, std::string{name}};
 }
 
 std::vector<std::string> store::collections() const {
-  return runtime_->tables().names();
+  return runtime_->tables().names_without_views();
 }
 
 std::vector<view_status> store::views() const {
@@ -133,6 +134,7 @@ log_position store::position() const {
 
 change_page store::changes(const change_query& query) const {
   const auto pass = enter_between_transactions(*runtime_, "changes");
+  for (const auto& name : query.from) runtime_->queries().require_visible(name, std::nullopt);
   return runtime_->read([&](auto& db) {
     return read_changes(db, runtime_->tables(), runtime_->queries().predicates(), query);
   });
@@ -144,6 +146,7 @@ subscription store::subscribe(change_handler handler, subscribe_options settings
       settings.shard_count > max_shards)
     throw error{errc::bad_option, "subscribe needs a handler, a batch size, and 1 to 1024 shards"};
   const auto pass = enter_between_transactions(*runtime_, "subscribe");
+  for (const auto& name : settings.from) runtime_->queries().require_visible(name, std::nullopt);
   const auto head = runtime_->read([&](sqlite::connection& db) {
     const sqlite::snapshot one_state{db};
     require_captured(db, runtime_->tables(), settings.from);
@@ -159,13 +162,20 @@ subscription store::subscribe(change_handler handler, subscribe_options settings
 
 check_report store::check() const {
   const auto pass = enter_between_transactions(*runtime_, "check");
-  runtime_->require_may_block();
-  const auto views = runtime_->views().all();
-  runtime_->views().catch_up(0);  // A view has no rows to check until its backfill ends.
-  auto report =
-      runtime_->read([&](auto& db) { return check_store(db, runtime_->tables(), views); });
+  catch_up();
+  auto report = runtime_->read([&](sqlite::connection& db) {
+    const sqlite::snapshot one_state{db};
+    return check_store(db, runtime_->tables(), *runtime_->views().current(db));
+  });
   std::ranges::move(runtime_->consumers().warnings(), std::back_inserter(report.problems));
   return report;
+}
+
+void store::catch_up() const {
+  const auto pass = enter_between_transactions(*runtime_, "catch_up");
+  runtime_->require_may_block();
+  runtime_->views().reload();
+  runtime_->views().catch_up(runtime_->read(read_head));
 }
 
 const json::object& store::capabilities() const {
@@ -182,7 +192,18 @@ view_rows view::read(const view_read_options& options) const {
 
 future<view_rows> view::read_async(const view_read_options& options) const {
   return runtime_->query_async(
-      [&views = runtime_->views(), name = name_, options] { return views.read(name, options); });
+      [&views = runtime_->views(), name = name_, options] { return views.read(name, options); },
+      !options.stale);
+}
+
+std::vector<error> view::skipped() const {
+  const auto pass = runtime_->enter();
+  return runtime_->views().skipped(name_);
+}
+
+json::object view::explain() const {
+  const auto pass = runtime_->enter();
+  return runtime_->views().explain(name_);
 }
 
 json::array view::rows() const {

@@ -7,7 +7,7 @@
 
 namespace millrace {
 struct view_written {
-  view_progress reached;
+  tree_progress reached;
   std::exception_ptr failure;
 };
 struct view_due {};
@@ -33,30 +33,31 @@ constexpr std::chrono::seconds retry_delay{1};
 
 class view_write final : public write_request {
 public:
-  view_write(std::shared_ptr<const stored_view> view, view_update update, view_handle consumer)
-      : view_{std::move(view)}, update_{std::move(update)}, consumer_{std::move(consumer)} {}
+  view_write(std::shared_ptr<const view_tree> tree, view_update update, view_handle consumer)
+      : tree_{std::move(tree)}, update_{std::move(update)}, consumer_{std::move(consumer)} {}
 
-  void run(writer& out) override { reached_ = view_->advance(out, update_); }
+  void run(writer& out) override { reached_ = tree_->advance(out, update_); }
   void succeed(log_position) noexcept override { tell(consumer_, view_written{reached_}); }
   void fail(std::exception_ptr failure) noexcept override {
     tell(consumer_, view_written{.failure = std::move(failure)});
   }
 
 private:
-  std::shared_ptr<const stored_view> view_;
+  std::shared_ptr<const view_tree> tree_;
   view_update update_;
   view_handle consumer_;
-  view_progress reached_;
+  tree_progress reached_;
 };
 
 class view_actor final : public actor<view_handle> {
 public:
   view_actor(caf::actor_config& config, const view_services& store,
-             std::shared_ptr<const stored_view> view, view_progress stored, shard_handle source)
+             std::shared_ptr<const view_tree> tree, const tree_progress& stored,
+             shard_handle source)
       : actor{config, "view"},
         store_{store},
-        view_{std::move(view)},
-        follower_{view_->plan(), stored},
+        tree_{std::move(tree)},
+        follower_{*tree_, stored},
         shard_{std::move(source)} {}
 
   behavior_type make_behavior() override {
@@ -84,6 +85,11 @@ public:
             }};
   }
 
+  void on_exit() override {
+    const auto gone = std::make_exception_ptr(error{errc::superseded, "the view has stopped"});
+    for (const auto& waiter : std::exchange(waiters_, {})) waiter.second.done(gone);
+  }
+
 private:
   void restart(const std::exception_ptr& cause) override {
     timer_set_ = false;
@@ -94,7 +100,7 @@ private:
     std::optional<log_position> wanted;
     std::erase_if(waiters_, [&](const auto& entry) {
       const auto& waiter = entry.second;
-      const bool answered = superseded_ || follower_.has_stored(waiter.position);
+      const bool answered = superseded_ || follower_.has_stored(waiter.position, waiter.view);
       if (answered)
         waiter.done(superseded_);
       else
@@ -104,9 +110,9 @@ private:
     if (superseded_ || (resting_ && !wanted)) return;
 
     if (auto update = follower_.take_update(wanted))
-      store_.writes.post(std::make_unique<view_write>(view_, *std::move(update), self()));
+      store_.writes.post(std::make_unique<view_write>(tree_, *std::move(update), self()));
     if (const auto after = follower_.take_demand()) tell(shard_, demand{*after, self()});
-    if (follower_.has_unwritten()) set_timer(std::max(view_->throttle(), linger));
+    if (follower_.has_unwritten()) set_timer(std::max(tree_->throttle(), linger));
   }
 
   void add_waiter(await_position waiter) {
@@ -120,7 +126,8 @@ private:
     try {
       std::rethrow_exception(failure);
     } catch (const std::exception& cause) {
-      store_.logger.warn("the view {} could not advance: {}", view_->name(), cause.what());
+      store_.logger.warn("the view {} could not advance: {}", tree_->views().front()->name(),
+                         cause.what());
       const auto* coded = dynamic_cast<const error*>(&cause);
       if (coded != nullptr && coded->code() == errc::superseded) superseded_ = failure;
     }
@@ -136,7 +143,7 @@ private:
   }
 
   view_services store_;
-  std::shared_ptr<const stored_view> view_;
+  std::shared_ptr<const view_tree> tree_;
   view_follower follower_;
   shard_handle shard_;
 
@@ -149,12 +156,15 @@ private:
 
 }  // namespace
 
-std::function<void(await_position)> start_view(const view_services& store,
-                                               std::shared_ptr<const stored_view> view,
-                                               view_progress stored) {
-  const auto source = spawn_shard(store.group, store.feed, {view->plan().collections()});
-  return [consumer = spawn<view_actor>(store.group, false, store, std::move(view), stored, source)](
-             await_position waiter) { tell(consumer, std::move(waiter)); };
+running_tree start_tree(const view_services& store, std::shared_ptr<const view_tree> tree,
+                        const tree_progress& stored) {
+  const auto source = spawn_shard(store.group, store.feed, {tree->collections()});
+  const auto consumer =
+      spawn<view_actor>(store.group, false, store, std::move(tree), stored, source);
+  return {[consumer](await_position waiter) { tell(consumer, std::move(waiter)); },
+          [&group = store.group, ids = std::array{source.id(), consumer.id()}] {
+            for (const auto id : ids) group.stop(id);
+          }};
 }
 
 }  // namespace millrace

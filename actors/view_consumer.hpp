@@ -4,15 +4,16 @@
 
 #include "actors/log_feed.hpp"
 #include "actors/owner.hpp"
-#include "cdc/view/stored_view.hpp"
+#include "cdc/view/tree.hpp"
 
 namespace millrace {
 
-/// A request to hear when a view's stored rows reflect `position`.
+/// A request to hear when a tree's stored rows reflect `position`.
 struct await_position {
   log_position position = 0;
+  std::optional<std::size_t> view;  ///< The one whose backfill matters. By default, all.
   std::optional<std::chrono::milliseconds> timeout;
-  /// Called once, on an actor: with null, or with why the view cannot get there.
+  /// Called once, on an actor: with null, or with why the tree cannot get there.
   std::function<void(std::exception_ptr)> done;
 };
 
@@ -24,10 +25,14 @@ struct view_services {
   spdlog::logger& logger;
 };
 
-/// Starts the shard and consumer actors that keep a view current, from its stored progress.
-/// Returns the way to wait for it.
-std::function<void(await_position)> start_view(const view_services& store,
-                                               std::shared_ptr<const stored_view> view,
-                                               view_progress stored);
+/// The shard and consumer actors that keep one tree current.
+struct running_tree {
+  std::function<void(await_position)> await;
+  /// Ends both. Whoever still waits hears MR2010.
+  std::function<void()> stop;
+};
+
+running_tree start_tree(const view_services& store, std::shared_ptr<const view_tree> tree,
+                        const tree_progress& stored);
 
 }  // namespace millrace

@@ -4,140 +4,315 @@
 #include <spdlog/logger.h>
 
 #include "actors/runtime.hpp"
+#include "cdc/view/row.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/planner/predicates.hpp"
 #include "engine/spool.hpp"
-#include "engine/text.hpp"
 
 namespace millrace {
 namespace {
 
-struct read_attempt {
-  view_progress stored;
+// The time of the first change to one of `collections` after `position`, if there is one.
+std::optional<timestamp> first_change(sqlite::connection& db,
+                                      const std::vector<std::string>& collections,
+                                      log_position position) {
+  std::optional<timestamp> time;
+  change_log{db}.scan(position, [&](const log_record& record) {
+    if (std::ranges::count(collections, record.collection) > 0) time = record.time;
+    return !time;
+  });
+  return time;
+}
+
+struct standing {
+  log_position position = 0;
   log_position head = 0;
-  std::optional<view_rows> rows;  // Absent if the view is behind.
+  bool backfilling = false;
 };
 
-bool touched_since(change_log log, const stored_view& view, log_position position) {
-  const shard_filter sources{view.plan().collections()};
-  bool touched = false;
-  log.scan(position,
-           [&](const log_record& record) { return !(touched = sources.accepts(record)); });
-  return touched;
+// A view that no later change concerns is as good as at the head, unless `wanted` is met anyway.
+standing standing_of(sqlite::connection& db, const view_tree& tree, std::size_t view,
+                     std::optional<log_position> wanted = std::nullopt) {
+  const auto progress = tree.progress(db);
+  standing now{progress.position, change_log{db}.head(), progress.backfilling[view]};
+  if (now.position < wanted.value_or(now.head) &&
+      !first_change(db, tree.collections(), now.position))
+    now.position = now.head;
+  return now;
 }
 
-// Reads the rows if they reflect `wanted`, which by default is the head of the log.
-read_attempt try_read(sqlite::connection& db, const stored_view& view,
-                      std::optional<log_position> wanted) {
-  const sqlite::snapshot one_state{db};
-  read_attempt attempt{view.progress(db), change_log{db}.head()};
-  auto position = attempt.stored.position;
-  if (attempt.stored.backfill) return attempt;
-  if (position < wanted.value_or(attempt.head)) {
-    if (touched_since(change_log{db}, view, position)) return attempt;
-    position = attempt.head;
-  }
-  spool items;
-  view.each_item(db, [&](json::value item) { items.add(std::move(item)); });
-  attempt.rows = view_rows{position, std::move(items).finish()};
-  return attempt;
-}
-
-error behind(std::string_view name, const read_attempt& attempt, std::string_view why) {
-  const auto lag = attempt.head - attempt.stored.position;
+error behind(std::string_view name, const standing& now, std::string_view why) {
+  const auto lag = now.head - now.position;
   return {errc::view_behind,
           fmt::format("the view \"{}\" is {}, and {}", name,
-                      attempt.stored.backfill
-                          ? "still backfilling"
-                          : fmt::format("{} change{} behind", lag, lag == 1 ? "" : "s"),
+                      now.backfilling ? "still backfilling"
+                                      : fmt::format("{} change{} behind", lag, lag == 1 ? "" : "s"),
                       why)};
 }
 
-std::vector<definition> stored_definitions(sqlite::connection& db) {
-  return catalog{db}.installed() ? catalog{db}.all(kind::view) : std::vector<definition>{};
+void require_outside_transaction(const runtime& store) {
+  if (store.in_transaction())
+    throw error{errc::would_deadlock,
+                "a view cannot catch up while this transaction is open; read it stale, or outside"};
+}
+
+std::string_view mode_of(const stored_view& view) {
+  return view.plan.rerun_reason ? "rerun" : "incremental";
 }
 
 }  // namespace
 
-void view_set::add(sqlite::connection& db, const std::shared_ptr<const stored_view>& view) {
+view_set::view_set(runtime& store, const std::map<std::string, view_definition>& declared)
+    : store_{store} {
+  for (const auto& [name, view] : declared)
+    declared_[name] = to_json(definition_of(name, view).body);
+}
+
+std::shared_ptr<const view_forest> view_set::current(sqlite::connection& db) {
+  const auto version = catalog{db}.installed() ? catalog{db}.version() : 0;
+  if (const std::lock_guard lock{mutex_}; forest_ && forest_->version == version) return forest_;
+
+  auto loaded =
+      std::make_shared<const view_forest>(load_views(db, store_.tables(), store_.where()));
+  std::vector<tree_progress> stored;
+  for (const auto& tree : loaded->trees) stored.push_back(tree->progress(db));
+  for (const auto& [name, why] : loaded->unfit)
+    store_.logger().warn("this store cannot run the view {}: {}", name, why.what());
+
   const std::lock_guard lock{mutex_};
-  if (entries_.contains(view->name())) return;
-  entry added{view};
-  if (!store_.read_only()) added.await = start_view(store_.for_views(), view, view->progress(db));
-  entries_.emplace(view->name(), std::move(added));
+  if (closed_ || (forest_ && forest_->version > version)) return loaded;  // The snapshot is old.
+  if (forest_ && forest_->version == version) return forest_;
+  for (const auto& old : std::exchange(running_, {})) old.stop();
+  if (!store_.read_only())
+    for (std::size_t i = 0; i < stored.size(); ++i)
+      running_.push_back(start_tree(store_.for_views(), loaded->trees[i], stored[i]));
+  return forest_ = std::move(loaded);
 }
 
-std::vector<std::shared_ptr<const stored_view>> view_set::all() {
-  std::vector<std::shared_ptr<const stored_view>> views;
-  for (const auto& stored : store_.read(stored_definitions)) {
-    try {
-      views.push_back(at(stored.name));
-    } catch (const error& unfit) {
-      store_.logger().warn("this store cannot run the view {}: {}", stored.name, unfit.what());
-    }
+void view_set::reload() {
+  if (const std::lock_guard lock{mutex_}; closed_) return;
+  try {
+    store_.read([&](sqlite::connection& db) {
+      const sqlite::snapshot one_state{db};
+      current(db);
+    });
+  } catch (const error& failure) {
+    store_.logger().warn("the views in the file could not be loaded: {}", failure.what());
   }
-  return views;
 }
 
-std::shared_ptr<const stored_view> view_set::at(std::string_view name) {
-  if (const auto known = find(name)) return known->view;
-  return store_.read([&](sqlite::connection& db) {
+view_set::target view_set::find(const view_forest& forest, std::string_view name) const {
+  const auto declared = declared_.find(name);
+  const auto differs = [&] {
+    return store_.read_only()
+               ? error{errc::view_behind,
+                       fmt::format("the view \"{}\" has not been built with this definition; "
+                                   "open the store writable once",
+                                   name)}
+               : error{errc::superseded,
+                       fmt::format("another process has redefined the view \"{}\"; reopen the "
+                                   "store with that definition, or without any",
+                                   name)};
+  };
+  const bool is_stored = forest.unfit.contains(std::string{name}) ||
+                         std::ranges::any_of(forest.trees, [&](const auto& tree) {
+                           return tree->index_of(name) < tree->views().size();
+                         });
+  if (declared != declared_.end() && !is_stored) throw differs();
+  const auto& tree = forest.tree_of(name);
+  const auto view = tree->index_of(name);
+  if (declared != declared_.end() && declared->second != to_json(tree->views()[view]->defined.body))
+    throw differs();
+  return {tree, view};
+}
+
+void view_set::require_all_visible(const target& found) const {
+  const auto& view = found.tree->views()[found.view]->table;
+  auto sources = *view.made_from;
+  sources.push_back(view.name);
+  store_.queries().predicates().require_unbound(view.name, sources);
+}
+
+void view_set::require_known(std::string_view name) {
+  if (declared_.contains(name)) return;
+  store_.read([&](sqlite::connection& db) {
     const sqlite::snapshot one_state{db};
-    std::vector<std::string> names;
-    for (auto& stored : stored_definitions(db)) {
-      names.push_back(stored.name);
-      if (stored.name != name) continue;
-      add(db, std::make_shared<stored_view>(std::move(stored), store_.tables()));
-      return find(name)->view;
-    }
-    throw error{errc::unknown_collection,
-                "there is no view " + excerpt(json::value(name)) + did_you_mean(name, names)};
+    current(db)->tree_of(name);
   });
 }
 
-view_rows view_set::read(std::string_view name, const view_read_options& options) {
-  if (!options.stale && store_.in_transaction())
-    throw error{errc::would_deadlock,
-                "a view cannot catch up while this transaction is open; read it stale, or outside"};
-  const auto target = *find(name);
-  store_.queries().predicates().require_unbound(name, target.view->plan().collections());
-  const auto read_at = [&](std::optional<log_position> wanted) {
-    return store_.read([&](auto& db) { return try_read(db, *target.view, wanted); });
-  };
-  auto first = read_at(options.stale ? std::optional<log_position>{0} : std::nullopt);
-  if (first.rows) return *std::move(first.rows);
-  if (options.stale) throw behind(name, first, "has no rows yet");
-  if (!target.await) throw behind(name, first, "a read-only store cannot advance it");
-  store_.require_may_block();
-  try {
-    reach(target, first.head, options.timeout).get();
-  } catch (const error& failure) {
-    if (failure.code() == errc::superseded) throw;
-    throw behind(name, first, "could not catch up: " + failure.reason());
+void view_set::read_view(std::string_view name, const view_read_options& options,
+                         const view_action& action) {
+  if (!options.stale) require_outside_transaction(store_);
+  std::optional<log_position> wanted;
+  if (options.stale) wanted = 0;
+  for (;;) {
+    target found;
+    standing now;
+    const bool done = store_.read([&](sqlite::connection& db) {
+      const sqlite::snapshot one_state{db};
+      found = find(*current(db), name);
+      now = standing_of(db, *found.tree, found.view, wanted);
+      wanted = wanted.value_or(now.head);
+      if (now.backfilling || now.position < *wanted) return false;
+      action(db, found, now.position);
+      return true;
+    });
+    if (done) return;
+    if (options.stale) throw behind(name, now, "has no rows yet");
+    if (store_.read_only()) throw behind(name, now, "a read-only store cannot advance it");
+    store_.require_may_block();
+    try {
+      reach(*found.tree, {*wanted, found.view, options.timeout}).get();
+    } catch (const error& failure) {
+      if (failure.code() != errc::superseded)  // Otherwise the next round loads what replaced it.
+        throw behind(name, now, "could not catch up: " + failure.reason());
+    }
   }
-  return read_at(first.head).rows.value();
+}
+
+view_rows view_set::read(std::string_view name, const view_read_options& options) {
+  spool items;
+  log_position reflected = 0;
+  read_view(name, options, [&](sqlite::connection& db, const target& found, log_position position) {
+    require_all_visible(found);
+    reflected = position;
+    found.tree->read(db, found.view,
+                     [&](const view_item& item) { items.add(parse_json(item.text)); });
+  });
+  return {reflected, std::move(items).finish()};
+}
+
+std::vector<error> view_set::skipped(std::string_view name) {
+  constexpr std::size_t most = 1000;
+  std::vector<error> failures;
+  read_view(name, {}, [&](sqlite::connection& db, const target& found, log_position) {
+    require_all_visible(found);
+    const auto& view = *found.tree->views()[found.view];
+    if (!view.plan.skips_failures) return;
+    view.storage(db).each_failed_row([&](const view_row& row) {
+      failures.push_back(parse_error(*row.failure));
+      return failures.size() < most;
+    });
+  });
+  return failures;
+}
+
+json::object view_set::explain(std::string_view name) {
+  return store_.read([&](sqlite::connection& db) {
+    const sqlite::snapshot one_state{db};
+    const auto found = find(*current(db), name);
+    const auto& view = *found.tree->views()[found.view];
+    json::object facts{{"name", name}, {"mode", mode_of(view)}};
+    auto& sources = facts["sources"].emplace_array();
+    for (const auto& source : view.plan.collections()) sources.emplace_back(source);
+    if (const auto& why = view.plan.rerun_reason) {
+      facts["reason"] = why->reason();
+      facts["docPath"] = why->details().doc_path.value_or("");
+    }
+    return facts;
+  });
 }
 
 std::vector<view_status> view_set::statuses() {
   return store_.read([&](sqlite::connection& db) {
     const sqlite::snapshot one_state{db};
+    const auto forest = current(db);
     std::vector<view_status> all;
-    for (const auto& stored : stored_definitions(db)) {
-      const auto progress = view_storage{stored.name}.progress(db);
-      all.push_back({stored.name, progress.position, change_log{db}.head() - progress.position,
-                     progress.backfill ? "backfilling" : "incremental"});
-    }
+    const auto add = [&](const std::string& name, std::string_view mode,
+                         const std::vector<std::string>& sources) {
+      const auto [position, backfill] = read_progress(db, name);
+      const auto head = change_log{db}.head();
+      const auto since = first_change(db, sources, position);
+      all.push_back(
+          {name, since ? position : head, since ? head - position : 0,
+           std::string{backfill ? "backfilling" : mode},
+           since ? std::max(store_.where().now() - *since, {}) : std::chrono::milliseconds{}});
+    };
+    for (const auto& tree : forest->trees)
+      for (const auto* view : tree->views()) add(view->name(), mode_of(*view), tree->collections());
+    for (const auto& entry : forest->unfit)
+      add(entry.first, "unfit", sources_of(*catalog{db}.find(kind::view, entry.first)));
+    std::ranges::sort(all, {}, &view_status::name);
     return all;
   });
 }
 
-void view_set::catch_up(log_position position) {
-  std::vector<future<void>> waits;
-  {
-    const std::lock_guard lock{mutex_};
-    for (const auto& [name, target] : entries_)
-      if (target.await) waits.push_back(reach(target, position, std::nullopt));
+bool view_set::try_together(sqlite::connection& db, const std::vector<std::string>& views,
+                            bool advance, const std::function<void(sqlite::connection&)>& action) {
+  const sqlite::snapshot one_state{db};
+  const auto forest = current(db);
+  for (const auto& name : views) {
+    const auto [tree, view] = find(*forest, name);
+    const auto is_behind = [&, tree = tree, view = view] {
+      const auto now = standing_of(db, *tree, view);
+      return now.backfilling || now.position < now.head;
+    };
+    while (advance && is_behind()) {
+      tree->advance(store_.writes().held(), {});
+      store_.writes().held().flush_log();
+    }
+    if (is_behind()) return false;
   }
+  action(db);
+  return true;
+}
+
+void view_set::require_readable(sqlite::connection& db, const std::string& name) {
+  const auto [tree, view] = find(*current(db), name);
+  const auto* opened =
+      store_.tables().find(name);  // This store's plans name the columns that it has.
+  const auto& now = tree->views()[view]->table;
+  if (opened != nullptr &&
+      (now.definition != opened->model().definition || now.made_from != opened->model().made_from))
+    throw error{errc::superseded,
+                fmt::format("the view \"{}\" has changed shape; reopen the store", name)};
+  if (tree->progress(db).backfilling[view])
+    throw behind(name, {.backfilling = true}, "has no rows yet");
+  tree->require_sound(db, view);
+}
+
+void view_set::read_together(const std::set<std::string>& names,
+                             const std::function<void(sqlite::connection&)>& action) {
+  std::vector<std::string> views;
+  for (const auto& name : names)
+    if (const auto* table = store_.tables().find(name);
+        table == nullptr || table->model().is_view())
+      views.push_back(name);
+  if (views.empty()) return store_.read(action);
+
+  bool done = false;
+  for (int attempt = 0; attempt < 2 && !done; ++attempt)
+    for (const auto& name : views)
+      read_view(name, {}, [&](sqlite::connection& db, const target& found, log_position) {
+        if (name != views.back()) return;
+        // The views of one tree are always at one position, even if it is no longer the head.
+        const auto progress = found.tree->progress(db);
+        const bool one_tree = std::ranges::all_of(names, [&](const auto& other) {
+          const auto index = found.tree->index_of(other);
+          return index < found.tree->views().size() && !progress.backfilling[index];
+        });
+        if (!one_tree) return void(done = try_together(db, views, false, action));
+        action(db);
+        done = true;
+      });
+  if (done) return;
+  // Writes keep arriving between a view's commit and our snapshot, so hold them off.
+  if (store_.read_only())
+    throw error{errc::view_behind,
+                "the views are behind, and a read-only store cannot advance them"};
+  store_.require_may_block();
+  store_.writes().transaction(
+      [&] { try_together(store_.writes().held().db(), views, true, action); });
+}
+
+void view_set::catch_up(log_position position) {
+  std::unique_lock lock{mutex_};
+  const auto forest = running_.empty() ? nullptr : forest_;
+  lock.unlock();
+  if (!forest) return;
+  std::vector<future<void>> waits;
+  for (const auto& tree : forest->trees) waits.push_back(reach(*tree, {position}));
   for (auto& wait : waits) {
     try {
       wait.get();
@@ -149,21 +324,24 @@ void view_set::catch_up(log_position position) {
 
 void view_set::close() {
   const std::lock_guard lock{mutex_};
-  entries_.clear();
+  closed_ = true;
+  running_.clear();
 }
 
-std::optional<view_set::entry> view_set::find(std::string_view name) {
-  const std::lock_guard lock{mutex_};
-  const auto found = entries_.find(name);
-  return found == entries_.end() ? std::nullopt : std::optional{found->second};
-}
-
-future<void> view_set::reach(const entry& target, log_position position,
-                             std::optional<std::chrono::milliseconds> timeout) {
-  store_.feed().publish({position});  // It may be another process's, which no poll has seen yet.
+// Under the lock, so that the request reaches the actor before anything can stop it.
+future<void> view_set::reach(const view_tree& tree, await_position request) {
+  store_.feed().publish({request.position});  // It may be another process's, and not yet polled.
   const auto reached = store_.make_promise<void>();
-  target.await(
-      {position, timeout, [reached](auto failure) { reached->finish(std::move(failure)); }});
+  request.done = [reached](auto failure) { reached->finish(std::move(failure)); };
+  const std::lock_guard lock{mutex_};
+  const auto found =
+      std::ranges::find(forest_->trees, &tree, &std::shared_ptr<const view_tree>::get);
+  if (closed_)
+    request.done(std::make_exception_ptr(error{errc::closed, "the store is closed"}));
+  else if (found == forest_->trees.end())
+    request.done(std::make_exception_ptr(error{errc::superseded, "the views have been redefined"}));
+  else
+    running_[static_cast<std::size_t>(found - forest_->trees.begin())].await(std::move(request));
   return future<void>{reached};
 }
 

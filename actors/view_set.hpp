@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "actors/callbacks.hpp"
 #include "actors/view_consumer.hpp"
 
@@ -7,42 +9,62 @@ namespace millrace {
 
 class runtime;
 
-/// A store's views: those that it declared, and any others that the file holds.
+/// A store's views: all that the file holds, whoever declared them, and the actors that keep them
+/// current if the store is writable.
 class view_set {
 public:
-  explicit view_set(runtime& store) : store_{store} {}
+  view_set(runtime& store, const std::map<std::string, view_definition>& declared);
 
-  /// Adds a view, and keeps it current if the store is writable.
-  void add(sqlite::connection& db, const std::shared_ptr<const stored_view>& view);
+  /// The views as `db` sees them, whose caller holds a snapshot. If another process has changed
+  /// them, this starts running the new ones.
+  std::shared_ptr<const view_forest> current(sqlite::connection& db);
+  /// Calls `current`, and logs what goes wrong.
+  void reload();
 
-  /// Every view that this store's model can run, including those that other processes have defined.
-  std::vector<std::shared_ptr<const stored_view>> all();
-
-  /// Throws JD2004 if there is no such view, or the reason why this store cannot run it.
-  std::shared_ptr<const stored_view> at(std::string_view name);
+  /// Throws JD2004 if there is no such view, or the reason why this store cannot read it.
+  void require_known(std::string_view name);
 
   view_rows read(std::string_view name, const view_read_options& options);
+  json::object explain(std::string_view name);
+  std::vector<error> skipped(std::string_view name);
   std::vector<view_status> statuses();
 
-  /// Waits until every running view reflects `position`, or has failed to.
+  /// Calls `action` with a snapshot in which the views among `names` include every acknowledged
+  /// commit, and are at one position with each other and with the collections among them.
+  void read_together(const std::set<std::string>& names,
+                     const std::function<void(sqlite::connection&)>& action);
+
+  /// Throws while the view, as the snapshot `db` has it, fails or has no rows yet.
+  void require_readable(sqlite::connection& db, const std::string& name);
+
+  /// Waits until every tree reflects `position`, or has failed to.
   void catch_up(log_position position);
 
-  /// Lets go of the actors.
+  /// Lets go of the actors, and starts no more.
   void close();
 
 private:
-  struct entry {
-    std::shared_ptr<const stored_view> view;
-    std::function<void(await_position)> await;  // Empty in a read-only store.
+  struct target {
+    std::shared_ptr<const view_tree> tree;
+    std::size_t view;
   };
+  using view_action = std::function<void(sqlite::connection&, const target&, log_position)>;
 
-  std::optional<entry> find(std::string_view name);
-  future<void> reach(const entry& target, log_position position,
-                     std::optional<std::chrono::milliseconds> timeout);
+  target find(const view_forest& forest, std::string_view name) const;
+  void require_all_visible(const target& found) const;
+  void read_view(std::string_view name, const view_read_options& options,
+                 const view_action& action);
+  bool try_together(sqlite::connection& db, const std::vector<std::string>& views, bool advance,
+                    const std::function<void(sqlite::connection&)>& action);
+  future<void> reach(const view_tree& tree, await_position request);
 
   runtime& store_;
+  std::map<std::string, std::string, std::less<>> declared_;  // Each one's body.
+
   std::mutex mutex_;
-  std::map<std::string, entry, std::less<>> entries_;
+  std::shared_ptr<const view_forest> forest_;
+  std::vector<running_tree> running_;  // By tree of `forest_`.
+  bool closed_ = false;
 };
 
 }  // namespace millrace

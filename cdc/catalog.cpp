@@ -42,7 +42,8 @@ bool catalog::installed() {
 
 void catalog::install() {
   db_.execute(tables);
-  db_.run("INSERT INTO _millrace_meta VALUES ('format', ?), ('trimmed', 0)", file_format);
+  db_.run("INSERT INTO _millrace_meta VALUES ('format', ?), ('trimmed', 0), ('version', 0)",
+          file_format);
   for (const auto* table : {"meta", "definitions", "checkpoints", "log"})
     db_.execute(sql::create_guards(std::string{"_millrace_"} + table));
 }
@@ -76,11 +77,17 @@ bool catalog::define(std::string_view kind, const definition& wanted) {
   // Member order matters in a query, where it orders bindings and results, and nowhere else.
   const bool is_new = !stored || (kind == kind::view ? to_json(stored->body) != to_json(wanted.body)
                                                      : !json_equal(stored->body, wanted.body));
-  if (is_new || !json_equal(stored->settings, wanted.settings))
-    db_.run("INSERT OR REPLACE INTO _millrace_definitions VALUES (?, ?, ?, ?, ?)", kind,
-            wanted.name, (stored ? stored->generation : 0) + (is_new ? 1 : 0), to_json(wanted.body),
-            to_json(wanted.settings));
+  if (!is_new && json_equal(stored->settings, wanted.settings)) return false;
+  if (kind == kind::view || kind == kind::collection)
+    db_.run("UPDATE _millrace_meta SET value = value + 1 WHERE name = 'version'");
+  db_.run("INSERT OR REPLACE INTO _millrace_definitions VALUES (?, ?, ?, ?, ?)", kind, wanted.name,
+          (stored ? stored->generation : 0) + (is_new ? 1 : 0), to_json(wanted.body),
+          to_json(wanted.settings));
   return is_new;
+}
+
+std::int64_t catalog::version() {
+  return db_.scalar("SELECT value FROM _millrace_meta WHERE name = 'version'").as_int64();
 }
 
 std::optional<log_position> catalog::consumed() {

@@ -40,6 +40,9 @@ public:
   /// Records `wanted`, writing only if it differs. Returns whether it began a new generation.
   bool define(std::string_view kind, const definition& wanted);
 
+  /// Rises whenever a collection or a view is defined anew.
+  std::int64_t version();
+
   /// The lowest checkpoint of any consumer: the log is not trimmed past it.
   std::optional<log_position> consumed();
 

@@ -57,10 +57,11 @@ public:
     if (!whole) found("the log", "it ends inside a transaction");
   }
 
-  void view(const stored_view& stored, const table_set& tables) {
-    if (stored.progress(db_).backfill) return;
-    if (const auto difference = find_difference(db_, stored, tables))
-      found("view " + stored.name(), *difference);
+  void view(const view_tree& tree, std::size_t index) {
+    if (tree.progress(db_).backfilling[index])
+      throw error{errc::view_behind, "it has yet to finish its backfill"};
+    if (const auto difference = find_difference(db_, tree, index))
+      found("view " + tree.views()[index]->name(), *difference);
     ++report_.views;
   }
 
@@ -87,14 +88,18 @@ private:
 }  // namespace
 
 check_report check_store(sqlite::connection& db, const table_set& tables,
-                         std::span<const std::shared_ptr<const stored_view>> views) {
+                         const view_forest& views) {
   const sqlite::snapshot one_state{db};
   checker check{db};
   check.attempt("the file", [&] { check.pages(); });
-  for (const auto& source : tables) check.attempt(source.name(), [&] { check.documents(source); });
+  for (const auto& source : tables)
+    if (!source.model().is_view()) check.attempt(source.name(), [&] { check.documents(source); });
   if (catalog{db}.installed()) check.attempt("the log", [&] { check.log(); });
-  for (const auto& view : views)
-    check.attempt("view " + view->name(), [&] { check.view(*view, tables); });
+  for (const auto& tree : views.trees)
+    for (std::size_t i = 0; i < tree->views().size(); ++i)
+      check.attempt("view " + tree->views()[i]->name(), [&] { check.view(*tree, i); });
+  for (const auto& unfit : views.unfit)
+    check.attempt("view " + unfit.first, [&] { throw unfit.second; });
   return check.take_report();
 }
 

@@ -14,7 +14,8 @@ enum flag : std::uint8_t {
   ends_transaction = 1,
   key_is_number = 2,
   has_whole_key = 4,
-  all_flags = 7
+  from_view = 8,
+  all_flags = 15
 };
 
 }  // namespace
@@ -26,7 +27,8 @@ std::string empty_chunk_bytes() {
 void append_record(std::string& bytes, const log_record& record) {
   append_varint(bytes, (record.ends_transaction ? ends_transaction : 0) |
                            (record.key_is_number ? key_is_number : 0) |
-                           (record.whole_key.empty() ? 0 : has_whole_key));
+                           (record.whole_key.empty() ? 0 : has_whole_key) |
+                           (record.from_view ? from_view : 0));
   append_sized(bytes, record.collection);
   append_varint(bytes, static_cast<std::uint64_t>(record.rowid));
   append_sized(bytes, record.key);
@@ -51,6 +53,7 @@ const log_record* record_reader::next() {
   ++record_.position;
   record_.ends_transaction = (flags & ends_transaction) != 0;
   record_.key_is_number = (flags & key_is_number) != 0;
+  record_.from_view = (flags & from_view) != 0;
   record_.collection = take_bytes();
   record_.rowid = static_cast<std::int64_t>(take_number());
   record_.key = take_bytes();

@@ -31,6 +31,7 @@ struct log_record {
   std::string_view new_image;
   bool ends_transaction = false;
   std::string_view whole_key;  ///< JSON text, if the key is neither a string nor a number.
+  bool from_view = false;
 };
 
 /// The bytes that a chunk starts with.

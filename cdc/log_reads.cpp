@@ -19,7 +19,7 @@ void require_captured(sqlite::connection& db, const table_set& tables,
   if (!definitions.installed() || definitions.all(kind::capture).empty())
     throw error{errc::capture_off, "no collection is captured; open the store with capture on"};
   for (const auto& name : from)
-    if (!definitions.generation(kind::capture, name))
+    if (!definitions.generation(kind::capture, name) && !definitions.generation(kind::view, name))
       throw error{errc::capture_off,
                   fmt::format("\"{}\" is not captured; add it to capture", tables.at(name).name()),
                   {.collection = name}};

@@ -5,6 +5,7 @@
 
 #include "cdc/consumer/selection.hpp"
 #include "engine/model/tables.hpp"
+#include "engine/on_exit.hpp"
 
 namespace millrace {
 namespace {
@@ -35,15 +36,12 @@ void ensure_collection(sqlite::connection& db, const collection_model& collectio
 
 }  // namespace
 
-registration::registration(const table_set& tables, const options& settings) : tables_{tables} {
+registration::registration(table_set& tables, const options& settings, environment& world)
+    : tables_{tables}, world_{world}, declared_{settings.views} {
   if (const auto* named = std::get_if<std::vector<std::string>>(&settings.capture))
     for (const auto& name : *named) captured_.push_back(tables.at(name).name());
   else if (std::get<bool>(settings.capture))
     captured_ = tables.names();
-  for (const auto& [name, view] : settings.views) {
-    views_.push_back(std::make_shared<stored_view>(stored_view::definition_of(name, view), tables));
-    for (const auto& input : views_.back()->plan().inputs) captured_.push_back(input.collection);
-  }
   for (const auto& entry : settings.consumers) {
     const auto wanted = std::make_shared<selection>(entry.first, entry.second, tables);
     for (const auto& source : wanted->sources())
@@ -53,9 +51,35 @@ registration::registration(const table_set& tables, const options& settings) : t
       ledger::define(db, entry.first, entry.second, wanted->sources());
     });
   }
+  // In a file that exists, they may read views that are only declared there.
+  if (std::error_code unknown; world.vfs() == nullptr && !exists(settings.path, unknown))
+    compile_views({});
+}
+
+// Returns the declared views, and throws for one that does not compile.
+std::vector<const stored_view*> registration::compile_views(std::vector<definition> stored) {
+  std::erase_if(stored, [&](const definition& view) { return declared_.contains(view.name); });
+  for (const auto& [name, view] : declared_) stored.push_back(definition_of(name, view));
+  views_.emplace(tables_, stored, world_);
+  for (const auto& [name, refusal] : views_->refused())
+    if (declared_.contains(name)) throw refusal;
+  std::vector<const stored_view*> own;
+  for (const auto& view : views_->views()) {
+    if (!declared_.contains(view.name())) continue;
+    if (const auto& why = view.plan.rerun_reason; why && declared_.at(view.name()).incremental)
+      throw within(view.defined, "/query", *why);
+    own.push_back(&view);
+  }
+  return own;
 }
 
 void registration::apply(database_file& file) {
+  prepare(file);
+  for (const auto& view : views_->views()) tables_.add(view.table, world_);
+  views_.reset();
+}
+
+void registration::prepare(database_file& file) {
   auto& db = file.writer();
   if (file.read_only()) return verify_only(db);
   try {
@@ -73,20 +97,28 @@ void registration::apply(database_file& file) {
 
 void registration::define_all(sqlite::connection& db) {
   catalog definitions{db};
-  if (!definitions.installed()) definitions.install();
+  if (!definitions.installed()) {
+    definitions.install();
+    for (const auto& table : view_storage::install(db)) db.execute(sql::create_guards(table));
+  }
+  std::vector<std::string> redefined;
   for (const auto& one : tables_) {
     if (definitions.generation(kind::view, one.name()))
       throw error{errc::model_drift,
                   fmt::format("the file has a view named \"{}\"", one.name()),
                   {.doc_path = one.model().doc_path()}};
     ensure_collection(db, one.model(), true);
-    definitions.define(kind::collection, {one.name(), one.model().definition});
+    if (definitions.define(kind::collection, {one.name(), one.model().definition}))
+      redefined.push_back(one.name());
   }
-  for (const auto& name : captured_) {
+  const auto views = compile_views(definitions.all(kind::view));
+  auto captured = captured_;
+  for (const auto* view : views) std::ranges::copy(*view->table.made_from, back_inserter(captured));
+  for (const auto& name : captured) {
     definitions.define(kind::capture, {name, true});
     db.execute(sql::create_guards(name));
   }
-  for (const auto& view : views_) view->define(db);
+  define_views(db, views, redefined);
   for (const auto& define : define_consumers_) define(db);
 }
 
@@ -94,8 +126,7 @@ void registration::verify_only(sqlite::connection& db) {
   const sqlite::snapshot one_state{db};
   const bool has_catalog = catalog{db}.installed();
   for (const auto& one : tables_) ensure_collection(db, one.model(), has_catalog);
-  if (!has_catalog) return;
-  for (const auto& view : views_) view->recognise(db);
+  compile_views(has_catalog ? catalog{db}.all(kind::view) : std::vector<definition>{});
 }
 
 }  // namespace millrace

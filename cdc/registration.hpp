@@ -9,23 +9,25 @@ namespace millrace {
 class registration {
 public:
   /// Throws for a capture list or a view that does not fit the model.
-  registration(const table_set& tables, const options& settings);
+  registration(table_set& tables, const options& settings, environment& world);
 
   /// Creates what is missing, verifies the rest and records the definitions, in one transaction. It
   /// takes the write lock only if there is something to write. A read-only file is only verified.
+  /// The tables then include those of the views.
   void apply(database_file& file);
 
-  /// The declared views, each at the generation that it has in the file.
-  const std::vector<std::shared_ptr<stored_view>>& views() const { return views_; }
-
 private:
+  void prepare(database_file& file);
+  std::vector<const stored_view*> compile_views(std::vector<definition> stored);
   void define_all(sqlite::connection& db);
   void verify_only(sqlite::connection& db);
 
-  const table_set& tables_;
+  table_set& tables_;
+  environment& world_;
   std::vector<std::string> captured_;
-  std::vector<std::shared_ptr<stored_view>> views_;
   std::vector<std::function<void(sqlite::connection&)>> define_consumers_;
+  std::map<std::string, view_definition> declared_;
+  std::optional<view_schema> views_;  // Those declared, and the others in the file.
 };
 
 }  // namespace millrace

@@ -7,8 +7,9 @@
 namespace millrace {
 
 bool shard_filter::accepts(const log_record& record) const {
-  return (collections.empty() ||
-          std::ranges::find(collections, record.collection) != collections.end()) &&
+  return (collections.empty()
+              ? !record.from_view
+              : std::ranges::find(collections, record.collection) != collections.end()) &&
          (count == 1 || shard_of(record.key, count) == index);
 }
 

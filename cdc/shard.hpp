@@ -11,7 +11,7 @@ namespace millrace {
 
 /// Which records a shard delivers, and how many at a time.
 struct shard_filter {
-  std::vector<std::string> collections;  ///< Empty for all.
+  std::vector<std::string> collections;  ///< Empty for all but the views.
   std::size_t index = 0;
   std::size_t count = 1;
   std::size_t batch_size = std::numeric_limits<std::size_t>::max();

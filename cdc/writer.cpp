@@ -46,11 +46,13 @@ void writer::refresh() {
   std::vector<const document_table*> captured;
   superseded_.clear();
   for (const auto& one : tables_) {
+    if (one.model().is_view()) continue;
     const auto stored = definitions.find(kind::collection, one.name());
     if (!stored || !json_equal(stored->body, one.model().definition)) superseded_.push_back(&one);
     if (definitions.generation(kind::capture, one.name())) captured.push_back(&one);
   }
   capture_.watch(captured);
+  redefined_ = true;
   seen_definitions_ = std::move(generations);
 }
 
@@ -90,6 +92,11 @@ write_result writer::apply_unrestricted(const row_write& write) {
     throw;
   }
   return result;
+}
+
+void writer::record(const log_record& change) {
+  buffer_.add(change);
+  buffer_.spill(change_log{db_});
 }
 
 void writer::open_savepoint() {
@@ -177,7 +184,8 @@ commit_result writer::commit() {
   }
   seen_version_ = data_version();
   committed_ = buffer_.written();
-  return {committed_.position, std::move(last_chunk_), std::move(warnings)};
+  return {committed_.position, std::move(last_chunk_), std::move(warnings),
+          std::exchange(redefined_, false)};
 }
 
 void writer::rollback() noexcept {

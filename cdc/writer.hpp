@@ -19,6 +19,7 @@ struct commit_result {
   log_position head = 0;
   chunk_ptr last_chunk;  ///< Null if it logged nothing. A large commit has earlier chunks too.
   std::optional<std::vector<std::string>> warnings;  ///< About consumers, if it tried to trim.
+  bool redefined = false;  ///< Whether another process has changed a definition since the last one.
 };
 
 /// The one write path. A commit holds any number of callers' transactions, with their changes.
@@ -37,6 +38,9 @@ public:
   /// Makes `apply` treat a document outside the predicates as absent, and refuse with JD0011 to
   /// write one or to replace one. They outlive the writer.
   void restrict_to(const planner::predicate_set& predicates) { predicates_ = &predicates; }
+
+  /// Logs a change to a view's rows, which no hook captures.
+  void record(const log_record& change);
 
   /// Runs `body` in a savepoint: if it throws, all that it did is undone, and nothing else.
   template <class Body>
@@ -104,6 +108,7 @@ private:
 
   std::optional<unsigned> seen_version_;  // Of the file, when the members below were read.
   json::value seen_definitions_;
+  bool redefined_ = false;
   std::vector<const document_table*> superseded_;
   log_end committed_;
 

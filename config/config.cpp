@@ -89,6 +89,22 @@ constexpr auto view_members = std::to_array<config_member<view_definition>>({
        to.query = node.value();
      }},
     {"throttleMs", [](auto& to, auto& node) { to.throttle = duration(node); }},
+    {"onError",
+     [](auto& to, auto& node) {
+       if (node.value() != "fail" && node.value() != "skip") node.refuse(R"("fail" or "skip")");
+       to.on_error = node.value() == "skip" ? on_error::skip : on_error::fail;
+     }},
+    {"indexes",
+     [](auto& to, auto& node) {
+       for (const auto& index : node.items("a list of indexes"))
+         to.indexes.push_back(index.value());
+     }},
+    {"mode",
+     [](auto& to, auto& node) {
+       if (node.value() != "auto" && node.value() != "incremental")
+         node.refuse(R"("auto" or "incremental")");
+       to.incremental = node.value() == "incremental";
+     }},
 });
 
 void read_views(config& to, const config_node& node) {

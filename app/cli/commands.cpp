@@ -5,6 +5,7 @@
 #include "app/cli/stream_commands.hpp"
 #include "app/cli/terminal.hpp"
 #include "app/cli/values.hpp"
+#include "app/cli/watch_command.hpp"
 #include "app/commands/apply.hpp"
 #include "app/commands/create.hpp"
 #include "app/commands/import.hpp"
@@ -144,11 +145,15 @@ command get_command(const session& cli) {
 
 command view_command(const session& cli) {
   const auto name = std::make_shared<std::string>();
-  const auto body = [=](const store& db, output& out) { read_view(db, *name, out); };
-  return {
-      "view", "Print a view's current rows", {positional("NAME", "The view", *name)}, [=, &cli] {
-        cli.with_store(intent::catch_up, body);
-      }};
+  const auto show = std::make_shared<decltype(&read_view)>(read_view);
+  std::vector<parameter> parameters{
+      positional("NAME", "The view", *name),
+      {"--explain", "", "Print how it is kept current", [=](auto&) { *show = explain_view; }},
+      {"--skipped", "", "Print the errors of the documents that it leaves out",
+       [=](auto&) { *show = list_skipped; }}};
+  const auto body = [=](const store& db, output& out) { (*show)(db, *name, out); };
+  return {"view", "Print a view's current rows", std::move(parameters),
+          [=, &cli] { cli.with_store(intent::catch_up, body); }};
 }
 
 command views_command(const session& cli) {
@@ -193,7 +198,7 @@ std::vector<command> all_commands(const session& cli) {
   return {init_command(cli),    import_command(cli),    export_command(cli), get_command(cli),
           apply_command(cli),   query_command(cli),     view_command(cli),   views_command(cli),
           changes_command(cli), consumers_command(cli), work_command(cli),   check_command(cli),
-          sim_command(cli)};
+          watch_command(cli),   sim_command(cli)};
 }
 
 }  // namespace millrace::app

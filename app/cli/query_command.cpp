@@ -50,13 +50,16 @@ profile profile_named(const std::string& argument) {
 void run_query(const session& cli, query_request request) {
   const auto query = read_query(request.query);
   if (request.profile) request.options.profile = profile_named(*request.profile);
-  cli.with_store(intent::read, [&](const store& db, output& out) {
-    const auto ask = [&](const auto& source) {
-      if (request.explain) return out.write(source.explain(query, request.options));
-      for (const auto& item : source.query(query, request.options)) out.write(item);
-    };
-    request.from ? ask(db.collection(*request.from)) : ask(db);
-  });
+  // A read-only store could not bring a view up to date.
+  const auto settings = cli.configuration();
+  cli.with_store(settings, settings.store.views.empty() ? intent::read : intent::catch_up,
+                 [&](const store& db, output& out) {
+                   const auto ask = [&](const auto& source) {
+                     if (request.explain) return out.write(source.explain(query, request.options));
+                     for (const auto& item : source.query(query, request.options)) out.write(item);
+                   };
+                   request.from ? ask(db.collection(*request.from)) : ask(db);
+                 });
 }
 
 }  // namespace

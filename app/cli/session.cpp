@@ -46,10 +46,20 @@ void session::with_store(const config& settings, intent purpose,
   db.close();
 }
 
+void session::with_followed_store(const config& settings,
+                                  const std::function<void(const store&, output&)>& body) const {
+  std::error_code unknown;
+  const bool comes_first = !files_.database && !exists(settings.store.path, unknown);
+  with_store(settings, comes_first ? intent::write : intent::catch_up, body);
+}
+
+bool session::shows_tables() const {
+  return tables_.value_or(isatty(STDOUT_FILENO) == 1);
+}
+
 std::unique_ptr<output> session::make_output() const {
-  const bool on_terminal = isatty(STDOUT_FILENO) == 1;
-  if (tables_.value_or(on_terminal)) return std::make_unique<text_table>();
-  return std::make_unique<json_lines>(on_terminal);
+  if (shows_tables()) return std::make_unique<text_table>();
+  return std::make_unique<json_lines>(isatty(STDOUT_FILENO) == 1);
 }
 
 }  // namespace millrace::app

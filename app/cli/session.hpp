@@ -28,6 +28,13 @@ public:
   void with_store(const config& settings, intent purpose,
                   const std::function<void(const store&, output&)>& body) const;
 
+  /// The same, for a command that follows changes. It may be started before the first write, whose
+  /// file it must then share.
+  void with_followed_store(const config& settings,
+                           const std::function<void(const store&, output&)>& body) const;
+
+  bool shows_tables() const;
+
 private:
   std::unique_ptr<output> make_output() const;
 

@@ -27,12 +27,9 @@ void run_changes(const session& cli, const changes_request& request) {
     return cli.with_store(settings, intent::read, [&](const store& db, output& out) {
       list_changes(db, request.query, encode, out);
     });
-  // It may be started before the first write, whose file it must then share.
-  std::error_code unknown;
-  const bool comes_first = !cli.files().database && !exists(settings.store.path, unknown);
-  cli.with_store(
-      settings, comes_first ? intent::write : intent::catch_up,
-      [&](const store& db, output& out) { follow_changes(db, request.query, encode, out); });
+  cli.with_followed_store(settings, [&](const store& db, output& out) {
+    follow_changes(db, request.query, encode, out);
+  });
 }
 
 struct consumers_request {

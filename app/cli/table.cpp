@@ -38,7 +38,7 @@ void text_table::flush() {
   for (const auto& cells : std::exchange(page_, {})) text += render(cells);
   printed_columns_ = columns_;
   page_bytes_ = 0;
-  print(text);
+  print(before_ + text + after_);
 }
 
 void text_table::place(std::string_view name, const json::value& value) {

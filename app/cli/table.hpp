@@ -11,6 +11,10 @@ namespace millrace::app {
 /// rows at a time, and repeats the heading when the layout changes.
 class text_table final : public output {
 public:
+  /// `before` and `after` go around each page, in the same write.
+  explicit text_table(std::string_view before = "", std::string_view after = "")
+      : before_{before}, after_{after} {}
+
   void write(const json::value& item) override;
   void flush() override;
 
@@ -27,6 +31,8 @@ private:
   std::string heading() const;
   std::string render(const row& cells) const;
 
+  std::string before_;
+  std::string after_;
   std::vector<column> columns_;
   std::vector<column> printed_columns_;
   std::vector<row> page_;

@@ -27,10 +27,22 @@ void read_view(const store& db, std::string_view name, output& out) {
   for (const auto& row : current.rows) out.write(row);
 }
 
+void explain_view(const store& db, std::string_view name, output& out) {
+  out.write(db.view(name).explain());
+}
+
+void list_skipped(const store& db, std::string_view name, output& out) {
+  for (const auto& failure : db.view(name).skipped()) out.write(failure.to_object());
+}
+
 void list_views(const store& db, output& out) {
+  db.catch_up();
   for (const auto& view : db.views())
-    out.write(json::object{
-        {"name", view.name}, {"position", view.position}, {"lag", view.lag}, {"mode", view.mode}});
+    out.write(json::object{{"name", view.name},
+                           {"position", view.position},
+                           {"lag", view.lag},
+                           {"mode", view.mode},
+                           {"stalenessMs", view.staleness.count()}});
 }
 
 void check_store(const store& db, output& out) {

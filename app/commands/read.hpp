@@ -14,6 +14,8 @@ void export_documents(const store& db, std::string_view collection, output& out)
 void get_document(const store& db, std::string_view collection, std::string_view key, output& out);
 
 void read_view(const store& db, std::string_view name, output& out);
+void explain_view(const store& db, std::string_view name, output& out);
+void list_skipped(const store& db, std::string_view name, output& out);
 
 /// Writes `{"name", "position", "lag", "mode"}` for each view.
 void list_views(const store& db, output& out);

@@ -49,6 +49,7 @@ public:
 /// Transactions, and reads of collections. It comes first, and settles the history.
 std::unique_ptr<workload> write_workload(rig& shared);
 std::unique_ptr<workload> view_workload(rig& shared);
+std::unique_ptr<workload> live_workload(rig& shared);
 std::unique_ptr<workload> subscriber_workload(rig& shared);
 
 }  // namespace millrace::app

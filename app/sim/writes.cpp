@@ -16,7 +16,7 @@ class writes final : public workload {
 public:
   explicit writes(rig& shared) : rig_{shared}, sim_{shared.sim}, past_{shared.past} {
     rig_.collections["accounts"] = parse_json(R"({"key": "/id", "schema": {"type": "object",
-        "properties": {"id": {"type": "string"}, "balance": {"type": "integer"}}}})");
+        "properties": {"id": {"type": "string"}, "branch": {}, "balance": {"type": "integer"}}}})");
     rig_.collections["marks"] = parse_json(R"({"key": null, "identity": "integer", "schema": {}})");
     rig_.settings.capture = std::vector<std::string>{"accounts", "marks"};
     if (rig_.one_in(4)) rig_.settings.max_pending_writes = 2;

@@ -1,6 +1,7 @@
 #include "cdc/view/answer.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "cdc/view/row.hpp"
 #include "engine/query/order.hpp"
@@ -8,56 +9,77 @@
 namespace millrace {
 namespace {
 
-struct sorted_row {
-  std::vector<std::optional<json::value>> keys;
-  view_row row;
-};
-
-// Holds every row, unless the window is small enough to drop those that cannot be in it.
-std::vector<sorted_row> sorted_rows(sqlite::connection& db, const view_plan& plan,
-                                    const view_storage& storage) {
-  const auto before = [&](const sorted_row& a, const sorted_row& b) {
-    for (std::size_t i = 0; i < plan.order.size(); ++i) {
-      const auto order = compare_keys(plan.order[i], a.keys[i] ? &*a.keys[i] : nullptr,
-                                      b.keys[i] ? &*b.keys[i] : nullptr);
-      if (order != 0) return order < 0;
-    }
-    return false;
-  };
-  constexpr std::size_t slack = 1024;
-  std::vector<sorted_row> rows;
-  storage.each_row(db, [&](view_row row) {
-    if (!row.order) throw parse_error(*row.failure);
-    if (row.items == "[]" && !row.failure) return true;
-    rows.push_back({parse_order(*row.order), std::move(row)});
-    if (rows.size() > slack && rows.size() / 2 > plan.end) {
-      std::ranges::stable_sort(rows, before);
-      rows.resize(plan.end);
-    }
-    return true;
+// Whether some row's first sort key is of the kind that runs from `least` to `greatest`.
+bool has_first_key(const query::order_spec& spec, const row_source& storage,
+                   const json::value& least, const json::value& greatest) {
+  std::array<std::string, 2> ends;
+  append_order(ends[0], spec, &least);
+  append_order(ends[1], spec, &greatest);
+  std::ranges::sort(ends);
+  return std::ranges::any_of(std::array{row_rank::shown, row_rank::hidden}, [&](row_rank rank) {
+    const auto prefix = static_cast<char>(rank);
+    return storage.has_sort_between(std::string{prefix, ends[0][0]},
+                                    std::string{prefix, static_cast<char>(ends[1][0] + 1)});
   });
-  std::ranges::stable_sort(rows, before);
-  return rows;
+}
+
+// Bytes can order a number against a string, which the query refuses to.
+void require_one_kind(const view_plan& plan, const row_source& storage) {
+  if (plan.order.empty() || plan.order[0].mode != query::order_mode::strict) return;
+  const auto& spec = plan.order[0];
+  if (has_first_key(spec, storage, std::nan(""), HUGE_VAL) && has_first_key(spec, storage, "", ""))
+    query::fail(errc::query_incomparable,
+                "cannot order numbers against strings; make every key one or the other",
+                spec.doc_path);
+}
+
+// Later keys are compared only between rows that tie, and those are neighbours.
+void compare_neighbours(const view_plan& plan, std::string_view before, std::string_view after) {
+  if (before.empty() || after.empty()) return;
+  for (const auto& spec : plan.order) {
+    const auto a = take_line(before);
+    const auto b = take_line(after);
+    if (a == b) continue;
+    if (a.empty() || b.empty() || a.starts_with('"') == b.starts_with('"')) return;
+    const std::array keys{parse_scalar(a), parse_scalar(b)};
+    compare_keys(spec, &keys[0], &keys[1]);
+  }
 }
 
 }  // namespace
 
-void read_answer(sqlite::connection& db, const view_plan& plan, const view_storage& storage,
-                 const std::function<void(json::value)>& visit) {
+std::string view_item::name() const {
+  return item_name(row.name, ordinal);
+}
+
+void each_item_of(const view_row& row, item_visitor visit) {
+  std::string_view rest = row.items;
+  for (std::size_t ordinal = 0; !rest.empty(); ++ordinal) visit({take_line(rest), row, ordinal});
+}
+
+void read_answer(const view_plan& plan, const row_source& storage, item_visitor visit) {
   if (plan.first >= plan.end) return;
+  require_one_kind(plan, storage);
   std::size_t position = 0;
+  std::string previous_keys;
   const auto emit = [&](const view_row& row) {
-    auto items = parse_json(row.items);
-    for (auto& item : items.as_array()) {
-      if (position >= plan.first) visit(std::move(item));
-      if (++position == plan.end) return false;
-    }
-    if (row.failure) throw parse_error(*row.failure);
+    compare_neighbours(plan, std::exchange(previous_keys, row.keys), row.keys);
+    each_item_of(row, [&](const view_item& item) {
+      if (position >= plan.first && position < plan.end) visit(item);
+      ++position;
+    });
+    if (position >= plan.end) return false;
+    if (row.failure && !plan.skips_failures) throw parse_error(*row.failure);
     return true;
   };
-  if (plan.order.empty()) return storage.each_row(db, emit);
-  for (const auto& next : sorted_rows(db, plan, storage))
-    if (!emit(next.row)) return;
+  plan.is_sorted() ? storage.each_sorted_row(emit) : storage.each_row(emit);
+}
+
+void require_answer(const view_plan& plan, const row_source& storage) {
+  if (plan.has_window()) return read_answer(plan, storage, [](const view_item&) {});
+  require_one_kind(plan, storage);
+  if (!plan.skips_failures)
+    storage.each_failed_row([](const view_row& row) -> bool { throw parse_error(*row.failure); });
 }
 
 }  // namespace millrace

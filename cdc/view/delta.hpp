@@ -6,15 +6,46 @@
 #include <vector>
 
 #include "engine/json/exact_sum.hpp"
+#include "engine/query/function_ref.hpp"
 #include "millrace/json.hpp"
 
 namespace millrace {
 
+/// The first of a row's `sort` bytes.
+enum class row_rank : char {
+  fails_all,  ///< It has no sort keys, and fails the whole answer.
+  shown,
+  hidden,  ///< It has neither items nor a failure.
+};
+
 /// What one tuple or group contributes to a view's answer, as it is stored.
 struct view_row {
-  std::optional<std::string> order;    ///< Its sort keys. Absent if it fails the whole query.
-  std::string items;                   ///< What `$return` yields for it, as a JSON array.
+  /// If the plan is sorted: a `row_rank`, then bytes in the order of its sort keys. Rows that tie
+  /// are in the order of their stored keys.
+  std::string sort;
+  std::string keys;   ///< Its sort keys, a line each, if comparing the later ones can fail.
+  std::string name;   ///< Its key in the view's collection, as JSON.
+  std::string items;  ///< What `$return` yields for it, as a line of JSON each.
   std::optional<std::string> failure;  ///< The error that follows those items, as JSON.
+
+  bool operator==(const view_row&) const = default;
+};
+
+/// Where a view's rows are kept.
+class row_source {
+public:
+  using row_visitor = query::function_ref<bool(const view_row&)>;
+
+  virtual ~row_source() = default;
+
+  /// Each of these visits rows until `visit` returns false: in key order, in sort order short of
+  /// the hidden ones, and those with a failure.
+  virtual void each_row(row_visitor visit) const = 0;
+  virtual void each_sorted_row(row_visitor visit) const = 0;
+  virtual void each_failed_row(row_visitor visit) const = 0;
+
+  /// Whether some row's `sort` is at least `from`, and less than `to`.
+  virtual bool has_sort_between(std::string_view from, std::string_view to) const = 0;
 };
 
 /// A change to a multiset, by each value's `append_sort_key` bytes.
@@ -27,8 +58,9 @@ using multiset_delta = std::map<std::string, term_delta>;
 struct aggregate_delta {
   std::int64_t count = 0;
   exact_sum sum;
-  multiset_delta values;    ///< Only of `$min` and `$max`.
-  multiset_delta failures;  ///< The error of each document whose share could not be aggregated.
+  exact_sum squares;
+  multiset_delta values;    ///< Only if the aggregate `keeps_values`.
+  multiset_delta failures;  ///< The error of each tuple whose share could not be aggregated.
 };
 
 struct group_delta {

@@ -2,15 +2,15 @@
 
 #include "cdc/shard.hpp"
 #include "cdc/view/pipeline.hpp"
-#include "cdc/view/stored_view.hpp"
+#include "cdc/view/tree.hpp"
 
 namespace millrace {
 
-/// Folds a view's batches in memory, and decides when to ask for more and when to write. One write
+/// Folds a tree's batches in memory, and decides when to ask for more and when to write. One write
 /// is in flight at a time, and folding goes on meanwhile.
 class view_follower {
 public:
-  view_follower(const view_plan& plan, const view_progress& stored) : pipeline_{plan} {
+  view_follower(const view_tree& tree, const tree_progress& stored) : tree_{tree} {
     resume(stored);
   }
 
@@ -29,22 +29,27 @@ public:
   /// What to write now, if anything. `wanted` is the least position that a reader waits for.
   std::optional<view_update> take_update(std::optional<log_position> wanted);
 
-  void written(const view_progress& reached);
+  void written(const tree_progress& reached);
   void write_failed() { resume(stored_); }
 
-  bool has_stored(log_position position) const {
-    return !stored_.backfill && stored_.position >= position;
+  /// Whether the view, or with none every view, has rows that reflect `position`.
+  bool has_stored(log_position position, std::optional<std::size_t> view) const {
+    return stored_.position >= position &&
+           !(view ? stored_.backfilling[*view] : stored_.is_backfilling());
   }
 
 private:
-  void resume(const view_progress& stored);
+  void resume(const tree_progress& stored);
+  bool full() const;
 
-  view_pipeline pipeline_;
-  view_progress stored_;
-  log_position base_ = 0;    // The pipeline holds the changes after this,
+  const view_tree& tree_;
+  std::vector<std::unique_ptr<view_pipeline>> pipelines_;  // By view. Null if it cannot fold.
+  tree_progress stored_;
+  log_position base_ = 0;    // The pipelines hold the changes after this,
   log_position folded_ = 0;  // up to this.
+  std::size_t changes_ = 0;
   bool ends_transaction_ = true;
-  bool needs_log_ = false;  // Whether only `stored_view::advance` can move it on.
+  bool needs_log_ = false;  // Whether only `view_tree::advance` can move it on.
   bool demanded_ = false;
   bool writing_ = false;
   bool due_ = false;

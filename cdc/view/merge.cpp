@@ -3,17 +3,21 @@
 #include <algorithm>
 #include <cmath>
 
+#include <fmt/format.h>
+
 #include "cdc/bytes.hpp"
 #include "cdc/view/row.hpp"
+#include "engine/json/writer.hpp"
 #include "engine/query/aggregate.hpp"
 
 namespace millrace {
 namespace {
 
 struct aggregate_state {
-  std::int64_t count = 0;
+  std::int64_t count = 0;  // Of different values, if the aggregate keeps them.
   std::int64_t failures = 0;
   exact_sum sum;
+  exact_sum squares;
 };
 
 struct group_state {
@@ -27,47 +31,75 @@ T intact(std::optional<T> field) {
   return *std::move(field);
 }
 
-group_state decode(std::string_view bytes) {
+group_state decode_state(std::string_view bytes) {
   const auto take_count = [&] { return static_cast<std::int64_t>(intact(take_varint(bytes))); };
+  const auto take_sum = [&] { return intact(exact_sum::from_bytes(intact(take_sized(bytes)))); };
   group_state state{take_count()};
   while (!bytes.empty())
-    state.aggregates.push_back(
-        {take_count(), take_count(), intact(exact_sum::from_bytes(intact(take_sized(bytes))))});
+    state.aggregates.push_back({take_count(), take_count(), take_sum(), take_sum()});
   return state;
 }
 
-std::string encode(const group_state& state) {
+std::string encode_state(const group_state& state) {
   std::string bytes;
   append_varint(bytes, state.tuples);
   for (const auto& aggregate : state.aggregates) {
     append_varint(bytes, aggregate.count);
     append_varint(bytes, aggregate.failures);
     append_sized(bytes, aggregate.sum.to_bytes());
+    append_sized(bytes, aggregate.squares.to_bytes());
   }
   return bytes;
 }
 
-class group_merger {
-public:
-  group_merger(sqlite::connection& db, const view_plan& plan, const view_storage& storage)
-      : db_{db}, plan_{plan}, storage_{storage}, run_{plan.program} {}
+// Its key, or a list of its keys.
+json::value group_name(const group_delta& group) {
+  json::array names;
+  for (const auto& key : group.keys)
+    names.push_back(key.value_or(json::object{{"$missing", true}}));
+  if (names.size() == 1) return std::move(names.front());
+  return names;
+}
 
-  void merge(std::string_view key, const group_delta& delta) {
-    const auto stored = storage_.state(db_, key);
-    auto state = stored ? decode(*stored) : group_state{};
+class merger {
+public:
+  merger(const view_plan& plan, const view_storage& storage, row_listener changed)
+      : plan_{plan},
+        storage_{storage},
+        changed_{changed},
+        run_{plan.program, plan.frame_options()} {}
+
+  void set_row(std::string_view key, const std::optional<view_storage::entry>& before,
+               const std::optional<view_row>& after, std::string_view state = {}) {
+    const bool same_row = before ? before->row == after : !after;
+    if (after && (!same_row || before->state != state)) storage_.put_row(key, *after, state);
+    if (before && !after) storage_.remove_row(key);
+    if (!same_row) changed_(key, before ? &before->row : nullptr, after ? &*after : nullptr);
+  }
+
+  void merge_group(std::string_view key, const group_delta& delta) {
+    const auto stored = storage_.find(key);
+    auto state = stored ? decode_state(stored->state) : group_state{};
     state.aggregates.resize(plan_.aggregates.size());
     state.tuples += delta.tuples;
     for (std::size_t i = 0; i < state.aggregates.size(); ++i)
       add({key, i}, delta.aggregates[i], state.aggregates[i]);
-    if (state.tuples == 0 && !plan_.keys.empty()) return storage_.remove_row(db_, key);
+    if (state.tuples == 0 && !plan_.keys.empty()) return set_row(key, stored, std::nullopt);
 
     for (std::size_t i = 0; i < plan_.keys.size(); ++i)
       run_.set(plan_.keys[i].slot,
                delta.keys[i] ? query::item::borrow(*delta.keys[i]) : query::item{});
     for (std::size_t i = 0; i < state.aggregates.size(); ++i)
       run_.set(plan_.aggregates[i].slot, outcome({key, i}, state.aggregates[i]));
-    const auto row = render_row(plan_, run_, [](const error& failure) { return failure; });
-    storage_.put_row(db_, key, row, encode(state));
+    const auto name = group_name(delta);
+    const auto blame = [&](const error& failure) {
+      if (failure.details().key || plan_.keys.empty()) return failure;
+      return error{
+          failure.code(),
+          fmt::format("the query fails on the group {}: {}", excerpt(name), failure.reason()),
+          failure.details()};
+    };
+    set_row(key, stored, render_row(plan_, run_, name, blame), encode_state(state));
   }
 
 private:
@@ -76,20 +108,34 @@ private:
   }
 
   void add(const multiset_id& values, const aggregate_delta& delta, aggregate_state& state) {
+    const auto& aggregate = plan_.aggregates[values.aggregate];
     state.count += delta.count;
     state.sum.merge(delta.sum);
-    for (const auto& failure : delta.failures) state.failures += failure.second.weight;
-    storage_.add_terms(db_, values, delta.values);
-    storage_.add_terms(db_, failures_of(values), delta.failures);
+    state.squares.merge(delta.squares);
+    for (const auto& [term, change] : delta.values) {
+      if (change.weight == 0) continue;
+      const auto before = storage_.add_term(values, term, change);
+      const int arrived = (before == 0 ? 1 : 0) - (before + change.weight == 0 ? 1 : 0);
+      state.count += arrived;
+      if (aggregate.distinct && aggregate.computes != view_aggregate::function::count)
+        state.sum.add(parse_scalar(change.value), arrived);
+    }
+    // Even with no weight: a document that still fails may now fail in other words.
+    for (const auto& [term, change] : delta.failures) {
+      storage_.add_term(failures_of(values), term, change);
+      state.failures += change.weight;
+    }
   }
 
   query::slot_value outcome(const multiset_id& values, const aggregate_state& state) {
     using function = view_aggregate::function;
     const auto& aggregate = plan_.aggregates[values.aggregate];
-    if (state.failures > 0)
-      return parse_error(storage_.extreme_term(db_, failures_of(values), false));
+    if (state.failures > 0) return parse_error(storage_.extreme_term(failures_of(values), false));
     if (aggregate.computes == function::count) return query::item::integer(state.count);
     if (aggregate.computes == function::sum) return query::item::copy_number(state.sum.total());
+    if (aggregate.squares())
+      return query::spread_of(state.count, state.sum, state.squares,
+                              aggregate.computes == function::deviation);
     if (state.count == 0) return query::item{};
     if (aggregate.computes == function::avg)
       return query::item::copy_number(state.sum.mean(state.count));
@@ -98,8 +144,8 @@ private:
 
   // The two ends tell the rest: numbers sort before strings, and a NaN, which wins, before both.
   query::slot_value extreme(const multiset_id& values, const view_aggregate& aggregate) {
-    auto least = parse_scalar(storage_.extreme_term(db_, values, false));
-    auto greatest = parse_scalar(storage_.extreme_term(db_, values, true));
+    auto least = parse_scalar(storage_.extreme_term(values, false));
+    auto greatest = parse_scalar(storage_.extreme_term(values, true));
     try {
       check_same_kind(least, greatest, *aggregate.argument);
     } catch (const error& mixed) {
@@ -110,24 +156,20 @@ private:
     return run_.own(std::move(wants_least ? least : greatest));
   }
 
-  sqlite::connection& db_;
   const view_plan& plan_;
   const view_storage& storage_;
+  row_listener changed_;
   query::frame run_;
 };
 
 }  // namespace
 
-void merge(sqlite::connection& db, const view_plan& plan, const view_storage& storage,
-           const view_delta& delta) {
-  for (const auto& [key, row] : delta.rows) {
-    if (row)
-      storage.put_row(db, key, *row);
-    else
-      storage.remove_row(db, key);
-  }
-  group_merger groups{db, plan, storage};
-  for (const auto& [key, group] : delta.groups) groups.merge(key, group);
+void merge(const view_plan& plan, const view_storage& storage, const view_delta& delta,
+           row_listener changed) {
+  if (delta.rows.empty() && delta.groups.empty()) return;
+  merger into{plan, storage, changed};
+  for (const auto& [key, row] : delta.rows) into.set_row(key, storage.find(key), row);
+  for (const auto& [key, group] : delta.groups) into.merge_group(key, group);
 }
 
 view_delta initial_delta(const view_plan& plan) {

@@ -1,42 +1,42 @@
 #pragma once
 
 #include "cdc/log_format.hpp"
-#include "cdc/view/operators.hpp"
+#include "cdc/view/join.hpp"
 
 namespace millrace {
 
-/// A view's operators, joined up: changes go in, and their net effect comes out. For one thread.
+/// An incremental plan's operators, joined up: changes go in, and their net effect comes out. For
+/// one thread. The plan outlives it.
 class view_pipeline {
 public:
-  /// The plan outlives the pipeline.
-  explicit view_pipeline(const view_plan& plan)
-      : plan_{plan}, run_{plan.program}, output_{make_output(plan, run_, delta_)} {}
+  /// Only a plan with joins needs `storage`, which it reads and writes as changes are added.
+  explicit view_pipeline(const view_plan& plan, const view_storage* storage = nullptr);
 
-  /// Retracts the old image and adds the new one, if `input` reads the record's collection.
-  void add_change(const view_input& input, const log_record& record) {
-    if (record.collection != input.collection) return;
-    const auto key = key_of(record);
-    if (!record.old_image.empty())
-      push_document({input, record.rowid, key}, record.old_image, -1, run_, *output_);
-    if (!record.new_image.empty()) add_document({input, record.rowid, key}, record.new_image);
-  }
+  /// Retracts the old image and adds the new one, if the input reads the record's collection.
+  void add_change(std::size_t input, const log_record& record);
+  /// The same, for every input.
+  void add_change(const log_record& record);
 
-  void add_change(const log_record& record) {
-    for (const auto& input : plan_.inputs) add_change(input, record);
-  }
+  /// Adds a stored document, as a scan gives it.
+  void add_document(std::size_t input, std::int64_t rowid, json::value key, std::string_view image);
 
-  void add_document(const tuple_origin& from, std::string_view image) {
-    push_document(from, image, +1, run_, *output_);
-  }
+  /// Called whenever the delta fills up, even within one change, to `take` it.
+  std::function<void()> when_full;
 
   bool full() const { return delta_.full(); }
   view_delta take() { return std::exchange(delta_, {}); }
 
 private:
+  class spilling;
+
+  void push(std::size_t input, std::string_view image, std::int64_t weight);
+
   const view_plan& plan_;
   query::frame run_;
   view_delta delta_;
   std::unique_ptr<weighted_operator> output_;
+  std::optional<join_stages> joins_;
+  tuple_origin from_;
 };
 
 }  // namespace millrace

@@ -2,118 +2,151 @@
 
 #include <fmt/format.h>
 
-#include "cdc/catalog.hpp"
-#include "engine/sqlite/dialect.hpp"
-
 namespace millrace {
 namespace {
 
 using sqlite::blob;
 
+constexpr auto tables = R"(
+  CREATE TABLE _millrace_view_rows (
+    view INTEGER, key BLOB, sort BLOB, keys TEXT NOT NULL, name TEXT NOT NULL, failure TEXT,
+    state BLOB NOT NULL, items TEXT NOT NULL, PRIMARY KEY (view, key)) STRICT, WITHOUT ROWID;
+  CREATE INDEX _millrace_view_order ON _millrace_view_rows (view, sort) WHERE sort IS NOT NULL;
+  CREATE INDEX _millrace_view_failures ON _millrace_view_rows (view) WHERE failure IS NOT NULL;
+  CREATE TABLE _millrace_view_terms (
+    view INTEGER, key BLOB, multiset INTEGER, term BLOB, weight INTEGER NOT NULL,
+    value TEXT NOT NULL, PRIMARY KEY (view, key, multiset, term)) STRICT, WITHOUT ROWID;
+  CREATE TABLE _millrace_view_joins (
+    view INTEGER, side INTEGER, key BLOB, identity BLOB, tuple TEXT NOT NULL,
+    PRIMARY KEY (view, side, key, identity)) STRICT, WITHOUT ROWID;
+)";
+
+std::vector<std::string> table_names() {
+  return {"_millrace_view_rows", "_millrace_view_terms", "_millrace_view_joins"};
+}
+
 std::size_t number_of(const multiset_id& set) {
   return 2 * set.aggregate + (set.of_failures ? 1 : 0);
 }
 
-std::optional<std::string> optional_text(const sqlite::statement& row, int column) {
-  return row.is_null(column) ? std::nullopt : std::optional{std::string{row.bytes(column)}};
-}
-
-[[noreturn]] void damaged(std::string_view view) {
-  throw error{errc::database, fmt::format("the stored state of the view \"{}\" is damaged", view)};
+view_row read_row(const sqlite::statement& row) {
+  view_row stored{std::string{row.bytes(0)}, std::string{row.bytes(1)}, std::string{row.bytes(2)},
+                  std::string{row.bytes(3)}};
+  if (!row.is_null(4)) stored.failure = row.bytes(4);
+  return stored;
 }
 
 }  // namespace
 
-view_storage::view_storage(std::string name)
-    : name_{std::move(name)}, rows_{"_millrace_rows_" + name_}, terms_{"_millrace_terms_" + name_} {
-  const auto rows = sql::quote_name(rows_);
-  const auto terms = sql::quote_name(terms_);
-  const auto first_term =
-      fmt::format("SELECT value FROM {} WHERE key = ? AND multiset = ? ORDER BY term", terms);
-  sql_ = {
-      .state = fmt::format("SELECT state FROM {} WHERE key = ?", rows),
-      .put_row = fmt::format("INSERT OR REPLACE INTO {} VALUES (?, ?, ?, ?, ?)", rows),
-      .remove_row = fmt::format("DELETE FROM {} WHERE key = ?", rows),
-      .add_term = fmt::format("INSERT INTO {} VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
-                              "weight = weight + excluded.weight, "
-                              "value = iif(excluded.value = '', value, excluded.value)",
-                              terms),
-      .remove_term = fmt::format(
-          "DELETE FROM {} WHERE key = ? AND multiset = ? AND term = ? AND weight = 0", terms),
-      .least_term = first_term + " LIMIT 1",
-      .greatest_term = first_term + " DESC LIMIT 1",
-  };
+std::vector<std::string> view_storage::install(sqlite::connection& db) {
+  db.execute(tables);
+  return table_names();
 }
 
-void view_storage::recreate(sqlite::connection& db) const {
-  db.execute(fmt::format(
-      R"(DROP TABLE IF EXISTS {0};
-      DROP TABLE IF EXISTS {1};
-      CREATE TABLE {0} (key BLOB PRIMARY KEY, state BLOB NOT NULL, sort TEXT, failure TEXT,
-                        items TEXT NOT NULL) STRICT, WITHOUT ROWID;
-      CREATE TABLE {1} (key BLOB, multiset INTEGER, term BLOB, weight INTEGER NOT NULL,
-                        value TEXT NOT NULL, PRIMARY KEY (key, multiset, term)) STRICT, WITHOUT ROWID;
-      {2} {3})",
-      sql::quote_name(rows_), sql::quote_name(terms_), sql::create_guards(rows_),
-      sql::create_guards(terms_)));
+void view_storage::clear() const {
+  for (const auto& table : table_names())
+    db_.run("DELETE FROM " + table + " WHERE view = ?", number_);
 }
 
-view_progress view_storage::progress(sqlite::connection& db) const {
-  auto row = db.query(
-      "SELECT position, backfill_input, backfill_rowid FROM _millrace_checkpoints "
-      "WHERE kind = ? AND name = ? AND shard = 0",
-      kind::view, name_);
-  if (!row.step()) damaged(name_);
-  view_progress stored{static_cast<log_position>(row.integer(0))};
-  if (!row.is_null(1)) stored.backfill = {static_cast<std::size_t>(row.integer(1)), row.integer(2)};
-  return stored;
+std::optional<view_storage::entry> view_storage::find(std::string_view key) const {
+  auto row = db_.query(
+      "SELECT sort, keys, name, items, failure, state FROM _millrace_view_rows "
+      "WHERE view = ? AND key = ?",
+      number_, blob{key});
+  if (!row.step()) return std::nullopt;
+  return entry{read_row(row), std::string{row.bytes(5)}};
 }
 
-void view_storage::set_progress(sqlite::connection& db, const view_progress& progress) const {
-  const auto& cursor = progress.backfill;
-  db.run("INSERT OR REPLACE INTO _millrace_checkpoints VALUES (?, ?, 0, ?, ?, ?)", kind::view,
-         name_, progress.position, cursor ? std::optional{cursor->input} : std::nullopt,
-         cursor ? std::optional{cursor->rowid} : std::nullopt);
-}
-
-std::optional<std::string> view_storage::state(sqlite::connection& db, std::string_view key) const {
-  auto row = db.query(sql_.state, blob{key});
-  return row.step() ? optional_text(row, 0) : std::nullopt;
-}
-
-void view_storage::put_row(sqlite::connection& db, std::string_view key, const view_row& row,
+void view_storage::put_row(std::string_view key, const view_row& row,
                            std::string_view state) const {
-  db.run(sql_.put_row, blob{key}, blob{state}, row.order, row.failure, row.items);
+  db_.run("INSERT OR REPLACE INTO _millrace_view_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?)", number_,
+          blob{key}, row.sort.empty() ? std::nullopt : std::optional{blob{row.sort}}, row.keys,
+          row.name, row.failure, blob{state}, row.items);
 }
 
-void view_storage::remove_row(sqlite::connection& db, std::string_view key) const {
-  db.run(sql_.remove_row, blob{key});
+void view_storage::remove_row(std::string_view key) const {
+  db_.run("DELETE FROM _millrace_view_rows WHERE view = ? AND key = ?", number_, blob{key});
 }
 
-void view_storage::each_row(sqlite::connection& db,
-                            const std::function<bool(view_row)>& visit) const {
+void view_storage::each(std::string_view rest_of_select, row_visitor visit) const {
   auto row =
-      db.query("SELECT sort, items, failure FROM " + sql::quote_name(rows_) + " ORDER BY key");
+      db_.query(fmt::format("SELECT sort, keys, name, items, failure FROM _millrace_view_rows {}",
+                            rest_of_select),
+                number_);
   while (row.step())
-    if (!visit({optional_text(row, 0), std::string{row.bytes(1)}, optional_text(row, 2)})) return;
+    if (!visit(read_row(row))) return;
 }
 
-void view_storage::add_terms(sqlite::connection& db, const multiset_id& set,
-                             const multiset_delta& terms) const {
-  for (const auto& [term, change] : terms) {
-    // A document that still fails may now fail in other words.
-    if (change.weight == 0 && !set.of_failures) continue;
-    db.run(sql_.add_term, blob{set.group}, number_of(set), blob{term}, change.weight, change.value);
-    if (change.weight <= 0) db.run(sql_.remove_term, blob{set.group}, number_of(set), blob{term});
-  }
+void view_storage::each_row(row_visitor visit) const {
+  each("WHERE view = ? ORDER BY key", visit);
 }
 
-std::string view_storage::extreme_term(sqlite::connection& db, const multiset_id& set,
-                                       bool greatest) const {
+void view_storage::each_sorted_row(row_visitor visit) const {
+  static_assert(static_cast<int>(row_rank::hidden) == 2);
+  each("INDEXED BY _millrace_view_order WHERE view = ? AND sort < x'02' ORDER BY sort, key", visit);
+}
+
+void view_storage::each_failed_row(row_visitor visit) const {
+  each("INDEXED BY _millrace_view_failures WHERE view = ? AND failure IS NOT NULL ORDER BY key",
+       visit);
+}
+
+bool view_storage::has_sort_between(std::string_view from, std::string_view to) const {
+  return db_
+      .query(
+          "SELECT 1 FROM _millrace_view_rows INDEXED BY _millrace_view_order "
+          "WHERE view = ? AND sort >= ? AND sort < ?",
+          number_, blob{from}, blob{to})
+      .step();
+}
+
+std::int64_t view_storage::add_term(const multiset_id& set, std::string_view term,
+                                    const term_delta& change) const {
+  const auto stored = db_.scalar(
+      "SELECT weight FROM _millrace_view_terms WHERE view = ? AND key = ? AND multiset = ? AND "
+      "term = ?",
+      number_, blob{set.group}, number_of(set), blob{term});
+  const auto before = stored.is_null() ? 0 : stored.as_int64();
+  if (before + change.weight == 0)
+    db_.run(
+        "DELETE FROM _millrace_view_terms WHERE view = ? AND key = ? AND multiset = ? AND term = ?",
+        number_, blob{set.group}, number_of(set), blob{term});
+  else
+    db_.run("INSERT OR REPLACE INTO _millrace_view_terms VALUES (?, ?, ?, ?, ?, ?)", number_,
+            blob{set.group}, number_of(set), blob{term}, before + change.weight, change.value);
+  return before;
+}
+
+std::string view_storage::extreme_term(const multiset_id& set, bool greatest) const {
   auto row =
-      db.query(greatest ? sql_.greatest_term : sql_.least_term, blob{set.group}, number_of(set));
-  if (!row.step()) damaged(name_);
+      db_.query(fmt::format("SELECT value FROM _millrace_view_terms WHERE view = ? AND key = ? "
+                            "AND multiset = ? ORDER BY term {} LIMIT 1",
+                            greatest ? "DESC" : ""),
+                number_, blob{set.group}, number_of(set));
+  if (!row.step()) throw error{errc::database, "the stored state of a view is damaged"};
   return std::string{row.bytes(0)};
+}
+
+void view_storage::set_joined(std::size_t side, std::string_view key, std::string_view identity,
+                              std::optional<std::string_view> tuple) const {
+  if (tuple)
+    db_.run("INSERT INTO _millrace_view_joins VALUES (?, ?, ?, ?, ?)", number_, side, blob{key},
+            blob{identity}, *tuple);
+  else
+    db_.run(
+        "DELETE FROM _millrace_view_joins WHERE view = ? AND side = ? AND key = ? AND identity = ?",
+        number_, side, blob{key}, blob{identity});
+}
+
+// The side is in the text, so that nested joins each keep a prepared statement.
+void view_storage::each_joined(std::size_t side, std::string_view key,
+                               query::function_ref<bool(std::string_view)> visit) const {
+  auto row = db_.query(
+      fmt::format("SELECT tuple FROM _millrace_view_joins WHERE view = ? AND side = {} AND key = ?",
+                  side),
+      number_, blob{key});
+  while (row.step())
+    if (!visit(row.bytes(0))) return;
 }
 
 }  // namespace millrace

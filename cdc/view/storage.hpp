@@ -1,26 +1,9 @@
 #pragma once
 
-#include <functional>
-
 #include "cdc/view/delta.hpp"
 #include "engine/sqlite/connection.hpp"
-#include "millrace/operation.hpp"
 
 namespace millrace {
-
-/// How far a backfill has scanned: all earlier inputs, and this one's rows before `rowid`.
-struct backfill_cursor {
-  std::size_t input = 0;
-  std::int64_t rowid = 0;
-
-  auto operator<=>(const backfill_cursor&) const = default;
-};
-
-/// A view's checkpoint, which is committed together with its rows.
-struct view_progress {
-  log_position position = 0;
-  std::optional<backfill_cursor> backfill;  ///< While it is set, the rows are not yet to be read.
-};
 
 /// Names one of the multisets that a group keeps.
 struct multiset_id {
@@ -29,37 +12,48 @@ struct multiset_id {
   bool of_failures;
 };
 
-/// One view's tables. docs/file-format.md describes them.
-class view_storage {
+/// One view's state, in tables that any number of views share, each under its own number.
+/// docs/file-format.md describes them.
+class view_storage final : public row_source {
 public:
-  explicit view_storage(std::string name);
+  /// Creates the tables, and returns their names.
+  static std::vector<std::string> install(sqlite::connection& db);
 
-  /// Replaces the tables with empty ones.
-  void recreate(sqlite::connection& db) const;
+  view_storage(sqlite::connection& db, std::int64_t number) : db_{db}, number_{number} {}
 
-  view_progress progress(sqlite::connection& db) const;
-  void set_progress(sqlite::connection& db, const view_progress& progress) const;
+  void clear() const;
 
-  /// A group's running totals, or nothing if there is no such group.
-  std::optional<std::string> state(sqlite::connection& db, std::string_view key) const;
-  void put_row(sqlite::connection& db, std::string_view key, const view_row& row,
-               std::string_view state = {}) const;
-  void remove_row(sqlite::connection& db, std::string_view key) const;
+  struct entry {
+    view_row row;
+    std::string state;  ///< A group's running totals.
+  };
+  std::optional<entry> find(std::string_view key) const;
+  void put_row(std::string_view key, const view_row& row, std::string_view state = {}) const;
+  void remove_row(std::string_view key) const;
 
-  /// Visits the rows in key order, until `visit` returns false.
-  void each_row(sqlite::connection& db, const std::function<bool(view_row)>& visit) const;
+  void each_row(row_visitor visit) const override;
+  void each_sorted_row(row_visitor visit) const override;
+  void each_failed_row(row_visitor visit) const override;
+  bool has_sort_between(std::string_view from, std::string_view to) const override;
 
-  void add_terms(sqlite::connection& db, const multiset_id& set, const multiset_delta& terms) const;
+  /// Returns the weight that the term had before.
+  std::int64_t add_term(const multiset_id& set, std::string_view term,
+                        const term_delta& change) const;
   /// The value of the least or the greatest term of a multiset that has some.
-  std::string extreme_term(sqlite::connection& db, const multiset_id& set, bool greatest) const;
+  std::string extreme_term(const multiset_id& set, bool greatest) const;
+
+  /// Stores a tuple on one side of a join, or without one removes it.
+  void set_joined(std::size_t side, std::string_view key, std::string_view identity,
+                  std::optional<std::string_view> tuple) const;
+  /// Visits the tuples with `key` until `visit` returns false. It may change other sides.
+  void each_joined(std::size_t side, std::string_view key,
+                   query::function_ref<bool(std::string_view)> visit) const;
 
 private:
-  std::string name_;
-  std::string rows_;
-  std::string terms_;
-  struct {
-    std::string state, put_row, remove_row, add_term, remove_term, least_term, greatest_term;
-  } sql_;
+  void each(std::string_view rest_of_select, row_visitor visit) const;
+
+  sqlite::connection& db_;
+  std::int64_t number_;
 };
 
 }  // namespace millrace

@@ -1,144 +1,244 @@
 #include "cdc/view/stored_view.hpp"
 
+#include <algorithm>
+#include <set>
+
+#include <boost/json/value_from.hpp>
+#include <boost/json/value_to.hpp>
 #include <fmt/format.h>
 
-#include "cdc/view/answer.hpp"
-#include "cdc/view/merge.hpp"
-#include "cdc/view/pipeline.hpp"
-#include "engine/json/writer.hpp"
+#include "cdc/change_log.hpp"
+#include "engine/model/tables.hpp"
 #include "engine/planner/compile.hpp"
+#include "engine/query/operators/operator.hpp"
 #include "engine/text.hpp"
 
 namespace millrace {
 namespace {
 
-// Each bounds how long one step keeps other writers waiting. A backfill scans only at the head of
-// the log, so replaying has to outpace the writes between two steps.
-constexpr std::size_t rows_per_step = 5'000;
-constexpr std::size_t changes_per_step = 4 * rows_per_step;
+std::int64_t number_of(const definition& view) {
+  return view.settings.at("number").as_int64();
+}
 
-view_plan plan_of(const definition& view, const table_set& tables) {
-  if (!is_identifier(view.name))
-    throw error{errc::bad_option, "a view's name must be letters, digits and underscores, not " +
-                                      excerpt(json::value(view.name))};
-  if (tables.find(view.name) != nullptr)
-    throw error{errc::bad_option,
-                fmt::format("\"{}\" names both a view and a collection", view.name)};
+// What SQL may know of the rows: the names of their members, where the query spells them out.
+json::object schema_of(const query::node* result) {
+  while (result != nullptr && result->as<query::object_of>() == nullptr) {
+    const auto* applied = result->as<query::call>();
+    if (const auto* clauses = result->as<query::phrase>(); clauses != nullptr && !clauses->fold)
+      result = clauses->result.get();
+    else if (applied != nullptr && applied->op->name == "$subsequence")
+      result = applied->args[0].get();
+    else if (applied != nullptr && applied->op->name == "$if" && applied->args.size() == 2)
+      result = applied->args[1].get();
+    else
+      return {};
+  }
+  if (result == nullptr) return {};
+  json::object members;
+  for (const auto& member : result->as<query::object_of>()->members)
+    members[member.first] = json::object{};
+  return {{"type", "object"}, {"properties", std::move(members)}, {"additionalProperties", false}};
+}
+
+std::vector<std::string> collections_under(const query::program& compiled,
+                                           const table_set& tables) {
+  std::set<std::string> names;
+  for (const auto& name : compiled.collections)
+    for (auto& base : tables.at(name).model().made_from.value_or(std::vector{name}))
+      names.insert(std::move(base));
+  return {names.begin(), names.end()};
+}
+
+collection_model table_of(const definition& view, const query::node* query) {
+  json::object collection{{"schema", schema_of(query)}, {"key", nullptr}, {"identity", "uuid"}};
+  if (const auto* indexes = view.body.as_object().if_contains("indexes"))
+    collection["indexes"] = *indexes;
   try {
-    return plan_view(
-        planner::compile(view.body, tables, {.externals = std::vector<std::string>{}}));
+    json::object collections;
+    collections[view.name] = std::move(collection);
+    auto table =
+        parse_model({{"$model", "0.1"}, {"collections", std::move(collections)}}).collections.at(0);
+    table.made_from.emplace();
+    return table;
   } catch (const error& failure) {
     auto details = failure.details();
-    details.doc_path = fmt::format("/views/{}/query{}", view.name, details.doc_path.value_or(""));
+    details.doc_path = "/views" + details.doc_path->substr(std::string_view{"/collections"}.size());
     throw error{failure.code(), failure.reason(), std::move(details)};
   }
 }
 
+query::program compile_view(const definition& view, const table_set& tables) {
+  try {
+    return planner::compile(view.body.at("query"), tables,
+                            {.externals = std::vector<std::string>{}});
+  } catch (const error& failure) {
+    throw within(view, "/query", failure);
+  }
+}
+
+std::unique_ptr<table_set> copy_of(const table_set& tables, environment& world) {
+  model copied;
+  for (const auto& one : tables)
+    if (!one.model().is_view()) copied.collections.push_back(one.model());
+  return std::make_unique<table_set>(std::move(copied), nullptr, world, tables.operators());
+}
+
+void start_afresh(sqlite::connection& db, const definition& view) {
+  view_storage{db, number_of(view)}.clear();
+  db.execute("DELETE FROM " + sql::quote_name(view.name));
+  write_progress(db, view.name, {change_log{db}.head(), backfill_cursor{0, first_rowid}});
+}
+
+// Returns whether the view is new or changed.
+bool define_view(sqlite::connection& db, const stored_view& view) {
+  catalog definitions{db};
+  auto wanted = view.defined;
+  std::int64_t highest = 0;
+  for (const auto& other : definitions.all(kind::view)) {
+    highest = std::max(highest, number_of(other));
+    if (other.name == view.name()) wanted.settings.as_object()["number"] = number_of(other);
+  }
+  const bool is_first = wanted.settings.as_object().emplace("number", highest + 1).second;
+  wanted.settings.as_object()["sources"] = json::value_from(view.plan.collections());
+  if (is_first &&
+      !db.scalar("SELECT 1 FROM sqlite_schema WHERE name = ? COLLATE NOCASE", view.name())
+           .is_null())
+    throw error{errc::bad_option,
+                fmt::format("the file already has a table or view named {} (case does not count)",
+                            view.name()),
+                {.doc_path = "/views/" + view.name()}};
+  if (!definitions.define(kind::view, wanted)) return false;
+  db.execute("DROP TABLE IF EXISTS " + sql::quote_name(view.name()));
+  ensure_table(db, view.table);
+  db.execute(sql::create_guards(view.name()));
+  return true;
+}
+
 }  // namespace
 
-stored_view::stored_view(definition defined, const table_set& tables)
-    : definition_{std::move(defined)},
-      tables_{tables},
-      plan_{plan_of(definition_, tables)},
-      storage_{definition_.name} {}
+error within(const definition& view, std::string_view member, const error& failure) {
+  auto details = failure.details();
+  const auto inside = details.doc_path.value_or("");
+  const bool is_pointer = inside.empty() || inside.starts_with('/');  // Or else a place in SQL.
+  details.doc_path = fmt::format("/views/{}{}{}", view.name, is_pointer ? member : ", ", inside);
+  return {failure.code(), failure.reason(), std::move(details)};
+}
 
-definition stored_view::definition_of(const std::string& name, const view_definition& view) {
-  return {name, view.query, json::object{{"throttleMs", view.throttle.count()}}};
+view_progress read_progress(sqlite::connection& db, std::string_view view) {
+  auto row = db.query(
+      "SELECT position, backfill_input, backfill_rowid FROM _millrace_checkpoints "
+      "WHERE kind = ? AND name = ? AND shard = 0",
+      kind::view, view);
+  if (!row.step())
+    throw error{errc::database, fmt::format("the view \"{}\" has no checkpoint", view)};
+  view_progress stored{static_cast<log_position>(row.integer(0))};
+  if (!row.is_null(1)) stored.backfill = {static_cast<std::size_t>(row.integer(1)), row.integer(2)};
+  return stored;
+}
+
+void write_progress(sqlite::connection& db, std::string_view view, const view_progress& progress) {
+  const auto& cursor = progress.backfill;
+  db.run(
+      "INSERT OR REPLACE INTO _millrace_checkpoints "
+      "(kind, name, shard, position, backfill_input, backfill_rowid) VALUES (?, ?, 0, ?, ?, ?)",
+      kind::view, view, progress.position, cursor ? std::optional{cursor->input} : std::nullopt,
+      cursor ? std::optional{cursor->rowid} : std::nullopt);
+}
+
+definition definition_of(const std::string& name, const view_definition& view) {
+  json::object body;
+  body["query"] = view.query;
+  if (view.on_error == on_error::skip) body["onError"] = "skip";
+  if (!view.indexes.empty()) body["indexes"] = view.indexes;
+  return {name, std::move(body), json::object{{"throttleMs", view.throttle.count()}}};
+}
+
+std::vector<std::string> sources_of(const definition& view) {
+  return json::value_to<std::vector<std::string>>(view.settings.at("sources"));
 }
 
 std::chrono::milliseconds stored_view::throttle() const {
-  return std::chrono::milliseconds{definition_.settings.at("throttleMs").to_number<std::int64_t>()};
+  return std::chrono::milliseconds{defined.settings.at("throttleMs").to_number<std::int64_t>()};
 }
 
-void stored_view::define(sqlite::connection& db) {
-  catalog definitions{db};
-  for (const auto& other : definitions.all(kind::view))
-    if (other.name != name() && ascii_lower(other.name) == ascii_lower(name()))
-      throw error{errc::bad_option, fmt::format(R"(the views "{}" and "{}" differ only in case)",
-                                                other.name, name())};
-  if (definitions.define(kind::view, definition_)) {
-    storage_.recreate(db);
-    merge(db, plan_, storage_, initial_delta(plan_));
-    storage_.set_progress(db, {change_log{db}.head(), backfill_cursor{0, first_rowid}});
-  }
-  definition_.generation = *definitions.generation(kind::view, name());
+view_storage stored_view::storage(sqlite::connection& db) const {
+  return {db, number_of(defined)};
 }
 
-void stored_view::recognise(sqlite::connection& db) {
-  const auto stored = catalog{db}.find(kind::view, name());
-  if (stored && to_json(stored->body) == to_json(definition_.body))
-    definition_.generation = stored->generation;
-}
-
-view_progress stored_view::progress(sqlite::connection& db) const {
-  if (definition_.generation == 0)
-    throw error{errc::view_behind,
-                fmt::format("the view \"{}\" has not been built with this query; "
-                            "open the store writable once",
-                            name())};
-  if (catalog{db}.generation(kind::view, name()) != definition_.generation)
-    throw error{errc::superseded,
-                fmt::format("the file holds a different definition of the view \"{}\"; reopen the "
-                            "store with that one, or without any",
-                            name())};
-  return storage_.progress(db);
-}
-
-view_progress stored_view::advance(writer& out, const view_update& update) const {
-  auto& db = out.db();
-  auto reached = progress(db);
-  const bool fits = !reached.backfill && reached.position == update.after;
-  const bool reads_log = !fits || !update.ends_transaction;
-  if (reads_log) out.flush_log();
-  out.atomically([&] {
-    if (fits) {
-      merge(db, plan_, storage_, update.delta);
-      reached.position = update.through;
+// A query has to be compiled to learn which views it reads, and those decide what it compiles to.
+// So each is first compiled against views of no known shape.
+view_schema::view_schema(const table_set& model, const std::vector<definition>& definitions,
+                         environment& world)
+    : tables_{copy_of(model, world)} {
+  const auto attempt = [&](const definition& view, const auto& action) {
+    try {
+      if (!refused_.contains(view.name)) action();
+    } catch (const error& refusal) {
+      refused_.emplace(view.name, refusal);
     }
-    if (reads_log && replay(db, reached) && reached.backfill) backfill(db, reached);
-    storage_.set_progress(db, reached);
-  });
-  return reached;
-}
+  };
+  const auto sketch = copy_of(model, world);
+  for (const auto& view : definitions)
+    attempt(view, [&] {
+      if (sketch->find(view.name) != nullptr)
+        throw within(view, "", {errc::bad_option, "a view cannot have the name of a collection"});
+      sketch->add(table_of(view, nullptr), world);
+    });
 
-// Returns whether it reached the head. Rows that a backfill has yet to scan are left to the scan.
-bool stored_view::replay(sqlite::connection& db, view_progress& progress) const {
-  view_pipeline pipeline{plan_};
-  change_log log{db};
-  const auto enough = progress.position + changes_per_step;
-  log.scan(progress.position, [&](const log_record& record) {
-    for (std::size_t i = 0; i < plan_.inputs.size(); ++i)
-      if (!progress.backfill || backfill_cursor{i, record.rowid} < *progress.backfill)
-        pipeline.add_change(plan_.inputs[i], record);
-    if (pipeline.full()) merge(db, plan_, storage_, pipeline.take());
-    progress.position = record.position;
-    return record.position < enough || !record.ends_transaction;
-  });
-  merge(db, plan_, storage_, pipeline.take());
-  return progress.position == log.head();
-}
-
-void stored_view::backfill(sqlite::connection& db, view_progress& progress) const {
-  view_pipeline pipeline{plan_};
-  auto& cursor = *progress.backfill;
-  for (std::size_t scanned = 0; cursor.input < plan_.inputs.size();
-       cursor = {cursor.input + 1, first_rowid}) {
-    const auto& input = plan_.inputs[cursor.input];
-    const auto& source = tables_.at(input.collection);
-    for (auto row = source.scan(db, cursor.rowid); row.step(); ++scanned) {
-      cursor.rowid = row.integer(1);
-      if (scanned == rows_per_step || pipeline.full())
-        return merge(db, plan_, storage_, pipeline.take());
-      pipeline.add_document({input, cursor.rowid, source.scanned_key(row)}, row.bytes(0));
-    }
+  std::map<std::string, std::set<std::string>> waiting;
+  for (const auto& view : definitions)
+    attempt(view, [&] { waiting[view.name] = compile_view(view, *sketch).collections; });
+  const auto is_ready = [&](const definition& view) {
+    const auto found = waiting.find(view.name);
+    return found != waiting.end() && std::ranges::none_of(found->second, [&](const auto& source) {
+             return waiting.contains(source);
+           });
+  };
+  for (auto next = definitions.end();
+       (next = std::ranges::find_if(definitions, is_ready)) != definitions.end();) {
+    const auto sources = waiting.extract(next->name);
+    for (const auto& source : sources.mapped())
+      if (refused_.contains(source)) refused_.emplace(next->name, refused_.at(source));
+    attempt(*next, [&] {
+      auto plan = plan_view(compile_view(*next, *tables_));
+      plan.skips_failures = next->body.as_object().contains("onError");
+      auto table = table_of(*next, plan.original.root.get());
+      table.made_from = collections_under(plan.original, *tables_);
+      tables_->add(table, world);
+      views_.push_back({*next, std::move(plan), std::move(table)});
+    });
   }
-  merge(db, plan_, storage_, pipeline.take());
-  progress.backfill.reset();
+  for (const auto& view : definitions)
+    if (waiting.contains(view.name))
+      refused_.emplace(
+          view.name,
+          within(view, "/query", {errc::bad_option, "views cannot read each other in a cycle"}));
+
+  planner_ = std::make_unique<planner::query_engine>(*tables_, std::nullopt, false);
+  for (auto& view : views_)
+    if (view.plan.rerun_reason)
+      view.query = planner_->prepare(view.defined.body.at("query"), "", std::nullopt);
 }
 
-void stored_view::each_item(sqlite::connection& db,
-                            const std::function<void(json::value)>& visit) const {
-  read_answer(db, plan_, storage_, visit);
+void define_views(sqlite::connection& db, const std::vector<const stored_view*>& views,
+                  const std::vector<std::string>& redefined) {
+  std::set<std::string> stale;
+  for (const auto* view : views)
+    if (define_view(db, *view)) stale.insert(view->name());
+
+  const auto all = catalog{db}.all(kind::view);
+  const auto is_affected = [&](const definition& view) {
+    const bool follows_schemas = planner::is_sql(view.body.at("query"));
+    return !stale.contains(view.name) &&
+           std::ranges::any_of(sources_of(view), [&](const auto& source) {
+             return stale.contains(source) ||
+                    (follows_schemas && std::ranges::count(redefined, source) > 0);
+           });
+  };
+  for (auto next = all.end(); (next = std::ranges::find_if(all, is_affected)) != all.end();)
+    stale.insert(next->name);
+  for (const auto& view : all)
+    if (stale.contains(view.name)) start_afresh(db, view);
 }
 
 }  // namespace millrace

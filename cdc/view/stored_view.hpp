@@ -3,58 +3,73 @@
 #include "cdc/catalog.hpp"
 #include "cdc/view/plan.hpp"
 #include "cdc/view/storage.hpp"
-#include "cdc/writer.hpp"
+#include "engine/planner/query_engine.hpp"
 #include "millrace/view.hpp"
 
 namespace millrace {
 
-/// The effect of the changes that follow `after`, up to `through`.
-struct view_update {
-  log_position after = 0;
-  log_position through = 0;
-  bool ends_transaction = false;
-  view_delta delta;
+/// How far a backfill has scanned: all earlier inputs, and this one's rows before `rowid`.
+struct backfill_cursor {
+  std::size_t input = 0;
+  std::int64_t rowid = 0;
+
+  auto operator<=>(const backfill_cursor&) const = default;
 };
 
-/// One generation of a view in the file. It holds no connection, and any thread may use it.
-/// Its methods throw MR2010 once another process has redefined the view.
-class stored_view {
-public:
-  /// Throws the query's compile errors, and JD0051.
-  stored_view(definition defined, const table_set& tables);
+/// A view's checkpoint, which is committed together with its rows.
+struct view_progress {
+  log_position position = 0;
+  std::optional<backfill_cursor> backfill;  ///< While it is set, the rows are not yet to be read.
+};
 
-  static definition definition_of(const std::string& name, const view_definition& view);
+view_progress read_progress(sqlite::connection& db, std::string_view view);
+void write_progress(sqlite::connection& db, std::string_view view, const view_progress& progress);
 
-  const std::string& name() const { return definition_.name; }
-  const view_plan& plan() const { return plan_; }
+definition definition_of(const std::string& name, const view_definition& view);
+
+/// `failure`, placed at one member of the view's definition.
+error within(const definition& view, std::string_view member, const error& failure);
+
+/// The collections and views that a definition from the file reads.
+std::vector<std::string> sources_of(const definition& view);
+
+/// A view's definition, compiled.
+struct stored_view {
+  definition defined;
+  view_plan plan;
+  collection_model table;                      ///< Of its rows, as a collection.
+  std::shared_ptr<const planner::plan> query;  ///< Set if it is run again after every change.
+
+  const std::string& name() const { return defined.name; }
   std::chrono::milliseconds throttle() const;
+  view_storage storage(sqlite::connection& db) const;
+};
 
-  /// Records the view in the file, and adopts its generation there. A new or changed one starts
-  /// empty, awaiting its backfill.
-  void define(sqlite::connection& db);
+/// Some views, compiled against a model and against each other. Threads share it.
+class view_schema {
+public:
+  view_schema(const table_set& model, const std::vector<definition>& definitions,
+              environment& world);
 
-  /// For a read-only store: adopts the file's generation if the file holds this same query.
-  void recognise(sqlite::connection& db);
+  /// The model's tables and the views' own.
+  const table_set& tables() const { return *tables_; }
 
-  view_progress progress(sqlite::connection& db) const;
+  /// Those that compiled, each after the views that it reads.
+  const std::vector<stored_view>& views() const { return views_; }
 
-  /// Moves the stored view on, to the end of a transaction. `update` is used only if it starts at
-  /// the stored checkpoint, so no change counts twice, whoever else advances the view. If it does
-  /// not, or stops inside a transaction, this reads on from the log. It also takes one step of a
-  /// backfill.
-  view_progress advance(writer& out, const view_update& update) const;
-
-  /// Visits the stored answer's items. Throws the query's error if a document makes it fail.
-  void each_item(sqlite::connection& db, const std::function<void(json::value)>& visit) const;
+  /// Why each of the others did not.
+  const std::map<std::string, error>& refused() const { return refused_; }
 
 private:
-  bool replay(sqlite::connection& db, view_progress& progress) const;
-  void backfill(sqlite::connection& db, view_progress& progress) const;
-
-  definition definition_;
-  const table_set& tables_;
-  view_plan plan_;
-  view_storage storage_;
+  std::unique_ptr<table_set> tables_;
+  std::unique_ptr<planner::query_engine> planner_;
+  std::vector<stored_view> views_;
+  std::map<std::string, error> refused_;
 };
+
+/// Records views in the file. A new or changed one starts empty and awaits its backfill, as does
+/// each that reads it, and each in SQL that reads one of the `redefined` collections.
+void define_views(sqlite::connection& db, const std::vector<const stored_view*>& views,
+                  const std::vector<std::string>& redefined);
 
 }  // namespace millrace

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "cdc/view/merge.hpp"
+#include "cdc/view/pipeline.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/query/evaluate.hpp"
 #include "engine/spool.hpp"
@@ -10,29 +12,44 @@
 namespace millrace {
 namespace {
 
-// The tables as they were at a past position: each later change is undone by its old image.
+using text_sink = query::function_ref<void(std::string_view)>;
+
+// The tables as they were at a past position: each later change is undone by its old image. The
+// views of one tree are at that position already.
 class past_source final : public query::source {
 public:
-  past_source(sqlite::connection& db, const table_set& tables, log_position position)
-      : db_{db}, tables_{tables} {
+  past_source(sqlite::connection& db, const view_tree& tree, log_position position)
+      : db_{db}, tables_{tree.tables()} {
     change_log{db}.scan(position, [&](const log_record& record) {
-      undone_[std::string{record.collection}].try_emplace(record.rowid, record.old_image);
+      const std::string name{record.collection};
+      if (std::ranges::count(tree.collections(), name) > 0)
+        undone_[name].try_emplace(record.rowid, record.old_image);
       return true;
     });
   }
 
-  bool each_document(const query::scan& which, query::frame& run, query::sink out) override {
-    const auto emit = [&](std::string_view image) {
-      return image.empty() || out(run.own(jsonb::decode(image), image.size()));
+  bool is_present() const { return undone_.empty(); }
+
+  bool each_row(const std::string& collection,
+                query::function_ref<bool(std::int64_t, std::string_view)> visit) {
+    const auto emit = [&](std::int64_t rowid, std::string_view image) {
+      return image.empty() || visit(rowid, image);
     };
-    const auto& undone = undone_[which.collection];
+    const auto& undone = undone_[collection];
     auto past = undone.begin();
-    for (auto row = tables_.at(which.collection).scan(db_); row.step();) {
+    for (auto row = tables_.at(collection).scan(db_); row.step();) {
       for (; past != undone.end() && past->first <= row.integer(1); ++past)
-        if (!emit(past->second)) return false;
-      if (!undone.contains(row.integer(1)) && !emit(row.bytes(0))) return false;
+        if (!emit(past->first, past->second)) return false;
+      if (!undone.contains(row.integer(1)) && !emit(row.integer(1), row.bytes(0))) return false;
     }
-    return std::all_of(past, undone.end(), [&](const auto& last) { return emit(last.second); });
+    return std::all_of(past, undone.end(),
+                       [&](const auto& last) { return emit(last.first, last.second); });
+  }
+
+  bool each_document(const query::scan& which, query::frame& run, query::sink out) override {
+    return each_row(which.collection, [&](std::int64_t, std::string_view image) {
+      return out(run.own(jsonb::decode(image), image.size()));
+    });
   }
 
 private:
@@ -41,17 +58,47 @@ private:
   std::map<std::string, std::map<std::int64_t, std::string>> undone_;
 };
 
+void evaluate(const view_plan& plan, past_source& input, text_sink add) {
+  auto whole = plan.original;
+  whole.limits.memory_bytes = std::numeric_limits<std::size_t>::max();
+  query::frame run{whole, {.input = &input, .groups_by_key = !plan.rerun_reason}};
+  run_program(whole, run, [&](const query::item& next) {
+    add(to_document_json(*next));  // As it would be stored: an infinity is an error.
+    return true;
+  });
+}
+
+// The evaluator's nested loops would take too long over a join, and it cannot skip a failure.
+void rebuild(const view_plan& plan, past_source& input, text_sink add) {
+  sqlite::connection scratch{{}};
+  scratch.execute("BEGIN");
+  view_storage::install(scratch);
+  const view_storage storage{scratch, 0};
+  view_pipeline pipeline{plan, &storage};
+  const auto store = [&](const view_delta& delta) {
+    merge(plan, storage, delta, [](auto, auto*, auto*) {});
+  };
+  pipeline.when_full = [&] { store(pipeline.take()); };
+  for (auto index = plan.inputs.size(); index-- > 0;)
+    input.each_row(plan.inputs[index].collection, [&](std::int64_t rowid, std::string_view image) {
+      pipeline.add_document(index, rowid, rowid, image);
+      return true;
+    });
+  store(pipeline.take());
+  store(initial_delta(plan));
+  read_answer(plan, storage, [&](const auto& item) { add(item.text); });
+}
+
 struct answer {
   cursor items;
   std::optional<error> failure;
 };
 
-template <class Produce>
-answer answer_of(const Produce& produce) {
+answer answer_of(query::function_ref<void(text_sink)> produce) {
   spool items;
   std::optional<error> failure;
   try {
-    produce([&](json::value item) { items.add(std::move(item)); });
+    produce([&](std::string_view item) { items.add(parse_json(item)); });
   } catch (const error& thrown) {
     if (thrown.code() == errc::database) throw;
     failure = thrown;
@@ -63,22 +110,8 @@ std::string describe(const std::optional<json::value>& row) {
   return row ? excerpt(*row) : "nothing";
 }
 
-}  // namespace
-
-std::optional<std::string> find_difference(sqlite::connection& db, const stored_view& view,
-                                           const table_set& tables) {
-  past_source input{db, tables, view.progress(db).position};
-  auto stored = answer_of([&](const auto& add) { view.each_item(db, add); });
-  auto fresh = answer_of([&](const auto& add) {
-    auto whole = view.plan().original;
-    whole.limits.memory_bytes = std::numeric_limits<std::size_t>::max();
-    query::frame run{whole, {.input = &input, .groups_by_key = true}};
-    run_program(whole, run, [&](const query::item& next) {
-      add(parse_json(to_json(*next)));  // As it would be stored: an infinity is an error.
-      return true;
-    });
-  });
-
+std::optional<std::string> compare(answer stored, answer fresh) {
+  // With several documents at fault, the two may meet different ones first.
   if (stored.failure && fresh.failure) return std::nullopt;
   if (stored.failure) return fmt::format("only the stored rows fail: {}", stored.failure->what());
   if (fresh.failure) return fmt::format("only the query fails: {}", fresh.failure->what());
@@ -90,6 +123,51 @@ std::optional<std::string> find_difference(sqlite::connection& db, const stored_
       return fmt::format("row {} is {}, but the query gives {}", number, describe(has),
                          describe(wanted));
   }
+}
+
+std::optional<std::string> compare_collection(sqlite::connection& db, const stored_view& view,
+                                              const document_table& table) {
+  std::optional<std::string> difference;
+  std::size_t unmatched = 0;
+  for (auto row = table.scan(db); row.step();) ++unmatched;
+  const auto listed = answer_of([&](text_sink) {
+    read_answer(view.plan, view.storage(db), [&](const view_item& item) {
+      const auto name = item.name();
+      const auto held = table.get(db, parse_json(name));
+      if (held && json_equal(*held, parse_json(item.text)))
+        --unmatched;
+      else
+        difference = fmt::format("its collection has {} under the key {}", describe(held), name);
+    });
+  });
+  if (listed.failure) return std::nullopt;
+  if (!difference && unmatched != 0) return "its collection has rows that the view does not";
+  return difference;
+}
+
+}  // namespace
+
+std::optional<std::string> find_difference(sqlite::connection& db, const view_tree& tree,
+                                           std::size_t view) {
+  const auto& checked = *tree.views()[view];
+  const auto& plan = checked.plan;
+  past_source input{db, tree, read_progress(db, checked.name()).position};
+  auto stored = answer_of([&](text_sink add) {
+    read_answer(plan, checked.storage(db), [&](const auto& item) { add(item.text); });
+  });
+  auto fresh = answer_of([&](text_sink add) {
+    if (checked.query && input.is_present())
+      for (const auto& item : planner::run(*checked.query, db, {}, [] {}))
+        add(to_document_json(item));
+    else if (!checked.query && (plan.has_joins() || plan.skips_failures))
+      rebuild(plan, input, add);
+    else
+      evaluate(plan, input, add);
+  });
+  if (fresh.failure && !stored.failure && !checked.query)  // It may lie behind a guard.
+    fresh = answer_of([&](text_sink add) { rebuild(plan, input, add); });
+  if (auto difference = compare(std::move(stored), std::move(fresh))) return difference;
+  return compare_collection(db, checked, tree.tables().at(checked.name()));
 }
 
 }  // namespace millrace

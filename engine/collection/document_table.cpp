@@ -146,6 +146,10 @@ row_write document_table::prepare_remove(const json::value& key) const {
 }
 
 write_result document_table::apply(sqlite::connection& db, const row_write& write) const {
+  if (model_.is_view())
+    throw error{errc::bad_operation,
+                fmt::format("\"{}\" is a view; write to what it reads", name()),
+                {.collection = name()}};
   const overloaded cases{
       [&](const row_write::store& action) { return store(db, write.key, action); },
       [&](const row_write::store_row& action) { return store(db, write.key, action); },
@@ -255,6 +259,7 @@ sqlite::statement document_table::scan(sqlite::connection& db, std::int64_t from
 }
 
 json::value document_table::scanned_key(const sqlite::statement& row) const {
+  if (model_.is_view()) return parse_json(row.bytes(2));
   return model_.is_collection() ? row.scalar(2) : document_key(model_, jsonb::decode(row.bytes(2)));
 }
 

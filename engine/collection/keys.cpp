@@ -74,6 +74,7 @@ bool column_holds(const column_model& column, const json::value& value) {
 }
 
 std::optional<json::value> column_key(const collection_model& collection, const json::value& key) {
+  if (collection.is_view()) return json::string{to_json(key)};
   if (collection.keys.size() > 1) return composite_key(collection, key);
   if (!collection.is_collection())
     return holds_key(collection, collection.keys.front(), key) ? std::optional{key} : std::nullopt;
@@ -99,13 +100,14 @@ json::value document_key(const collection_model& collection, const json::value& 
 
 json::value parse_key(const collection_model& collection, std::string_view text) {
   const bool is_text = collection.key_type == column_type::text;
-  if (is_text && !collection.mixed_keys) return json::string{text};
+  if (is_text && !collection.mixed_keys && !collection.is_view()) return json::string{text};
   json::value key;
   try {
     key = parse_json(text);
   } catch (const error&) {
     key = text;
   }
+  if (collection.is_view()) return key;
   if (collection.keys.size() > 1) composite_key(collection, key);
   const bool is_boolean =
       !collection.keys.empty() && collection.columns[collection.keys[0]].boolean;

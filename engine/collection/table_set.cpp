@@ -15,6 +15,10 @@ table_set::table_set(model checked, const schema_compiler& compile_schema, envir
     tables_.emplace_back(std::move(collection), compile_schema, world, *this);
 }
 
+void table_set::add(collection_model view, environment& world) {
+  tables_.emplace_back(std::move(view), nullptr, world, *this);
+}
+
 const document_table* table_set::find(std::string_view name) const {
   const auto found = std::ranges::find(tables_, name, &document_table::name);
   return found == tables_.end() ? nullptr : &*found;
@@ -31,6 +35,12 @@ std::vector<std::string> table_set::names() const {
   std::vector<std::string> all;
   all.reserve(tables_.size());
   for (const auto& one : tables_) all.push_back(one.name());
+  return all;
+}
+
+std::vector<std::string> table_set::names_without_views() const {
+  auto all = names();
+  std::erase_if(all, [&](const std::string& name) { return at(name).model().is_view(); });
   return all;
 }
 

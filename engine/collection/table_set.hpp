@@ -9,16 +9,20 @@
 
 namespace millrace {
 
-/// A model's tables, by name. It never changes once built.
+/// A model's tables, by name. It never changes once the store is open.
 class table_set {
 public:
   table_set(model checked, const schema_compiler& compile_schema, environment& world,
             operator_registry operators = {});
 
+  /// Adds the table of a view.
+  void add(collection_model view, environment& world);
+
   /// Throws JD2004, with the nearest name.
   const document_table& at(std::string_view name) const;
   const document_table* find(std::string_view name) const;
   std::vector<std::string> names() const;
+  std::vector<std::string> names_without_views() const;
 
   std::vector<row_write> prepare(std::span<const operation> operations) const;
 

@@ -111,6 +111,26 @@ void exact_sum::add(const json::value& number, std::int64_t weight) {
   }
 }
 
+void exact_sum::add_square(const json::value& number, std::int64_t weight) {
+  if (number.is_int64() && number.get_int64() > INT32_MIN && number.get_int64() <= INT32_MAX)
+    return add(number.get_int64() * number.get_int64(), weight);
+  exact_sum term;
+  term.add(number);  // A NaN or an infinity has no finite part, and the plain sum counts it.
+  const auto [mantissa, exponent] = term.finite_part();
+  rest().add(mantissa * mantissa * weight, 2 * exponent);
+}
+
+double exact_sum::variance(std::uint64_t count, const exact_sum& squares) const {
+  INVARIANT(count > 1);
+  if (non_finite_ != decltype(non_finite_){}) return std::nan("");
+  const auto sum = finite_part();
+  auto spread = squares.finite_part();
+  spread.mantissa *= count;
+  spread.add(-sum.mantissa * sum.mantissa, 2 * sum.exponent);
+  if (spread.mantissa <= 0) return 0;
+  return nearest_double(spread.mantissa, big{count} * (count - 1), spread.exponent);
+}
+
 void exact_sum::merge(const exact_sum& other) {
   if (other.rest_) rest().add(other.rest_->mantissa, other.rest_->exponent);
   add_whole(other.whole_);
@@ -155,7 +175,7 @@ std::optional<exact_sum> exact_sum::from_bytes(std::string_view bytes) {
     for (auto& count : sum.non_finite_)
       if (!take(bytes, count)) return std::nullopt;
   std::int16_t exponent = 0;
-  if (!take(bytes, exponent) || exponent < least_exponent || bytes.empty()) return std::nullopt;
+  if (!take(bytes, exponent) || exponent < 2 * least_exponent || bytes.empty()) return std::nullopt;
 
   big mantissa;
   const auto* digits = reinterpret_cast<const unsigned char*>(bytes.data());

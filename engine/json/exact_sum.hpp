@@ -25,6 +25,7 @@ public:
 
   /// Adds `number` `weight` times. A negative weight retracts it, even a NaN or an infinity.
   void add(const json::value& number, std::int64_t weight = 1);
+  void add_square(const json::value& number, std::int64_t weight = 1);
   void merge(const exact_sum& other);
 
   /// An integer if the sum is one that 64 bits hold, and otherwise the nearest double.
@@ -32,6 +33,10 @@ public:
 
   /// The sum divided by a positive `count`, rounded once in the same way.
   json::value mean(std::uint64_t count) const;
+
+  /// The sample variance, rounded once, of the `count` terms in this sum, at least two, whose
+  /// squares add up to `squares`.
+  double variance(std::uint64_t count, const exact_sum& squares) const;
 
   /// A stable form for files. Equal sums give equal bytes, and zero gives none.
   std::string to_bytes() const;

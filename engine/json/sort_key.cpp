@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
 #include <vector>
 
 #include <boost/endian/buffers.hpp>
@@ -102,6 +103,21 @@ void append_sort_key(std::string& out, const json::value* value) {
     case json::kind::array: return put_array(out, value->get_array());
     case json::kind::object: return put_object(out, value->get_object());
   }
+}
+
+json::value with_sorted_members(const json::value& value) {
+  if (const auto* items = value.if_array()) {
+    json::array copy;
+    for (const auto& item : *items) copy.push_back(with_sorted_members(item));
+    return copy;
+  }
+  if (!value.is_object()) return value;
+  std::map<std::string_view, json::value> members;
+  for (const auto& member : value.get_object())
+    members[member.key()] = with_sorted_members(member.value());
+  json::object copy;
+  for (auto& [name, member] : members) copy[name] = std::move(member);
+  return copy;
 }
 
 }  // namespace millrace

@@ -13,4 +13,7 @@ namespace millrace {
 /// encoding must never change.
 void append_sort_key(std::string& out, const json::value* value);
 
+/// A copy with every object's members in order: one spelling for all values that group together.
+json::value with_sorted_members(const json::value& value);
+
 }  // namespace millrace

@@ -98,6 +98,10 @@ struct collection_model {
   std::vector<default_model> defaults;
   json::value stored_schema;  ///< With inferred foreign keys, and without relations.
 
+  /// Set if it holds a view's rows: the collections that those come from, however indirectly.
+  std::optional<std::vector<std::string>> made_from;
+
+  bool is_view() const { return made_from.has_value(); }
   bool is_collection() const { return kind == table_kind::collection; }
   bool has_doc_column() const { return kind != table_kind::join; }
 

@@ -17,6 +17,8 @@ query::program compile(const json::value& written, const table_set& tables,
                                  .registry = &tables.operators(),
                                  .schemas = json_schema(),
                                  .limits = settings.limits};
+  for (const auto& table : tables)
+    if (table.model().is_view()) options.views.push_back(table.name());
   if (is_sql(written))
     return select::compile(written.get_string(), options, [&](const std::string& name) {
       const auto* table = tables.find(name);

@@ -222,6 +222,21 @@ const operator_def first_that_sorts{.name = "sort",
                                     .count = cardinality::many,
                                     .stream = run_first_that_sorts};
 
+void each_rowid(const scan_plan& planned, sqlite::connection& db, frame& run,
+                function_ref<bool(std::int64_t)> visit) {
+  std::exception_ptr failure;
+  const statement_context context{run, std::nullopt, failure};
+  select_statement sql{planned, context};
+  sql.write(nullptr, {});
+  try {
+    for (auto row = sql.prepare(db); row.step();)
+      if (!visit(row.integer(0))) return;
+  } catch (const sqlite::failure&) {
+    if (failure) std::rethrow_exception(failure);
+    throw;
+  }
+}
+
 cursor run(const plan& planned, sqlite::connection& db, const query_options& options,
            const std::function<void()>& interrupt) {
   if (options.strict) refuse_residual(planned);

@@ -12,4 +12,9 @@ extern const query::operator_def fetch;
 /// sort, so that the evaluator raises its own error.
 extern const query::operator_def first_that_sorts;
 
+/// Visits the rowids that pass the scan's conditions, in its order, until `visit` returns false.
+/// Throws `unsortable`.
+void each_rowid(const scan_plan& planned, sqlite::connection& db, query::frame& run,
+                query::function_ref<bool(std::int64_t)> visit);
+
 }  // namespace millrace::planner

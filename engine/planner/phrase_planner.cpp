@@ -13,9 +13,9 @@ namespace {
 
 using namespace query;
 
-// They keep planning quick, and a statement within SQLite's limits.
+// They keep planning quick.
 constexpr std::size_t most_conjuncts = 200;
-constexpr std::size_t most_sort_terms = 32;
+constexpr std::size_t most_aliases = 32;
 
 // `what`, reading from slots that it adds to `row` in place of the document in `document`.
 expr read_from_slots(const expr& what, slot_id document, const table& from, row_slots& row,
@@ -107,7 +107,7 @@ private:
     const auto* steps = let.value->as<path>();
     const auto& root = steps != nullptr && steps->singular ? *steps->root : *let.value;
     return (root.as<variable>() != nullptr || root.as<literal>() != nullptr) &&
-           let.value->count != cardinality::many && aliases_.size() < most_sort_terms;
+           let.value->count != cardinality::many && aliases_.size() < most_aliases;
   }
 
   expr inlined(const expr& what) const {
@@ -215,19 +215,10 @@ private:
   }
 
   void push_order() {
-    if (clauses_.order.size() > most_sort_terms) return;
-    auto& rows = *scans_[0];
-    std::vector<sort_term> terms;
-    for (const auto& spec : clauses_.order) {
-      const auto member = member_of(*inlined(spec.key), clauses_.fors[0].slot);
-      if (!member || spec.collation) return;
-      auto column = rows.from->column_at(*member);
-      if (column && !(spec.mode == order_mode::sql ? column->typed : column->sortable))
-        column.reset();
-      terms.push_back({spec, *member, rows.from->value_at(*member), std::move(column)});
-    }
-    rows.order = std::move(terms);
-    clauses_.order.clear();
+    auto order = clauses_.order;
+    for (auto& spec : order) spec.key = inlined(spec.key);
+    scans_[0]->order = sort_terms(order, clauses_.fors[0].slot, *scans_[0]->from);
+    if (!scans_[0]->order.empty()) clauses_.order.clear();
   }
 
   void push_window() {

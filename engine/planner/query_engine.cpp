@@ -46,15 +46,6 @@ private:
   std::unordered_map<std::string_view, decltype(by_use_)::iterator> by_key_;
 };
 
-// All of a profile that a plan depends on.
-std::string signature(const profile& p) {
-  return to_json(json::array{p.sequence_items, p.result_items, p.steps, p.depth, p.max_rows,
-                             p.refuse_full_scan, json::value_from(p.externals),
-                             json::value_from(p.functions), json::value_from(p.collations),
-                             p.collections ? json::value_from(*p.collections) : json::value(),
-                             json::object(p.predicates.begin(), p.predicates.end())});
-}
-
 // The limits of both. Names and predicates are checked against each in turn.
 profile tighter_of(profile a, const profile& b) {
   for (const auto limit : {&profile::sequence_items, &profile::result_items, &profile::steps,
@@ -87,6 +78,14 @@ void require_allowed(const query::program& compiled, std::string_view collection
 
 }  // namespace
 
+std::string signature(const profile& p) {
+  return to_json(json::array{p.sequence_items, p.result_items, p.steps, p.depth, p.max_rows,
+                             p.refuse_full_scan, json::value_from(p.externals),
+                             json::value_from(p.functions), json::value_from(p.collations),
+                             p.collections ? json::value_from(*p.collections) : json::value(),
+                             json::object(p.predicates.begin(), p.predicates.end())});
+}
+
 struct query_engine::state {
   const table_set& tables;
   table_map mapped;
@@ -99,6 +98,24 @@ struct query_engine::state {
     to.add(from, tables, mapped);
   }
 
+  predicate_set predicates_with(const std::optional<profile>& tighter) const {
+    auto all = predicates;
+    if (tighter) add_predicates(all, *tighter);
+    return all;
+  }
+
+  void require_visible(std::string_view name, const std::optional<profile>& tighter) const {
+    const auto& model = tables.at(name).model();
+    for (const auto* one : {&bounds, &tighter}) {
+      if (!*one || !model.is_view() || (*one)->predicates.contains(model.name) ||
+          std::ranges::count((*one)->collections.value_or(names{}), name) > 0)
+        continue;
+      predicate_set own;
+      add_predicates(own, **one);
+      own.require_unbound(name, *model.made_from);
+    }
+  }
+
   plan make(const json::value& written, std::string_view collection,
             const std::optional<profile>& tighter) const {
     const auto both = bounds && tighter ? tighter_of(*bounds, *tighter) : bounds ? bounds : tighter;
@@ -106,8 +123,9 @@ struct query_engine::state {
     if (both)
       settings.limits = {both->sequence_items, both->result_items, both->steps, both->depth};
     auto compiled = compile(written, tables, settings);
-    auto all_predicates = predicates;
-    if (tighter) add_predicates(all_predicates, *tighter);
+    if (!collection.empty() && !is_sql(written)) compiled.collections.emplace(collection);
+    for (const auto& name : compiled.collections) require_visible(name, tighter);
+    const auto all_predicates = predicates_with(tighter);
     for (const auto* one : {&bounds, &tighter})
       if (*one) require_allowed(compiled, collection, **one);
     return make_plan(std::move(compiled), {mapped, collection, all_predicates, both});
@@ -142,6 +160,19 @@ std::optional<std::chrono::milliseconds> query_engine::timeout(const query_optio
 
 const predicate_set& query_engine::predicates() const {
   return state_->predicates;
+}
+
+predicate_set query_engine::predicates(const std::optional<profile>& tighter) const {
+  return state_->predicates_with(tighter);
+}
+
+void query_engine::require_visible(std::string_view name,
+                                   const std::optional<profile>& tighter) const {
+  state_->require_visible(name, tighter);
+}
+
+const table& query_engine::table_of(std::string_view name) const {
+  return *state_->mapped.find(name)->second;
 }
 
 }  // namespace millrace::planner

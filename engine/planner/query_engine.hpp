@@ -10,6 +10,10 @@ namespace millrace::planner {
 
 struct plan;
 class predicate_set;
+class table;
+
+/// All of a profile that a plan depends on.
+std::string signature(const profile& p);
 
 /// Plans and runs a store's queries, and keeps the latest plans. Any thread may use it.
 class query_engine {
@@ -29,6 +33,14 @@ public:
 
   /// The mandatory predicates of the store's own profile.
   const predicate_set& predicates() const;
+  /// Those together with the call's.
+  predicate_set predicates(const std::optional<profile>& tighter) const;
+
+  /// Throws JD0011 for a view that is made from rows which a profile hides, unless that profile
+  /// lists the view among its collections or has a predicate for it.
+  void require_visible(std::string_view name, const std::optional<profile>& tighter) const;
+
+  const table& table_of(std::string_view name) const;
 
 private:
   struct state;

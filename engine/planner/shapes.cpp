@@ -279,6 +279,21 @@ std::optional<condition> translate(const node& test, loop_scope& scope) {
   return std::nullopt;
 }
 
+std::vector<sort_term> sort_terms(std::span<const order_spec> order, slot_id slot,
+                                  const table& from) {
+  constexpr std::size_t most = 32;  // Keeps a statement within SQLite's limits.
+  std::vector<sort_term> terms;
+  for (const auto& spec : order) {
+    const auto member = member_of(*spec.key, slot);
+    if (!member || spec.collation || order.size() > most) return {};
+    auto column = from.column_at(*member);
+    if (column && !(spec.mode == order_mode::sql ? column->typed : column->sortable))
+      column.reset();
+    terms.push_back({spec, *member, from.value_at(*member), std::move(column)});
+  }
+  return terms;
+}
+
 // The operands only tell the enclosing phrases which variables to keep.
 expr stand_in(const operator_def& op, std::any prepared, const slot_set& reads,
               const node& replaced) {

@@ -55,6 +55,10 @@ struct loop_scope {
 std::optional<condition> translate(const query::node& test, loop_scope& scope);
 std::optional<condition> translate(const comparison& test, loop_scope& scope);
 
+/// `order` as SQL can sort the documents in `slot`, or nothing if it cannot.
+std::vector<sort_term> sort_terms(std::span<const query::order_spec> order, query::slot_id slot,
+                                  const table& from);
+
 /// A call of one of the planner's own operators, which runs `prepared` in place of `replaced`.
 query::expr stand_in(const query::operator_def& op, std::any prepared, const slot_set& reads,
                      const query::node& replaced);

@@ -4,7 +4,6 @@
 
 #include <fmt/format.h>
 
-#include "engine/json/exact_sum.hpp"
 #include "engine/json/number.hpp"
 #include "engine/json/sort_key.hpp"
 #include "engine/json/writer.hpp"
@@ -50,6 +49,29 @@ public:
 private:
   const node& argument_;
   exact_sum sum_;
+  std::int64_t count_ = 0;
+};
+
+template <bool Deviation>
+class spreader final : public accumulator {
+public:
+  explicit spreader(const node& argument) : argument_{argument} {}
+
+  void add(const item& next, frame& /*run*/) override {
+    check_summand(*next, argument_);
+    sum_.add(*next);
+    squares_.add_square(*next);
+    ++count_;
+  }
+
+  item result(frame& /*run*/) const override {
+    return spread_of(count_, sum_, squares_, Deviation);
+  }
+
+private:
+  const node& argument_;
+  exact_sum sum_;
+  exact_sum squares_;
   std::int64_t count_ = 0;
 };
 
@@ -105,6 +127,17 @@ void add_all(accumulator& state, const node& argument, frame& run) {
 }
 
 }  // namespace
+
+constexpr operator_def sample_variance =
+    aggregate_of<spreader<false>>("variance", cardinality::optional);
+constexpr operator_def sample_deviation =
+    aggregate_of<spreader<true>>("stddev", cardinality::optional);
+
+item spread_of(std::int64_t count, const exact_sum& sum, const exact_sum& squares, bool deviation) {
+  if (count < 2) return {};
+  const double variance = sum.variance(count, squares);
+  return item::number(deviation ? std::sqrt(variance) : variance);
+}
 
 std::span<const operator_def> aggregate_operators() {
   return table;

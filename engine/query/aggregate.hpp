@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "engine/json/exact_sum.hpp"
 #include "engine/query/frame.hpp"
 
 namespace millrace::query {
@@ -31,6 +32,16 @@ private:
   std::unique_ptr<accumulator> state_;
   std::optional<error> failure_;
 };
+
+// Of a sample. Each is empty for fewer than two numbers.
+extern const operator_def sample_variance;
+extern const operator_def sample_deviation;
+
+/// The result of one of those, for `count` numbers with this sum and this sum of squares.
+item spread_of(std::int64_t count, const exact_sum& sum, const exact_sum& squares, bool deviation);
+
+/// The one of those that equals `op`, if that is the statistics pack's `$variance` or `$stddev`.
+const operator_def* running_form(const operator_def& op);
 
 /// Throws JQ2001 unless `value`, an item of `argument`, is a number, as `$sum` and `$avg` require.
 void check_summand(const json::value& value, const node& argument);

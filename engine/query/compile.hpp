@@ -20,6 +20,7 @@ struct compile_options {
 
   /// The names in a store. Any other is JD2004.
   std::vector<std::string> collections;
+  std::vector<std::string> views;  ///< Those of them that are reached only by name.
 
   /// If set, the only externals allowed. Any other free variable is JQ0005.
   std::optional<std::vector<std::string>> externals;

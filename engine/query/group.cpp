@@ -66,7 +66,10 @@ private:
     const auto parts = 1 + keys_.size() + clause_.aggregates.size() + clause_.collected.size();
     cost_.add(bytes_.size() + parts * bytes_per_part);
     auto& opened = groups_.emplace_back(group{bytes_});
-    for (const auto& key : keys_) opened.keys.push_back(run_.detach(key));
+    for (const auto& key : keys_) {
+      const bool respelt = run_.options().groups_by_key && key && key->is_structured();
+      opened.keys.push_back(respelt ? run_.own(with_sorted_members(*key)) : run_.detach(key));
+    }
     for (const auto& aggregate : clause_.aggregates)
       opened.aggregates.emplace_back(*aggregate.function, *aggregate.argument);
     for (std::size_t i = 0; i < clause_.collected.size(); ++i)

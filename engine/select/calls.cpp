@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "engine/query/aggregate.hpp"
 #include "engine/query/operators/hosted.hpp"
 #include "engine/select/lowering.hpp"
 #include "engine/text.hpp"
@@ -11,8 +12,8 @@ namespace {
 
 using query::builtin;
 
-constexpr auto aggregate_names =
-    std::to_array<std::string_view>({"count", "sum", "total", "avg", "min", "max"});
+constexpr auto aggregate_names = std::to_array<std::string_view>(
+    {"count", "sum", "total", "avg", "min", "max", "variance", "stddev"});
 
 const auto& functions_by_name() {
   static const auto table = [] {
@@ -92,6 +93,11 @@ public:
     if (name == "count") return {count(), value_kind::integer};
     if (name == "avg")
       return {over(distinct_ ? distinct_avg : builtin("$avg"), numeric), value_kind::real};
+    if (name == "variance" || name == "stddev") {
+      if (distinct_) at_.fail(fmt::format("{} does not take DISTINCT", name));
+      return {over(name == "stddev" ? query::sample_deviation : query::sample_variance, numeric),
+              value_kind::real};
+    }
     if (name == "min" || name == "max") return {extreme(name == "max"), value_.kind};
     auto total = over(distinct_ ? distinct_sum : builtin("$sum"), numeric);
     if (name == "total") return {total, value_kind::real};

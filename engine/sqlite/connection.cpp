@@ -33,7 +33,7 @@ sqlite3* open(const connection_options& options) {
   static std::once_flag configured;
   std::call_once(configured, [] { sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); });
 
-  const auto name = options.path.empty() ? ":memory:" : options.path;
+  const auto name = options.path.empty() && !options.spills ? ":memory:" : options.path;
   const int access =
       options.read_only ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
   if (!options.read_only && options.vfs == nullptr) restore_write_permission(name);

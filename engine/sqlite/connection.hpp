@@ -17,6 +17,7 @@ struct connection_options {
   bool read_only = false;
   std::chrono::milliseconds busy_timeout{5000};
   std::size_t cache_bytes = std::size_t{2} << 20;
+  bool spills = false;  ///< With no path: whether what outgrows the cache goes to a temporary file.
 };
 
 /// Throws JD0001 for a version number below the floor.

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Streams flights into a fresh database, and shows the view that follows them.
+# Streams flights into a fresh database, and shows the tree of views that follows them.
+# The airports come from an airports.csv beside FILE, if there is one.
 # usage: [MILLRACE=path/to/millrace] run.sh [FILE [IMPORT OPTIONS...]]
 set -euo pipefail
 
@@ -28,24 +29,37 @@ sample() {
   }'
 }
 
-# Lays the view's rows out with the average rounded. A terminal gets only the busiest airports.
+sample_airports() {
+  printf '%s\n' iata,state ORD,IL DFW,TX ATL,GA LAX,CA PHX,AZ STL,MO LAS,NV DEN,CO DTW,MI MSP,MN \
+    SFO,CA SEA,WA
+}
+
+# Lays a view's rows out with the average rounded. A terminal gets only the busiest.
 show() {
   local most=0
-  [[ ! -t 1 ]] || most=20
-  awk -v most="$most" -F '^[{]"origin":"|","flights":|,"(average|min|max)":|[}]$' '
+  [[ ! -t 1 ]] || most=12
+  millrace view "delay_by_$1" >"$scratch/rows"
+  awk -v most="$most" -v key="$1" -v keys="$2" -F '^[{]"[a-z]+":"|","flights":|,"(average|min|max|minutes)":|[}]$' '
     { flights += $3 }
     !most || NR <= most { rows = rows sprintf("%-6s  %7d  %7.2f  %5s  %5s\n", $2, $3, $4, $5, $6) }
     END {
-      printf "Delay in minutes by origin: %d flights from %d airports\n\n", flights, NR
-      printf "origin  flights  average    min    max\n%s", rows
+      printf "Delay in minutes by %s: %d flights from %d %s\n\n", key, flights, NR, keys
+      printf "%-6s  flights  average    min    max\n%s", key, rows
       if (most && NR > most) printf "... and %d more; pipe this to see them all\n", NR - most
-    }'
+    }' "$scratch/rows"
 }
 
+airports=$(dirname "${1:-.}")/airports.csv
+if (($#)) && [[ -f $airports ]]; then
+  millrace import airports "$airports" >/dev/null
+else
+  sample_airports | millrace import airports - --format csv >/dev/null
+fi
 if (($#)); then
   millrace import flights "$@" --batch 1000 >/dev/null
 else
   sample | millrace import flights - --batch 1000 >/dev/null
 fi
-millrace view delay_by_origin >"$scratch/rows"
-show <"$scratch/rows"
+show state states
+echo
+show origin airports

@@ -35,7 +35,7 @@ json::object to_event(change source, std::size_t shard_count = default_shard_cou
 struct change_query {
   /// Read what follows this position (MR2009 if that is gone). By default, from the oldest kept.
   std::optional<log_position> after;
-  /// The collections to read. By default, all that are captured.
+  /// The collections and views to read. By default, all the collections that are captured.
   std::vector<std::string> from;
   /// The most changes in a page. A page also ends once it holds a few MiB.
   std::size_t limit = 1000;

@@ -24,7 +24,9 @@ enum class errc {
   relation_conflict,         // JD0031
   bad_load,                  // JD0032
   save_cycle,                // JD0040
+  live_needs_capture,        // JD0050
   not_incremental,           // JD0051
+  too_many_live_queries,     // JD0052
   key_exists,                // JD2001
   bad_key,                   // JD2002
   invalid_document,          // JD2003
@@ -35,6 +37,7 @@ enum class errc {
   version_conflict,          // JD2040
   corrupt_log,               // JD2050
   capture_off,               // JD2051
+  live_too_large,            // JD2060
   patch_shape,               // JP0001
   patch_op,                  // JP0002
   patch_pointer,             // JP0003

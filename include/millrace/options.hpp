@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "millrace/consumer.hpp"
+#include "millrace/live.hpp"
 #include "millrace/operators.hpp"
 #include "millrace/query.hpp"
 #include "millrace/validation.hpp"
@@ -58,6 +59,8 @@ struct options {
   std::map<std::string, view_definition> views;
   /// Durable consumers to register in the file. One left out is kept, until it is dropped.
   std::map<std::string, consumer_definition> consumers;
+
+  live_limits live;
 
   /// How long a write waits for another process's lock before JD2005.
   std::chrono::milliseconds busy_timeout{5000};

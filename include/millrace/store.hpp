@@ -43,12 +43,15 @@ public:
   /// it would wait for. The destructor closes too, and from such code does so in the background.
   void close();
 
-  /// Throws JD2004 if there is none of that name.
+  /// Throws JD2004 if there is none of that name. A view is also a collection, for reading.
   millrace::collection collection(std::string_view name) const;
   millrace::view view(std::string_view name) const;
 
   std::vector<std::string> collections() const;
   std::vector<view_status> views() const;
+
+  /// Waits until each view includes every acknowledged commit, or has failed to advance.
+  void catch_up() const;
 
   /// Runs a SELECT, or a query document that reaches a collection as `$.name[*]`. It reads one
   /// snapshot, which inside a transaction includes that transaction's writes.
@@ -105,6 +108,13 @@ public:
   /// A durable consumer that the file holds. Throws JD2004 if there is none of that name.
   millrace::consumer consumer(std::string_view name) const;
   std::vector<consumer_status> consumers() const;
+
+  /// Follows queries as they change. It does not wait for the first snapshot. Throws their compile
+  /// errors, JD0050 if they read what is not captured, JD0051 and JD0052.
+  watcher watch(const std::vector<live_query>& queries, const live_options& options = {}) const;
+
+  /// How `watch` would keep `query` current, and which changes it would look at.
+  json::object explain_live(const live_query& query, const live_options& options = {}) const;
 
   /// Verifies the file, every document and the log, and compares each view with its query run
   /// afresh. It reads one snapshot, and does not stop writers.

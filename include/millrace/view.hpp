@@ -6,6 +6,7 @@
 #include <string>
 
 #include "millrace/cursor.hpp"
+#include "millrace/error.hpp"
 #include "millrace/future.hpp"
 #include "millrace/operation.hpp"
 
@@ -13,17 +14,30 @@ namespace millrace {
 
 class runtime;
 
+/// What a view does about a document that makes its query fail.
+enum class on_error {
+  fail,  ///< Readers get the query's error until the document is fixed.
+  skip,  ///< It is left out, and listed by `view::skipped`.
+};
+
 struct view_definition {
-  /// A query document over the store, which reaches a collection as `$.name[*]`.
+  /// A SELECT, or a query document that reaches a collection or another view as `$.name[*]`.
   json::value query;
   /// The least time between two updates of the stored rows. A waiting read overrides it.
   std::chrono::milliseconds throttle{0};
+  millrace::on_error on_error = millrace::on_error::fail;
+  /// Indexes on its rows, written as a collection's are in the model.
+  json::array indexes;
+  /// Refuses, with JD0051, a query that would have to be run again after every change.
+  bool incremental = false;
 };
 
 struct view_read_options {
   /// Returns the stored rows at once, however far behind. Required inside a transaction.
   bool stale = false;
-  /// How long to wait for the view to catch up before MR2008. By default, as long as it takes.
+  /// How long to wait for the view to catch up before MR2008. It is also MR2008 if the view
+  /// cannot be written meanwhile: on a full disk, or behind a transaction that outlasts its
+  /// timeout.
   std::optional<std::chrono::milliseconds> timeout;
 };
 
@@ -36,7 +50,8 @@ struct view_status {
   std::string name;
   log_position position = 0;
   std::uint64_t lag = 0;  ///< Changes in the log that the stored rows do not reflect yet.
-  std::string mode;       ///< "incremental", or "backfilling" until it has rows.
+  std::string mode;       ///< "incremental", "rerun", "backfilling", or "unfit" for this model.
+  std::chrono::milliseconds staleness{0};  ///< The age of the oldest change that it lacks.
 };
 
 /// A stored query result that follows every write. A cheap handle, callable from any thread.
@@ -49,6 +64,12 @@ public:
 
   /// `read().rows.to_array()`.
   json::array rows() const;
+
+  /// The errors of the first thousand documents or groups that `on_error::skip` leaves out.
+  std::vector<error> skipped() const;
+
+  /// `{"name", "mode", "sources"}`, and for a view that is run again the `reason` and `docPath`.
+  json::object explain() const;
 
 private:
   friend class store;

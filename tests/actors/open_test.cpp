@@ -163,12 +163,12 @@ TEST_CASE("check finds what was done behind the store's back") {
   CHECK(db.view("totals").rows() == json::array{1});
   const auto sound = db.check();
   CHECK(std::tuple{sound.documents, sound.changes, sound.views, sound.problems.size()} ==
-        std::tuple{1, 1, 1, 0});
+        std::tuple{1U, db.position(), 1U, 0U});
 
   const auto [damage, finding] = GENERATE(table<std::string, std::string>({
       {"UPDATE orders SET doc = jsonb_set(doc, '$.total', 2)",
        "view totals: row 1 is 1, but the query gives 2"},
-      {"DELETE FROM _millrace_rows_totals", "row 1 is nothing"},
+      {"DELETE FROM _millrace_view_rows", "row 1 is nothing"},
       {"UPDATE orders SET doc = jsonb_set(doc, '$.total', -1)", "JD2003"},
       {"UPDATE orders SET key = 'b'", "has the key \"a\""},
       {"UPDATE _millrace_log SET changes = substr(changes, 1, 9)", "JD2050"},

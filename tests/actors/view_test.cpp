@@ -161,13 +161,26 @@ TEST_CASE("a document that fails the query is named until it is fixed") {
   CHECK(db.view("v").rows() == json::array{3});
 }
 
-TEST_CASE("a query that cannot be maintained is refused at open") {
-  const std::string query =
-      GENERATE(R"({"$for": {"a": "$.notes[*]", "b": "$.orders[*]"}, "$return": "$a"})",
-               R"({"$for": {"a": "$.notes[*]"}, "$groupby": {"g": "$a.g"}, "$return": ["$a"]})",
-               R"({"$for": {"a": "$.notes[*]"}, "$count": "i", "$return": "$i"})",
-               R"({"$reverse": "$.notes[*]"})");
-  const auto refusal = error_of([&] { store::open(shop_model(), with_view(parse_json(query))); });
+TEST_CASE("a query that cannot be maintained is run again, unless that is refused") {
+  const auto [query, reason, rows] = GENERATE(table<std::string, std::string, std::string>({
+      {R"({"$for": {"a": "$.notes[*]", "b": "$.notes[*]"}, "$return": "$b"})", "no equality",
+       "[5,6,5,6]"},
+      {R"({"$for": {"a": "$.notes[*]"}, "$groupby": {"g": 1}, "$return": ["$a"]})",
+       "a group's documents", "[[5,6]]"},
+      {R"({"$for": {"a": "$.notes[*]"}, "$count": "i", "$return": "$i"})", "row numbers", "[0,1]"},
+      {R"({"$reverse": "$.notes[*]"})", "neither loops", "[6,5]"},
+  }));
+  auto settings = with_view(parse_json(query));
+  const auto db = store::open(shop_model(), settings);
+  for (const int note : {4, 5, 6}) db.collection("notes").insert(note);
+  CHECK_FALSE(db.view("v").rows().empty());
+  db.collection("notes").remove(1);
+  CHECK(to_json(db.view("v").rows()) == rows);
+  CHECK(db.view("v").explain().at("mode") == "rerun");
+  CHECK_THAT(to_json(db.view("v").explain().at("reason")), Contains(reason));
+
+  settings.views["v"].incremental = true;
+  const auto refusal = error_of([&] { store::open(shop_model(), settings); });
   CHECK(refusal.id() == "JD0051");
   CHECK_THAT(*refusal.details().doc_path, Catch::StartsWith("/views/v/query"));
 }
@@ -195,11 +208,12 @@ TEST_CASE("a reader overrides a throttle, unless it asks for stale rows or canno
   CHECK(reader.view("v").rows() == json::array{1});
 
   db.collection("notes").insert(2);
+  const auto written = db.position();
   db.transaction([&] {
     CHECK(stale() == json::array{1});
     CHECK(CODE_OF(db.view("v").rows()) == "MR2006");
   });
-  CHECK(db.view("v").read_async().get().position == 3);
+  CHECK(db.view("v").read_async().get().position >= written);
   CHECK(stale() == json::array{2});
 }
 

@@ -1,6 +1,7 @@
 #include "actors/host.hpp"
 #include "cdc/registration.hpp"
 #include "cdc/view/pipeline.hpp"
+#include "cdc/view/tree.hpp"
 #include "tests/support/shop.hpp"
 
 using namespace millrace;
@@ -12,7 +13,7 @@ struct open_file {
   std::shared_ptr<host> world = make_threaded_host();
   options settings{.views = {{"v", {{{"$count", "$.notes[*]"}}}}}};
   table_set tables{parse_model(shop_model()), json_schema(), *world};
-  registration wanted{tables, settings};
+  registration wanted{tables, settings, *world};
   database_file file{settings, *world};
   writer out{file, tables, {}, *world};
 
@@ -41,21 +42,22 @@ TEST_CASE_METHOD(open_file, "a deferred foreign key fails its own caller, not th
 }
 
 TEST_CASE_METHOD(open_file, "an update that a view has already taken does not count twice") {
-  const auto& view = *wanted.views().front();
+  const auto forest = load_views(out.db(), tables, *world);
+  const auto& view = *forest.tree_of("v");
   out.begin();
   view.advance(out, {});
   add_note();
   const auto chunk = out.commit().last_chunk;
 
-  view_pipeline pipeline{view.plan()};
+  view_pipeline pipeline{view.views().front()->plan};
   pipeline.add_change(*record_reader{*chunk}.next());
-  const view_update update{0, 1, true, pipeline.take()};
+  const view_update update{0, 1, true, {pipeline.take()}};
   out.begin();
-  CHECK(view.advance(out, update).position == 1);
-  CHECK(view.advance(out, update).position == 1);
+  const auto reached = view.advance(out, update).position;
+  CHECK(view.advance(out, update).position == reached);
   out.commit();
   json::array rows;
-  view.each_item(out.db(), [&](json::value row) { rows.push_back(std::move(row)); });
+  view.read(out.db(), 0, [&](const view_item& row) { rows.push_back(parse_json(row.text)); });
   CHECK(rows == json::array{1});
 }
 

@@ -46,6 +46,7 @@ expr store_root(context& within, std::vector<segment>& segments, const std::stri
   }
   object_of everything;
   for (const auto& name : known) {
+    if (std::ranges::count(within.options.views, name) > 0) continue;
     within.compiled.collections.insert(name);
     everything.members.emplace_back(name, within.make(input{name}, at));
   }

@@ -1,3 +1,5 @@
+#include "engine/query/aggregate.hpp"
+#include "engine/query/operators/operator.hpp"
 #include "engine/query/packs/pack.hpp"
 
 namespace millrace {
@@ -59,13 +61,22 @@ json::value query::series::mean() const {
 }
 
 double query::series::sample_variance() const {
-  const auto centre = exact_value(mean());
+  exact_sum sum;
   exact_sum squares;
   for (std::size_t i = 0; i < size(); ++i) {
-    const auto distance = exact_value(exact(i)) - centre;
-    squares.add(static_cast<double>(distance * distance));
+    sum.add(exact(i));
+    squares.add_square(exact(i));
   }
-  return real_of(squares.mean(size() - 1));
+  return sum.variance(size(), squares);
+}
+
+const query::operator_def* query::running_form(const operator_def& op) {
+  const auto* run = op.registered != nullptr
+                        ? op.registered->run.target<answer (*)(const operator_call&)>()
+                        : nullptr;
+  if (run == nullptr) return nullptr;
+  if (*run == spread<false>) return &sample_variance;
+  return *run == spread<true> ? &sample_deviation : nullptr;
 }
 
 operator_registry statistics_pack() {

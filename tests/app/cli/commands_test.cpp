@@ -49,9 +49,10 @@ TEST_CASE_METHOD(shop, "what is imported can be read in every way") {
   CHECK(column(ok({"export", "orders"}), "id") == R"(["007", "b", "c"])"_json);
   CHECK(ok({"view", "revenue"}) == revenue_of_three());
   CHECK(ok({"views"}) ==
-        R"([{"name": "revenue", "position": 4, "lag": 0, "mode": "incremental"}])"_json);
+        R"([{"name": "revenue", "position": 6, "lag": 0, "mode": "incremental",
+          "stalenessMs": 0}])"_json);
   CHECK(ok({"check"}) ==
-        R"([{"ok": true, "documents": 4, "changes": 4, "views": 1, "problems": []}])"_json);
+        R"([{"ok": true, "documents": 4, "changes": 6, "views": 1, "problems": []}])"_json);
 
   ok({"--db", "copy.db", "import", "orders", "-"}, run({"export", "orders"}).out);
   CHECK(ok({"export", "orders", "--db", "copy.db"}) == ok({"export", "orders"}));
@@ -218,7 +219,8 @@ TEST_CASE_METHOD(shop, "apply answers each line in order, and goes on after a re
   auto answers = done.items().as_array();
   REQUIRE(answers.size() == 7);
   CHECK(answers.front() == R"({"position": 1, "results": ["a"]})"_json);
-  CHECK(answers.back() == R"({"position": 2, "results": [{"id": "a", "total": 2}]})"_json);
+  CHECK(answers.back().at("results") == R"([{"id": "a", "total": 2}])"_json);
+  CHECK(answers.back().at("position").as_int64() > answers.front().at("position").as_int64());
   const auto errors = column(json::array(answers.begin() + 1, answers.end() - 1), "error");
   CHECK(column(errors, "code") == R"(["JD2003", "MR2001", "MR2003", "MR2002", "MR2002"])"_json);
   CHECK(column(errors, "line") == "[3, 4, 5, 6, 7]"_json);

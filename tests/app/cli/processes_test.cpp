@@ -3,6 +3,7 @@
 #include <numeric>
 #include <random>
 #include <set>
+#include <sstream>
 
 #include <fmt/format.h>
 
@@ -165,6 +166,13 @@ TEST_CASE("the flights example runs twice on its own sample, with the same resul
   CHECK(run_example({}).out == first);
 }
 
+std::string delay_line(std::string_view key, const std::vector<std::int64_t>& delays) {
+  const auto sum = std::accumulate(delays.begin(), delays.end(), 0.0);
+  return fmt::format("{:6}  {:7}  {:7.2f}  {:5}  {:5}\n", key, delays.size(),
+                     sum / static_cast<double>(delays.size()), std::ranges::min(delays),
+                     std::ranges::max(delays));
+}
+
 TEST_CASE("the flights example shows the real delays") {
   const auto file = shared_path("data/flights-20k.json");
   if (!file) return;
@@ -173,18 +181,21 @@ TEST_CASE("the flights example shows the real delays") {
   for (const auto& flight : flights.as_array())
     by_origin[flight.at("origin").as_string().c_str()].push_back(flight.at("delay").as_int64());
   std::multimap<std::size_t, std::string, std::greater<>> busiest_first;
-  for (const auto& [origin, delays] : by_origin) {
-    const auto sum = std::accumulate(delays.begin(), delays.end(), 0.0);
-    busiest_first.emplace(delays.size(),
-                          fmt::format("{:6}  {:7}  {:7.2f}  {:5}  {:5}\n", origin, delays.size(),
-                                      sum / static_cast<double>(delays.size()),
-                                      std::ranges::min(delays), std::ranges::max(delays)));
-  }
+  for (const auto& [origin, delays] : by_origin)
+    busiest_first.emplace(delays.size(), delay_line(origin, delays));
   std::string rows;
   for (const auto& [count, row] : busiest_first) rows += row;
 
+  std::vector<std::int64_t> texas;
+  std::istringstream airports{read_file(file->parent_path() / "airports.csv")};
+  for (std::string line; std::getline(airports, line);)
+    if (line.find(",TX,USA,") != std::string::npos)
+      std::ranges::copy(by_origin[line.substr(0, line.find(','))], back_inserter(texas));
+
   CHECK_THAT(run_example({std::filesystem::absolute(*file)}).out,
-             Catch::Contains("20000 flights from 220 airports") && Catch::EndsWith("max\n" + rows));
+             Catch::Contains(delay_line("TX", texas)) &&
+                 Catch::Contains("20000 flights from 220 airports") &&
+                 Catch::EndsWith("max\n" + rows));
 }
 
 }  // namespace

@@ -1,0 +1,244 @@
+#include "actors/live_lane.hpp"
+
+#include <spdlog/logger.h>
+
+#include "actors/runtime.hpp"
+
+namespace millrace {
+namespace {
+
+constexpr std::chrono::milliseconds view_interval{100};
+constexpr std::chrono::seconds retry_delay{1};
+
+std::string text_of(const std::optional<error>& failure) {
+  return failure ? failure->what() : "";
+}
+
+// Its sources, if they can be at different positions.
+std::set<std::string> mixed_sources(const live_plan& plan) {
+  auto names = plan.source_names();
+  if (names.size() < 2 || plan.view_names().empty()) names.clear();
+  return names;
+}
+
+}  // namespace
+
+live_lane::live_lane(runtime& store, traits kind, std::size_t max_bytes)
+    : store_{store},
+      kind_{kind},
+      max_bytes_{max_bytes},
+      worker_{store.for_views().group, "live", 1} {
+  engine_.emplace(max_bytes_, [this] { return store_.steady_now(); });
+}
+
+void live_lane::join(subscriber watcher) {
+  post([&](inbox& to) { to.joining.push_back(std::move(watcher)); });
+}
+
+void live_lane::leave(subscriber watcher) {
+  post([&](inbox& to) { to.leaving.push_back(std::move(watcher)); });
+}
+
+void live_lane::catch_up(promise<void> done) {
+  post([&](inbox& to) { to.waits.push_back(std::move(done)); });
+}
+
+void live_lane::post(const std::function<void(inbox&)>& add) {
+  const std::lock_guard lock{mutex_};
+  if (closed_) return;
+  add(inbox_);
+  if (!std::exchange(scheduled_, true)) worker_.post([this] { step(); });
+}
+
+void live_lane::close() {
+  std::unique_lock lock{mutex_};
+  closed_ = true;
+  lock.unlock();
+  worker_.drain();
+  for (const auto& entry : std::exchange(watchers_, {}))
+    entry.second->mailbox.end({errc::closed, "the store is closed"});
+  engine_.reset();
+}
+
+void live_lane::step() {
+  std::unique_lock lock{mutex_};
+  const auto work = std::exchange(inbox_, {});
+  scheduled_ = false;
+  lock.unlock();
+
+  const auto began = store_.steady_now();
+  std::exception_ptr failure;
+  try {
+    for (const auto& watcher : work.joining) admit(watcher);
+    for (const auto& watcher : work.leaving) dismiss(*watcher);
+    for (const auto& chunk : work.chunks) engine_->add_changes(*chunk);
+    const bool is_awaited = !unserved_.empty() || !work.waits.empty();
+    if (!watchers_.empty() && (is_awaited || work.look || engine_->ends_transaction())) {
+      if (is_awaited || work.look || kind_.reads_views || !engine_->settle())
+        settle_from_file(is_awaited);
+      publish();
+    }
+    follow(store_.steady_now() - began);
+  } catch (const error& cause) {
+    failure = std::current_exception();
+    recover(cause);
+  } catch (const std::exception& cause) {
+    failure = std::current_exception();
+    recover({errc::database, cause.what()});
+  }
+  for (const auto& wait : work.waits) wait->finish(failure);
+}
+
+void live_lane::acquire(live_subscriber& watcher) {
+  for (std::size_t i = 0; i < watcher.queries.size(); ++i) {
+    auto& query = watcher.queries[i];
+    query.answer = engine_->acquire(query.plan);
+    listeners_[query.answer].emplace(watcher.number, i);
+  }
+}
+
+void live_lane::admit(const subscriber& watcher) {
+  unserved_.insert(watcher->number);
+  if (!watchers_.emplace(watcher->number, watcher).second) return;
+  acquire(*watcher);
+  for (const auto& query : watcher->queries) {
+    for (const auto& name : query.plan->view_names()) ++views_[name].users;
+    mixed_.merge(mixed_sources(*query.plan));
+  }
+}
+
+void live_lane::dismiss(const live_subscriber& watcher) {
+  unserved_.erase(watcher.number);
+  if (watchers_.erase(watcher.number) == 0) return;
+  for (std::size_t i = 0; i < watcher.queries.size(); ++i) {
+    const auto& query = watcher.queries[i];
+    for (const auto& name : query.plan->view_names())
+      if (--views_[name].users == 0) views_.erase(name);
+    for (const auto& name : mixed_sources(*query.plan)) mixed_.erase(mixed_.find(name));
+    if (auto& others = listeners_[query.answer]; others.erase({watcher.number, i}), others.empty())
+      listeners_.erase(query.answer);
+  }
+  for (const auto& query : watcher.queries) engine_->release(query.answer);
+}
+
+// With `current_views`, every view that is watched includes all acknowledged commits.
+void live_lane::settle_from_file(bool current_views) {
+  std::set<std::string> together{mixed_.begin(), mixed_.end()};
+  if (current_views)
+    for (const auto& entry : views_) together.insert(entry.first);
+
+  std::optional<error> lagging;
+  bool has_run = false;
+  const auto settle = [&](sqlite::connection& db) {
+    has_run = true;
+    const sqlite::snapshot one_state{db};
+    if (!views_.empty()) inspect_views(db, lagging);
+    engine_->settle_from(db, [&](const live_plan& plan) -> std::optional<error> {
+      if (!kind_.reads_views) return std::nullopt;
+      for (const auto& name : plan.view_names())
+        if (const auto& obstacle = views_.at(name).obstacle) return obstacle;
+      return std::nullopt;
+    });
+  };
+  try {
+    store_.views().read_together(together, settle);
+  } catch (const error& failure) {
+    if (has_run) throw;
+    lagging = failure;
+    store_.read(settle);
+  }
+}
+
+void live_lane::inspect_views(sqlite::connection& db, const std::optional<error>& lagging) {
+  const auto version = store_.views().current(db)->version;
+  const bool redefined = std::exchange(version_, version) != version;
+  for (auto& [name, view] : views_) {
+    auto obstacle = mixed_.contains(name) ? lagging : std::nullopt;
+    const auto before = view.position;
+    try {
+      store_.views().require_readable(db, name);
+      view.position = read_progress(db, name).position;
+    } catch (const error& failure) {
+      obstacle = failure;
+    }
+    const bool changed = redefined || text_of(obstacle) != text_of(view.obstacle);
+    view.obstacle = std::move(obstacle);
+    if (changed || (kind_.reruns && view.position != before))
+      engine_->restart([&, &name = name](const live_plan& plan) {
+        return (changed || plan.follows_view_order) && plan.view_names().contains(name);
+      });
+  }
+}
+
+void live_lane::publish() {
+  struct letter {
+    std::vector<std::pair<std::size_t, live_news>> news;
+    bool is_whole = false;
+  };
+  std::map<std::uint64_t, letter> letters;
+  engine_->take_news([&](live_engine::answer_id answer, const live_news& news) {
+    for (const auto& [watcher, query] : listeners_.at(answer))
+      if (!unserved_.contains(watcher)) letters[watcher].news.emplace_back(query, news);
+  });
+  for (const auto number : std::exchange(unserved_, {})) {
+    auto& whole = letters[number] = {.is_whole = true};
+    for (const auto& query : watchers_.at(number)->queries)
+      whole.news.emplace_back(whole.news.size(), engine_->snapshot(query.answer));
+  }
+  for (auto& [number, letter] : letters) {
+    auto& watcher = *watchers_.at(number);
+    std::ranges::sort(letter.news, {}, [](const auto& one) { return one.first; });
+    live_event event{*engine_->position()};
+    std::size_t bytes = 0;
+    for (auto& [query, news] : letter.news) {
+      event.updates.emplace_back(std::move(news.update)).id = watcher.queries[query].id;
+      bytes += sizeof news + news.bytes;
+    }
+    watcher.mailbox.push(std::move(event), bytes, letter.is_whole);
+  }
+}
+
+// No state can be trusted, so every query reports the failure, and starts again later.
+void live_lane::recover(const error& failure) {
+  store_.logger().warn("live queries could not advance: {}", failure.what());
+  const auto position = engine_->position().value_or(0);
+  engine_.emplace(max_bytes_, [this] { return store_.steady_now(); });
+  listeners_.clear();
+  for (const auto& [number, watcher] : watchers_) {
+    acquire(*watcher);
+    unserved_.insert(number);
+    live_event event{position};
+    for (const auto& query : watcher->queries)
+      event.updates.push_back({.id = query.id, .failure = failure});
+    watcher->mailbox.push(std::move(event), watcher->queries.size() * sizeof(live_update), true);
+  }
+  look_after(retry_delay);
+}
+
+void live_lane::look_after(std::chrono::nanoseconds delay) {
+  if (look_is_due_.exchange(true)) return;
+  store_.for_views().timers.after(delay, [this] {
+    look_is_due_ = false;
+    post([](inbox& to) { to.look = true; });
+  });
+}
+
+void live_lane::follow(std::chrono::nanoseconds worked) {
+  const auto position = engine_->position();
+  if (!position) return;
+  if (kind_.reads_views) look_after(view_interval);
+  // Resting for as long as the reruns took leaves them half of a core at most.
+  if (kind_.reruns && worked > std::chrono::milliseconds{1}) return look_after(worked);
+  // No actor has such an id.
+  const actor_id reader =
+      std::numeric_limits<actor_id>::max() - (kind_.reruns ? 1 : 0) - (kind_.reads_views ? 2 : 0);
+  store_.feed().request(reader, *position,
+                        [this](std::vector<chunk_ptr> chunks, const std::exception_ptr& failure) {
+                          post([&](inbox& to) {
+                            std::ranges::move(chunks, back_inserter(to.chunks));
+                            to.look = to.look || failure != nullptr;
+                          });
+                        });
+}
+
+}  // namespace millrace

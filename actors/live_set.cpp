@@ -1,0 +1,187 @@
+#include "actors/live_set.hpp"
+
+#include <fmt/format.h>
+
+#include "actors/live_lane.hpp"
+#include "actors/runtime.hpp"
+#include "engine/json/patch.hpp"
+#include "engine/json/writer.hpp"
+#include "millrace/store.hpp"
+
+namespace millrace {
+
+struct watcher::impl {
+  std::shared_ptr<runtime> store;  // The lane is a part of it.
+  live_lane& lane;
+  std::shared_ptr<live_subscriber> user;
+  std::atomic<bool> cancelled = false;
+
+  // A reader that fell behind gets its snapshot only once it is back.
+  void rejoin_if_dropped() const {
+    if (user->mailbox.take_overflow()) lane.join(user);
+  }
+};
+
+namespace {
+
+live_plan plan_view_rows(runtime& store, const live_query& wanted,
+                         const std::optional<profile>& tighter) {
+  const auto& name = wanted.from;
+  const auto tree = store.read([&](sqlite::connection& db) {
+    const sqlite::snapshot one_state{db};
+    return store.views().current(db)->tree_of(name);
+  });
+  live_plan plan{.identity = "view " + name, .predicates = store.queries().predicates(tighter)};
+  // A profile allows the view's rows just where it allows a query for them.
+  if (store.queries().timeout({.profile = tighter}))
+    plan.bounds = store.queries().prepare("$[*]", name, tighter)->bounds;
+  plan.run = [&store, name, visible = plan.predicates, tree](sqlite::connection& db,
+                                                             const live_plan::interrupt& stop,
+                                                             live_plan::text_sink add) {
+    const auto now = store.views().current(db)->tree_of(name);
+    now->read(db, now->index_of(name), [&](const view_item& item) {
+      stop();
+      if (!visible.binds(name) || visible.admits(name, parse_json(item.text)))
+        add(std::string{item.text});
+    });
+  };
+  plan.rerun_on({&tree->tables().at(name)}, "a view's rows are read again, to keep its order");
+  plan.follows_view_order = tree->views()[tree->index_of(name)]->plan.is_sorted();
+  return plan;
+}
+
+std::shared_ptr<const live_plan> plan_of(runtime& store, const live_query& wanted,
+                                         const live_options& options) {
+  auto plan = wanted.kind == live_kind::view
+                  ? plan_view_rows(store, wanted, options.profile)
+                  : plan_live(store.queries(), store.tables(), wanted, options.profile);
+  if (wanted.incremental && plan.reruns()) throw *plan.stages.rerun_reason;
+  if (plan.bounds) plan.bounds->timeout = *store.queries().timeout({.profile = options.profile});
+  if (options.profile)
+    plan.identity +=
+        fmt::format("{}{}", planner::signature(*options.profile), options.profile->timeout.count());
+  return std::make_shared<const live_plan>(std::move(plan));
+}
+
+void require_captured(runtime& store, const std::vector<live_subscriber::query>& queries) {
+  store.read([&](sqlite::connection& db) {
+    const sqlite::snapshot one_state{db};
+    const bool installed = catalog{db}.installed();
+    for (const auto& query : queries)
+      for (const auto& source : query.plan->sources) {
+        const auto& name = source.table->name();
+        if (!source.table->model().is_view() &&
+            !(installed && catalog{db}.generation(kind::capture, name)))
+          throw error{
+              errc::live_needs_capture,
+              fmt::format("a live query needs the changes of \"{}\"; add it to capture", name),
+              {.collection = name}};
+      }
+  });
+}
+
+}  // namespace
+
+live_set::live_set(runtime& store, live_limits limits) : store_{store}, limits_{limits} {}
+
+live_set::~live_set() = default;
+
+watcher live_set::watch(std::shared_ptr<runtime> store, const std::vector<live_query>& queries,
+                        const live_options& options) {
+  std::vector<live_subscriber::query> planned;
+  std::set<std::string_view> ids;
+  live_lane::traits needs{};
+  for (const auto& query : queries) {
+    if (!ids.insert(query.id).second)
+      throw error{errc::bad_option,
+                  "two live queries have the id " + excerpt(json::value(query.id))};
+    const auto plan = plan_of(store_, query, options);
+    needs = {needs.reruns || plan->reruns(), needs.reads_views || !plan->view_names().empty()};
+    planned.push_back({query.id, plan});
+  }
+  require_captured(store_, planned);
+  if ((queries_ += queries.size()) > limits_.max_queries) {
+    forget(queries.size());
+    throw error{errc::too_many_live_queries,
+                fmt::format("the store allows {} live queries; cancel some, or raise the limit",
+                            limits_.max_queries)};
+  }
+
+  const std::lock_guard lock{mutex_};
+  auto& lane = lanes_.at((needs.reruns ? 1 : 0) + (needs.reads_views ? 2 : 0));
+  if (!lane) lane = std::make_unique<live_lane>(store_, needs, limits_.max_bytes);
+  const auto user = std::make_shared<live_subscriber>(++last_watcher_, std::move(planned),
+                                                      options.max_backlog_bytes);
+  lane->join(user);
+  return watcher{std::make_shared<watcher::impl>(std::move(store), *lane, user)};
+}
+
+// No call is in progress by now, so no lane can be added.
+void live_set::close() {
+  for (const auto& lane : lanes_)
+    if (lane) lane->close();
+}
+
+watcher store::watch(const std::vector<live_query>& queries, const live_options& options) const {
+  if (runtime_->in_transaction())
+    throw error{errc::would_deadlock, "watch cannot be called inside a transaction"};
+  const auto pass = runtime_->enter();
+  return runtime_->live().watch(runtime_, queries, options);
+}
+
+json::object store::explain_live(const live_query& query, const live_options& options) const {
+  const auto pass = runtime_->enter();
+  return millrace::explain(*plan_of(*runtime_, query, options));
+}
+
+void live_update::apply_to(json::array& copy) const {
+  if (failure) throw *failure;
+  if (rows) return void(copy = *rows);
+  json::value document{{"rows", nullptr}};
+  document.at("rows") = std::move(copy);
+  apply_patch(document, parse_patch(*patch));
+  copy = std::move(document.at("rows").as_array());
+}
+
+watcher::watcher(std::shared_ptr<impl> state) : impl_{std::move(state)} {}
+
+watcher& watcher::operator=(watcher&& other) noexcept {
+  if (this != &other) cancel();
+  impl_ = std::move(other.impl_);
+  return *this;
+}
+
+watcher::~watcher() {
+  cancel();
+}
+
+future<live_event> watcher::next() const {
+  const auto answer = impl_->store->make_promise<live_event>();
+  impl_->user->mailbox.take(answer);
+  impl_->rejoin_if_dropped();
+  return future<live_event>{answer};
+}
+
+std::optional<live_event> watcher::poll() const {
+  impl_->rejoin_if_dropped();
+  return impl_->user->mailbox.try_take();
+}
+
+future<void> watcher::catch_up() const {
+  const auto done = impl_->store->make_promise<void>();
+  const auto pass = impl_->store->enter();
+  if (impl_->store->in_transaction())
+    throw error{errc::would_deadlock, "a watcher cannot catch up inside a transaction"};
+  impl_->rejoin_if_dropped();
+  impl_->lane.catch_up(done);
+  return future<void>{done};
+}
+
+void watcher::cancel() const {
+  if (!impl_ || impl_->cancelled.exchange(true)) return;
+  impl_->user->mailbox.end({errc::cancelled, "the watcher was cancelled"});
+  impl_->store->live().forget(impl_->user->queries.size());
+  impl_->lane.leave(impl_->user);
+}
+
+}  // namespace millrace

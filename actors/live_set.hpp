@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "millrace/live.hpp"
+
+namespace millrace {
+
+class live_lane;
+class runtime;
+
+/// A store's watchers. Those that need reruns, or read views, get lanes of their own, so that their
+/// waits never delay the rest.
+class live_set {
+public:
+  live_set(runtime& store, live_limits limits);
+  ~live_set();
+
+  watcher watch(std::shared_ptr<runtime> store, const std::vector<live_query>& queries,
+                const live_options& options);
+  void forget(std::size_t queries) { queries_ -= queries; }
+
+  /// How many queries are being watched.
+  std::size_t size() const { return queries_; }
+
+  void close();
+
+private:
+  runtime& store_;
+  live_limits limits_;
+  std::atomic<std::size_t> queries_ = 0;
+  std::atomic<std::uint64_t> last_watcher_ = 0;
+
+  std::mutex mutex_;
+  std::array<std::unique_ptr<live_lane>, 4> lanes_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,245 @@
+#include "cdc/live/answer.hpp"
+
+#include <fmt/format.h>
+
+#include "cdc/view/merge.hpp"
+#include "engine/planner/execution.hpp"
+#include "engine/planner/statement.hpp"
+#include "engine/sqlite/jsonb.hpp"
+
+namespace millrace {
+namespace {
+
+// A bound was crossed. It is no `error`, which the stages would take for one document's failure.
+struct out_of_bounds : std::exception {
+  explicit out_of_bounds(error why) : cause{std::move(why)} {}
+  error cause;
+};
+
+// Gives what the query itself throws, and lets a failure of the file pass.
+std::optional<error> failure_of(query::function_ref<void()> work) {
+  try {
+    work();
+    return std::nullopt;
+  } catch (const error& failure) {
+    if (failure.code() == errc::database) throw;
+    return failure;
+  }
+}
+
+bool is_bound(errc code) {
+  return code == errc::profile_refused || code == errc::too_many_rows || code == errc::query_limit;
+}
+
+std::string order_of(const view_row& row, std::string_view key, std::size_t ordinal) {
+  auto order = row.sort + std::string{key};
+  if (ordinal > 0) order += fmt::format("{:016x}", ordinal);
+  return order;
+}
+
+}  // namespace
+
+live_answer::live_answer(std::shared_ptr<const live_plan> plan, const live_workspace& shared,
+                         std::int64_t number)
+    : plan_{std::move(plan)}, shared_{shared}, number_{number}, stages_{plan_->stages} {
+  if (plan_->bounds)
+    stages_.interrupt = [this] {
+      if (shared_.now() < *deadline_) return;
+      throw out_of_bounds{
+          {errc::timeout,
+           fmt::format("the live query ran past its {} ms; narrow it, or add an index",
+                       plan_->bounds->timeout.count())}};
+    };
+  else
+    stages_.interrupt = [] {};
+}
+
+void live_answer::bounded(query::function_ref<void()> work) {
+  if (plan_->bounds) deadline_ = shared_.now() + plan_->bounds->timeout;
+  try {
+    work();
+  } catch (const out_of_bounds& crossed) {
+    reset(crossed.cause);
+    rows_ = {};
+    state_ = state::ended;
+  }
+}
+
+void live_answer::reset(std::optional<error> why) {
+  if (has_ended()) return;
+  pipeline_.reset();
+  window_.reset();
+  if (storage_) storage_->clear();
+  storage_.reset();
+  failure_ = std::move(why);
+  state_ = state::unstarted;
+}
+
+void live_answer::add_change(std::size_t source, const log_record& record) {
+  if (state_ != state::running) return;
+  auto seen = record;
+  if (plan_->predicates.binds(record.collection))
+    for (auto* image : {&seen.old_image, &seen.new_image})
+      if (!image->empty() && !plan_->predicates.admits(record.collection, jsonb::decode(*image)))
+        *image = {};
+  if (seen.old_image.empty() && seen.new_image.empty()) return;
+  if (plan_->reruns())
+    state_ = state::unstarted;
+  else
+    bounded([&] { pipeline().add_change(source, seen); });
+}
+
+void live_answer::finish_changes() {
+  if (pipeline_) bounded([&] { conclude(); });
+}
+
+void live_answer::start(sqlite::connection& db) {
+  reset();
+  if (!told_failure_) rows_.drop_patch();
+  bounded([&] {
+    state_ = state::running;
+    plan_->reruns() ? rerun(db) : seed(db);
+  });
+}
+
+void live_answer::rerun(sqlite::connection& db) {
+  failure_ = failure_of([&] {
+    std::vector<std::string> items;
+    std::size_t bytes = 0;
+    plan_->run(db, stages_.interrupt, [&](std::string item) {
+      require_room(items.size() + 1, bytes += item.size());
+      items.push_back(std::move(item));
+    });
+    rows_.assign(std::move(items));
+  });
+}
+
+void live_answer::seed(sqlite::connection& db) {
+  // Only a real run tells whether the query is within every bound of the profile.
+  if (plan_->bounds)
+    if (auto failure =
+            failure_of([&] { plan_->run(db, stages_.interrupt, [](const std::string&) {}); });
+        failure && is_bound(failure->code()))
+      throw out_of_bounds{*std::move(failure)};
+
+  if (live_window::suits(stages_))
+    window_.emplace(stages_);
+  else
+    storage_.emplace(shared_.scratch(), number_);
+  if (!stages_.has_window()) {
+    rows_ = {};
+    rows_.drop_patch();
+  }
+  store(initial_delta(stages_));
+  for (auto source = plan_->sources.size(); source-- > 0;) {
+    auto candidates = plan_->sources[source].candidates;
+    if (!window_) candidates.order.clear();
+    try {
+      scan(db, source, candidates);
+    } catch (const planner::unsortable&) {
+      candidates.order.clear();
+      scan(db, source, candidates);
+    }
+  }
+  conclude();
+}
+
+// Documents that come in the answer's order are wanted only until the window is full.
+void live_answer::scan(sqlite::connection& db, std::size_t source,
+                       const planner::scan_plan& candidates) {
+  const bool in_order = window_ && candidates.order.size() == stages_.order.size();
+  const auto& table = *plan_->sources[source].table;
+  query::frame run{stages_.program, stages_.frame_options()};
+  std::size_t count = 0;
+  planner::each_rowid(candidates, db, run, [&](std::int64_t rowid) {
+    stages_.interrupt();
+    if (auto row = table.scan(db, rowid); row.step())
+      pipeline().add_document(source, rowid, table.scanned_key(row), row.bytes(0));
+    if (!in_order || ++count <= window_->capacity()) return true;
+    store(pipeline().take());
+    return !window_->has_horizon();
+  });
+}
+
+view_pipeline& live_answer::pipeline() {
+  if (!pipeline_) {
+    pipeline_ = std::make_unique<view_pipeline>(stages_, storage_ ? &*storage_ : nullptr);
+    pipeline_->when_full = [this] { store(pipeline_->take()); };
+  }
+  return *pipeline_;
+}
+
+void live_answer::store(view_delta delta) {
+  if (window_) return window_->merge(std::move(delta));
+  merge(stages_, *storage_, delta,
+        [&](std::string_view key, const view_row* before, const view_row* after) {
+          if (!stages_.has_window()) show(key, before, after);
+        });
+  require_room(0, rows_.bytes());
+}
+
+void live_answer::show(std::string_view key, const view_row* before, const view_row* after) {
+  const auto lines = [](const view_row* row) {
+    return row != nullptr ? static_cast<std::size_t>(std::ranges::count(row->items, '\n')) : 0;
+  };
+  const bool stays = before != nullptr && after != nullptr && before->sort == after->sort;
+  for (auto ordinal = lines(before); ordinal-- > (stays ? lines(after) : 0);)
+    rows_.remove(order_of(*before, key, ordinal));
+  if (after != nullptr)
+    each_item_of(*after, [&](const view_item& item) {
+      rows_.put(order_of(*after, key, item.ordinal), item.text);
+    });
+}
+
+void live_answer::conclude() {
+  if (pipeline_) store(pipeline_->take());
+  pipeline_.reset();
+  if (window_ && window_->starved()) return reset();
+  const auto& stored = window_ ? static_cast<const row_source&>(*window_) : *storage_;
+  failure_ = failure_of([&] {
+    if (!stages_.has_window()) {
+      require_answer(stages_, stored);
+    } else {
+      std::vector<std::string> items;
+      read_answer(stages_, stored, [&](const view_item& item) { items.emplace_back(item.text); });
+      rows_.assign(std::move(items));
+    }
+    require_room(rows_.size(), rows_.bytes());
+  });
+}
+
+void live_answer::require_room(std::size_t rows, std::size_t bytes) const {
+  if (bytes > shared_.max_bytes)
+    throw out_of_bounds{
+        {errc::live_too_large,
+         fmt::format("the live query's rows take more than {} bytes; filter them, or add a limit",
+                     shared_.max_bytes)}};
+  if (const auto& bounds = plan_->bounds;
+      bounds && rows > std::min(bounds->max_rows, bounds->result_items))
+    throw out_of_bounds{
+        {errc::too_many_rows,
+         fmt::format(
+             "the live query has grown past the {} rows that the profile allows; add a limit",
+             std::min(bounds->max_rows, bounds->result_items))}};
+}
+
+std::optional<live_news> live_answer::take_news() {
+  const auto before = std::exchange(told_failure_, failure_ ? failure_->what() : "");
+  if (before == told_failure_ && (failure_ || !rows_.changed())) return std::nullopt;
+  snapshot_.reset();
+  if (before != told_failure_) rows_.drop_patch();
+  if (!failure_)
+    if (auto patch = rows_.take_patch())
+      return live_news{{.patch = std::make_shared<const json::array>(std::move(patch->first))},
+                       patch->second};
+  return snapshot();
+}
+
+live_news live_answer::snapshot() {
+  if (failure_) return {{.failure = failure_}, std::string_view{failure_->what()}.size()};
+  auto rows = snapshot_.lock();
+  if (!rows) snapshot_ = rows = std::make_shared<const json::array>(rows_.snapshot());
+  return {{.rows = std::move(rows)}, rows_.bytes()};
+}
+
+}  // namespace millrace

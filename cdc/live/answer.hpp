@@ -1,0 +1,85 @@
+#pragma once
+
+#include "cdc/live/plan.hpp"
+#include "cdc/live/rows.hpp"
+#include "cdc/live/window.hpp"
+#include "cdc/view/pipeline.hpp"
+
+namespace millrace {
+
+/// What a store's live answers share.
+struct live_workspace {
+  /// Groups, join inputs and long answers, which go to a temporary file as they grow.
+  std::function<sqlite::connection&()> scratch;
+  std::function<std::chrono::steady_clock::time_point()> now;
+  std::size_t max_bytes;
+};
+
+/// A change to an answer, and its rough size.
+struct live_news {
+  live_update update;
+  std::size_t bytes = 0;
+};
+
+/// One live query's answer, kept current. It serves any number of watchers.
+class live_answer {
+public:
+  /// `number` tells its state from the others' in the scratch database.
+  live_answer(std::shared_ptr<const live_plan> plan, const live_workspace& shared,
+              std::int64_t number);
+  live_answer(const live_answer&) = delete;
+
+  const live_plan& plan() const { return *plan_; }
+
+  /// Takes a change to one of the plan's sources. It shows after the next `finish_changes`.
+  void add_change(std::size_t source, const log_record& record);
+  /// Called at the end of a transaction.
+  void finish_changes();
+
+  /// Whether it has to be worked out from the tables, by `start`.
+  bool needs_tables() const { return state_ == state::unstarted; }
+  /// `db` is a snapshot at the position of the last change.
+  void start(sqlite::connection& db);
+
+  /// Forgets its state, and fails with `why`, if that is set, until the next `start`.
+  void reset(std::optional<error> why = std::nullopt);
+
+  /// Whether it has crossed a bound, and will not be run again.
+  bool has_ended() const { return state_ == state::ended; }
+
+  /// What has changed since the last call, if anything has.
+  std::optional<live_news> take_news();
+  /// The whole answer, or its failure.
+  live_news snapshot();
+
+private:
+  enum class state { unstarted, running, ended };
+
+  void bounded(query::function_ref<void()> work);
+  void rerun(sqlite::connection& db);
+  void scan(sqlite::connection& db, std::size_t source, const planner::scan_plan& candidates);
+  void seed(sqlite::connection& db);
+  view_pipeline& pipeline();
+  void store(view_delta delta);
+  void show(std::string_view key, const view_row* before, const view_row* after);
+  void conclude();
+  void require_room(std::size_t rows, std::size_t bytes) const;
+
+  std::shared_ptr<const live_plan> plan_;
+  const live_workspace& shared_;
+  std::int64_t number_;
+  view_plan stages_;  // The plan's, with this answer's deadline.
+  std::optional<std::chrono::steady_clock::time_point> deadline_;
+
+  state state_ = state::unstarted;
+  std::optional<live_window> window_;
+  std::optional<view_storage> storage_;      // Unless there is a window.
+  std::unique_ptr<view_pipeline> pipeline_;  // Only while changes are being added.
+  live_rows rows_;
+  std::optional<error> failure_;
+
+  std::optional<std::string> told_failure_;  // What the watchers last heard: empty for rows.
+  std::weak_ptr<const json::array> snapshot_;
+};
+
+}  // namespace millrace

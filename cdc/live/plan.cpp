@@ -1,0 +1,213 @@
+#include "cdc/live/plan.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "cdc/view/plan_joins.hpp"
+#include "engine/json/writer.hpp"
+#include "engine/planner/execution.hpp"
+#include "engine/planner/joins.hpp"
+#include "engine/planner/shapes.hpp"
+#include "engine/planner/statement.hpp"
+
+namespace millrace {
+namespace {
+
+using namespace query;
+using planner::condition;
+using planner::relation;
+
+// Gives a name to the collection that a query reaches as `$`.
+expr over(const std::string& collection, const expr& what) {
+  if (const auto* documents = what->as<scan>();
+      documents != nullptr && documents->collection.empty())
+    return make_node(scan{collection, documents->id}, what->doc_path);
+  if (const auto* whole = what->as<input>(); whole != nullptr && whole->collection.empty())
+    return make_node(input{collection}, what->doc_path);
+  return map_children(what, [&](const expr& child) { return over(collection, child); });
+}
+
+std::vector<range_test> tests_of(std::span<const condition> all, frame& run);
+
+std::optional<range_test> compared(const condition& test, frame& run) {
+  const std::string past_every_key = "\xFF";
+  const auto holds = test.test.holds;
+  const bool above = holds == relation::greater || holds == relation::at_least;
+  const bool below = holds == relation::less || holds == relation::at_most;
+  if (holds != relation::equal && !above && !below) return std::nullopt;
+  range_test ranges;
+  for (const auto& value : planner::operand_values(test.test, run)) {
+    const auto key = index_key(*value);
+    ranges.push_back({test.path, below ? "" : key, above ? past_every_key : key});
+  }
+  return ranges;
+}
+
+std::optional<range_test> any_of(const condition& test, frame& run) {
+  range_test ranges;
+  for (const auto& part : test.parts) {
+    const auto ways = tests_of({&part, 1}, run);
+    if (ways.empty()) return std::nullopt;
+    ranges.insert(ranges.end(), ways.front().begin(), ways.front().end());
+  }
+  return ranges;
+}
+
+// Two bounds on one member become one range.
+void add_test(std::vector<range_test>& tests, range_test added) {
+  const auto same_member = std::ranges::find_if(tests, [&](const range_test& other) {
+    return added.size() == 1 && other.size() == 1 && added[0].path == other[0].path;
+  });
+  if (same_member == tests.end()) return tests.push_back(std::move(added));
+  auto& range = same_member->front();
+  range.least = std::max(range.least, added[0].least);
+  range.greatest = std::min(range.greatest, added[0].greatest);
+}
+
+std::vector<range_test> tests_of(std::span<const condition> all, frame& run) {
+  std::vector<range_test> tests;
+  for (const auto& test : all) {
+    if (test.shape == condition::form::all) {
+      for (auto& part : tests_of(test.parts, run)) add_test(tests, std::move(part));
+    } else if (test.shape != condition::form::negation) {
+      if (auto ranges =
+              test.shape == condition::form::any ? any_of(test, run) : compared(test, run))
+        add_test(tests, *std::move(ranges));
+    }
+  }
+  return tests;
+}
+
+class live_planner {
+public:
+  live_planner(live_plan& plan, const planner::query_engine& queries, const table_set& tables)
+      : plan_{plan}, queries_{queries}, tables_{tables} {}
+
+  void add_incremental() {
+    for (const auto& input : plan_.stages.inputs) add_source(input.collection, &input);
+    auto& first = plan_.sources.front().candidates;
+    if (const auto& input = plan_.stages.inputs.front();
+        input.loops_over_documents() && (!input.loop->unpacks || first.from->is_array().empty()))
+      first.order = planner::sort_terms(plan_.stages.order, input.loop->slot, *first.from);
+  }
+
+  // A document matters only if it passes the filter of some loop over its collection.
+  void add_rerun() {
+    const auto& root = *plan_.stages.original.root;
+    std::map<const scan*, view_input> loops;
+    each_node(root, [&](const node& each) {
+      const auto* clauses = each.as<phrase>();
+      const auto* documents = clauses != nullptr && !clauses->fors.empty()
+                                  ? clauses->fors[0].source->as<scan>()
+                                  : nullptr;
+      if (documents != nullptr) guard(loops[documents], *clauses, plan_.stages);
+    });
+    each_node(root, [&](const node& each) {
+      if (const auto* whole = each.as<input>()) add_source(whole->collection, nullptr);
+      if (const auto* documents = each.as<scan>())
+        add_source(documents->collection,
+                   loops.contains(documents) ? &loops.at(documents) : nullptr);
+    });
+  }
+
+private:
+  void add_source(const std::string& name, const view_input* input) {
+    const auto& from = queries_.table_of(name);
+    planner::scan_plan candidates{.from = &from, .conditions = plan_.predicates.conditions(name)};
+    const bool guarded =
+        input != nullptr && input->loop && (!input->loop->unpacks || from.is_array().empty());
+    if (guarded) {
+      const planner::slot_set document{input->loop->slot};
+      const planner::slot_set none;
+      planner::loop_scope scope{from, input->loop->slot, document, none, none};
+      for (const auto& test : input->guards)
+        if (auto found = planner::translate(*test, scope))
+          candidates.conditions.push_back(*std::move(found));
+    }
+    const auto& compiled = plan_.reruns() ? plan_.stages.original : plan_.stages.program;
+    frame run{compiled, plan_.stages.frame_options()};
+    auto tests = tests_of(candidates.conditions, run);
+    plan_.sources.push_back({&tables_.at(name), std::move(tests), std::move(candidates)});
+  }
+
+  live_plan& plan_;
+  const planner::query_engine& queries_;
+  const table_set& tables_;
+};
+
+// Throws for a parameter that is missing, which no later change could heal.
+json::object used_externals(const program& compiled, const json::object& given) {
+  const frame run{compiled, {.externals = &given}};
+  json::object used;
+  for (const auto& one : compiled.externals) {
+    if (const auto* missing = std::get_if<error>(&run.get(one.slot))) throw *missing;
+    used[one.name] = given.at(one.name);
+  }
+  return used;
+}
+
+}  // namespace
+
+std::set<std::string> live_plan::source_names() const {
+  std::set<std::string> names;
+  for (const auto& source : sources) names.insert(source.table->name());
+  return names;
+}
+
+std::set<std::string> live_plan::view_names() const {
+  std::set<std::string> names;
+  for (const auto& source : sources)
+    if (source.table->model().is_view()) names.insert(source.table->name());
+  return names;
+}
+
+void live_plan::rerun_on(const std::vector<const document_table*>& tables,
+                         std::string_view reason) {
+  stages.rerun_reason = error{errc::not_incremental, std::string{reason}};
+  for (const auto* table : tables) sources.push_back({table});
+}
+
+live_plan plan_live(const planner::query_engine& queries, const table_set& tables,
+                    const live_query& wanted, const std::optional<profile>& tighter) {
+  const auto fresh = queries.prepare(wanted.query, wanted.from, tighter);
+  auto compiled = fresh->unplanned;
+  if (!wanted.from.empty()) compiled.root = over(wanted.from, compiled.root);
+  // A bound on steps would fail one change and not its retraction, so time is bounded instead.
+  if (compiled.limits.steps) compiled.limits.steps = SIZE_MAX;
+  compiled.limits.sequence_items.reset();
+  const query_options options{.externals = used_externals(compiled, wanted.externals)};
+
+  live_plan plan{.identity = to_json(json::array{wanted.query, wanted.from, options.externals}),
+                 .bounds = fresh->bounds,
+                 .predicates = queries.predicates(tighter),
+                 .run =
+                     [fresh, options](sqlite::connection& db, const live_plan::interrupt& stop,
+                                      live_plan::text_sink add) {
+                       for (const auto& item : planner::run(*fresh, db, options, stop))
+                         add(to_document_json(item));
+                     },
+                 .stages = plan_view(std::move(compiled), options.externals)};
+  live_planner planner{plan, queries, tables};
+  plan.reruns() ? planner.add_rerun() : planner.add_incremental();
+  return plan;
+}
+
+json::object explain(const live_plan& plan) {
+  json::object facts{{"mode", plan.reruns() ? "rerun" : "incremental"}};
+  json::array sources;
+  for (const auto& source : plan.sources) {
+    json::array members;
+    for (const auto& test : source.tests)
+      if (!test.empty()) members.emplace_back(planner::spell(test.front().path));
+    sources.push_back({{"name", source.table->name()}, {"indexedBy", std::move(members)}});
+  }
+  facts["sources"] = std::move(sources);
+  if (const auto& why = plan.stages.rerun_reason) {
+    facts["reason"] = why->reason();
+    facts["docPath"] = why->details().doc_path.value_or("");
+  }
+  return facts;
+}
+
+}  // namespace millrace

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "engine/model/model.hpp"
+#include "engine/query/function_ref.hpp"
+
+namespace millrace {
+
+/// The values of one member, from `least` to `greatest`, both included, as `index_key` bytes.
+struct key_range {
+  member_path path;
+  std::string least;
+  std::string greatest;
+
+  bool is_point() const { return least == greatest; }
+};
+
+/// Holds for a document that has a value in any one of the ranges.
+using range_test = std::vector<key_range>;
+
+/// Bytes in the order of values. Booleans count as 0 and 1, as they do in SQL.
+std::string index_key(const json::value& value);
+
+/// Finds the queries over one collection that a document may matter to, without visiting the rest.
+class predicate_index {
+public:
+  using query_id = std::uint64_t;
+
+  /// Each of `tests` holds for every document that matters to the query. This files the query
+  /// under the least crowded, and returns it, or null if there is none. `tests` must stay put.
+  const range_test* add(query_id query, const std::vector<range_test>& tests);
+  void remove(query_id query, const range_test* filed_under);
+
+  /// May visit a query more than once. `image` is JSONB.
+  void each_match(std::string_view image, query::function_ref<void(query_id)> visit);
+
+private:
+  // Sorted by their lower ends, as an implicit search tree whose nodes know the highest end below.
+  class interval_tree {
+  public:
+    void add(query_id query, const key_range& range);
+    void remove(query_id query, const key_range& range);
+    void stab(std::string_view key, query::function_ref<void(query_id)> visit);
+    std::size_t size() const { return nodes_.size(); }
+
+  private:
+    struct node {
+      const key_range* range;
+      query_id query;
+      std::string_view highest;
+    };
+    std::string_view measure(std::span<node> subtree);
+    void stab(std::span<const node> subtree, std::string_view key,
+              query::function_ref<void(query_id)> visit) const;
+
+    std::vector<node> nodes_;
+    bool measured_ = true;
+  };
+
+  struct member_index {
+    std::unordered_map<std::string, std::set<query_id>> points;
+    interval_tree ranges;
+  };
+
+  std::size_t crowd(const range_test& test) const;
+
+  std::map<member_path, member_index> members_;
+  std::set<query_id> unfiled_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,137 @@
+#include "cdc/live/rows.hpp"
+
+#include <algorithm>
+
+namespace millrace {
+namespace {
+
+// How often each row is still to come. Two rows that share a hash only make a patch longer.
+class tally {
+public:
+  void add(std::string_view text) { counts_.emplace_back(hash(text), 1); }
+
+  void sort() {
+    std::ranges::sort(counts_);
+    for (auto i = counts_.size(); i-- > 1;)
+      if (counts_[i].first == counts_[i - 1].first) counts_[i - 1].second += counts_[i].second;
+  }
+
+  bool has(std::string_view text) {
+    const auto* count = find(text);
+    return count != nullptr && *count > 0;
+  }
+  void pass(std::string_view text) { --*find(text); }
+
+private:
+  static std::size_t hash(std::string_view text) { return std::hash<std::string_view>{}(text); }
+
+  std::size_t* find(std::string_view text) {
+    const auto wanted = hash(text);
+    const auto found = std::ranges::lower_bound(counts_, std::pair{wanted, std::size_t{0}},
+                                                [](auto a, auto b) { return a.first < b.first; });
+    return found != counts_.end() && found->first == wanted ? &found->second : nullptr;
+  }
+
+  std::vector<std::pair<std::size_t, std::size_t>> counts_;
+};
+
+}  // namespace
+
+// One pass over both lists. It is not always the shortest patch, which takes quadratic time.
+void live_rows::assign(std::vector<std::string> rows) {
+  tally old_rows;
+  tally new_rows;
+  for (const auto& held : rows_) old_rows.add(held.text);
+  for (const auto& text : rows) new_rows.add(text);
+  old_rows.sort();
+  new_rows.sort();
+
+  auto held = rows_.begin();
+  for (auto next = rows.begin(); next != rows.end(); ++next) {
+    const auto differs = [&] { return held != rows_.end() && held->text != *next; };
+    // A row that moved down goes now. One that moved up is added now, and goes when it is met.
+    const auto moved_up = [&] {
+      return new_rows.has(held->text) && std::next(held)->text != *next;
+    };
+    while (differs() && old_rows.has(*next) && std::next(held) != rows_.end() && !moved_up()) {
+      old_rows.pass(held->text);
+      held = erase(held);
+    }
+    const bool keeps_held = held == rows_.end() || (differs() && new_rows.has(held->text));
+    new_rows.pass(*next);
+    if (keeps_held) {
+      insert(held, {"", std::move(*next)});
+    } else {
+      old_rows.pass(held->text);
+      replace(held++, std::move(*next));
+    }
+  }
+  while (held != rows_.end()) held = erase(held);
+}
+
+void live_rows::put(std::string order, std::string_view text) {
+  const auto at = rows_.lower_bound(order);
+  if (at != rows_.end() && at->order == order)
+    replace(at, std::string{text});
+  else
+    insert(at, {std::move(order), std::string{text}});
+}
+
+void live_rows::remove(const std::string& order) {
+  erase(rows_.find(order));
+}
+
+void live_rows::insert(row_set::iterator before, row added) {
+  bytes_ += added.text.size();
+  const auto at = rows_.insert(before, std::move(added));
+  note("add", at, at->text);
+}
+
+void live_rows::replace(row_set::iterator at, std::string text) {
+  if (at->text == text) return;
+  bytes_ += text.size() - at->text.size();
+  at->text = std::move(text);
+  note("replace", at, at->text);
+}
+
+live_rows::row_set::iterator live_rows::erase(row_set::iterator at) {
+  bytes_ -= at->text.size();
+  note("remove", at, "");
+  return rows_.erase(at);
+}
+
+void live_rows::note(const char* op, row_set::iterator at, std::string_view text) {
+  constexpr std::size_t always_worth_a_patch = 64;
+  if (edits_.size() > std::max(rows_.size(), always_worth_a_patch)) drop_patch();
+  if (!overflowed_) edits_.push_back({op, rows_.rank(at), std::string{text}});
+}
+
+void live_rows::drop_patch() {
+  edits_ = decltype(edits_){};
+  overflowed_ = true;
+}
+
+json::array live_rows::snapshot() const {
+  json::array all;
+  all.reserve(rows_.size());
+  for (const auto& held : rows_) all.push_back(parse_json(held.text));
+  return all;
+}
+
+std::optional<std::pair<json::array, std::size_t>> live_rows::take_patch() {
+  constexpr std::size_t bytes_per_edit = 40;
+  if (std::exchange(overflowed_, false)) return std::nullopt;
+  json::array patch;
+  patch.reserve(edits_.size());
+  std::size_t size = 0;
+  for (const auto& [op, index, text] : std::exchange(edits_, {})) {
+    auto& step = patch.emplace_back(json::object(3)).get_object();
+    step.emplace("op", op);
+    step.emplace("path", "/rows/" + std::to_string(index));
+    if (!text.empty()) step.emplace("value", parse_json(text));
+    size += bytes_per_edit + text.size();
+  }
+  return std::pair{std::move(patch), size};
+}
+
+}  // namespace millrace

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <boost/multi_index/member.hpp>
+#include <boost/multi_index/ranked_index.hpp>
+#include <boost/multi_index_container.hpp>
+
+#include "millrace/json.hpp"
+
+namespace millrace {
+
+/// A live query's rows as JSON text, and the RFC 6902 patch of what has happened to them. Change
+/// them either all at once with `assign`, or one by one under bytes that give their order.
+class live_rows {
+public:
+  void assign(std::vector<std::string> rows);
+
+  void put(std::string order, std::string_view text);
+  void remove(const std::string& order);
+
+  std::size_t size() const { return rows_.size(); }
+  std::size_t bytes() const { return bytes_; }
+  json::array snapshot() const;
+
+  bool changed() const { return !edits_.empty() || overflowed_; }
+
+  /// The patch since the last call, and its rough size. Nothing if a snapshot would be shorter.
+  std::optional<std::pair<json::array, std::size_t>> take_patch();
+  /// Keeps no patch until the next `take_patch`, which gives nothing.
+  void drop_patch();
+
+private:
+  struct row {
+    std::string order;
+    mutable std::string text;
+  };
+  struct edit {
+    const char* op;
+    std::size_t index;
+    std::string text;
+  };
+  using row_set = boost::multi_index_container<
+      row, boost::multi_index::indexed_by<boost::multi_index::ranked_non_unique<
+               boost::multi_index::member<row, std::string, &row::order>>>>;
+
+  void insert(row_set::iterator before, row added);
+  void replace(row_set::iterator at, std::string text);
+  row_set::iterator erase(row_set::iterator at);
+  void note(const char* op, row_set::iterator at, std::string_view text);
+
+  row_set rows_;
+  std::size_t bytes_ = 0;
+  std::vector<edit> edits_;
+  bool overflowed_ = false;
+};
+
+}  // namespace millrace

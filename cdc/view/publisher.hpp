@@ -1,0 +1,38 @@
+#pragma once
+
+#include <set>
+
+#include "cdc/log_format.hpp"
+#include "engine/query/function_ref.hpp"
+#include "engine/sqlite/connection.hpp"
+
+namespace millrace {
+
+/// Keeps the collection that has a view's name equal to the view's answer. It gathers removals and
+/// additions first, so an item that moves between stored rows is one change, or none.
+class view_publisher {
+public:
+  view_publisher(sqlite::connection& db, const std::string& view);
+
+  /// `name` is an item's key, and both it and `item` are JSON text.
+  void add(std::string_view name, std::string_view item) { added_.emplace_back(name, item); }
+  void remove(std::string_view name) { removed_.emplace(name); }
+  void remove_all();
+
+  /// Writes what has gathered, and reports each document that really changed.
+  void apply(query::function_ref<void(const log_record&)> changed);
+
+private:
+  void write(const std::string& name, const std::string* item,
+             query::function_ref<void(const log_record&)> changed);
+
+  sqlite::connection& db_;
+  const std::string& view_;
+  struct {
+    std::string keys, find, insert, update, remove;
+  } sql_;
+  std::vector<std::pair<std::string, std::string>> added_;
+  std::set<std::string> removed_;
+};
+
+}  // namespace millrace

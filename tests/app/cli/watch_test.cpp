@@ -1,0 +1,58 @@
+#include "tests/app/cli/shop.hpp"
+
+namespace millrace::test {
+namespace {
+
+using Catch::Contains;
+
+constexpr auto first =
+    R"({"op": "put", "in": "orders", "doc": {"id": "a", "customer": "x", "total": 5}})";
+constexpr auto second =
+    R"({"op": "put", "in": "orders", "doc": {"id": "b", "customer": "y", "total": 7}})";
+
+TEST_CASE("watch prints rows, and then a patch for another process's commit") {
+  const shop store;
+  store.ok({"apply"}, first);
+  auto query =
+      store.start({"watch", "select id from orders where total > :least order by total desc",
+                   "--var", "least=1"});
+  auto view = store.start({"watch", "--view", "revenue"});
+  CHECK(parse_json(query.read_line().value()).at("rows") == R"([{"id": "a"}])"_json);
+  CHECK(parse_json(view.read_line().value()).at("rows").as_array().size() == 1);
+
+  const auto written = store.ok({"apply"}, second).at(0).at("position");
+  const auto next = parse_json(query.read_line().value());
+  CHECK(next.at("patch") == R"([{"op": "add", "path": "/rows/0", "value": {"id": "b"}}])"_json);
+  CHECK(next.at("position").as_int64() >= written.as_int64());
+  CHECK(parse_json(view.read_line().value()).at("patch").at(0).at("path") == "/rows/1");
+}
+
+TEST_CASE("watch redraws a table on a terminal") {
+  const shop store;
+  store.ok({"apply"}, first);
+  auto screen = store.start({"watch", "select id, total from orders"}, {.terminal = true});
+  const auto frame = [&] {
+    std::string text;
+    while (text.find("at position") == std::string::npos) text += screen.read_line().value();
+    return text;
+  };
+  CHECK_THAT(frame(), Contains("\x1b[H") && Contains("1 row at"));
+  store.ok({"apply"}, second);
+  CHECK_THAT(frame(), Contains("\x1b[H") && Contains("b       7") && Contains("2 rows at"));
+}
+
+TEST_CASE("watch and view explain themselves, and list what is skipped") {
+  const shop store;
+  store.configure(
+      R"json({"sums": {"sql": "select sum(customer) as n from orders", "onError": "skip"}})json");
+  store.ok({"apply"}, first);
+  CHECK(store.ok({"view", "sums", "--explain"}).at(0).at("mode") == "incremental");
+  CHECK(store.ok({"view", "sums", "--skipped"}).at(0).at("key") == "a");
+  const auto* nested = "select id from orders where total = (select max(total) from orders)";
+  CHECK(store.ok({"watch", nested, "--explain"}).at(0).at("mode") == "rerun");
+  CHECK_THAT(store.fails({"watch", nested, "--incremental"}), Contains("JD0051"));
+  CHECK_THAT(store.fails({"watch"}, "", 2), Contains("--view"));
+}
+
+}  // namespace
+}  // namespace millrace::test
