@@ -76,6 +76,8 @@ constexpr auto names = std::to_array<named_code>({
     {errc::newer_format, "MR0002"},
     {errc::bad_sql, "MR0003"},
     {errc::unknown_member, "MR0004"},
+    {errc::bad_migration, "MR0005"},
+    {errc::data_loss, "MR0006"},
     {errc::bad_json, "MR2001"},
     {errc::limit_exceeded, "MR2002"},
     {errc::bad_operation, "MR2003"},
@@ -90,6 +92,11 @@ constexpr auto names = std::to_array<named_code>({
     {errc::cancelled, "MR2012"},
     {errc::check_failed, "MR2013"},
     {errc::bad_conversion, "MR2014"},
+    {errc::expired, "MR2015"},
+    {errc::unauthorized, "MR2016"},
+    {errc::forbidden, "MR2017"},
+    {errc::overloaded, "MR2018"},
+    {errc::transport, "MR2019"},
 });
 
 constexpr auto ids = [] {

@@ -72,6 +72,8 @@ enum class errc {
   newer_format,              // MR0002
   bad_sql,                   // MR0003
   unknown_member,            // MR0004
+  bad_migration,             // MR0005
+  data_loss,                 // MR0006
   bad_json,                  // MR2001
   limit_exceeded,            // MR2002
   bad_operation,             // MR2003
@@ -86,6 +88,11 @@ enum class errc {
   cancelled,                 // MR2012
   check_failed,              // MR2013
   bad_conversion,            // MR2014
+  expired,                   // MR2015
+  unauthorized,              // MR2016
+  forbidden,                 // MR2017
+  overloaded,                // MR2018
+  transport,                 // MR2019
 };
 
 /// The stable identifiers, such as "JD2001", in the order of `errc`.
