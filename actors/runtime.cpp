@@ -51,6 +51,7 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
     : host_{std::move(where)},
       logger_{make_logger(checked(settings))},
       tables_{parse_model(model), settings.compile_schema, *host_, settings.operators},
+      after_fetch_{settings.after_fetch},
       registration_{tables_, settings, *host_},
       file_{settings, *host_},
       capabilities_{prepare_file(file_, registration_, settings)},

@@ -99,6 +99,7 @@ public:
   const table_set& tables() const { return tables_; }
   const json::object& capabilities() const { return capabilities_; }
   const planner::query_engine& queries() const { return planner_; }
+  std::span<const fetch_hook> after_fetch() const { return after_fetch_; }
   steady_time steady_now() { return host_->steady_now(); }
   bool read_only() const { return file_.read_only(); }
   host& where() { return *host_; }
@@ -119,6 +120,7 @@ private:
   std::shared_ptr<host> host_;
   std::shared_ptr<spdlog::logger> logger_;
   table_set tables_;
+  std::vector<fetch_hook> after_fetch_;
   registration registration_;
   database_file file_;
   json::object capabilities_;

@@ -46,6 +46,16 @@ private:
   std::size_t bytes_ = 0;
 };
 
+/// Runs the request in this thread's transaction, or else hands it to the owner.
+inline void send_write(runtime& store, calling face, std::unique_ptr<write_request> request) {
+  if (store.in_transaction())
+    store.writes().join(*request);
+  else if (face == calling::blocking)
+    store.writes().submit_blocking(std::move(request));
+  else
+    store.writes().submit(std::move(request));
+}
+
 /// Calls `prepare` on this thread for the transaction's writes, and sends them on their way.
 template <class T, class Prepare>
 future<T> start_write(runtime& store, calling face, const Prepare& prepare,
@@ -61,12 +71,7 @@ future<T> start_write(runtime& store, calling face, const Prepare& prepare,
     answer->finish(std::current_exception());
     return future<T>{answer};
   }
-  if (store.in_transaction())
-    store.writes().join(*request);
-  else if (face == calling::blocking)
-    store.writes().submit_blocking(std::move(request));
-  else
-    store.writes().submit(std::move(request));
+  send_write(store, face, std::move(request));
   return future<T>{answer};
 }
 

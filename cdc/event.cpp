@@ -8,7 +8,7 @@ namespace millrace {
 namespace {
 
 // A composite key's second part as text, or a JSON array if there are more.
-std::string sort_key(const json::value& key) {
+std::string later_parts(const json::value& key) {
   if (!key.is_object() || key.get_object().size() < 2) return {};
   json::array rest;
   for (const auto& part : key.get_object())
@@ -32,7 +32,7 @@ json::object to_event(change source, std::size_t shard_count) {
   const auto key = partition_key(source.key);
   json::object event{{"eventName", event_name(source)},
                      {"table", source.collection},
-                     {"keys", {{"pk", key}, {"sk", sort_key(source.key)}}}};
+                     {"keys", {{"pk", key}, {"sk", later_parts(source.key)}}}};
   if (source.old_image) event["oldImage"] = *std::move(source.old_image);
   if (source.new_image) event["newImage"] = *std::move(source.new_image);
   event["approximateCreationTime"] =

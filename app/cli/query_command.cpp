@@ -71,6 +71,10 @@ json::value read_query(const std::string& argument) {
   return parse_or_explain(text, "a query is SQL that starts with SELECT, or else JSON");
 }
 
+json::value read_json(const std::string& argument, std::string_view expected) {
+  return parse_or_explain(text_of(argument), expected);
+}
+
 parameter variable_option(json::object& values) {
   const auto take = [&values](const std::string& text) {
     const auto equals = text.find('=');

@@ -157,8 +157,10 @@ write_result document_table::apply(sqlite::connection& db, const row_write& writ
       [&](const row_write::patch&) { return edit(db, write); },
       [&](const row_write::increment&) { return edit(db, write); },
       [&](const row_update& action) { return write_result{{}, update(db, action)}; },
-      [&](const row_write::remove&) {
-        with_key(db, sql_.remove, write.key).step();
+      [&](const row_write::remove& action) {
+        auto removal = with_key(db, action.version ? sql_.remove_version : sql_.remove, write.key);
+        if (action.version) removal.bind(*action.version);
+        removal.step();
         return write_result{db.changes() > 0, db.changes() > 0};
       }};
   try {

@@ -33,7 +33,9 @@ struct row_write {
     pointer path;
     json::value by;
   };
-  struct remove {};
+  struct remove {
+    std::optional<json::value> version;  ///< If set, an entity with any other version stays.
+  };
 
   // These are for entities and join tables.
   struct store_row {
@@ -71,6 +73,7 @@ public:
 
   const collection_model& model() const { return model_; }
   const std::string& name() const { return model_.name; }
+  const sql::collection_statements& statements() const { return sql_; }
   collection_stats stats() const { return {patch_translated_, patch_fallback_}; }
 
   row_write prepare_store(const json::value& document, if_exists conflict,
@@ -83,18 +86,14 @@ public:
   /// Sets the top-level members in `changes`.
   row_write prepare_update(const json::value& key, const json::value& changes) const;
 
-  /// Completes and checks an entity's new document, which has passed `to_document_json` and has no
-  /// relation members.
-  entity_row make_row(json::value document) const;
+  /// As `prepare_store` with `if_exists::fail`, for an entity. The action is a `store_row`.
+  row_write prepare_insert(json::value document) const;
 
   /// Makes `after` the entity's next version of `before`, checks it, and plans the update.
   std::optional<row_update> revise(const json::value& before, json::value& after) const;
 
   /// Takes the relation members out of an entity's document. Throws JD2003 unless it is an object.
   json::object take_relations(json::value& document) const;
-
-  /// Throws JD2003 if a new document's `member` would need other entities to be written too.
-  void require_links_only(const json::key_value_pair& member) const;
 
   /// A throw leaves nothing behind.
   write_result apply(sqlite::connection& db, const row_write& write) const;
@@ -115,6 +114,7 @@ private:
                            const std::optional<json::value>& key) const;
   write_result store(sqlite::connection& db, const json::value& key,
                      const row_write::store& action) const;
+  entity_row make_row(json::value document) const;
   row_write prepare_row(json::value document, if_exists conflict,
                         const std::optional<json::value>& key) const;
   write_result store(sqlite::connection& db, const json::value& key,

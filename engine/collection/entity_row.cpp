@@ -33,17 +33,12 @@ const json::value& member_of(const json::value& document, std::string_view name)
                    json::object{{"path", path}, {"keyword", "x-entity"}, {"message", why}}}}};
 }
 
-// With an offset, the order of the epochs could be hours away from the order of the texts.
 json::value epoch_value(const collection_model& model, const column_model& column,
                         const json::value& member) {
-  const std::string_view text = member.is_string() ? member.get_string().subview() : "";
-  const auto when = query::parse_moment(text);
-  const bool in_utc = when && when->time && text.ends_with('Z') && text.find('T') != text.npos;
-  if (!when || !when->date || (column.date_only ? when->time.has_value() : !in_utc))
-    refuse(model, column.name,
-           column.date_only ? "must be a date such as 2027-03-14"
-                            : "must be a time in UTC, such as 2027-03-14T07:00:00Z");
-  return query::epoch_of(*when).count();
+  if (const auto epoch = epoch_in(column, member)) return *epoch;
+  refuse(model, column.name,
+         column.date_only ? "must be a date such as 2027-03-14"
+                          : "must be a time in UTC, such as 2027-03-14T07:00:00Z");
 }
 
 json::value column_value(const collection_model& model, const column_model& column,
@@ -183,6 +178,26 @@ std::optional<row_update> plan_update(const collection_model& model, const json:
     update.parameters.push_back(member_of(before, model.columns[*model.version].name));
   update.sql = sql::update_row(model, assigned, edits ? &edits->verbs : nullptr);
   return update;
+}
+
+// With an offset, the order of the epochs could be hours away from the order of the texts.
+std::optional<std::int64_t> epoch_in(const column_model& column, const json::value& member) {
+  const std::string_view text = member.is_string() ? member.get_string().subview() : "";
+  const auto when = query::parse_moment(text);
+  const bool in_utc = when && when->time && text.ends_with('Z') && text.find('T') != text.npos;
+  if (!when || !when->date || (column.date_only ? when->time.has_value() : !in_utc))
+    return std::nullopt;
+  return query::epoch_of(*when).count();
+}
+
+void refuse_relation(const collection_model& model, const relation_model& relation) {
+  const auto remedy = relation.kind == relation_kind::many_to_many
+                          ? "insert into or remove from " + relation.through
+                          : "write each " + relation.target + " by itself";
+  throw error{errc::invalid_document,
+              fmt::format("{}.{} is a relation, which is not stored in the document; {}",
+                          model.name, relation.name, remedy),
+              {.collection = model.name}};
 }
 
 json::array linked_keys(const relation_model& relation, const json::value& member) {

@@ -61,6 +61,17 @@ entity_row split_row(const collection_model& model, json::value document);
 std::optional<row_update> plan_update(const collection_model& model, const json::value& before,
                                       const json::value& after);
 
+/// The milliseconds that an epoch column holds for `member`, or nothing if it refuses that.
+std::optional<std::int64_t> epoch_in(const column_model& column, const json::value& member);
+
+/// Throws JD2003 for a write to a relation's member, and says what to write instead.
+[[noreturn]] void refuse_relation(const collection_model& model, const relation_model& relation);
+
+/// Whether a relation's member holds no document.
+inline bool relates_nothing(const json::value& member) {
+  return member.is_null() || (member.is_array() && member.get_array().empty());
+}
+
 /// The keys that a many-to-many member lists, each by itself or in its document. Throws JD2003.
 json::array linked_keys(const relation_model& relation, const json::value& member);
 

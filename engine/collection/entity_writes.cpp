@@ -10,16 +10,6 @@
 namespace millrace {
 namespace {
 
-[[noreturn]] void refuse_relation(const collection_model& model, const relation_model& relation) {
-  const auto remedy = relation.kind == relation_kind::many_to_many
-                          ? "insert into or remove from " + relation.through
-                          : "write each " + relation.target + " by itself";
-  throw error{errc::invalid_document,
-              fmt::format("{}.{} is a relation, which is not stored in the document; {}",
-                          model.name, relation.name, remedy),
-              {.collection = model.name}};
-}
-
 // A key given beside the document supplies the key members that the document lacks.
 void adopt_key(const collection_model& model, json::object& members, const json::value& key) {
   if (!column_key(model, key)) return;
@@ -48,11 +38,9 @@ json::object document_table::take_relations(json::value& document) const {
   return related;
 }
 
-void document_table::require_links_only(const json::key_value_pair& member) const {
-  const auto& relation = *model_.find_relation(member.key());
-  if (relation.kind != relation_kind::many_to_many && !member.value().is_null() &&
-      member.value() != json::array{})
-    refuse_relation(model_, relation);
+row_write document_table::prepare_insert(json::value document) const {
+  to_document_json(document);  // First, so that the validator sees only bounded input.
+  return prepare_row(std::move(document), if_exists::fail, std::nullopt);
 }
 
 entity_row document_table::make_row(json::value document) const {
@@ -69,10 +57,11 @@ row_write document_table::prepare_row(json::value document, if_exists conflict,
   row_write::store_row action{.conflict = conflict};
   // A put may be of a document that was loaded with its relations, which are not its own state.
   for (const auto& member : take_relations(document)) {
-    if (conflict != if_exists::replace) require_links_only(member);
     const auto* relation = model_.find_relation(member.key());
     if (relation->kind == relation_kind::many_to_many && member.value().is_structured())
       action.links.emplace_back(relation, linked_keys(*relation, member.value()));
+    else if (conflict != if_exists::replace && !relates_nothing(member.value()))
+      refuse_relation(model_, *relation);
   }
   if (key) adopt_key(model_, document.get_object(), *key);
   action.row = std::make_shared<entity_row>(make_row(std::move(document)));

@@ -1,5 +1,7 @@
 #include "engine/collection/keys.hpp"
 
+#include <array>
+#include <charconv>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -10,14 +12,38 @@
 
 namespace millrace {
 
-// As SQLite writes a double into a text column, which is how @jarenjs/db stores a number there.
-json::value number_as_key(const json::value& number) {
-  auto text = to_json(number);
-  if (text.find_first_of(".e") == std::string::npos) text += ".0";
-  return json::string{text};
-}
-
 namespace {
+
+// A positive number's significant digits, and the power of ten of the first.
+struct decimal {
+  std::string digits;
+  int exponent;
+
+  template <class... Precision>
+  explicit decimal(double size, Precision... precision) {
+    std::array<char, 32> buffer{};
+    std::to_chars(buffer.begin(), buffer.end(), size, std::chars_format::scientific, precision...);
+    digits = buffer.data();
+    exponent = std::stoi(digits.substr(digits.find('e') + 1));
+    digits.erase(digits.find('e'));
+    std::erase(digits, '.');
+  }
+};
+
+// SQLite rounds 18 or 19 digits to 17, and writes fewer only if those hint at a short number. Its
+// releases differ in this, so asking the one at hand would let an upgrade lose keys.
+decimal digits_in_sqlite(double size) {
+  decimal shortest{size};
+  const auto estimate = static_cast<int>(std::floor(std::ilogb(size) * std::log10(2.0)));
+  decimal full{size, shortest.exponent > estimate ? 18 : 17};
+  const bool nines = full.digits.substr(14, 2) == "99";
+  const bool zeros =
+      full.digits.substr(13, 3) == "000" || full.exponent + 1 >= std::ssize(full.digits);
+  if ((nines || zeros) && shortest.digits.size() <= (nines ? 14U : 13U)) return shortest;
+  full.digits = std::to_string((std::stoll(full.digits.substr(0, 18)) + 5) / 10);
+  full.digits.erase(full.digits.find_last_not_of('0') + 1);
+  return full;
+}
 
 bool holds_number(column_type type, const json::value& key) {
   if (type == column_type::integer) return to_int64(key).has_value();
@@ -67,6 +93,20 @@ const json::value& key_member(const collection_model& collection, const json::va
 }
 
 }  // namespace
+
+json::value number_as_key(const json::value& number) {
+  const auto value = static_cast<double>(exact_value(number));
+  // An integer that no double holds keeps its digits, so that no two keys are spelled alike.
+  if (value != exact_value(number) || (std::abs(value) < 1e17 && value == std::trunc(value)))
+    return json::string{to_json(number) + ".0"};
+  auto [digits, exponent] = digits_in_sqlite(std::abs(value));
+  const bool plain = exponent >= -4 && exponent < 17;
+  if (plain && exponent < 0) digits.insert(0, static_cast<std::size_t>(-exponent), '0');
+  const auto point = plain && exponent > 0 ? static_cast<std::size_t>(exponent) + 1 : 1;
+  digits.resize(std::max(digits.size(), point + 1), '0');
+  return json::string{fmt::format("{}{}{}", value < 0 ? "-" : "", digits.insert(point, "."),
+                                  plain ? "" : fmt::format("e{:+03}", exponent))};
+}
 
 bool column_holds(const column_model& column, const json::value& value) {
   if (column.boolean) return value.is_bool();

@@ -18,7 +18,8 @@ std::optional<json::value> column_key(const collection_model& collection, const 
 /// none.
 json::value document_key(const collection_model& collection, const json::value& document);
 
-/// The text that stands for a number in a column of mixed keys.
+/// The text that stands for a number in a column of mixed keys: the one that SQLite 3.54 gives a
+/// double, since that is what @jarenjs/db leaves there.
 json::value number_as_key(const json::value& number);
 
 /// The key that `text` spells. Where keys may be either, a JSON number or a quoted string is read

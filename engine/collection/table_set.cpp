@@ -31,6 +31,15 @@ const document_table& table_set::at(std::string_view name) const {
               {.collection = std::string{name}}};
 }
 
+const document_table& table_set::entity(std::string_view name) const {
+  const auto& found = at(name);
+  if (!found.model().is_collection()) return found;
+  throw error{errc::unknown_collection,
+              excerpt(json::value(name)) +
+                  R"( is a collection, and this needs one of the model's "entities")",
+              {.collection = found.name()}};
+}
+
 std::vector<std::string> table_set::names() const {
   std::vector<std::string> all;
   all.reserve(tables_.size());

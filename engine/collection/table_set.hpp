@@ -20,6 +20,8 @@ public:
 
   /// Throws JD2004, with the nearest name.
   const document_table& at(std::string_view name) const;
+  /// As `at`, but throws JD2004 for a collection too.
+  const document_table& entity(std::string_view name) const;
   const document_table* find(std::string_view name) const;
   std::vector<std::string> names() const;
   std::vector<std::string> names_without_views() const;

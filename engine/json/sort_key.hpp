@@ -16,4 +16,10 @@ void append_sort_key(std::string& out, const json::value* value);
 /// A copy with every object's members in order: one spelling for all values that group together.
 json::value with_sorted_members(const json::value& value);
 
+inline std::string sort_key(const json::value& value) {
+  std::string key;
+  append_sort_key(key, &value);
+  return key;
+}
+
 }  // namespace millrace

@@ -76,12 +76,6 @@ std::string column_name(const collection_model& collection, const member_path& p
   return name;
 }
 
-bool is_unique(const collection_model& entity, std::size_t column) {
-  return std::ranges::any_of(entity.indexes, [&](const index_model& index) {
-    return index.unique && index.columns.front() == column;
-  });
-}
-
 json::object explain_column(const collection_model& entity, std::size_t position) {
   const auto& column = entity.columns[position];
   json::object facts{
@@ -109,7 +103,7 @@ json::object explain_entity(const collection_model& entity) {
                        {"references", parent->table},
                        {"referencesKey", parent->column},
                        {"onDelete", rules.at(static_cast<std::size_t>(parent->rule))},
-                       {"unique", is_unique(entity, i)}});
+                       {"unique", entity.is_unique(entity.columns[i])}});
   }
   for (const auto& index : entity.indexes)
     if (const auto& column = entity.columns[index.columns.front()]; !column.references)

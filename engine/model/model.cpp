@@ -152,6 +152,20 @@ const relation_model* collection_model::find_relation(std::string_view member) c
   return found == relations.end() ? nullptr : &*found;
 }
 
+bool collection_model::is_indexed(const column_model& column) const {
+  return &columns[keys.front()] == &column ||
+         std::ranges::any_of(indexes, [&](const index_model& index) {
+           return &columns[index.columns.front()] == &column;
+         });
+}
+
+bool collection_model::is_unique(const column_model& column) const {
+  return (keys.size() == 1 && &columns[keys.front()] == &column) ||
+         std::ranges::any_of(indexes, [&](const index_model& index) {
+           return index.unique && &columns[index.columns.front()] == &column;
+         });
+}
+
 model parse_model(const json::value& document) {
   const auto& root =
       object_with(document, {"$model", "$schema", "collections", "entities"}, "a model", "");

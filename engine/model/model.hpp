@@ -114,6 +114,11 @@ struct collection_model {
   /// Each gives null if there is none of that name.
   const column_model* find_column(std::string_view column) const;
   const relation_model* find_relation(std::string_view member) const;
+
+  /// Of one of an entity's `columns`: whether it leads an index or the key, and whether no two rows
+  /// can have the same value in it.
+  bool is_indexed(const column_model& column) const;
+  bool is_unique(const column_model& column) const;
 };
 
 /// A checked model document, with its physical mapping.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/planner/entity_table.hpp"
 #include "engine/sqlite/functions.hpp"
 #include "engine/sqlite/jsonb.hpp"
 
@@ -104,8 +105,10 @@ private:
 
 table_map map_tables(const table_set& tables, bool validated) {
   table_map all;
-  for (const auto& name : tables.names())
-    all.emplace(name, std::make_unique<collection_table>(tables.at(name).model(), validated));
+  for (const auto& one : tables)
+    all.emplace(one.name(), one.model().is_collection()
+                                ? std::make_unique<collection_table>(one.model(), validated)
+                                : map_entity(one.model()));
   return all;
 }
 

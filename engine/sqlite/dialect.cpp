@@ -89,6 +89,24 @@ std::string on_key_conflict(const collection_model& table) {
   return fmt::format(" ON CONFLICT ({}) DO ", fmt::join(key_names(table), ", "));
 }
 
+// The image of the members in `columns`, and of those in the JSONB `rest`, which may be NULL.
+std::string partial_image(std::string_view alias, std::string_view rest,
+                          std::span<const column_model* const> columns) {
+  auto text = fmt::format("millrace_object({}", rest);
+  for (const auto* column : columns) {
+    auto value = column_of(alias, column->name);
+    if (column->boolean)
+      value = fmt::format("CASE WHEN {0} THEN {1} WHEN NOT {0} THEN {2} END", value,
+                          sqlite::true_image, sqlite::false_image);
+    text += fmt::format(", {}, {}", quote_text(column->name), value);
+  }
+  return text + ')';
+}
+
+std::string has_version(const collection_model& table) {
+  return table.version ? " AND " + quote_name(table.columns[*table.version].name) + " IS ?" : "";
+}
+
 // An entity's is the image of its key members.
 std::string key_of(const collection_model& table) {
   std::vector<const column_model*> parts;
@@ -175,19 +193,6 @@ std::string image_of(const collection_model& table, std::string_view alias) {
   return partial_image(alias, table.has_doc_column() ? column_of(alias, "doc") : "NULL", members);
 }
 
-std::string partial_image(std::string_view alias, std::string_view rest,
-                          std::span<const column_model* const> columns, std::string_view more) {
-  auto text = fmt::format("millrace_object({}", rest);
-  for (const auto* column : columns) {
-    auto value = column_of(alias, column->name);
-    if (column->boolean)
-      value = fmt::format("CASE WHEN {0} THEN {1} WHEN NOT {0} THEN {2} END", value,
-                          sqlite::true_image, sqlite::false_image);
-    text += fmt::format(", {}, {}", quote_text(column->name), value);
-  }
-  return fmt::format("{}{})", text, more);
-}
-
 collection_statements::collection_statements(const collection_model& table) {
   const auto name = quote_name(table.name);
   const auto add = insert_values(table, 1) + on_key_conflict(table);
@@ -196,6 +201,7 @@ collection_statements::collection_statements(const collection_model& table) {
                  R"(WHERE NOT millrace_same("doc", excluded."doc"))";
   update = fmt::format(R"(UPDATE {} SET "doc" = jsonb(?) WHERE rowid = ?)", name);
   remove = fmt::format("DELETE FROM {} WHERE {}", name, has_key(table));
+  remove_version = remove + has_version(table);
   select = fmt::format("SELECT {}, rowid FROM {} WHERE {}", image_of(table), name, has_key(table));
   scan = fmt::format("SELECT {}, rowid, {} FROM {} WHERE rowid >= ? ORDER BY rowid",
                      image_of(table), key_of(table), name);
@@ -219,10 +225,8 @@ std::string update_row(const collection_model& table, std::span<const std::size_
     assignments.push_back(quote_name(table.columns[column].name) + " = ?");
   if (edits == nullptr || !edits->empty())
     assignments.push_back(R"("doc" = )" + (edits != nullptr ? edited_doc(*edits) : "jsonb(?)"));
-  return fmt::format(
-      "UPDATE {} SET {} WHERE {}{}", quote_name(table.name), fmt::join(assignments, ", "),
-      has_key(table),
-      table.version ? " AND " + quote_name(table.columns[*table.version].name) + " IS ?" : "");
+  return fmt::format("UPDATE {} SET {} WHERE {}{}", quote_name(table.name),
+                     fmt::join(assignments, ", "), has_key(table), has_version(table));
 }
 
 }  // namespace millrace::sql

@@ -31,11 +31,6 @@ std::string column_of(std::string_view alias, std::string_view column);
 /// An expression for the image of the whole document in the row `alias`.
 std::string image_of(const collection_model& table, std::string_view alias = {});
 
-/// As `image_of`, for an entity. It has the JSONB `rest`, which may be NULL, and the members in
-/// `columns`, and then `more`: a list such as `, 'name', image`.
-std::string partial_image(std::string_view alias, std::string_view rest,
-                          std::span<const column_model* const> columns, std::string_view more = {});
-
 /// One table's statements. A key is a parameter for each of its columns. A row is a collection's
 /// key, or each column of an entity, and then `doc` as JSON text.
 struct collection_statements {
@@ -45,8 +40,9 @@ struct collection_statements {
   std::string upsert;  ///< (row) of a collection. Changes no row if the stored document is equal.
   std::string update;  ///< (doc, rowid) of a collection
   std::string remove;  ///< (key)
-  std::string select;  ///< (key) gives image, rowid
-  std::string scan;    ///< (first rowid) gives image, rowid, key in rowid order
+  std::string remove_version;  ///< (key, version), if the table has a version
+  std::string select;          ///< (key) gives image, rowid
+  std::string scan;            ///< (first rowid) gives image, rowid, key in rowid order
 };
 
 /// Inserts `count` rows of an entity, and fails if a key is taken. A join table skips such a row.

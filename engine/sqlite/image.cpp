@@ -46,12 +46,6 @@ void append(std::string& bytes, const json::value& number) {
   append(bytes, number.is_double() ? type::real : type::integer, digits);
 }
 
-// Only another client can have stored an infinity.
-double finite(double number) {
-  if (std::isfinite(number)) return number;
-  throw error{errc::database, "a column holds a number that JSON cannot"};
-}
-
 template <class Body>
 void guarded(sqlite3_context* call, const Body& body) noexcept {
   try {
@@ -80,32 +74,13 @@ void object(sqlite3_context* call, int count, sqlite3_value** arguments) noexcep
   });
 }
 
-// The aggregate's state, which SQLite zeroes. It calls `array_end` even if the statement fails.
-std::string** items_of(sqlite3_context* call, int bytes) {
-  return static_cast<std::string**>(sqlite3_aggregate_context(call, bytes));
-}
-
-void array_step(sqlite3_context* call, int, sqlite3_value** arguments) noexcept {
-  guarded(call, [&] {
-    auto** items = items_of(call, sizeof(void*));
-    if (items == nullptr) throw std::bad_alloc{};
-    if (*items == nullptr) *items = std::make_unique<std::string>(long_header, '\0').release();
-    **items += bytes_of(arguments[0]);
-    const auto limit = sqlite3_limit(sqlite3_context_db_handle(call), SQLITE_LIMIT_LENGTH, -1);
-    if (std::cmp_greater((*items)->size(), limit)) sqlite3_result_error_toobig(call);
-  });
-}
-
-void array_end(sqlite3_context* call) noexcept {
-  auto** state = items_of(call, 0);
-  const std::unique_ptr<std::string> items{state != nullptr ? *state : nullptr};
-  const char empty = first_byte(0, type::array);
-  if (!items) return give(call, {&empty, 1});
-  close(*items, 0, type::array);
-  give(call, *items);
-}
-
 }  // namespace
+
+json::value real_in(sqlite3_value* value) {
+  const double number = sqlite3_value_double(value);
+  if (std::isfinite(number)) return canonical_number(number);
+  throw error{errc::database, "a column holds a number that JSON cannot"};
+}
 
 image_builder::image_builder(std::string& buffer) : bytes_{buffer} {
   bytes_.assign(long_header, '\0');
@@ -120,7 +95,7 @@ void image_builder::add(std::string_view name, sqlite3_value* value, bool boolea
   else if (kind == SQLITE_INTEGER)
     append(bytes_, json::value(sqlite3_value_int64(value)));
   else if (kind == SQLITE_FLOAT)
-    append(bytes_, canonical_number(finite(sqlite3_value_double(value))));
+    append(bytes_, real_in(value));
   else if (kind == SQLITE_TEXT)
     append(bytes_, type::raw_text, bytes_of(value));
   else
@@ -141,12 +116,9 @@ void register_image_functions(sqlite3* db) {
   const auto forget = [](void* buffer) {
     const std::unique_ptr<std::string> owned{static_cast<std::string*>(buffer)};
   };
-  int status = sqlite3_create_function_v2(db, "millrace_object", -1, flags,
-                                          std::make_unique<std::string>().release(), object,
-                                          nullptr, nullptr, forget);
-  if (status == SQLITE_OK)
-    status = sqlite3_create_function(db, "millrace_array", 1, flags, nullptr, nullptr, array_step,
-                                     array_end);
+  const int status = sqlite3_create_function_v2(db, "millrace_object", -1, flags,
+                                                std::make_unique<std::string>().release(), object,
+                                                nullptr, nullptr, forget);
   if (status != SQLITE_OK) throw failure{db, status};
 }
 

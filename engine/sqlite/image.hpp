@@ -3,6 +3,8 @@
 #include <string>
 #include <string_view>
 
+#include "millrace/json.hpp"
+
 struct sqlite3;
 struct sqlite3_value;
 
@@ -11,6 +13,9 @@ struct sqlite3_value;
 // Those bytes are Millrace's own: they are never stored in a table or given to SQLite's JSON
 // functions. (`jsonb_object` would round doubles, and cannot run in a preupdate hook.)
 namespace millrace::sqlite {
+
+/// A REAL column's number. Throws JD2005 for an infinity, which only another client can store.
+json::value real_in(sqlite3_value* value);
 
 /// Builds an object's image in a buffer that the caller reuses.
 class image_builder {
@@ -29,13 +34,11 @@ private:
   std::string& bytes_;
 };
 
-/// Adds the SQL functions that make images:
-///  - `millrace_object(jsonb, name, value, ...)`, as `image_builder` does. `jsonb` may be NULL.
-///  - `millrace_array(image)`, an aggregate.
+/// Adds `millrace_object(jsonb, name, value, ...)`, which makes an image as `image_builder` does.
+/// `jsonb` may be NULL.
 void register_image_functions(sqlite3* db);
 
 /// Images as SQL literals.
-inline constexpr std::string_view null_image = "x'00'";
 inline constexpr std::string_view true_image = "x'01'";
 inline constexpr std::string_view false_image = "x'02'";
 

@@ -52,12 +52,30 @@ std::size_t count(std::string_view elements) {
   return total;
 }
 
+// JavaScript can store half of a surrogate pair, for which UTF-8 has no bytes.
+void replace_lone_surrogates(std::string& escaped) {
+  constexpr std::size_t width = 6;  // Of one escape.
+  const auto is_half = [&](std::size_t at, std::string_view second_digits) {
+    return at + width <= escaped.size() && escaped.compare(at, 2, "\\u") == 0 &&
+           (escaped[at + 2] == 'd' || escaped[at + 2] == 'D') &&
+           second_digits.find(escaped[at + 3]) != std::string_view::npos;
+  };
+  for (auto at = escaped.find('\\'); at != std::string::npos; at = escaped.find('\\', at + 2)) {
+    if (is_half(at, "89abAB") && is_half(at + width, "cdefCDEF"))
+      at += width;
+    else if (is_half(at, "89abcdefABCDEF"))
+      escaped.replace(at + 2, 4, "fffd");
+  }
+}
+
 // The characters of a string element, kept in `unescaped` if they differ from its payload.
 std::string_view text_of(const element& item, json::value& unescaped) {
   if (item.kind == type::text || item.kind == type::raw_text) return item.payload;
   if (item.kind != type::escaped_text && item.kind != type::json5_text) malformed();
+  auto quoted = '"' + std::string{item.payload} + '"';
+  replace_lone_surrogates(quoted);
   try {
-    unescaped = parse_json('"' + std::string{item.payload} + '"');
+    unescaped = parse_json(quoted);
   } catch (const error&) {
     malformed();
   }

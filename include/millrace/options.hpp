@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -35,6 +36,9 @@ struct log_retention {
   std::uint64_t bytes = std::uint64_t{256} << 20;
 };
 
+/// Sees a document that an `entity` has read, and may change it. Returning false leaves it out.
+using fetch_hook = std::function<bool(std::string_view entity, json::object& document)>;
+
 struct options {
   /// The database file, created if it is missing. Empty, or ":memory:", keeps the store in memory.
   std::filesystem::path path;
@@ -49,6 +53,8 @@ struct options {
   operator_registry operators;
   /// Bounds for every query, and predicates for every read and write.
   std::optional<millrace::profile> profile;
+  /// Run in turn on each document, included ones too. They may be called from several threads.
+  std::vector<fetch_hook> after_fetch;
 
   /// Which collections write to the change log: all, none, or those named. A view's source always
   /// does, and so does any collection that the file already captures.

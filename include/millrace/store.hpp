@@ -13,6 +13,7 @@
 #include "millrace/error.hpp"
 #include "millrace/operation.hpp"
 #include "millrace/options.hpp"
+#include "millrace/unit_of_work.hpp"
 #include "millrace/view.hpp"
 
 namespace millrace {
@@ -46,6 +47,10 @@ public:
   /// Throws JD2004 if there is none of that name. A view is also a collection, for reading.
   millrace::collection collection(std::string_view name) const;
   millrace::view view(std::string_view name) const;
+  millrace::entity entity(std::string_view name) const;
+
+  /// A new one, which tracks nothing yet.
+  millrace::unit_of_work unit_of_work() const;
 
   std::vector<std::string> collections() const;
   std::vector<view_status> views() const;

@@ -48,6 +48,23 @@ inline json::value blog_model() {
       "price": {"type": "number"}}}}}})"_json;
 }
 
+/// Ada has a card, three posts and two reports, one of whom has a post. It captures changes.
+inline store open_blog(options settings = {}) {
+  settings.capture = true;
+  auto db = store::open(blog_model(), settings);
+  const auto tables = R"({"Card": [{"id": 7}], "Tag": [{"name": "c++"}, {"name": "sql"}],
+    "User": [{"id": "ada", "name": "Ada", "age": 36, "cardId": 7, "profile": {"langs": ["en", "fr"]}},
+             {"id": "lin", "name": "Lin", "age": 64, "bossId": "ada"},
+             {"id": "kid", "name": "Kid", "age": 8, "bossId": "ada"}],
+    "Post": [{"authorId": "ada", "title": "engines", "stars": 5, "tags": ["sql", "c++"]},
+             {"authorId": "ada", "title": "draft", "stars": 1},
+             {"authorId": "ada", "title": "notes", "stars": 3},
+             {"authorId": "lin", "title": "joins", "stars": 4, "tags": ["sql"]}]})"_json;
+  for (const auto& [name, rows] : tables.as_object())
+    for (const auto& row : rows.as_array()) db.collection(name).insert(row);
+  return db;
+}
+
 /// Each change as "MODIFY User u1", with any second key part after a slash.
 inline std::vector<std::string> events_after(const store& db, log_position position) {
   std::vector<std::string> lines;

@@ -1,0 +1,317 @@
+// Each level is an aggregate over its rows, and each include is a correlated subquery among its
+// parent's arguments. SQLite therefore runs a row's includes just before it passes on the row, and
+// the documents are built straight from the columns, with no JSON text in between.
+#include "engine/load/load.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <sqlite3.h>
+
+#include "engine/collection/keys.hpp"
+#include "engine/load/filter.hpp"
+#include "engine/load/order.hpp"
+#include "engine/on_exit.hpp"
+#include "engine/planner/entity_table.hpp"
+
+namespace millrace::load {
+namespace {
+
+using planner::column_values;
+using strings = std::vector<std::string>;
+
+// No table can have such a name.
+std::string alias_at(std::size_t depth) {
+  return fmt::format("\"level {}\"", depth);
+}
+
+std::string from_where(const collection_model& table, const strings& tests) {
+  return fmt::format(" FROM {}{}{}", sql::quote_name(table.name), tests.empty() ? "" : " WHERE ",
+                     fmt::join(tests, " AND "));
+}
+
+// Adds `column` unless it is there, and returns its place as ORDER BY counts.
+std::size_t place_in(strings& columns, const std::string& column) {
+  const auto place = std::ranges::find(columns, column) - columns.begin();
+  if (place == std::ssize(columns)) columns.push_back(column);
+  return place + 1;
+}
+
+// Reads the next of a call's arguments, and moves past them.
+json::value take(const planner::reader& value, column_values& row) {
+  const auto own = row.first(value.columns.size());
+  row = row.subspan(own.size());
+  return value.read(own).value_or(nullptr);
+}
+
+// One level's documents, until their parent takes them.
+struct gathering {
+  const level& planned;
+  planner::reader document;
+  std::vector<gathering*> includes;
+  std::vector<json::value> rows;
+
+  json::array release() {
+    json::array all(std::move_iterator{rows.begin()}, std::move_iterator{rows.end()});
+    rows.clear();
+    return all;
+  }
+
+  json::value member(sqlite3_value* subquery) {
+    if (planned.counts) return sqlite3_value_int64(subquery);
+    if (planned.relation->kind != relation_kind::to_one) return release();
+    auto only = rows.empty() ? json::value() : std::move(rows.front());
+    rows.clear();
+    return only;
+  }
+};
+
+class statement {
+public:
+  statement(const plan& planned, const inputs& given)
+      : plan_{planned}, given_{given}, bounds_{planned.root.rows.query->bounds} {
+    auto& root = gatherings_.emplace_back(gathering{planned.root});
+    auto tests = filter_of(planned.root.rows, true);
+    if (given.key) test_key(tests, *given.key);
+    text_ = select_documents(root, tests, 0);
+  }
+
+  const std::string& text() const { return text_; }
+
+  strings narrative(sqlite::connection& db) const {
+    strings lines;
+    for (auto row = db.query("EXPLAIN QUERY PLAN " + text_); row.step();)
+      lines.emplace_back(row.bytes(3));
+    return lines;
+  }
+
+  detail::keyed_page run(sqlite::connection& db) {
+    constexpr int instructions_between_polls = 1024;
+    if (bounds_ && bounds_->refuse_full_scan) refuse_scans(db);
+    if (given_.interrupt)
+      sqlite3_progress_handler(db.handle(), instructions_between_polls, poll, this);
+    const on_exit stop_polling{[&] { sqlite3_progress_handler(db.handle(), 0, nullptr, nullptr); }};
+    try {
+      auto prepared = db.query(text_);
+      bound_.bind(prepared);
+      prepared.step();
+    } catch (const sqlite::failure&) {
+      if (bound_.failure) std::rethrow_exception(bound_.failure);
+      throw;
+    }
+    found_.rows = gatherings_.front().release();
+    return std::move(found_);
+  }
+
+private:
+  strings filter_of(const selection& rows, bool searches) {
+    auto& run = frames_.emplace_back(
+        rows.query->program, query::run_options{nullptr, &given_.externals, given_.interrupt});
+    return filter(rows, run, bound_, searches);
+  }
+
+  void test_key(strings& tests, const json::value& key) {
+    const auto& model = *plan_.root.rows.model;
+    const auto parts = column_key(model, key);
+    if (!parts) return tests.push_back("0");
+    for (std::size_t i = 0; i < model.keys.size(); ++i)
+      tests.push_back(sql::quote_name(model.columns[model.keys[i]].name) + " = " +
+                      bound_.scalar(parts->is_array() ? parts->at(i) : *parts));
+  }
+
+  // The aggregate's arguments are the document's columns, then the includes, and for the root the
+  // columns of its key and of its order.
+  std::string select_documents(gathering& into, const strings& tests, std::size_t depth) {
+    const auto& planned = into.planned;
+    const order sorted{planned.rows, bound_};
+    into.document = planned.rows.scan().from->documents(planned.select);
+    auto arguments = into.document.columns;
+    auto columns = arguments;
+    for (const auto& include : planned.includes) {
+      place_in(columns, sql::quote_name(include.relation->own_column));
+      into.includes.push_back(&gatherings_.emplace_back(gathering{include}));
+      arguments.push_back('(' + select_related(*into.includes.back(), depth + 1) + ')');
+    }
+    if (depth == 0)
+      for (const auto& column : identify_roots(sorted))
+        place_in(columns, arguments.emplace_back(column));
+
+    const auto gather = [this, &into, depth](sqlite3_context*, column_values row) {
+      depth == 0 ? gather_root(into, row) : gather_document(into, row);
+    };
+    const auto aggregate = bound_.call("millrace_aggregate", arguments, gather);
+    return fmt::format("SELECT {} FROM ({}{}) AS {}", aggregate,
+                       select_rows(planned, std::move(columns), tests, sorted),
+                       window(planned, depth == 0), alias_at(depth));
+  }
+
+  strings identify_roots(const order& sorted) {
+    const auto& model = *plan_.root.rows.model;
+    strings names;
+    for (const auto key : model.keys) names.push_back(model.columns[key].name);
+    key_ = plan_.root.rows.scan().from->documents(names);
+    auto columns = key_.columns;
+    for (const auto& term : sorted.terms()) {
+      place_.push_back(term.value);
+      columns.insert(columns.end(), term.value.columns.begin(), term.value.columns.end());
+    }
+    return columns;
+  }
+
+  // SQLite merges the arms of a UNION ALL in order, so a page starts with a seek in each range.
+  std::string select_rows(const level& planned, strings columns, const strings& tests,
+                          const order& sorted) {
+    strings terms;
+    for (const auto& term : sorted.terms())
+      terms.push_back(std::to_string(place_in(columns, term.sql)).append(term.direction()));
+    const auto select = fmt::format("SELECT {}", fmt::join(columns, ", "));
+    strings arms;
+    if (&planned != &plan_.root || plan_.after.is_null()) {
+      arms.push_back(select + from_where(*planned.rows.model, tests));
+    } else {
+      for (const auto& range : sorted.ranges_after(plan_.after)) {
+        auto narrowed = tests;
+        narrowed.push_back(range);
+        arms.push_back(select + from_where(*planned.rows.model, narrowed));
+      }
+    }
+    return fmt::format("{} ORDER BY {}", fmt::join(arms, " UNION ALL "), fmt::join(terms, ", "));
+  }
+
+  // The row past the root's `take` shows that there is another page.
+  std::string window(const level& planned, bool is_root) {
+    constexpr std::size_t most = INT64_MAX / 2;
+    if (!planned.take && planned.skip == 0 && !bounds_) return "";
+    const auto count = std::min(planned.take.value_or(most) + (is_root ? 1 : 0),
+                                std::min(bounds_ ? bounds_->max_rows : most, most) + 1);
+    // A bare parameter here would make SQLite prepare the statement again for each run.
+    const auto limit = " LIMIT +" + bound_.scalar(count);
+    return planned.skip == 0 ? limit : limit + " OFFSET +" + bound_.scalar(planned.skip);
+  }
+
+  std::string select_related(gathering& into, std::size_t depth) {
+    const auto& planned = into.planned;
+    const auto& relation = *planned.relation;
+    const auto parent = sql::column_of(alias_at(depth - 1), relation.own_column);
+    auto tests = filter_of(planned.rows, false);
+    tests.insert(tests.begin(),
+                 sql::quote_name(relation.target_column) +
+                     (planned.links ? " IN " + select_links(planned, parent) : " = " + parent));
+    return planned.counts ? "SELECT count(*)" + from_where(*planned.rows.model, tests)
+                          : select_documents(into, tests, depth);
+  }
+
+  std::string select_links(const level& planned, const std::string& parent) {
+    const auto& join = *planned.links->model;
+    const auto target = join_column(planned.relation->target);
+    const auto& own = join.columns[join.columns[0].name == target ? 1 : 0];
+    auto tests = filter_of(*planned.links, false);
+    tests.insert(tests.begin(), sql::quote_name(own.name) + " = " + parent);
+    return fmt::format("(SELECT {}{})", sql::quote_name(target), from_where(join, tests));
+  }
+
+  bool page_is_full() const { return gatherings_.front().rows.size() == plan_.root.take; }
+
+  void gather_document(gathering& into, column_values& row) {
+    if (page_is_full()) return;
+    if (bounds_ && gathered_++ == bounds_->max_rows)
+      throw error{errc::too_many_rows,
+                  fmt::format("the load has more than the {} rows that the profile allows, "
+                              R"(counting those it includes; use "take", "where" or "count")",
+                              bounds_->max_rows),
+                  {.collection = into.planned.table->name()}};
+    auto& members = into.rows.emplace_back(take(into.document, row)).get_object();
+    for (auto* include : into.includes) {
+      members.insert_or_assign(include->planned.relation->name, include->member(row.front()));
+      row = row.subspan(1);
+    }
+  }
+
+  void gather_root(gathering& into, column_values& row) {
+    if (page_is_full()) {
+      if (!last_place_.empty()) found_.cursor = last_place_;
+      return;
+    }
+    gather_document(into, row);
+    found_.keys.push_back(document_key(*plan_.root.rows.model, take(key_, row)));
+    if (page_is_full())
+      for (const auto& term : place_) last_place_.push_back(take(term, row));
+  }
+
+  void refuse_scans(sqlite::connection& db) const {
+    for (const auto& line : narrative(db))
+      for (const auto& table : plan_.tables)
+        if ((line + ' ').starts_with("SCAN " + table + ' '))
+          throw error{errc::profile_refused,
+                      fmt::format(R"(the load would read all of "{}", which the profile refuses; )"
+                                  R"(give "where" an indexed member)",
+                                  table),
+                      {.collection = table}};
+  }
+
+  static int poll(void* self) noexcept {
+    auto& running = *static_cast<statement*>(self);
+    try {
+      running.given_.interrupt();
+    } catch (...) {
+      running.bound_.failure = std::current_exception();
+    }
+    return running.bound_.failure ? 1 : 0;
+  }
+
+  const plan& plan_;
+  const inputs& given_;
+  const std::optional<profile>& bounds_;
+  parameters bound_;
+  std::deque<query::frame> frames_;
+  std::deque<gathering> gatherings_;  // The root's is the first.
+  planner::reader key_;               // Of a root, as is `place_` in their order.
+  std::vector<planner::reader> place_;
+  std::string text_;
+
+  std::size_t gathered_ = 0;
+  json::array last_place_;
+  detail::keyed_page found_;
+};
+
+std::string_view join_kind(const collection_model& owner, const relation_model& relation) {
+  const auto* required = resolve(owner.schema(), pointer{"required"});
+  const bool always =
+      required != nullptr && required->is_array() &&
+      std::ranges::count(required->get_array(), json::value(relation.own_column)) > 0;
+  return always ? "inner (fk required)" : "left (fk optional)";
+}
+
+void describe_includes(const level& parent, const std::string& prefix, json::array& into) {
+  static constexpr std::array kinds{"oneToOne", "oneToMany", "manyToMany"};
+  for (const auto& include : parent.includes) {
+    const auto& relation = *include.relation;
+    json::object facts{{"path", prefix + relation.name},
+                       {"kind", kinds.at(static_cast<std::size_t>(relation.kind))},
+                       {"count", include.counts}};
+    if (relation.kind == relation_kind::to_one)
+      facts["join"] = join_kind(*parent.rows.model, relation);
+    into.push_back(std::move(facts));
+    describe_includes(include, prefix + relation.name + '.', into);
+  }
+}
+
+}  // namespace
+
+detail::keyed_page run(const plan& planned, sqlite::connection& db, const inputs& given) {
+  return statement{planned, given}.run(db);
+}
+
+json::object explain(const plan& planned, sqlite::connection& db, const inputs& given) {
+  const statement written{planned, given};
+  json::array includes;
+  describe_includes(planned.root, "", includes);
+  const auto* by_offset = planned.root.skip > 0 ? "offset" : "none";
+  return {{"sql", written.text()},
+          {"pagination", planned.after.is_null() ? by_offset : "keyset"},
+          {"includes", std::move(includes)},
+          {"tables", json::array(planned.tables.begin(), planned.tables.end())},
+          {"scanNarrative", fmt::to_string(fmt::join(written.narrative(db), "; "))}};
+}
+
+}  // namespace millrace::load

@@ -1,0 +1,115 @@
+#include "engine/planner/entity_table.hpp"
+
+#include <algorithm>
+
+#include <sqlite3.h>
+
+#include "engine/sqlite/functions.hpp"
+#include "engine/sqlite/image.hpp"
+#include "engine/sqlite/jsonb.hpp"
+
+namespace millrace::planner {
+namespace {
+
+const std::string doc_column = sql::quote_name("doc");
+
+std::optional<json::value> member_in(const column_model& column, sqlite3_value* held) {
+  switch (sqlite3_value_type(held)) {
+    case SQLITE_NULL: return std::nullopt;
+    case SQLITE_FLOAT: return sqlite::real_in(held);
+    case SQLITE_INTEGER: {
+      const std::int64_t number = sqlite3_value_int64(held);
+      return column.boolean ? json::value(number != 0) : json::value(number);
+    }
+    default: return json::value(sqlite::bytes_of(held));
+  }
+}
+
+// Takes the values of `columns`, and then the JSONB unless none of its members is wanted.
+struct assembler {
+  std::vector<const column_model*> columns;
+  member_set rest;
+
+  std::optional<json::value> operator()(column_values row) const {
+    std::optional<json::value> document{std::in_place, json::object_kind};
+    auto& members = document->get_object();
+    members.reserve(columns.size());
+    for (std::size_t i = 0; i < columns.size(); ++i)
+      if (auto value = member_in(*columns[i], row[i]))
+        members.emplace(columns[i]->name, *std::move(value));
+    if (row.size() == columns.size()) return document;
+    const auto blob = sqlite::bytes_of(row.back());
+    if (jsonb::members_of(blob).empty()) return document;
+    auto others = rest ? jsonb::decode_members(blob, *rest) : jsonb::decode(blob);
+    for (auto& member : others.get_object())
+      members.emplace(member.key(), std::move(member.value()));
+    return document;
+  }
+};
+
+class entity_table final : public table {
+public:
+  explicit entity_table(const collection_model& model) : model_{model} {}
+
+  const std::string& name() const override { return model_.name; }
+
+  reader documents(const member_set& members) const override {
+    reader made;
+    assembler parts{.rest = members};
+    for (const auto& column : model_.columns) {
+      if (column.source != column_source::member) continue;
+      if (parts.rest && std::erase(*parts.rest, column.name) == 0) continue;
+      parts.columns.push_back(&column);
+      made.columns.push_back(sql::quote_name(column.name));
+    }
+    if (model_.has_doc_column() && (!parts.rest || !parts.rest->empty()))
+      made.columns.push_back(doc_column);
+    made.read = std::move(parts);
+    return made;
+  }
+
+  reader value_at(const member_path& path) const override {
+    if (path.empty()) return documents(std::nullopt);
+    const auto* column = home_of(path.front());
+    if (column != nullptr && path.size() == 1) return column_reader(*column);
+    if (column != nullptr || !model_.has_doc_column())
+      return {{}, [](column_values) { return std::optional<json::value>{}; }};
+    return {{doc_column},
+            [path](column_values row) { return jsonb::decode_at(sqlite::bytes_of(row[0]), path); }};
+  }
+
+  // The table is STRICT and writes check each column, so the types hold even without validation.
+  std::optional<index_column> column_at(const member_path& path) const override {
+    const auto* column = path.size() == 1 ? home_of(path.front()) : nullptr;
+    if (column == nullptr) return std::nullopt;
+    return index_column{.sql = sql::quote_name(column->name),
+                        .type = column->type,
+                        .leads = model_.is_indexed(*column),
+                        .typed = true,
+                        .sortable = !column->boolean};
+  }
+
+  std::string is_array() const override { return ""; }
+
+private:
+  const column_model* home_of(const member_path::value_type& step) const {
+    const auto* member = std::get_if<std::string>(&step);
+    const auto* column = member != nullptr ? model_.find_column(*member) : nullptr;
+    return column != nullptr && column->source == column_source::member ? column : nullptr;
+  }
+
+  const collection_model& model_;
+};
+
+}  // namespace
+
+std::unique_ptr<const table> map_entity(const collection_model& model) {
+  return std::make_unique<entity_table>(model);
+}
+
+reader column_reader(const column_model& column) {
+  return {{sql::quote_name(column.name)},
+          [&column](column_values row) { return member_in(column, row[0]); }};
+}
+
+}  // namespace millrace::planner

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "engine/query/function_ref.hpp"
+#include "engine/work/tracker.hpp"
+
+namespace millrace::work {
+
+/// The writes that a tracker's pending changes need. It leaves the tracker alone until `finish`,
+/// and nothing else may use the tracker meanwhile.
+class save {
+public:
+  using applier = query::function_ref<write_result(const row_write&)>;
+
+  /// Checks and encodes all that it can without the database. Throws JD0040.
+  save(tracker& changes, const table_set& tables, const planner::predicate_set& predicates);
+
+  bool empty() const;
+  /// Roughly the size of what it writes.
+  std::size_t bytes() const { return bytes_; }
+
+  /// Inserts, updates, links and then removes. After a throw, the caller must undo all of it.
+  void run(sqlite::connection& db, applier apply);
+
+  /// Once that is committed: advances the tracker.
+  save_report finish();
+
+private:
+  struct new_row {
+    const document_table* table;
+    std::shared_ptr<const entity_row> row;
+    json::value key;
+    record* source = nullptr;  // Null for a link.
+  };
+
+  struct changed_row {
+    record* source;
+    row_write write;
+    frozen after;
+  };
+
+  void plan_inserts(const std::vector<record*>& added);
+  void plan_update(record& changed);
+  void plan_links(const record& owner, const json::value& key);
+
+  void insert(std::span<new_row> rows, applier apply);
+  void insert_batch(std::span<new_row> rows, applier apply);
+  static std::size_t insert_singly(std::span<new_row> rows, applier apply);
+  void update(const changed_row& changed, applier apply);
+  void remove_all(sqlite::connection& db, applier apply);
+  bool remove(const row_write& write, applier apply);
+  void note_guard(const document_table& table, bool guarded);
+
+  tracker& tracker_;
+  const table_set& tables_;
+  const planner::predicate_set& predicates_;
+  std::vector<record*> dirty_;
+  std::vector<new_row> inserts_;
+  std::vector<changed_row> updates_;
+  std::vector<row_write> unlinks_;
+  std::vector<new_row> links_;
+  std::vector<record*> removals_;
+  std::size_t bytes_ = 0;
+  save_report report_;
+};
+
+}  // namespace millrace::work

@@ -1,0 +1,177 @@
+#include "engine/work/tracker.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "engine/collection/keys.hpp"
+#include "engine/json/sort_key.hpp"
+#include "engine/json/writer.hpp"
+
+namespace millrace::work {
+namespace {
+
+related& state_of(std::vector<related>& all, const relation_model& relation) {
+  const auto found = std::ranges::find(all, &relation, &related::relation);
+  return found != all.end() ? *found : all.emplace_back(related{&relation});
+}
+
+record new_record(const document_table& table, json::value document) {
+  auto write = table.prepare_insert(std::move(document));
+  auto& action = std::get<row_write::store_row>(write.action);
+  record made{.table = &table, .key = std::move(write.key), .added = std::move(action.row)};
+  for (auto& [relation, keys] : action.links)
+    made.relations.push_back({relation, nullptr, std::move(keys)});
+  return made;
+}
+
+record next_record(const record& current, json::value document) {
+  const auto& table = *current.table;
+  record made{&table, current.turn, current.key, current.stored, current.relations};
+  for (auto& one : made.relations) one.wanted.reset();
+  for (const auto& [name, member] : table.take_relations(document)) {
+    auto& state = state_of(made.relations, *table.model().find_relation(name));
+    if (state.read && json_equal(*state.read, member)) continue;
+    if (state.relation->kind == relation_kind::many_to_many)
+      state.wanted = linked_keys(*state.relation, member);
+    else if (state.read || !relates_nothing(member))
+      refuse_relation(table.model(), *state.relation);
+  }
+  to_document_json(document);  // First, so that the validator sees only bounded input.
+  if (auto trial = document; table.revise(*current.stored, trial))
+    made.next = std::make_shared<const json::value>(std::move(document));
+  return made;
+}
+
+}  // namespace
+
+bool record::is_dirty() const {
+  return added || next || removed ||
+         std::ranges::any_of(relations, [](const related& one) { return one.wanted.has_value(); });
+}
+
+std::vector<frozen> tracker::track(const load::level& planned, json::array rows) {
+  std::vector<frozen> documents;
+  documents.reserve(rows.size());
+  for (auto& row : rows) documents.push_back(std::make_shared<const json::value>(std::move(row)));
+  refresh(planned, documents);
+  return documents;
+}
+
+// An included document is a pointer into its root. Where a load meets a row twice, the outer one
+// comes last and stays.
+void tracker::refresh(const load::level& planned, const std::vector<frozen>& documents) {
+  for (const auto& include : planned.includes) {
+    std::vector<frozen> included;
+    for (const auto& parent : documents) {
+      const auto& member = parent->at(include.relation->name);
+      if (member.is_object()) included.emplace_back(parent, &member);
+      if (member.is_array())
+        for (const auto& item : member.get_array()) included.emplace_back(parent, &item);
+    }
+    refresh(include, included);
+  }
+  auto& known = records_[planned.table];
+  for (const auto& document : documents) {
+    auto key = document_key(planned.table->model(), *document);
+    auto& tracked = known[sort_key(key)];
+    if (tracked.is_dirty()) continue;
+    tracked.table = planned.table;
+    tracked.key = std::move(key);
+    tracked.stored = document;
+    for (const auto& include : planned.includes)
+      state_of(tracked.relations, *include.relation).read = {document,
+                                                             &document->at(include.relation->name)};
+  }
+}
+
+frozen tracker::add(const document_table& table, json::value document) {
+  auto made = new_record(table, std::move(document));
+  made.turn = ++turns_;
+  frozen completed{made.added, &made.added->document};
+  const auto [place, is_new] = records_[&table].try_emplace(identity_of(made));
+  if (!is_new)
+    throw error{errc::key_exists,
+                fmt::format("this unit of work already tracks the {} with the key {}; use put",
+                            table.name(), excerpt(made.key)),
+                {.collection = table.name(), .key = made.key}};
+  place->second = std::move(made);
+  return completed;
+}
+
+void tracker::put(const document_table& table, json::value document) {
+  const auto key = document_key(table.model(), document);
+  auto* tracked = find(table, key);
+  if (tracked == nullptr || (!tracked->stored && !tracked->added))
+    throw error{errc::no_such_document,
+                fmt::format("this unit of work has not read a {} with the key {}; get it first, "
+                            "or add it",
+                            table.name(), excerpt(key)),
+                {.collection = table.name(), .key = key}};
+  const auto turn = tracked->is_dirty() ? tracked->turn : ++turns_;
+  *tracked = tracked->added ? new_record(table, std::move(document))
+                            : next_record(*tracked, std::move(document));
+  tracked->turn = turn;
+}
+
+void tracker::remove(const document_table& table, const json::value& key) {
+  auto* tracked = find(table, key);
+  if (tracked != nullptr && tracked->added) return discard(table, key);
+  if (tracked == nullptr)
+    tracked = &(records_[&table][sort_key(key)] = record{.table = &table, .key = key});
+  tracked->turn = ++turns_;
+  tracked->next = nullptr;
+  tracked->removed = true;
+}
+
+void tracker::discard(const document_table& table, const json::value& key) {
+  if (find(table, key) != nullptr) records_[&table].erase(sort_key(key));
+}
+
+std::size_t tracker::size() const {
+  std::size_t total = 0;
+  for (const auto& entry : records_) total += entry.second.size();
+  return total;
+}
+
+std::vector<record*> tracker::dirty() {
+  std::vector<record*> all;
+  for (auto& of_table : records_)
+    for (auto& entry : of_table.second)
+      if (entry.second.is_dirty()) all.push_back(&entry.second);
+  std::ranges::sort(all, {}, &record::turn);
+  return all;
+}
+
+void tracker::settle(record& saved, frozen stored) {
+  auto& known = records_[saved.table];
+  if (saved.removed) {
+    known.erase(identity_of(saved));
+    return;
+  }
+  saved.stored = std::move(stored);
+  saved.added = nullptr;
+  saved.next = nullptr;
+  for (auto& one : saved.relations)
+    if (one.wanted) one.read = std::make_shared<const json::value>(*std::exchange(one.wanted, {}));
+  if (!saved.key.is_null()) return;
+  auto moved = known.extract(identity_of(saved));
+  saved.key = document_key(saved.table->model(), *saved.stored);
+  moved.key() = identity_of(saved);
+  known.erase(moved.key());  // SQLite can reuse the key of a row that someone else removed.
+  known.insert(std::move(moved));
+}
+
+record* tracker::find(const document_table& table, const json::value& key) {
+  column_key(table.model(), key);  // For its refusal of a key with the wrong shape.
+  auto& known = records_[&table];
+  const auto found = known.find(sort_key(key));
+  return found != known.end() ? &found->second : nullptr;
+}
+
+// No key is an array, so that form is free for the rows that have none yet.
+std::string tracker::identity_of(const record& tracked) {
+  return tracked.key.is_null() ? sort_key(json::array(1, tracked.turn)) : sort_key(tracked.key);
+}
+
+}  // namespace millrace::work

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "engine/load/plan.hpp"
+#include "millrace/unit_of_work.hpp"
+
+// The unit of work: what was read, what is to change, and the writes that follow from both.
+namespace millrace::work {
+
+struct related {
+  const relation_model* relation;
+  frozen read;                        ///< The member as it was last loaded or saved, if it was.
+  std::optional<json::array> wanted;  ///< The keys that a many-to-many member is to list.
+};
+
+struct record {
+  const document_table* table = nullptr;
+  std::uint64_t turn = 0;  ///< Rises with each change that is scheduled.
+  json::value key;         ///< Null until SQLite allocates it.
+  frozen stored;           ///< Null unless it was read or saved.
+  std::vector<related> relations;
+
+  // At most one of these is set.
+  std::shared_ptr<const entity_row> added;
+  frozen next;  ///< Without relation members.
+  bool removed = false;
+
+  bool is_dirty() const;
+};
+
+/// Each call is `unit_of_work`'s of the same name.
+class tracker {
+public:
+  /// Takes a load's rows, and tracks them and all that they include.
+  std::vector<frozen> track(const load::level& planned, json::array rows);
+
+  frozen add(const document_table& table, json::value document);
+  void put(const document_table& table, json::value document);
+  void remove(const document_table& table, const json::value& key);
+  void discard(const document_table& table, const json::value& key);
+  std::size_t size() const;
+
+  /// Gives null if the key is not tracked.
+  record* find(const document_table& table, const json::value& key);
+
+  /// The records that have a change pending, in the order in which those were scheduled.
+  std::vector<record*> dirty();
+
+  /// Takes note that the record's change is committed, and that `stored` is now its row.
+  void settle(record& saved, frozen stored);
+
+private:
+  using record_map = std::unordered_map<std::string, record>;
+
+  void refresh(const load::level& planned, const std::vector<frozen>& documents);
+  static std::string identity_of(const record& tracked);
+
+  std::map<const document_table*, record_map> records_;
+  std::uint64_t turns_ = 0;
+};
+
+}  // namespace millrace::work

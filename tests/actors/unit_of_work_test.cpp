@@ -1,0 +1,251 @@
+#include <thread>
+
+#include "tests/support/blog.hpp"
+
+using namespace millrace;
+using namespace millrace::test;
+using Catch::Contains;
+
+namespace {
+
+json::value with(const frozen& document, const json::object& changes) {
+  auto next = *document;
+  for (const auto& [name, value] : changes) next.as_object()[name] = value;
+  return next;
+}
+
+std::vector<std::size_t> rows_of(const save_report& report) {
+  std::vector<std::size_t> rows;
+  rows.reserve(report.statements.size());
+  for (const auto& one : report.statements) rows.push_back(one.rows);
+  return rows;
+}
+
+}  // namespace
+
+TEST_CASE("a save writes only what differs, in one statement for each entity") {
+  const auto db = open_blog();
+  auto work = db.unit_of_work();
+  const auto ada = work.get("User", "ada");
+  work.put("User", *ada);
+  CHECK(work.save().statements.empty());
+
+  auto next = with(ada, {{"age", 37}, {"joined", "2026-01-05T10:00:00Z"}});
+  next.at_pointer("/profile/langs/0") = "de";
+  next.as_object().erase("name");
+  work.put("User", next);
+  auto report = work.save();
+  REQUIRE(report.statements.size() == 1);
+  CHECK_THAT(report.statements[0].sql,
+             Contains(R"(SET "name" = ?, "age" = ?, "joined" = ?, "doc" = jsonb_set(jsonb_set()"));
+  CHECK(report.updated == 1);
+  CHECK(report.fallbacks == 0);
+  CHECK(report.unversioned == lines{"User"});
+  CHECK(report.position == db.position());
+  CHECK(db.collection("User").get("ada") == next);
+  CHECK(ada->at("age") == 36);
+
+  next.at_pointer("/profile/langs") = json::array{"de", "no", "fr"};
+  work.put("User", next);
+  CHECK(work.save().fallbacks == 1);
+  CHECK(db.collection("User").get("ada") == next);
+  CHECK(work.save().statements.empty());
+}
+
+TEST_CASE("a save orders inserts, updates, links and removals by their foreign keys") {
+  const auto db = open_blog();
+  const auto before = db.position();
+  auto work = db.unit_of_work();
+  work.remove("User", "ada");
+  work.remove("User", "lin");
+  work.put("User", with(work.get("User", "kid"), {{"bossId", "top"}}));
+  work.add("Post", R"({"authorId": "low", "tags": ["new", {"name": "sql"}, "new"]})"_json);
+  work.add("Post", {{"id", 5}, {"authorId", "top"}});
+  work.add("Tag", {{"name", "new"}});
+  work.add("User", {{"id", "low"}, {"bossId", "top"}});
+  work.add("User", {{"id", "top"}, {"bossId", "top"}});
+  const auto report = work.save();
+  auto events = events_after(db, before);
+  std::erase_if(events, [](const std::string& one) { return one.starts_with("REMOVE Post"); });
+  CHECK(events == lines{"INSERT User top", "INSERT User low", "INSERT Post 5", "INSERT Post 6",
+                        "INSERT Tag new", "MODIFY User kid", "INSERT Post_Tag 6/new",
+                        "INSERT Post_Tag 6/sql", "REMOVE User lin", "REMOVE User ada"});
+  CHECK(std::ranges::count(db.changes({.after = before}).changes, true,
+                           &change::ends_transaction) == 1);
+  CHECK(report.allocated == json::array({6}));
+  CHECK(std::array{report.inserted, report.updated, report.join_inserted, report.deleted} ==
+        std::array<std::size_t, 4>{5, 1, 2, 2});
+
+  work.put("Post", R"({"id": 6, "authorId": "low", "stars": 1, "tags": ["sql"]})"_json);
+  CHECK(work.save().join_deleted == 1);
+  CHECK(db.collection("Post").get(6)->at("stars") == 1);
+}
+
+TEST_CASE("inserts go in batches, and allocated keys pair with their rows") {
+  const auto db = open_blog();
+  auto work = db.unit_of_work();
+  for (int i = 0; i < 250; ++i)
+    CHECK(!work.add("Post", {{"authorId", "kid"}, {"stars", i}})->as_object().contains("id"));
+  const auto report = work.save();
+  CHECK(rows_of(report) == std::vector<std::size_t>{100, 100, 50});
+  for (int i = 0; i < 250; ++i)
+    REQUIRE(db.collection("Post").get(report.allocated.at(i))->at("stars") == i);
+
+  // A user has eleven parameters. The chain is deeper than a recursive sort could go.
+  constexpr int chain = 20'000;
+  for (int i = 0; i < chain; ++i)
+    work.add("User",
+             {{"id", std::to_string(i)}, {"bossId", std::to_string(std::min(i + 1, chain - 1))}});
+  CHECK(rows_of(work.save()).front() == 900 / 11);
+  CHECK(work.size() == 250 + chain);
+}
+
+TEST_CASE("a cycle among the rows is named, and two saves get past it") {
+  const auto db = open_blog();
+  auto work = db.unit_of_work();
+  work.add("User", {{"id", "a"}, {"bossId", "b"}});
+  work.add("User", {{"id", "b"}, {"bossId", "a"}});
+  const auto refusal = error_of([&] { work.save(); });
+  CHECK(refusal.id() == "JD0040");
+  CHECK_THAT(refusal.reason(), Contains(R"(User "a" -> User "b" -> User "a")"));
+  work.put("User", {{"id", "b"}});
+  CHECK(work.save().inserted == 2);
+  work.put("User", {{"id", "b"}, {"bossId", "a"}});
+  CHECK(work.save().updated == 1);
+  work.remove("User", "a");
+  work.remove("User", "b");
+  CHECK(CODE_OF(work.save_async().get()) == "JD0040");
+}
+
+TEST_CASE("a many-to-many member changes by its set of keys, and other relations not at all") {
+  const auto db = open_blog();
+  auto work = db.unit_of_work();
+  const auto ada = work.get("User", "ada", R"({"include": {"posts": {"include": {
+      "author": true, "tags": {"where": {"$eq": ["$it.name", "sql"]}}}}}})"_json);
+  CHECK(work.size() == 5);
+  auto first = ada->at_pointer("/posts/0");
+  first.at("tags") = json::array{};
+  auto second = ada->at_pointer("/posts/1");
+  second.at("tags") = R"([{"name": "sql", "ignored": true}])"_json;
+  work.put("Post", first);
+  work.put("Post", second);
+  work.put("User", with(ada, {{"age", 40}}));
+  CHECK(CODE_OF(work.put("User", with(ada, {{"posts", json::array{}}}))) == "JD2003");
+  CHECK(CODE_OF(work.put("Post", {{"id", 3}, {"authorId", "ada"}, {"tags", 1}})) == "JD2003");
+  const auto before = db.position();
+  work.save();
+  CHECK(events_after(db, before) ==
+        lines{"MODIFY User ada", "REMOVE Post_Tag 1/sql", "INSERT Post_Tag 2/sql"});
+  CHECK(db.collection("Post_Tag").get({{"Post_key", 1}, {"Tag_key", "c++"}}));
+  CHECK(!db.collection("User").get("ada")->as_object().contains("posts"));
+}
+
+TEST_CASE("a stale version undoes the whole save, and leaves the unit ready to retry") {
+  const auto db = open_blog();
+  auto work = db.unit_of_work();
+  const bool removing = GENERATE(false, true);
+  const auto change = [&] {
+    const auto card = work.get("Card", 7);
+    removing ? work.remove("Card", 7)
+             : work.put("Card", with(card, {{"note", 1}, {"version", 99}}));
+  };
+  work.add("Tag", {{"name", "new"}});
+  change();
+  db.entity("Card").update(7, {{"holder", "lin"}});
+  CHECK(work.get("Card", 7)->at("version") == 1);
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    const auto conflict = error_of([&] { work.save(); });
+    CHECK(conflict.id() == "JD2040");
+    CHECK(conflict.details().collection == "Card");
+    CHECK(conflict.details().key == 7);
+    CHECK(!db.collection("Tag").get("new"));
+  }
+  work.discard("Card", 7);
+  change();
+  const auto report = work.save();
+  CHECK(report.checked == 1);
+  CHECK(report.inserted == 1);
+  CHECK(report.unversioned.empty());
+  const auto card = db.collection("Card").get(7);
+  CHECK((removing ? !card : card->at("version") == 2 && card->at("holder") == "lin"));
+}
+
+TEST_CASE("a row that has gone conflicts with an update, even if its key is used again") {
+  const auto db = open_blog();
+  auto work = db.unit_of_work();
+  work.put("Post", with(work.get("Post", 4), {{"stars", 0}}));
+  db.collection("Post").remove(4);
+  CHECK(CODE_OF(work.save()) == "JD2040");
+  work.add("Post", {{"authorId", "ada"}});
+  CHECK(CODE_OF(work.save()) == "JD2040");
+  work.discard("Post", 4);
+  work.remove("Post", 99);
+  const auto report = work.save();
+  CHECK(report.allocated == json::array({4}));
+  CHECK(report.deleted == 0);
+}
+
+TEST_CASE("a unit of work refuses at once what it can, and names the row that SQLite refuses") {
+  const auto db = open_blog();
+  auto work = db.unit_of_work();
+  CHECK(CODE_OF(work.put("User", {{"id", "ada"}})) == "JD2006");
+  CHECK(CODE_OF(work.put("User", 5)) == "JD2002");
+  CHECK(CODE_OF(work.add("User", {{"age", -1}})) == "JD2003");
+  CHECK(CODE_OF(work.add("audits", {{"id", 1}})) == "JD2004");
+  CHECK(CODE_OF(work.remove("Seat", "F")) == "JD2002");
+  CHECK(CODE_OF(work.load("User", R"({"include": {"posts": {"select": []}}})"_json)) == "JD0032");
+  CHECK(CODE_OF(work.put("User", with(work.get("User", "ada"), {{"age", -1}}))) == "JD2003");
+  CHECK(CODE_OF(work.add("User", {{"id", "ada"}})) == "JD2001");
+
+  for (const auto* id : {"x", "lin", "y"}) work.add("User", {{"id", id}});
+  const auto taken = error_of([&] { work.save(); });
+  CHECK(taken.id() == "JD2001");
+  CHECK(taken.details().key == "lin");
+  work.remove("User", "lin");
+  CHECK(work.save().inserted == 2);
+  CHECK(db.collection("User").get("lin"));
+}
+
+TEST_CASE("a unit of work runs asynchronously, and joins a transaction") {
+  const temp_dir dir;
+  const auto db = open_blog({.path = dir / "db"});
+  auto work = db.unit_of_work();
+  work.put("User", with(work.get_async("User", "kid").get(), {{"age", 9}}));
+  CHECK(work.load_async("Tag").get().rows.size() == 2);
+  std::optional<future<save_report>> saved;
+  db.transaction([&] {
+    std::thread{[&] { saved = work.save_async(); }}.join();  // It waits for this transaction.
+    CHECK(CODE_OF(work.add("Tag", {{"name", "late"}})) == "MR2003");
+    CHECK(CODE_OF(work.save_async().get()) == "MR2003");
+  });
+  CHECK(saved->get().updated == 1);
+
+  CHECK_THROWS_AS(db.transaction([&] {
+    auto inner = db.unit_of_work();
+    inner.add("Post", {{"authorId", "kid"}});
+    CHECK(inner.get("Post", inner.save().allocated.at(0)));
+    throw std::domain_error{"undo"};
+  }),
+                  std::domain_error);
+  CHECK(!db.collection("Post").get(5));
+}
+
+TEST_CASE("the store's predicates bind a save") {
+  const temp_dir dir;
+  open_blog({.path = dir / "db"});
+  const auto bounds =
+      parse_profile(R"({"predicates": {"Post": {"$eq": ["$it.authorId", "ada"]}}})"_json);
+  const auto db = store::open(blog_model(), {.path = dir / "db", .profile = bounds});
+  auto work = db.unit_of_work();
+  work.add("Post", R"({"authorId": "ada", "tags": ["sql"]})"_json);
+  work.add("Post", {{"id", 9}, {"authorId", "lin"}});
+  work.remove("Post", 4);
+  CHECK(CODE_OF(work.save()) == "JD0011");
+  work.discard("Post", 9);
+  const auto report = work.save();
+  CHECK(report.allocated == json::array({5}));
+  CHECK(report.join_inserted == 1);
+  CHECK(report.deleted == 0);
+  work.put("Post", with(work.get("Post", 1), {{"authorId", "lin"}}));
+  CHECK(CODE_OF(work.save()) == "JD0011");
+}
