@@ -37,3 +37,6 @@ millrace_tests(config config millrace_config)
 millrace_tests(input app/input millrace_input)
 millrace_tests(cli app/cli)
 add_dependencies(test-cli millrace-cli)
+
+add_test(NAME "package: the installed program and library stand alone"
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh installed ${PROJECT_BINARY_DIR})
