@@ -6,6 +6,7 @@
 #include "actors/runtime.hpp"
 #include "engine/json/patch.hpp"
 #include "engine/json/writer.hpp"
+#include "engine/load/load.hpp"
 #include "millrace/store.hpp"
 
 namespace millrace {
@@ -50,10 +51,33 @@ live_plan plan_view_rows(runtime& store, const live_query& wanted,
   return plan;
 }
 
+live_plan plan_load(runtime& store, const live_query& wanted,
+                    const std::optional<profile>& tighter) {
+  auto planned = load::prepare(store.tables().entity(wanted.from), wanted.query, store.tables(),
+                               store.queries(), tighter);
+  live_plan plan{
+      .identity = "load " + to_json(json::array{wanted.query, wanted.from, wanted.externals}),
+      .bounds = planned.root.rows.query->bounds,
+      .predicates = store.queries().predicates(tighter)};
+  std::vector<const document_table*> tables;
+  tables.reserve(planned.tables.size());
+  for (const auto& name : planned.tables) tables.push_back(&store.tables().at(name));
+  plan.rerun_on(tables, "a graph is loaded again");
+  plan.run = [&store, planned = std::move(planned), externals = wanted.externals](
+                 sqlite::connection& db, const live_plan::interrupt& stop,
+                 live_plan::text_sink add) {
+    auto found = load::run(planned, db, {.externals = externals, .interrupt = stop});
+    load::apply_hooks(planned, store.after_fetch(), found);
+    for (const auto& row : found.rows) add(to_json(row));
+  };
+  return plan;
+}
+
 std::shared_ptr<const live_plan> plan_of(runtime& store, const live_query& wanted,
                                          const live_options& options) {
-  auto plan = wanted.kind == live_kind::view
-                  ? plan_view_rows(store, wanted, options.profile)
+  auto plan = wanted.kind == live_kind::view ? plan_view_rows(store, wanted, options.profile)
+              : wanted.kind == live_kind::load
+                  ? plan_load(store, wanted, options.profile)
                   : plan_live(store.queries(), store.tables(), wanted, options.profile);
   if (wanted.incremental && plan.reruns()) throw *plan.stages.rerun_reason;
   if (plan.bounds) plan.bounds->timeout = *store.queries().timeout({.profile = options.profile});

@@ -1,6 +1,7 @@
 #include <thread>
 
 #include "millrace/simulation.hpp"
+#include "tests/support/blog.hpp"
 #include "tests/support/random_view.hpp"
 #include "tests/support/shop.hpp"
 
@@ -281,6 +282,33 @@ TEST_CASE("a watched view keeps its order when only that changes") {
   db.collection("orders").put(order("a", 3));
   ranks.apply(ranks.source.next().get());
   CHECK(ranks.rows[""] == R"([{"id": "b"}, {"id": "a"}])"_json);
+}
+
+TEST_CASE("entities are live through their joins, their cascades and a graph load") {
+  const auto* per_author =
+      "SELECT u.name, count(p.id) AS posts FROM \"User\" u LEFT JOIN Post p ON p.authorId = u.id "
+      "GROUP BY 1";
+  const auto db =
+      store::open(blog_model(),
+                  {.capture = true, .views = {{"v", {.query = per_author, .incremental = true}}}});
+  client blog{db.watch(
+      {{.id = "counts", .query = per_author, .incremental = true},
+       {.id = "graph",
+        .query = R"({"select": ["name"], "include": {"posts": {"select": ["title"]}}})"_json,
+        .from = "User",
+        .kind = live_kind::load}})};
+  CHECK(blog.sync("graph").empty());
+  db.apply({op::put{"User", {{"id", "a"}, {"name", "ann"}}},
+            op::put{"User", {{"id", "b"}, {"name", "bo"}}},
+            op::insert{"Post", {{"authorId", "a"}, {"title", "one"}}}});
+  CHECK(blog.sync("graph") ==
+        R"([{"name": "ann", "posts": [{"title": "one"}]}, {"name": "bo", "posts": []}])"_json);
+  CHECK(blog.rows["counts"] == R"([{"name": "ann", "posts": 1}, {"name": "bo", "posts": 0}])"_json);
+  CHECK(db.view("v").rows() == blog.rows["counts"]);
+  db.collection("User").remove("a");
+  CHECK(blog.sync("counts") == R"([{"name": "bo", "posts": 0}])"_json);
+  CHECK(blog.rows["graph"].size() == 1);
+  CHECK(db.view("v").rows() == blog.rows["counts"]);
 }
 
 TEST_CASE("a profile binds a live query: its predicates, its views and its bounds") {
