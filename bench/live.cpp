@@ -54,7 +54,7 @@ json::object flat(options settings, std::string_view query, std::int64_t rows) {
             {{"id", id_at(i)}, {"team", id_at(i) / 10}, {"score", rows - i}});
     });
   }
-  settings.views["v"] = {.query = query, .incremental = true};
+  settings.views["v"] = {.query = json::value(query), .incremental = true};
   const auto db = store::open(model, settings);
   auto shown = db.view("v").rows();
   auto figures = time_loop({5000}, [&](auto i) {
