@@ -25,8 +25,10 @@ std::string alias_at(std::size_t depth) {
   return fmt::format("\"level {}\"", depth);
 }
 
-std::string from_where(const collection_model& table, const strings& tests) {
-  return fmt::format(" FROM {}{}{}", sql::quote_name(table.name), tests.empty() ? "" : " WHERE ",
+std::string from_where(const collection_model& table, const strings& tests,
+                       const std::string& alias = "") {
+  return fmt::format(" FROM {}{}{}{}", sql::quote_name(table.name),
+                     alias.empty() ? "" : " AS " + alias, tests.empty() ? "" : " WHERE ",
                      fmt::join(tests, " AND "));
 }
 
@@ -38,10 +40,10 @@ std::size_t place_in(strings& columns, const std::string& column) {
 }
 
 // Reads the next of a call's arguments, and moves past them.
-json::value take(const planner::reader& value, column_values& row) {
+std::optional<json::value> take(const planner::reader& value, column_values& row) {
   const auto own = row.first(value.columns.size());
   row = row.subspan(own.size());
-  return value.read(own).value_or(nullptr);
+  return value.read(own);
 }
 
 // One level's documents, until their parent takes them.
@@ -140,9 +142,13 @@ private:
       depth == 0 ? gather_root(into, row) : gather_document(into, row);
     };
     const auto aggregate = bound_.call("millrace_aggregate", arguments, gather);
+    const auto limit = window(planned, depth == 0);
+    // A foreign key's index gives its rows by rowid already, and a subquery would copy each.
+    if (depth > 0 && !planned.links && limit.empty() && planned.rows.scan().order.empty())
+      return "SELECT " + aggregate + from_where(*planned.rows.model, tests, alias_at(depth));
     return fmt::format("SELECT {} FROM ({}{}) AS {}", aggregate,
-                       select_rows(planned, std::move(columns), tests, sorted),
-                       window(planned, depth == 0), alias_at(depth));
+                       select_rows(planned, std::move(columns), tests, sorted), limit,
+                       alias_at(depth));
   }
 
   strings identify_roots(const order& sorted) {
@@ -220,7 +226,7 @@ private:
                               R"(counting those it includes; use "take", "where" or "count")",
                               bounds_->max_rows),
                   {.collection = into.planned.table->name()}};
-    auto& members = into.rows.emplace_back(take(into.document, row)).get_object();
+    auto& members = into.rows.emplace_back(*take(into.document, row)).get_object();
     for (auto* include : into.includes) {
       members.insert_or_assign(include->planned.relation->name, include->member(row.front()));
       row = row.subspan(1);
@@ -233,9 +239,9 @@ private:
       return;
     }
     gather_document(into, row);
-    found_.keys.push_back(document_key(*plan_.root.rows.model, take(key_, row)));
+    found_.keys.push_back(document_key(*plan_.root.rows.model, *take(key_, row)));
     if (page_is_full())
-      for (const auto& term : place_) last_place_.push_back(take(term, row));
+      for (const auto& term : place_) last_place_.push_back(take(term, row).value_or(nullptr));
   }
 
   void refuse_scans(sqlite::connection& db) const {

@@ -13,30 +13,35 @@ namespace {
 
 const std::string doc_column = sql::quote_name("doc");
 
-std::optional<json::value> member_in(const column_model& column, sqlite3_value* held) {
-  switch (sqlite3_value_type(held)) {
-    case SQLITE_NULL: return std::nullopt;
-    case SQLITE_FLOAT: return sqlite::real_in(held);
-    case SQLITE_INTEGER: {
-      const std::int64_t number = sqlite3_value_int64(held);
-      return column.boolean ? json::value(number != 0) : json::value(number);
-    }
-    default: return json::value(sqlite::bytes_of(held));
-  }
+// `held` is not NULL.
+void read_into(json::value& member, const column_model& column, sqlite3_value* held) {
+  if (column.type == column_type::text)
+    member.emplace_string().assign(sqlite::bytes_of(held));
+  else if (column.type == column_type::real)
+    member = sqlite::real_in(held);
+  else if (column.boolean)
+    member.emplace_bool() = sqlite3_value_int64(held) != 0;
+  else
+    member.emplace_int64() = sqlite3_value_int64(held);
+}
+
+bool is_null(sqlite3_value* held) {
+  return sqlite3_value_type(held) == SQLITE_NULL;
 }
 
 // Takes the values of `columns`, and then the JSONB unless none of its members is wanted.
 struct assembler {
   std::vector<const column_model*> columns;
   member_set rest;
+  std::size_t spare;  // Room for what a load adds.
 
   std::optional<json::value> operator()(column_values row) const {
     std::optional<json::value> document{std::in_place, json::object_kind};
     auto& members = document->get_object();
-    members.reserve(columns.size());
+    members.reserve(columns.size() + spare);
     for (std::size_t i = 0; i < columns.size(); ++i)
-      if (auto value = member_in(*columns[i], row[i]))
-        members.emplace(columns[i]->name, *std::move(value));
+      if (!is_null(row[i]))
+        read_into(members.emplace(columns[i]->name, nullptr).first->value(), *columns[i], row[i]);
     if (row.size() == columns.size()) return document;
     const auto blob = sqlite::bytes_of(row.back());
     if (jsonb::members_of(blob).empty()) return document;
@@ -55,7 +60,7 @@ public:
 
   reader documents(const member_set& members) const override {
     reader made;
-    assembler parts{.rest = members};
+    assembler parts{.rest = members, .spare = members ? 0 : model_.relations.size()};
     for (const auto& column : model_.columns) {
       if (column.source != column_source::member) continue;
       if (parts.rest && std::erase(*parts.rest, column.name) == 0) continue;
@@ -108,8 +113,11 @@ std::unique_ptr<const table> map_entity(const collection_model& model) {
 }
 
 reader column_reader(const column_model& column) {
-  return {{sql::quote_name(column.name)},
-          [&column](column_values row) { return member_in(column, row[0]); }};
+  return {{sql::quote_name(column.name)}, [&column](column_values row) {
+            std::optional<json::value> member;
+            if (!is_null(row[0])) read_into(member.emplace(), column, row[0]);
+            return member;
+          }};
 }
 
 }  // namespace millrace::planner

@@ -202,6 +202,40 @@ TEST_CASE("a load stops when it is cancelled, even inside its statement") {
   CHECK(db.entity("User").load().rows.size() == 3);
 }
 
+TEST_CASE("a live load follows every table that it reads") {
+  const auto db = open_blog();
+  const auto spec =
+      R"({"where": {"$eq": ["$it.id", "$who"]}, "include": {"posts": {"include": {"tags": true}}}})"_json;
+  const json::object who{{"who", "lin"}};
+  const auto source =
+      db.watch({{.query = spec, .from = "User", .externals = who, .kind = live_kind::load}});
+  json::array rows;
+  const auto follow = [&] {
+    source.catch_up().get();
+    while (const auto event = source.poll()) event->updates.at(0).apply_to(rows);
+    CHECK(json_equal(rows, db.entity("User").load(spec, {who}).rows));
+  };
+  follow();
+  db.collection("Post_Tag").insert({{"Post_key", 4}, {"Tag_key", "c++"}});
+  follow();
+  db.entity("Tag").update("c++", {{"colour", "red"}});
+  follow();
+  CHECK(rows.at(0).at_pointer("/posts/0/tags/0/colour") == "red");
+  db.collection("User").remove("lin");
+  follow();
+  CHECK(rows.empty());
+}
+
+TEST_CASE("an include keeps insertion order, whatever other index its filter has") {
+  const auto db = open_blog();
+  for (const int score : {3, 1, 2})
+    db.collection("User").insert(
+        {{"id", std::to_string(score)}, {"score", score}, {"bossId", "lin"}});
+  const auto spec = R"({"include": {"reports": {"where": {"$gt": ["$it.score", 0]}}}})"_json;
+  CHECK(each(db.entity("User").get("lin", spec)->at("reports")) == R"(["3", "1", "2"])"_json);
+  CHECK_THAT(narrative(db.entity("User"), spec), Contains("INDEX User_bossId"));
+}
+
 TEST_CASE("a factory gives the call its type, and never sees an absent document") {
   const auto db = open_blog();
   const auto users = db.entity("User");
