@@ -93,6 +93,19 @@ TEST_CASE_METHOD(stocked, "a query that cannot run says what would work") {
   CHECK_THAT(fails({"query", "select :who", "--var", "who=ann"}, {}, 2), Contains("quotes"));
 }
 
+TEST_CASE_METHOD(stocked, "a query can be explained, and bounded") {
+  const std::string by_key = "select total from orders where id = 'c'";
+  CHECK_THAT(to_json(ok({"query", by_key, "--explain"})), Contains("SEARCH orders"));
+  CHECK(ok({"query", by_key, "--strict", "--profile", "safe"}) == R"([{"total": 7}])"_json);
+  CHECK_THAT(fails({"query", "select id from orders order by lower(customer)", "--strict"}),
+             Contains("JD0010"));
+  CHECK_THAT(fails({"query", "select id from orders", "--profile", R"({"maxRows": 2})"}),
+             Contains("JD2007"));
+  const std::string endless = R"({"$count": {"$for": {"a": {"$range": [1, 100000]},
+    "b": {"$range": [1, 100000]}, "c": {"$range": [1, 100000]}}, "$return": "$c"}})";
+  CHECK_THAT(fails({"query", endless, "--timeout", "20"}), Contains("MR2011"));
+}
+
 TEST_CASE_METHOD(stocked, "a view can be written in SQL") {
   configure(R"({"spent": {"sql":
     "select customer, count(*) as n, sum(total) as total from orders group by 1 order by 1"}})");
