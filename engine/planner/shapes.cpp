@@ -120,6 +120,41 @@ std::optional<condition> connected(condition::form shape, const call& applied, l
   return whole.parts.empty() ? std::nullopt : std::optional{std::move(whole)};
 }
 
+bool is_letter(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
+
+// The texts, one of which starts whatever matches a LIKE pattern: its opening in each letter case.
+std::vector<std::string> openings(std::string_view pattern) {
+  constexpr std::size_t most = 16;
+  std::vector<std::string> found{""};
+  for (const char next : pattern.substr(0, pattern.find_first_of("%_"))) {
+    if (is_letter(next) && found.size() == most) break;
+    for (auto i = found.size(); i-- > 0;) {
+      if (is_letter(next)) found.push_back(found[i] + static_cast<char>(next ^ ('a' ^ 'A')));
+      found[i] += next;
+    }
+  }
+  return found;
+}
+
+std::optional<condition> narrow_like(const call& applied, loop_scope& scope) {
+  const auto* pattern = applied.args[1]->as<literal>();
+  if (applied.args.size() > 2 || pattern == nullptr || !pattern->value.is_string())
+    return std::nullopt;
+  condition any{.shape = condition::form::any, .decides = false};
+  for (const auto& opening : openings(pattern->value.get_string())) {
+    const auto start = make_node(literal{json::value(opening)}, applied.args[1]->doc_path);
+    auto part = translate({applied.args[0], relation::starts_with, {start}}, scope);
+    // LIKE reads any value as text, but only a string can start with a letter.
+    if (!part || !part->column || opening.empty() ||
+        !(part->column->typed || is_letter(opening[0])))
+      return std::nullopt;
+    any.parts.push_back(*std::move(part));
+  }
+  return any;
+}
+
 void add_conjuncts(const expr& test, std::vector<expr>& to) {
   const auto* applied = test->as<call>();
   if (applied == nullptr || applied->op != &builtin("$and")) return to.push_back(test);
@@ -274,6 +309,7 @@ std::optional<condition> translate(const node& test, loop_scope& scope) {
   if (op == &builtin("$empty") || op == &select::is_null)
     return negated(
         translate({applied->args.front(), relation::exists, {}, op == &select::is_null}, scope));
+  if (op == &select::like) return narrow_like(*applied, scope);
   for (const auto& way : comparisons_in(test))
     if (auto found = translate(way, scope)) return found;
   return std::nullopt;

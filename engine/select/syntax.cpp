@@ -153,7 +153,7 @@ std::string_view remedy_for(const token& before, const token& near) {
   const bool is_value = near.is == token::type::string || near.is == token::type::number ||
                         near.is == token::type::parameter;
   if (before.spells("top")) return "in place of TOP, end the query with LIMIT";
-  if (near.spells_any({"glob", "regexp", "rlike", "match"})) return "use LIKE";
+  if ((is_value ? before : near).spells_any({"glob", "regexp", "rlike"})) return "use LIKE";
   if (near.spells("[")) return R"(write a name in double quotes, as in "unit price")";
   if (near.spells("not")) return "NOT goes before a test, or in IS NOT NULL, NOT IN or NOT LIKE";
   if (before.spells_any({"is", "not"}) && is_value) return "use = or IS NOT DISTINCT FROM";

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "engine/text.hpp"
 #include "millrace/json.hpp"
 
 namespace millrace::test {
@@ -178,7 +179,8 @@ private:
   }
 
   std::string of_date(sql_type type, const std::string& column) {
-    const bool zoned = one_in(2);
+    // SQLite applies later years' zone rules to a date before 1970.
+    const bool zoned = one_in(2) && !column.ends_with("BirthDate");
     const auto ours = column + (zoned ? ", '" + made_.zone + "'" : "");
     const auto local = "replace(" + column + ", '/', '-')" + (zoned ? ", 'localtime'" : "");
     using spelling = std::pair<const char*, const char*>;
@@ -203,18 +205,28 @@ private:
     const auto [name, column] = any_of(columns());
     const auto first = sample(*column);
     const auto negated = word({"", "", "not "});
-    switch (below(8)) {
+    switch (below(9)) {
       case 0: return name + " = " + first;
       case 1: return first + " " + comparing() + " " + name;
       case 2: return fmt::format("{} {}between {} and {}", name, negated, first, sample(*column));
       case 3: return fmt::format("{} {}in ({}, {})", name, negated, first, sample(*column));
       case 4: return fmt::format("{} is {}distinct from {}", name, negated, first);
       case 5: return fmt::format("{} is {}null", name, negated);
-      case 6:
+      case 6: return fmt::format("{} {}like {}", name, negated, opening_of(*column));
+      case 7:
         if (typed_) return name + " " + comparing() + " " + word({"70174", "'5'", "'x'", "1.5"});
         [[fallthrough]];
       default: return name + " " + comparing() + " " + first;
     }
+  }
+
+  // A pattern for the first few characters of some value, in lower case.
+  std::string opening_of(const sample_column& column) {
+    const auto given = any_of(column.values);
+    auto start = (given.is_string() ? std::string{given.get_string()} : to_json(given));
+    start.resize(std::min(start.size(), 1 + below(8)));
+    std::erase_if(start, [](char next) { return next < ' ' || next > '~'; });
+    return constant(json::value(ascii_lower(start) + "%"));
   }
 
   std::string comparing() { return word({"=", "<>", "!=", "<", "<=", ">", ">="}); }

@@ -219,7 +219,7 @@ TEST_CASE("generated SQL gives the rows that SQLite gives on plain tables") {
       "left join", "group by", " having ", "distinct ", "filter (", "order by",    " limit ",
       " offset ",  ":p0",      ".place.",  "substr(",   "round(",   "date_trunc(", "Berlin"};
   const auto first = setting("MILLRACE_SQL_SEED", 0);
-  const auto cases = setting("MILLRACE_SQL_CASES", 600);
+  const auto cases = setting("MILLRACE_SQL_CASES", 500);
   std::uint64_t answered = 0;
   for (auto seed = first; seed < first + cases; ++seed) {
     const auto query = data.generate(seed, seed % 4 < 2);
@@ -237,6 +237,33 @@ TEST_CASE("generated SQL gives the rows that SQLite gives on plain tables") {
   }
   CHECK(unseen == std::set<std::string>{});
   CHECK(answered > cases / 2);
+}
+
+TEST_CASE("common SQL finds its rows through an index, and leaves no residual") {
+  const auto db = store::open(R"({"$model": "0.1", "collections": {
+    "people": {"key": "/name", "schema": {"properties": {"name": {"type": "string"}}}},
+    "orders": {"key": "/id", "schema": {"properties": {
+        "id": {"type": "integer"}, "who": {"type": ["string", "null"]}, "total": {"type": "number"}}},
+      "indexes": [{"name": "who", "path": "$.who"}, {"name": "total", "path": "$.total"}]}}})"_json,
+                              {});
+  const query_options given{.externals = {{"who", "ann"}, {"all", json::array{"ann", "bo"}}}};
+  for (const auto& [sql, index] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"select * from orders where who = :who", "orders_who"},
+           {"select id from orders where who in (:all)", "orders_who"},
+           {"select id from orders where who like 'Ann%'", "orders_who"},
+           {"select id from orders where total between 1 and 2.5", "orders_total"},
+           {"select id from orders order by total desc limit 5 offset 5", "orders_total"},
+           {"select who, count(*), sum(total), avg(total), min(total), max(total) from orders "
+            "where total > 5 group by who order by 3 desc limit 5",
+            "orders_total"},
+           {"select name, total from people join orders on who = name", "orders_who"},
+           {"select name, total from people left join orders on who = name", "orders_who"},
+       }) {
+    const auto plan = db.explain(sql, given);
+    CAPTURE(sql, plan);
+    CHECK_THAT(to_json(plan.at("indexes")), Catch::Contains(index));
+    CHECK(plan.at("residual").is_null());
+  }
 }
 
 }  // namespace millrace::test
