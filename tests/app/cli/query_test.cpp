@@ -112,6 +112,7 @@ TEST_CASE_METHOD(stocked, "a view can be written in SQL") {
   ok({"apply"}, R"({"op": "delete", "in": "orders", "key": "a"})");
   CHECK(ok({"view", "spent"}) == R"([{"customer": "ann", "n": 1, "total": 7},
                                      {"customer": "bo", "n": 1, "total": null}])"_json);
+  CHECK(ok({"query", "select sum(n) as n from spent"}) == R"([{"n": 2}])"_json);
   CHECK(ok({"check"}).at(0).at("ok") == true);
 }
 
