@@ -36,7 +36,7 @@ target_link_libraries(millrace_engine
 
 # The library that users link: the change pipeline, and the actors behind the public API.
 add_library(millrace STATIC)
-millrace_sources(millrace cdc actors)
+millrace_sources(millrace cdc jobs actors)
 target_precompile_headers(millrace REUSE_FROM millrace_engine)
 target_link_libraries(millrace
   PUBLIC millrace_engine
@@ -51,6 +51,8 @@ if(PROJECT_IS_TOP_LEVEL)
   include(cmake/install.cmake)
   add_subdirectory(bench)
   enable_testing()
+  add_subdirectory(examples/double_charge)
+  add_subdirectory(examples/job_runner)
   add_subdirectory(examples/live_subscriber)
   add_subdirectory(examples/quickstart)
   add_subdirectory(tests)

@@ -28,7 +28,7 @@ void owner::serve() {
   if (!group.empty() && group.front()->is_callback())
     serve_callback(*group.front());
   else
-    commit_group(group, true);
+    commit_group(group);
   queue_.return_permits(group);
   release();
   const region::visit inside{answers_.committing()};  // A callback's destructor is a user's too.
@@ -46,13 +46,15 @@ void owner::serve_callback(write_request& request) {
 
 void owner::submit_blocking(std::unique_ptr<write_request> request) {
   if (!queue_.try_take()) return submit(std::move(request));
-  write_group alone;
-  alone.push_back(std::move(request));
-  commit_group(alone, false);
+  write_group group;
+  group.push_back(std::move(request));
+  commit_group(group);
+  group.erase(group.begin());  // It took no permit.
+  if (!group.empty()) queue_.return_permits(group);
   release();
 }
 
-void owner::commit_group(write_group& group, bool take_more) {
+void owner::commit_group(write_group& group) {
   struct outcome {
     log_position position;
     std::exception_ptr failure;
@@ -71,7 +73,7 @@ void owner::commit_group(write_group& group, bool take_more) {
         outcomes.push_back({0, std::current_exception()});
       }
       // Those who arrived meanwhile share the commit too, but nobody is waited for.
-      if (take_more && next + 1 == group.size()) queue_.take(group, max_group - group.size());
+      if (next + 1 == group.size()) queue_.take(group, max_group - group.size());
     }
     commit();
   } catch (...) {

@@ -47,7 +47,7 @@ private:
   void serve();
   void serve_callback(write_request& request);
   void run_alone(const std::function<void()>& body);
-  void commit_group(write_group& group, bool take_more);
+  void commit_group(write_group& group);
   void commit();
   void release();
 

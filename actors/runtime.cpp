@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 #include <spdlog/logger.h>
 
+#include "jobs/triggers.hpp"
+#include "jobs/upkeep.hpp"
+
 namespace millrace {
 namespace {
 
@@ -21,6 +24,7 @@ const options& checked(const options& settings) {
           "timeouts and the log's retention must be from 0 to 100 years");
   for (const auto& [name, view] : settings.views)
     require(is_span(view.throttle), "the throttle of " + name + " must be from 0 to 100 years");
+  jobs::validate(settings.jobs);
   return settings;
 }
 
@@ -31,8 +35,9 @@ std::shared_ptr<spdlog::logger> make_logger(const options& settings) {
   return logger;
 }
 
-json::object prepare_file(database_file& file, registration& wanted, const options& settings) {
-  wanted.apply(file);
+json::object prepare_file(database_file& file, registration& wanted, const options& settings,
+                          host& where) {
+  wanted.apply(file, [&](auto& db) { jobs::define(db, settings.jobs, where.now()); });
   auto capabilities = file.describe();
   capabilities["validated"] = static_cast<bool>(settings.compile_schema);
   auto& all = capabilities["operators"].emplace_array();
@@ -47,14 +52,14 @@ json::object prepare_file(database_file& file, registration& wanted, const optio
 
 }  // namespace
 
-runtime::runtime(std::shared_ptr<host> where, const json::value& model, const options& settings)
+runtime::runtime(std::shared_ptr<host> where, const json::value& model, const options& settings) try
     : host_{std::move(where)},
       logger_{make_logger(checked(settings))},
       tables_{parse_model(model), settings.compile_schema, *host_, settings.operators},
       after_fetch_{settings.after_fetch},
-      registration_{tables_, settings, *host_},
+      registration_{tables_, jobs::with_triggers(settings), *host_},
       file_{settings, *host_},
-      capabilities_{prepare_file(file_, registration_, settings)},
+      capabilities_{prepare_file(file_, registration_, settings, *host_)},
       planner_{tables_, settings.profile, static_cast<bool>(settings.compile_schema)},
       max_pending_reads_{settings.max_pending_tasks},
       queue_timeout_{settings.queue_timeout},
@@ -79,11 +84,13 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
                host_->committed(commit.last_chunk.get());
                if (commit.warnings) consumers_.warn(*std::move(commit.warnings));
                if (commit.redefined) log_reader_.post([this] { views_.reload(); });
+               jobs_.committed();
                feed_.publish(std::move(commit));
              }},
       views_{*this, settings.views},
       live_{*this, settings.live} {
   owner_.held().restrict_to(planner_.predicates());
+  tables_.enqueue_with([this](const op::enqueue& job) { return jobs_.prepare(job); });
   try {
     read([&](sqlite::connection& db) {
       const sqlite::snapshot one_state{db};
@@ -95,19 +102,23 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
     throw;
   }
   logger_->info("opened {}", file_.in_memory() ? "a store in memory" : settings.path.string());
+} catch (const error& failure) {
+  jobs::blame_trigger(failure);
 }
 
 bool runtime::may_close() const {
   return !group_.runs_caller() && !in_transaction() && !calling_out_.holds_caller() &&
-         !callbacks_->committing().holds_caller();
+         !callbacks_->committing().holds_caller() && !jobs_.handlers().holds_caller();
 }
 
-void runtime::close() {
+std::size_t runtime::close() {
   if (!may_close())
     throw error{errc::would_deadlock,
                 "a store cannot be closed from code that it is running, such as a handler"};
   const std::lock_guard one_closer{closing_};
+  std::size_t left_running = 0;
   if (!std::exchange(closed_, true)) {
+    left_running = jobs_.stop();
     cancel_subscribers();  // First, so that a handler in progress can still use the store.
     gate_.close(*host_);
     cancel_subscribers();
@@ -116,6 +127,7 @@ void runtime::close() {
     stop_actors();
     logger_->info("closed");
   }
+  return left_running;
 }
 
 void runtime::start_read(worker_pool& pool, std::function<void()> task) {

@@ -5,6 +5,7 @@
 #include "actors/callbacks.hpp"
 #include "actors/consumer_set.hpp"
 #include "actors/gate.hpp"
+#include "actors/jobs/hub.hpp"
 #include "actors/live_set.hpp"
 #include "actors/log_feed.hpp"
 #include "actors/owner.hpp"
@@ -20,8 +21,9 @@ class runtime {
 public:
   runtime(std::shared_ptr<host> where, const json::value& model, const options& settings);
 
-  /// Throws MR2006 from code that the store is running, which it would wait for.
-  void close();
+  /// Throws MR2006 from code that the store is running, which it would wait for. Returns how many
+  /// job handlers it left running.
+  std::size_t close();
   bool may_close() const;
 
   /// Every public call holds a pass, so that `close` waits for it. Throws MR2005.
@@ -105,6 +107,7 @@ public:
   host& where() { return *host_; }
   owner& writes() { return owner_; }
   log_feed& feed() { return feed_; }
+  job_hub& jobs() { return jobs_; }
   view_set& views() { return views_; }
   consumer_set& consumers() { return consumers_; }
   live_set& live() { return live_; }
@@ -140,6 +143,7 @@ private:
   log_feed feed_;
   consumer_set consumers_;
   std::atomic<log_position> last_logged_ = 0;  // By this store.
+  job_hub jobs_{*this, group_, timers_, file_.reopen().path};
   owner owner_;
   view_set views_;
   live_set live_;

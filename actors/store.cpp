@@ -1,9 +1,12 @@
 #include "millrace/store.hpp"
 
+#include <fmt/format.h>
+
 #include "actors/writes.hpp"
 #include "cdc/check.hpp"
 #include "cdc/log_reads.hpp"
 #include "engine/planner/predicates.hpp"
+#include "jobs/reads.hpp"
 
 namespace millrace {
 
@@ -52,7 +55,7 @@ gate::pass enter_between_transactions(runtime& store, std::string_view call) {
 
 void release(std::shared_ptr<runtime> opened) {
   if (!opened) return;
-  if (opened->may_close()) return opened->close();
+  if (opened->may_close()) return void(opened->close());
   auto& where = opened->where();
   where.detach([opened = std::move(opened)] { opened->close(); });
 }
@@ -75,7 +78,11 @@ store::~store() {
 }
 
 void store::close() {
-  runtime_->close();
+  if (const auto left = runtime_->close())
+    throw error{errc::handlers_in_flight,
+                fmt::format("the store has closed and handed its jobs back, with handlers still "
+                            "running: {}. Have them heed job::cancelled",
+                            left)};
 }
 
 collection store::collection(std::string_view name) const {
@@ -165,7 +172,9 @@ check_report store::check() const {
   catch_up();
   auto report = runtime_->read([&](sqlite::connection& db) {
     const sqlite::snapshot one_state{db};
-    return check_store(db, runtime_->tables(), *runtime_->views().current(db));
+    auto found = check_store(db, runtime_->tables(), *runtime_->views().current(db));
+    if (found.problems.empty()) found.problems = jobs::find_problems(db);
+    return found;
   });
   std::ranges::move(runtime_->consumers().warnings(), std::back_inserter(report.problems));
   return report;

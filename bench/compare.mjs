@@ -13,16 +13,16 @@ const linesOf = (command, ...argv) =>
   execFileSync(command, argv, { encoding: 'utf8', stdio: ['ignore', 'pipe', 'inherit'] })
     .trim().split('\n').map((line) => JSON.parse(line));
 const median = (items, by) => items.toSorted((a, b) => by(a) - by(b))[items.length >> 1];
-const speed = (line) => line.ops_per_s ?? 1 / line.ms;
+const speed = (line) => line.ops_per_s ?? 1 / (line.ms ?? line.p50_us);
 const figure = (line) =>
-  line.ops_per_s ? `${Number(line.ops_per_s.toPrecision(3)).toLocaleString('en')}/s` : `${line.ms.toPrecision(3)} ms`;
+  line.ops_per_s ? `${Number(line.ops_per_s.toPrecision(3)).toLocaleString('en')}/s` : line.ms ? `${line.ms.toPrecision(3)} ms` : `${Math.round(line.p50_us)} µs`;
 
 /** One turn each: our line, and the best of the peers' that the target names. */
 function race(row, ourLines) {
   const rivals = row.against.map(([peer, variant]) =>
     linesOf(process.execPath, peers, `--only=${peer} ${variant ?? ''}`, row.workload)
-      .find((line) => line.variant === variant));
-  const mine = ourLines.find((line) => line.variant === row.variant);
+      .find((line) => line.variant === variant && line.op === row.op));
+  const mine = ourLines.find((line) => line.variant === row.variant && line.op === row.op);
   const best = rivals.reduce((a, b) => (speed(a) > speed(b) ? a : b));
   return { mine, best, ratio: speed(mine) / speed(best) };
 }
@@ -39,7 +39,7 @@ for (const workload of workloads) {
     const { mine, best, ratio } = median(results, (result) => result.ratio);
     const range = [Math.min, Math.max].map((end) => end(...results.map((result) => result.ratio)).toFixed(2));
     console.log(`| ${[
-      [`\`${workload}\``, row.variant].filter(Boolean).join(', '), figure(mine),
+      [`\`${workload}\``, row.op, row.variant].filter(Boolean).join(', '), figure(mine),
       [best.peer, best.variant].filter(Boolean).join(', '), figure(best),
       `${ratio.toFixed(2)}×`, range.join('–'), `${row.target}×${ratio < row.target ? ', missed' : ''}`,
     ].join(' | ')} |`);

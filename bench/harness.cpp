@@ -85,7 +85,7 @@ void print_figures(const variant& chosen, const std::filesystem::path& folder) {
   for (const auto& [name, figure] : figures)
     line[name] =
         figure.is_double() ? json::value(std::round(figure.get_double() * 100) / 100) : figure;
-  line["durability"] = full ? "full" : "normal";
+  line.emplace("durability", full ? "full" : "normal");
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   line["peak_rss_mb"] = usage.ru_maxrss / 1024;

@@ -73,25 +73,29 @@ std::vector<const stored_view*> registration::compile_views(std::vector<definiti
   return own;
 }
 
-void registration::apply(database_file& file) {
-  prepare(file);
+void registration::apply(database_file& file, const definer& define_more) {
+  prepare(file, define_more);
   for (const auto& view : views_->views()) tables_.add(view.table, world_);
   views_.reset();
 }
 
-void registration::prepare(database_file& file) {
+void registration::prepare(database_file& file, const definer& define_more) {
   auto& db = file.writer();
+  const auto define = [&] {
+    define_all(db);
+    if (define_more) define_more(db);
+  };
   if (file.read_only()) return verify_only(db);
   try {
     db.execute("PRAGMA query_only = ON");
     const on_exit allow_writes{[&] { db.execute("PRAGMA query_only = OFF"); }};
     const sqlite::snapshot one_state{db};
-    return define_all(db);
+    return define();
   } catch (const sqlite::failure& refused) {
     if (refused.status() != SQLITE_READONLY) throw;
   }
   file.begin_write();
-  define_all(db);  // If it throws, the store does not open, and closing the file rolls back.
+  define();  // If it throws, the store does not open, and closing the file rolls back.
   db.run("COMMIT");
 }
 

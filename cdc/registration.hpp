@@ -8,16 +8,19 @@ namespace millrace {
 /// All that one open asks of the file. It is checked before the file is touched.
 class registration {
 public:
+  using definer = std::function<void(sqlite::connection&)>;
+
   /// Throws for a capture list or a view that does not fit the model.
   registration(table_set& tables, const options& settings, environment& world);
 
   /// Creates what is missing, verifies the rest and records the definitions, in one transaction. It
   /// takes the write lock only if there is something to write. A read-only file is only verified.
-  /// The tables then include those of the views.
-  void apply(database_file& file);
+  /// The tables then include those of the views. `define_more` is part of that transaction, and
+  /// must write only what differs.
+  void apply(database_file& file, const definer& define_more = {});
 
 private:
-  void prepare(database_file& file);
+  void prepare(database_file& file, const definer& define_more);
   std::vector<const stored_view*> compile_views(std::vector<definition> stored);
   void define_all(sqlite::connection& db);
   void verify_only(sqlite::connection& db);

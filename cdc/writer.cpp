@@ -57,6 +57,11 @@ void writer::refresh() {
 }
 
 write_result writer::apply(const row_write& write) {
+  if (write.instead) {
+    write_result result;
+    atomically([&] { result.value = write.instead(); });
+    return result;
+  }
   if (predicates_ == nullptr || !predicates_->binds(write.target->name()))
     return apply_unrestricted(write);
   write_result result;

@@ -167,6 +167,80 @@ void read_consumers(config& to, const config_node& node) {
   }
 }
 
+bool truth(const config_node& node) {
+  if (!node.value().is_bool()) node.refuse("true or false");
+  return node.value().get_bool();
+}
+
+std::int64_t from_one(const config_node& node, std::int64_t most) {
+  if (node.whole_number(most) == 0) node.refuse("at least 1");
+  return node.whole_number();
+}
+
+constexpr auto job_backoff_members = std::to_array<config_member<job_backoff>>({
+    {"baseMs", [](auto& to, auto& node) { to.base = duration(node, longest_age); }},
+    {"capMs", [](auto& to, auto& node) { to.cap = duration(node, longest_age); }},
+    {"jitter", [](auto& to, auto& node) { to.jitter = truth(node); }},
+});
+
+constexpr auto rate_members = std::to_array<config_member<job_rate>>({
+    {"count", [](auto& to, auto& node) { to.count = node.whole_number(); }},
+    {"periodMs", [](auto& to, auto& node) { to.period = duration(node, longest_age); }},
+});
+
+void read_when(job_trigger& to, const config_node& node) {
+  if (node.value() != "matches" && node.value() != "enters")
+    node.refuse(R"("matches" or "enters")");
+  to.enters = node.value() == "enters";
+}
+
+constexpr auto trigger_members = std::to_array<config_member<job_trigger>>({
+    {"from", [](auto& to, auto& node) { to.from = some_names(node); }},
+    {"events", [](auto& to, auto& node) { to.events = some_names(node); }},
+    {"where", [](auto& to, auto& node) { to.where = node.value(); }},
+    {"when", read_when},
+});
+
+struct job_entry : job_definition, command_job {
+  job_schedule& ticks() { return schedule ? *schedule : schedule.emplace(); }
+};
+
+void read_rate(job_entry& to, const config_node& node) {
+  node.read(rate_members, to.rules.rate.emplace());
+  node.require("count");
+}
+
+constexpr auto job_members = std::to_array<config_member<job_entry>>({
+    {"command", [](auto& to, auto& node) { to.command.arguments = command_words(node); }},
+    {"concurrency", [](auto& to, auto& node) { to.concurrency = from_one(node, 1024); }},
+    {"prefetch", [](auto& to, auto& node) { to.prefetch = node.whole_number(10'000); }},
+    {"maxAttempts", [](auto& to, auto& node) { to.rules.max_attempts = node.whole_number(); }},
+    {"leaseMs", [](auto& to, auto& node) { to.rules.lease = duration(node); }},
+    {"timeoutMs", [](auto& to, auto& node) { to.rules.timeout = duration(node); }},
+    {"backoff", [](auto& to, auto& node) { node.read(job_backoff_members, to.rules.backoff); }},
+    {"maxRunning", [](auto& to, auto& node) { to.rules.max_running = node.whole_number(); }},
+    {"maxPerKey", [](auto& to, auto& node) { to.rules.max_per_key = node.whole_number(); }},
+    {"rate", read_rate},
+    {"keepMs", [](auto& to, auto& node) { to.rules.keep = duration(node, longest_age); }},
+    {"keepDeadMs", [](auto& to, auto& node) { to.rules.keep_dead = duration(node, longest_age); }},
+    {"cron", [](auto& to, auto& node) { to.ticks().cron = node.text("a cron expression"); }},
+    {"timezone", [](auto& to, auto& node) { to.ticks().timezone = node.text("a time zone"); }},
+    {"everyMs", [](auto& to, auto& node) { to.ticks().every = duration(node, longest_age); }},
+    {"payload", [](auto& to, auto& node) { to.ticks().payload = node.value(); }},
+    {"catchUp", [](auto& to, auto& node) { to.ticks().catch_up = truth(node); }},
+    {"on", [](auto& to, auto& node) { node.read(trigger_members, to.on.emplace()); }},
+});
+
+void read_jobs(config& to, const config_node& node) {
+  for (const auto& kind : node.members()) {
+    job_entry entry;
+    kind.read(job_members, entry);
+    entry.command.folder = to.file.parent_path();
+    to.store.jobs[kind.name()] = static_cast<job_definition&>(entry);
+    if (!entry.command.arguments.empty()) to.jobs[kind.name()] = static_cast<command_job&>(entry);
+  }
+}
+
 constexpr auto log_members = std::to_array<config_member<log_retention>>({
     {"keepMs", [](auto& to, auto& node) { to.age = duration(node, longest_age); }},
     {"keepBytes", [](auto& to, auto& node) { to.bytes = node.whole_number(); }},
@@ -179,6 +253,7 @@ constexpr auto top_members = std::to_array<config_member<config>>({
     {"capture", read_capture},
     {"views", read_views},
     {"consumers", read_consumers},
+    {"jobs", read_jobs},
     {"changeLog", [](auto& to, auto& node) { node.read(log_members, to.store.retention); }},
     {"busyTimeoutMs", [](auto& to, auto& node) { to.store.busy_timeout = duration(node); }},
     {"queueTimeoutMs", [](auto& to, auto& node) { to.store.queue_timeout = duration(node); }},
@@ -242,11 +317,17 @@ error blame_file(const error& failure, const config& settings) {
 
 std::vector<std::string> config_members() {
   auto names = member_names(top_members);
-  for (const auto& name : member_names(view_members)) names.push_back("views.NAME." + name);
-  for (const auto& name : member_names(consumer_members)) names.push_back("consumers.NAME." + name);
-  for (const auto& name : member_names(retry_members))
-    names.push_back("consumers.NAME.backoff." + name);
-  for (const auto& name : member_names(log_members)) names.push_back("changeLog." + name);
+  const auto add = [&](const std::string& parent, const auto& members) {
+    for (const auto& name : member_names(members)) names.push_back(parent + "." + name);
+  };
+  add("views.NAME", view_members);
+  add("consumers.NAME", consumer_members);
+  add("consumers.NAME.backoff", retry_members);
+  add("jobs.KIND", job_members);
+  add("jobs.KIND.backoff", job_backoff_members);
+  add("jobs.KIND.rate", rate_members);
+  add("jobs.KIND.on", trigger_members);
+  add("changeLog", log_members);
   return names;
 }
 

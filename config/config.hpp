@@ -25,6 +25,13 @@ struct command_consumer {
   event_format format = event_format::millrace;
 };
 
+/// How `work` runs a kind of job.
+struct command_job {
+  external_command command;
+  std::size_t concurrency = 1;
+  std::size_t prefetch = 0;
+};
+
 /// What these names mean in the config and on the command line, if anything.
 std::optional<event_format> event_format_named(std::string_view name);
 std::optional<starting_position> starting_position_named(std::string_view name);
@@ -36,6 +43,7 @@ struct config {
   json::value model;
   options store;
   std::map<std::string, command_consumer> consumers;  ///< Those of the store's that have a command.
+  std::map<std::string, command_job> jobs;            ///< The same.
 };
 
 /// Reads `file` and the model that it names. `database` replaces the file's own.

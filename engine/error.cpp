@@ -42,6 +42,7 @@ constexpr auto names = std::to_array<named_code>({
     {errc::corrupt_log, "JD2050"},
     {errc::capture_off, "JD2051"},
     {errc::live_too_large, "JD2060"},
+    {errc::handlers_in_flight, "JD2062"},
     {errc::patch_shape, "JP0001"},
     {errc::patch_op, "JP0002"},
     {errc::patch_pointer, "JP0003"},
@@ -97,6 +98,9 @@ constexpr auto names = std::to_array<named_code>({
     {errc::forbidden, "MR2017"},
     {errc::overloaded, "MR2018"},
     {errc::transport, "MR2019"},
+    {errc::lease_lost, "MR2020"},
+    {errc::no_such_job, "MR2021"},
+    {errc::wrong_job_state, "MR2022"},
 });
 
 constexpr auto ids = [] {

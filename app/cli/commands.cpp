@@ -1,5 +1,6 @@
 #include "app/cli/commands.hpp"
 
+#include "app/cli/jobs_command.hpp"
 #include "app/cli/load_command.hpp"
 #include "app/cli/progress_bar.hpp"
 #include "app/cli/query_command.hpp"
@@ -198,8 +199,8 @@ command sim_command(const session& cli) {
 std::vector<command> all_commands(const session& cli) {
   return {init_command(cli),  import_command(cli),  export_command(cli),    get_command(cli),
           apply_command(cli), query_command(cli),   load_command(cli),      view_command(cli),
-          views_command(cli), changes_command(cli), consumers_command(cli), work_command(cli),
-          check_command(cli), watch_command(cli),   sim_command(cli)};
+          views_command(cli), changes_command(cli), consumers_command(cli), jobs_command(cli),
+          work_command(cli),  check_command(cli),   watch_command(cli),     sim_command(cli)};
 }
 
 }  // namespace millrace::app

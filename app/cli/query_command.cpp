@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "app/cli/spec.hpp"
 #include "app/cli/values.hpp"
-#include "app/input/text_input.hpp"
 #include "config/files.hpp"
 #include "engine/select/compile.hpp"
 #include "engine/text.hpp"
@@ -18,20 +18,6 @@ struct query_request {
   bool explain = false;
   query_options options;
 };
-
-// The argument itself, or the file that it names.
-std::string text_of(const std::string& argument) {
-  if (argument != "-" && !argument.starts_with('@')) return argument;
-  text_input input{argument == "-" ? argument : argument.substr(1)};
-  std::string text;
-  for (auto more = input.read(); !more.empty(); more = input.read()) {
-    text += more;
-    if (text.size() > max_document_bytes)
-      throw error{errc::limit_exceeded, fmt::format("{}: a query may take at most {} MiB",
-                                                    input.name(), max_document_bytes >> 20)};
-  }
-  return text;
-}
 
 json::value parse_or_explain(const std::string& text, std::string_view expected) {
   try {

@@ -70,9 +70,27 @@ private:
   int theirs_ = -1;
 };
 
+std::vector<std::string> environment_with(const std::vector<std::string>& variables) {
+  auto all = variables;
+  for (char** next = environ; *next != nullptr; ++next) {
+    const std::string_view name{*next, std::strcspn(*next, "=") + 1};
+    if (std::ranges::none_of(variables, [&](const auto& own) { return own.starts_with(name); }))
+      all.emplace_back(*next);
+  }
+  return all;
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
+
 class child {
 public:
-  child(const external_command& command, std::string_view input) : unsent_{input} {
+  child(const external_command& command, std::string_view input,
+        const std::vector<std::string>& variables)
+      : unsent_{input} {
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
     const on_exit free_files{[&] { posix_spawn_file_actions_destroy(&files); }};
@@ -81,7 +99,7 @@ public:
     posix_spawn_file_actions_adddup2(&files, err_.theirs(), STDERR_FILENO);
     if (!command.folder.empty())
       posix_spawn_file_actions_addchdir_np(&files, command.folder.c_str());
-    spawn(command.arguments, files);
+    spawn(command.arguments, environment_with(variables), files);
     for (auto* pipe : {&in_, &out_, &err_}) pipe->handed_over();
   }
   child(const child&) = delete;
@@ -113,6 +131,10 @@ public:
   bool overflowed() const { return output_.size() > max_document_bytes; }
   std::string take_output() { return std::move(output_); }
 
+  std::optional<int> exit_status() const {
+    return end_.si_code == CLD_EXITED ? std::optional{end_.si_status} : std::nullopt;
+  }
+
   std::optional<std::string> exit_failure() const {
     if (end_.si_code != CLD_EXITED) return fmt::format("was killed by signal {}", end_.si_status);
     if (end_.si_status != 0) return fmt::format("exited with status {}", end_.si_status);
@@ -125,7 +147,8 @@ public:
   }
 
 private:
-  void spawn(std::vector<std::string> arguments, const posix_spawn_file_actions_t& files) {
+  void spawn(std::vector<std::string> arguments, std::vector<std::string> variables,
+             const posix_spawn_file_actions_t& files) {
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     const on_exit free_attributes{[&] { posix_spawnattr_destroy(&attributes); }};
@@ -137,9 +160,8 @@ private:
     posix_spawnattr_setflags(
         &attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
-    std::vector<char*> words(arguments.size() + 1);
-    std::ranges::transform(arguments, words.begin(), [](std::string& word) { return word.data(); });
-    errno = posix_spawnp(&id_, arguments.at(0).c_str(), &files, &attributes, words.data(), environ);
+    errno = posix_spawnp(&id_, arguments.at(0).c_str(), &files, &attributes,
+                         pointers_to(arguments).data(), pointers_to(variables).data());
     if (errno != 0) throw file_error("run", arguments[0]);
   }
 
@@ -174,8 +196,9 @@ private:
 
 }  // namespace
 
-command_outcome command_runner::run(std::string_view input, const std::stop_token& cancel) const {
-  child running{command_, input};
+command_outcome command_runner::run(std::string_view input, const std::stop_token& cancel,
+                                    const std::vector<std::string>& variables) const {
+  child running{command_, input, variables};
   const auto start = steady_clock::now();
   const auto is_late = [&] {
     return command_.timeout && steady_clock::now() - start >= *command_.timeout;
@@ -187,6 +210,7 @@ command_outcome command_runner::run(std::string_view input, const std::stop_toke
   command_outcome outcome;
   if (finished) {
     outcome.failure = running.exit_failure();
+    outcome.status = running.exit_status();
   } else if (running.overflowed()) {
     outcome.failure = fmt::format("printed more than {} MiB", max_document_bytes >> 20);
   } else if (is_late()) {

@@ -13,7 +13,8 @@ struct command_outcome {
   std::string output;
   /// Why it did not succeed, with the end of its standard error. Absent if it exited with 0.
   std::optional<std::string> failure;
-  bool cancelled = false;  ///< Whether the failure is that it was cancelled.
+  std::optional<int> status;  ///< If it exited by itself.
+  bool cancelled = false;     ///< Whether the failure is that it was cancelled.
 };
 
 /// Runs a user's program: without a shell, and in a process group that does not outlive the call.
@@ -24,7 +25,9 @@ public:
   /// Feeds it `input`, passes its standard error on to ours, and waits. A timeout, a cancellation
   /// or more output than a document's limit brings SIGTERM, and a second later SIGKILL. Any number
   /// of threads may call this, if SIGPIPE is ignored. Throws MR2004 if the program cannot start.
-  command_outcome run(std::string_view input, const std::stop_token& cancel = {}) const;
+  /// `variables`, each `NAME=value`, are set in its environment.
+  command_outcome run(std::string_view input, const std::stop_token& cancel = {},
+                      const std::vector<std::string>& variables = {}) const;
 
 private:
   external_command command_;

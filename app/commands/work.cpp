@@ -4,6 +4,7 @@
 
 #include "app/commands/consumers.hpp"
 #include "app/commands/ending.hpp"
+#include "app/commands/jobs.hpp"
 
 namespace millrace::app {
 namespace {
@@ -23,6 +24,12 @@ public:
       consumers_.push_back(db_.consumer(name).start(
           command_handler(settings, name, stopping_.get_token(), cancel_.get_token(), fail),
           {.on_error = fail}));
+    db_.jobs().start_upkeep();
+    for (const auto& [kind, runs] : settings.jobs) {
+      kinds_.push_back(kind);
+      workers_.push_back(db_.jobs().work(kind, job_command_handler(runs.command, fail),
+                                         {runs.concurrency, runs.prefetch, grace_}));
+    }
   }
 
   // A command may write to the store, and so make more work.
@@ -32,17 +39,20 @@ public:
       for (const auto& view : db_.views())
         if (view.lag > 0) db_.view(view.name).read();
       for (const auto& consumer : consumers_) consumer.drain();
+      db_.jobs().drain(kinds_, stopping_.get_token());
     }
   }
 
   void stop() {
     stopping_.request_stop();
+    for (const auto& worker : workers_) worker.request_stop();
     const std::jthread timer{[this](const std::stop_token& stopped) {
       std::mutex unshared;
       std::unique_lock lock{unshared};
       std::condition_variable_any{}.wait_for(lock, stopped, grace_, [] { return false; });
       cancel_.request_stop();
     }};
+    for (const auto& worker : workers_) worker.stop();
     for (const auto& consumer : consumers_) consumer.stop();
   }
 
@@ -53,6 +63,8 @@ private:
   std::stop_source stopping_;
   std::stop_source cancel_;
   std::vector<running_consumer> consumers_;
+  std::vector<std::string> kinds_;
+  std::vector<job_worker> workers_;
 };
 
 }  // namespace

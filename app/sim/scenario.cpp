@@ -12,7 +12,8 @@ namespace {
 using namespace std::chrono_literals;
 
 // A seed leaves some out, since one feature's traffic can hide another's bug.
-constexpr std::array optional_workloads{view_workload, live_workload, subscriber_workload};
+constexpr std::array optional_workloads{view_workload, live_workload, subscriber_workload,
+                                        job_workload};
 
 void vary_settings(rig& shared) {
   auto& settings = shared.settings;

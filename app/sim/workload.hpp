@@ -51,5 +51,6 @@ std::unique_ptr<workload> write_workload(rig& shared);
 std::unique_ptr<workload> view_workload(rig& shared);
 std::unique_ptr<workload> live_workload(rig& shared);
 std::unique_ptr<workload> subscriber_workload(rig& shared);
+std::unique_ptr<workload> job_workload(rig& shared);
 
 }  // namespace millrace::app

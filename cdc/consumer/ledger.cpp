@@ -53,6 +53,7 @@ definition encode(const std::string& name, const consumer_definition& from) {
   body["from"] = as_set(from.from);
   body["events"] = as_set(from.events);
   if (from.where) body["where"] = *from.where;
+  if (from.enters) body["enters"] = true;
   return {name, std::move(body),
           json::object{{"batchSize", from.batch_size},
                        {"maxRetries", or_null(from.max_retries)},
@@ -77,6 +78,7 @@ consumer_definition decode(const definition& stored) {
       .lease = milliseconds{*number("leaseMs")},
       .max_lag_bytes = number("maxLagBytes")};
   if (const auto* where = stored.body.as_object().if_contains("where")) out.where = *where;
+  out.enters = stored.body.as_object().contains("enters");
   return out;
 }
 

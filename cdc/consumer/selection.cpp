@@ -127,10 +127,17 @@ stretch selection::pick(const std::shared_ptr<const change_batch>& batch,
 void selection::add(stretch& to, change_record record, const checkpoint& before) const {
   const auto& events = defined_.events;
   if (!events.empty() && std::ranges::find(events, event_name(record)) == events.end()) return;
-  if (satisfies_where(record)) to.records.push_back({held_record{std::move(record)}, before});
+  // Only what the condition rules out is withheld.
+  if (satisfies_where(record) != false && (!defined_.enters || may_enter(record)))
+    to.records.push_back({held_record{std::move(record)}, before});
 }
 
-bool selection::satisfies_where(const change& candidate) const {
+bool selection::may_enter(const change& candidate) const {
+  return candidate.new_image &&
+         (!candidate.old_image || satisfies_where({.new_image = candidate.old_image}) != true);
+}
+
+std::optional<bool> selection::satisfies_where(const change& candidate) const {
   if (!where_) return true;
   json::object images;
   for (const auto& used : where_->externals) {
@@ -141,7 +148,7 @@ bool selection::satisfies_where(const change& candidate) const {
     query::frame run{*where_, {.externals = &images}};
     return truth(*where_->root, run);
   } catch (const error&) {
-    return true;  // Only what the condition rules out is withheld.
+    return std::nullopt;
   }
 }
 

@@ -31,7 +31,9 @@ public:
 
 private:
   void add(stretch& to, change_record record, const checkpoint& before) const;
-  bool satisfies_where(const change& candidate) const;
+  /// Nothing if the condition fails with an error.
+  std::optional<bool> satisfies_where(const change& candidate) const;
+  bool may_enter(const change& candidate) const;
   void scan_rows(sqlite::connection& db, const shard_filter& filter,
                  const std::vector<std::string>& sources, timestamp now, stretch& to) const;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <variant>
@@ -53,6 +54,8 @@ struct row_write {
   json::value key;  ///< Null if SQLite is to allocate it.
   std::variant<store, patch, increment, remove, store_row, insert_rows, row_update> action;
   std::size_t bytes = 0;  ///< Roughly the memory that it holds.
+  /// For a write to no table, such as a job's: runs in a savepoint, and gives the result.
+  std::function<json::value()> instead;
 };
 
 struct write_result {

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include <boost/json/value_to.hpp>
 #include <fmt/format.h>
 
 #include "engine/json/pointer.hpp"
 #include "engine/json/writer.hpp"
+#include "engine/query/time/moment.hpp"
 #include "engine/text.hpp"
 #include "millrace/error.hpp"
 
@@ -40,7 +42,49 @@ private:
     if (verb == "delete") return op::remove{text("in"), required("key")};
     if (verb == "increment")
       return op::increment{text("in"), required("key"), text("path"), optional("by").value_or(1)};
-    refuse("op", "must be insert, put, patch, increment or delete, not " + excerpt(verb.c_str()));
+    if (verb == "enqueue") return read_job();
+    refuse("op", "must be insert, put, patch, increment, delete or enqueue, not " +
+                     excerpt(verb.c_str()));
+  }
+
+  op::enqueue read_job() {
+    op::enqueue job{.kind = text("kind"),
+                    .payload = optional("payload").value_or(nullptr),
+                    .delay = std::chrono::milliseconds{typed<std::int64_t>("delayMs").value_or(0)},
+                    .run_at = time("runAt"),
+                    .priority = typed<std::int32_t>("priority").value_or(0),
+                    .max_attempts = typed<std::int64_t>("maxAttempts"),
+                    .key = typed<std::string>("key", "a string"),
+                    .unique = typed<std::string>("unique", "a string"),
+                    .replace = typed<bool>("replace", "true or false").value_or(false),
+                    .after = typed<std::vector<job_id>>("after", "an array of job ids")
+                                 .value_or(std::vector<job_id>{}),
+                    .even_if_failed = typed<bool>("evenIfFailed", "true or false").value_or(false)};
+    auto needs = optional("needs").value_or(json::array{});
+    if (!needs.is_array()) refuse("needs", "must be an array of jobs");
+    for (auto& parent : needs.get_array()) {
+      if (auto* members = parent.if_object()) (*members)["op"] = "enqueue";
+      operation_reader inner{parent, fmt::format("{}/needs/{}", at_, job.needs.size())};
+      job.needs.push_back(std::get<op::enqueue>(inner.read()));
+    }
+    return job;
+  }
+
+  template <class T>
+  std::optional<T> typed(std::string_view name, std::string_view what = "a whole number in range") {
+    const auto value = optional(name);
+    if (!value) return std::nullopt;
+    auto converted = json::try_value_to<T>(*value);
+    if (!converted) refuse(name, fmt::format("must be {}", what));
+    return *std::move(converted);
+  }
+
+  std::optional<timestamp> time(std::string_view name) {
+    const auto given = typed<std::string>(name, "a string");
+    if (!given) return std::nullopt;
+    const auto read = query::parse_moment(*given);
+    if (!read || !read->date) refuse(name, "must be a time such as 2027-03-14T07:00:00Z");
+    return timestamp{query::epoch_of(*read)};
   }
 
   bool ignores_existing() {

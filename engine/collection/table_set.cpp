@@ -70,6 +70,7 @@ row_write table_set::prepare(const operation& one) const {
       [&](const op::patch& o) { return at(o.in).prepare_patch(o.key, o.steps); },
       [&](const op::increment& o) { return at(o.in).prepare_increment(o.key, o.path, o.by); },
       [&](const op::remove& o) { return at(o.in).prepare_remove(o.key); },
+      [&](const op::enqueue& o) { return prepare_job_(o); },
   };
   return std::visit(cases, one);
 }

@@ -28,6 +28,12 @@ public:
 
   std::vector<row_write> prepare(std::span<const operation> operations) const;
 
+  /// Says how to prepare an `op::enqueue`, which the tables know nothing of. Call it before any
+  /// use.
+  void enqueue_with(std::function<row_write(const op::enqueue&)> prepare) {
+    prepare_job_ = std::move(prepare);
+  }
+
   /// What queries over these tables may use beyond the language.
   const operator_registry& operators() const { return operators_; }
 
@@ -39,6 +45,7 @@ private:
 
   std::deque<document_table> tables_;
   operator_registry operators_;
+  std::function<row_write(const op::enqueue&)> prepare_job_;
 };
 
 }  // namespace millrace

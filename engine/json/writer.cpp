@@ -119,6 +119,10 @@ std::string to_document_json(const json::value& value) {
   return write_within(value, max_document_bytes, max_document_depth);
 }
 
+std::string to_payload_json(const json::value& value) {
+  return write_within(value, 4 * max_document_bytes, max_document_depth + 1);
+}
+
 std::string excerpt(const json::value& value) {
   constexpr std::size_t max_bytes = 80;
   if (value.is_double() && !std::isfinite(value.get_double()))

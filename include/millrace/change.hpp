@@ -13,8 +13,6 @@
 
 namespace millrace {
 
-using timestamp = std::chrono::sys_time<std::chrono::milliseconds>;
-
 inline constexpr std::size_t default_shard_count = 8;
 
 /// One committed change to one document.

@@ -39,6 +39,8 @@ struct consumer_definition {
   std::vector<std::string> events;
   /// A query condition over `$old`, `$new` (null if absent) and `$it`, the later of the two.
   std::optional<json::value> where;
+  /// Takes only changes that make `where` true: it fails for the old document, or there is none.
+  bool enters = false;
   /// Shards run in parallel, each in order. All changes to one key share a shard.
   std::size_t shard_count = default_shard_count;
   /// Counts only when the consumer is first registered.
@@ -214,6 +216,7 @@ public:
   void drop() const;
 
 private:
+  friend class job_queue;
   friend class store;
   consumer(std::shared_ptr<runtime> store, std::string name);
 

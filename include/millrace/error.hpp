@@ -38,6 +38,7 @@ enum class errc {
   corrupt_log,               // JD2050
   capture_off,               // JD2051
   live_too_large,            // JD2060
+  handlers_in_flight,        // JD2062
   patch_shape,               // JP0001
   patch_op,                  // JP0002
   patch_pointer,             // JP0003
@@ -93,6 +94,9 @@ enum class errc {
   forbidden,                 // MR2017
   overloaded,                // MR2018
   transport,                 // MR2019
+  lease_lost,                // MR2020
+  no_such_job,               // MR2021
+  wrong_job_state,           // MR2022
 };
 
 /// The stable identifiers, such as "JD2001", in the order of `errc`.

@@ -3,5 +3,6 @@
 // The whole public API.
 #include "millrace/convert.hpp"
 #include "millrace/dynamodb.hpp"
+#include "millrace/jobs.hpp"
 #include "millrace/mapping.hpp"
 #include "millrace/store.hpp"

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "millrace/consumer.hpp"
+#include "millrace/job_definition.hpp"
 #include "millrace/live.hpp"
 #include "millrace/operators.hpp"
 #include "millrace/query.hpp"
@@ -65,6 +66,8 @@ struct options {
   std::map<std::string, view_definition> views;
   /// Durable consumers to register in the file. One left out is kept, until it is dropped.
   std::map<std::string, consumer_definition> consumers;
+  /// Kinds of job to register in the file, with their rules. One left out is kept.
+  std::map<std::string, job_definition> jobs;
 
   live_limits live;
 

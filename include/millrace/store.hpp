@@ -18,6 +18,8 @@
 
 namespace millrace {
 
+class job_queue;
+
 /// What `store::check` verified, and what it found.
 struct check_report {
   std::uint64_t documents = 0;
@@ -42,6 +44,7 @@ public:
   /// Finishes every accepted call, brings views up to date, and releases the file. Later calls,
   /// through any handle, throw MR2005. It throws MR2006 from code that the store is running, which
   /// it would wait for. The destructor closes too, and from such code does so in the background.
+  /// If a job's handler outlasts its worker's stop, the store still closes, and this throws JD2062.
   void close();
 
   /// Throws JD2004 if there is none of that name. A view is also a collection, for reading.
@@ -57,6 +60,9 @@ public:
 
   /// Waits until each view includes every acknowledged commit, or has failed to advance.
   void catch_up() const;
+
+  /// Background jobs, in millrace/jobs.hpp.
+  job_queue jobs() const;
 
   /// Runs a SELECT, or a query document that reaches a collection as `$.name[*]`. It reads one
   /// snapshot, which inside a transaction includes that transaction's writes.

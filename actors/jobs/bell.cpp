@@ -1,0 +1,64 @@
+#include "actors/jobs/bell.hpp"
+
+#include <climits>
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "engine/on_exit.hpp"
+
+namespace millrace {
+namespace {
+
+constexpr std::size_t size = sizeof(std::uint32_t);
+
+void futex(std::uint32_t* word, int operation, std::uint32_t value) {
+  syscall(SYS_futex, word, operation, value, nullptr, nullptr, 0);
+}
+
+}  // namespace
+
+std::unique_ptr<bell> bell::open(const std::string& database) {
+  struct stat status{};
+  if (stat(database.c_str(), &status) != 0) return nullptr;
+  const int file = ::open((database + "-bell").c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW,
+                          status.st_mode & 0666);
+  if (file < 0) return nullptr;
+  const on_exit done{[&] { close(file); }};
+  // Allocated now, since a full disk would otherwise show as a signal at the first ring.
+  if (posix_fallocate(file, 0, size) != 0) return nullptr;
+  void* shared = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  return shared == MAP_FAILED ? nullptr
+                              : std::make_unique<bell>(static_cast<std::uint32_t*>(shared));
+}
+
+bell::~bell() {
+  munmap(shared_, size);
+}
+
+void bell::ring() {
+  ++own_rings_;
+  ++std::atomic_ref{*shared_};
+  futex(shared_, FUTEX_WAKE, INT_MAX);
+}
+
+bool bell::wait() {
+  for (;;) {
+    const std::uint32_t rings = std::atomic_ref{*shared_};
+    if (silenced_) return false;
+    if (const auto others = rings - own_rings_; std::exchange(heard_, others) != others)
+      return true;
+    futex(shared_, FUTEX_WAIT, rings);
+  }
+}
+
+void bell::silence() {
+  silenced_ = true;
+  ring();
+}
+
+}  // namespace millrace

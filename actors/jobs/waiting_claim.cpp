@@ -1,0 +1,147 @@
+#include "actors/jobs/waiting_claim.hpp"
+
+#include "actors/runtime.hpp"
+#include "jobs/leases.hpp"
+
+namespace millrace {
+namespace {
+
+using grants = std::vector<jobs::grant>;
+
+// Claims at once, and again whenever it is woken, until it has a job or its time is up.
+class waiting_claim final : public claimer, public std::enable_shared_from_this<waiting_claim> {
+public:
+  waiting_claim(runtime& store, claim_options request, promise<grants> answer)
+      : store_{store},
+        pass_{store.enter_async()},
+        request_{std::move(request)},
+        answer_{std::move(answer)} {}
+
+  void start() {
+    const auto give_up = [weak = weak_from_this()] {
+      if (const auto self = weak.lock()) self->request_stop();
+    };
+    if (store_.in_transaction()) {
+      attempt now{shared_from_this()};
+      return store_.writes().join(now);
+    }
+    store_.jobs().add(request_.kinds, shared_from_this());
+    if (request_.wait.count() > 0) store_.jobs().timers().after(request_.wait, give_up);
+    on_stop_.emplace(request_.stop, give_up);
+    store_.writes().post(std::make_unique<attempt>(shared_from_this()));
+  }
+
+  void wake() override {
+    const std::lock_guard lock{mutex_};
+    woken_ = true;
+    if (!std::exchange(busy_, true))
+      store_.writes().post(std::make_unique<attempt>(shared_from_this()));
+  }
+
+  void request_stop() override {
+    std::unique_lock lock{mutex_};
+    giving_up_ = true;
+    if (std::exchange(busy_, true)) return;
+    lock.unlock();
+    answer({}, nullptr);
+  }
+
+private:
+  class attempt final : public write_request {
+  public:
+    explicit attempt(std::shared_ptr<waiting_claim> by) : claim_{std::move(by)} {}
+
+    void run(writer& out) override {
+      out.atomically([&] {
+        claim_->store_.jobs().edit([&](auto& queue) { granted_ = claim_->take(queue); });
+      });
+    }
+    void succeed(log_position) noexcept override { claim_->took(std::move(granted_)); }
+    void fail(std::exception_ptr failure) noexcept override { claim_->answer({}, failure); }
+
+  private:
+    std::shared_ptr<waiting_claim> claim_;
+    grants granted_;
+  };
+
+  // From a random kind on, so that a busy one cannot starve the rest.
+  grants take(jobs::board& queue) {
+    {
+      const std::lock_guard lock{mutex_};
+      woken_ = false;
+    }
+    grants all;
+    const auto& names = request_.kinds;
+    const auto first = queue.random() % names.size();
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      auto* kind = queue.find_kind(names[(first + i) % names.size()]);
+      if (kind == nullptr) continue;
+      std::ranges::move(jobs::claim(queue, *kind, request_.max - all.size(), nullptr),
+                        std::back_inserter(all));
+      if (const auto next = jobs::next_chance(queue.db(), *kind, queue.now()); next > queue.now())
+        store_.jobs().expect(*next);
+    }
+    return all;
+  }
+
+  void took(grants granted) {
+    std::unique_lock lock{mutex_};
+    if (!granted.empty() || giving_up_) {
+      lock.unlock();
+      return answer(std::move(granted), nullptr);
+    }
+    busy_ = woken_;
+    if (busy_) store_.writes().post(std::make_unique<attempt>(shared_from_this()));
+  }
+
+  void answer(grants granted, std::exception_ptr failure) {
+    store_.jobs().remove(*this);
+    answer_->value = std::move(granted);
+    answer_->finish(std::move(failure));
+    pass_ = nullptr;
+  }
+
+  runtime& store_;
+  gate::pass pass_;
+  claim_options request_;
+  promise<grants> answer_;
+  std::optional<std::stop_callback<std::function<void()>>> on_stop_;
+
+  std::mutex mutex_;
+  bool busy_ = true;  // A write is in flight, or it has answered.
+  bool woken_ = false;
+  bool giving_up_ = request_.wait.count() == 0 || store_.in_transaction();
+};
+
+void validate(const claim_options& request) {
+  const auto require = [](bool holds, std::string_view rule) {
+    if (!holds) throw error{errc::bad_option, std::string{rule}};
+  };
+  require(!request.kinds.empty() && request.kinds.size() <= 1000, "claim from 1 to 1000 kinds");
+  require(std::ranges::all_of(request.kinds, jobs::is_kind_name), jobs::kind_name_rule);
+  require(request.max >= 1 && request.max <= 10'000, "claim from 1 to 10000 jobs");
+  require(request.wait.count() >= 0 && request.wait <= std::chrono::hours{1},
+          "a claim may wait for up to an hour");
+}
+
+}  // namespace
+
+future<std::vector<claimed_job>> start_claim(runtime& store, claim_options request) {
+  const auto answer = store.make_promise<grants>();
+  try {
+    validate(request);
+    std::make_shared<waiting_claim>(store, std::move(request), answer)->start();
+  } catch (...) {
+    answer->finish(std::current_exception());
+  }
+  return future<grants>{answer}.then([](grants granted) {
+    std::vector<claimed_job> claimed;
+    for (auto& one : granted) {
+      one.unpack();
+      claimed.push_back(std::move(one.job));
+    }
+    return claimed;
+  });
+}
+
+}  // namespace millrace

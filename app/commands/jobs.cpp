@@ -1,0 +1,73 @@
+#include "app/commands/jobs.hpp"
+
+#include "app/commands/command_runner.hpp"
+#include "engine/text.hpp"
+
+namespace millrace::app {
+namespace {
+
+constexpr int give_up_status = 100;
+constexpr std::chrono::seconds time_to_stop{1};
+
+void for_each_job(const job_queue& queue, job_query query,
+                  const std::function<void(job_info&)>& action) {
+  for (auto page = queue.list(query); !page.empty(); page = queue.list(query)) {
+    query.after = page.back().id;
+    std::ranges::for_each(page, action);
+  }
+}
+
+json::value result_in(std::string_view printed) {
+  printed = printed.substr(0, printed.find_last_not_of(" \t\r\n") + 1);
+  if (printed.empty()) return nullptr;
+  try {
+    return parse_json(printed);
+  } catch (const error&) {
+    return json::string{valid_utf8(printed)};
+  }
+}
+
+std::vector<std::string> variables_of(const claimed_job& claim) {
+  return {"MILLRACE_JOB_ID=" + std::to_string(claim.lease.id), "MILLRACE_JOB_KIND=" + claim.kind,
+          "MILLRACE_JOB_ATTEMPT=" + std::to_string(claim.attempt),
+          "MILLRACE_IDEMPOTENCY_KEY=" + claim.idempotency_key};
+}
+
+}  // namespace
+
+void list_jobs(const job_queue& queue, job_query query, output& out) {
+  for_each_job(queue, std::move(query),
+               [&](job_info& one) { out.write(to_object(std::move(one))); });
+}
+
+std::size_t retry_dead_jobs(const job_queue& queue, const std::string& kind) {
+  std::size_t retried = 0;
+  for_each_job(queue, {kind, job_state::dead}, [&](const job_info& one) {
+    try {
+      queue.retry(one.id);
+      ++retried;
+    } catch (const error& refusal) {
+      if (refusal.code() != errc::wrong_job_state) throw;
+    }
+  });
+  return retried;
+}
+
+std::function<json::value(job&)> job_command_handler(
+    const external_command& command, std::function<void(std::exception_ptr)> on_error) {
+  return [runner = command_runner{command}, on_error = std::move(on_error)](job& current) {
+    command_outcome outcome;
+    try {
+      outcome = runner.run(to_json(current.payload()) + '\n', current.cancellation(),
+                           variables_of(current.claim()));
+    } catch (const error&) {
+      on_error(std::current_exception());
+      current.snooze(time_to_stop);
+    }
+    if (outcome.status == give_up_status) current.give_up(*outcome.failure);
+    if (outcome.failure) throw std::runtime_error{*outcome.failure};
+    return result_in(outcome.output);
+  };
+}
+
+}  // namespace millrace::app

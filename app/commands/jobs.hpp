@@ -1,0 +1,21 @@
+#pragma once
+
+#include "app/commands/output.hpp"
+#include "config/config.hpp"
+#include "millrace/jobs.hpp"
+
+// What the program does with jobs.
+namespace millrace::app {
+
+/// Writes every job that matches.
+void list_jobs(const job_queue& queue, job_query query, output& out);
+
+/// Retries each of the kind's dead jobs that can be, and returns how many.
+std::size_t retry_dead_jobs(const job_queue& queue, const std::string& kind);
+
+/// A handler that runs `command` for each job. If it cannot start, the job spends no attempt, and
+/// `on_error` is told.
+std::function<json::value(job&)> job_command_handler(
+    const external_command& command, std::function<void(std::exception_ptr)> on_error);
+
+}  // namespace millrace::app

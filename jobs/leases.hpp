@@ -1,0 +1,66 @@
+#pragma once
+
+#include "jobs/board.hpp"
+
+// An attempt, from its claim to its end.
+namespace millrace::jobs {
+
+/// A claimed job. Its payload is still text, since parsing is not the writer's work.
+struct grant {
+  claimed_job job;
+  std::uint64_t salt = 0;
+  std::string payload;
+  std::shared_ptr<void> quarantined;
+
+  /// Fills in `job`'s payload and idempotency key.
+  void unpack();
+};
+
+/// Keeps a job that kills its process from taking others down with it every time. A job that has
+/// lost a worker never spends its last attempt beside another that has.
+class quarantine {
+public:
+  /// A token to keep while the job runs, or null if it has to wait.
+  std::shared_ptr<void> admit(bool last_attempt);
+
+private:
+  std::weak_ptr<void> suspects_;
+  std::weak_ptr<void> last_chance_;
+};
+
+/// Claims up to `max` jobs: first those whose lease has lapsed, and then by priority and id.
+std::vector<grant> claim(board& queue, kind_row& kind, std::size_t max, quarantine* guard);
+
+/// When a claim could next find something, if nothing else happens.
+std::optional<timestamp> next_chance(sqlite::connection& db, const kind_row& kind, timestamp now);
+
+enum class renewal { renewed, cancelling, lost };
+
+renewal renew(board& queue, job_lease lease, const std::optional<std::string>& progress);
+
+/// How an attempt ended.
+struct outcome {
+  enum verdict { done, failed, given_up, snoozed };
+
+  verdict how = done;
+  std::optional<std::string> text;  ///< The result as JSON, or the reason.
+  milliseconds delay{0};
+
+  static outcome of_result(const json::value& result);
+  /// Throws MR2003 for a delay that is out of range.
+  static outcome of_snooze(milliseconds delay);
+};
+
+/// Returns the job's new state, or nothing if the lease has ended.
+std::optional<job_state> settle(board& queue, job_lease lease, const outcome& end);
+
+/// Completes a job of `kind` in one statement, unless it has a key or children, or has been
+/// cancelled or lost. Returns whether it did.
+bool complete_plainly(board& queue, kind_row& kind, job_lease lease, const outcome& end);
+
+/// The wait after a job's `failures`th failure. `random` is any number.
+milliseconds backoff_after(const job_backoff& rule, std::int64_t failures, std::uint64_t random);
+
+error lease_lost(job_lease lease);
+
+}  // namespace millrace::jobs

@@ -1,0 +1,233 @@
+#include "jobs/upkeep.hpp"
+
+#include <fmt/format.h>
+
+#include "engine/json/pointer.hpp"
+#include "engine/text.hpp"
+#include "jobs/enqueue.hpp"
+#include "jobs/reads.hpp"
+#include "jobs/schedule.hpp"
+
+namespace millrace::jobs {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t max_pruned = 1000;
+constexpr milliseconds missed_after = 1min;
+constexpr std::array finished_phases{phase::done, phase::cancelled, phase::dead};
+
+void validate(const std::string& name, const job_definition& defined) {
+  const auto require = [](bool holds, const char* member, std::string_view rule) {
+    if (!holds) throw error{errc::bad_option, std::string{rule}, {.doc_path = member}};
+  };
+  const auto& rules = defined.rules;
+  require(is_kind_name(name), "", kind_name_rule);
+  require(rules.max_attempts >= 1, "/maxAttempts", "a job needs at least one attempt");
+  require(is_span(rules.lease, 100ms), "/leaseMs", "a lease must be from 100 ms to 100 years");
+  require(is_span(rules.timeout.value_or(1ms), 1ms), "/timeoutMs",
+          "a timeout must be from 1 ms to 100 years");
+  require(is_span(rules.backoff.base) && is_span(rules.backoff.cap, rules.backoff.base), "/backoff",
+          "a backoff must have 0 <= base <= cap <= 100 years");
+  require(rules.max_running.value_or(1) >= 1, "/maxRunning", "a limit must be at least 1");
+  require(rules.max_per_key.value_or(1) >= 1, "/maxPerKey", "a limit must be at least 1");
+  require(!rules.rate || (rules.rate->count >= 1 && is_span(rules.rate->period, 1ms)), "/rate",
+          "a rate must allow at least one job, in a period from 1 ms to 100 years");
+  require(is_span(rules.keep) && is_span(rules.keep_dead.value_or(0ms)), "/keepMs",
+          "a finished job may be kept from 0 to 100 years");
+  if (defined.schedule) schedule{*defined.schedule}.next({});
+}
+
+void readmit_keys(board& queue, kind_row& kind) {
+  board::tally(kind, phase::ready, phase::parked,
+               queue.db().run("UPDATE _millrace_jobs SET phase = ? "
+                              "WHERE kind = ? AND phase = ? AND key IS NOT NULL",
+                              number(phase::parked), kind.id, number(phase::ready)));
+  for (auto key = queue.db().scalar("SELECT min(key) FROM _millrace_jobs WHERE kind = ? AND "
+                                    "key IS NOT NULL AND finished IS NULL",
+                                    kind.id);
+       !key.is_null();
+       key = queue.db().scalar(
+           "SELECT min(key) FROM _millrace_jobs WHERE kind = ? AND key > ? AND finished IS NULL",
+           kind.id, key))
+    queue.admit(kind, std::string{key.as_string()});
+}
+
+void define(board& queue, const std::string& name, const job_definition& wanted) {
+  auto& kind = queue.kind(name);
+  const auto before = std::exchange(kind.rules, wanted.rules);
+  if (wanted.schedule) {
+    const schedule ticks{*wanted.schedule};
+    if (std::exchange(kind.schedule, ticks.encode()) != ticks.encode()) {
+      kind.next_tick = ticks.next(queue.now());
+      kind.changed = true;
+    }
+  }
+  if (kind.changed || before != kind.rules) save_definition(queue.db(), kind);
+  if (before.max_per_key != kind.rules.max_per_key) readmit_keys(queue, kind);
+}
+
+std::optional<milliseconds> kept_for(const kind_row& kind, phase finished) {
+  return finished == phase::dead ? kind.rules.keep_dead : kind.rules.keep;
+}
+
+void tick(board& queue, kind_row& kind) {
+  if (!kind.next_tick || *kind.next_tick > queue.now()) return;
+  const auto ticks = schedule::decode(*kind.schedule);
+  const auto& defined = ticks.defined();
+  const auto due = defined.catch_up
+                       ? *kind.next_tick
+                       : std::max(*kind.next_tick, ticks.next(queue.now() - missed_after));
+  if (due <= queue.now())
+    enqueue(queue,
+            new_job{{.kind = kind.name,
+                     .payload = defined.payload.value_or(json::object{{"at", to_text(due)}})}});
+  kind.next_tick = ticks.next(queue.now());
+  kind.changed = true;
+}
+
+// A child may yet want its parent's result, or be retried after it.
+bool is_needed(sqlite::connection& db, job_id id) {
+  return db
+      .query(
+          "SELECT 1 FROM _millrace_job_edges JOIN _millrace_jobs ON id = child "
+          "WHERE parent = ? AND finished IS NULL",
+          id)
+      .step();
+}
+
+void prune(board& queue, kind_row& kind, phase finished, milliseconds keep) {
+  auto& db = queue.db();
+  job_id highest = 0;
+  for (const auto id : queue.first_of(kind, finished, queue.now() - keep, max_pruned)) {
+    if (is_needed(db, id)) {
+      db.run("UPDATE _millrace_jobs SET rank = ? WHERE id = ?", number(queue.now() + 1min), id);
+      continue;
+    }
+    db.run("DELETE FROM _millrace_job_edges WHERE parent = ?", id);
+    db.run("DELETE FROM _millrace_job_edges WHERE child = ?", id);
+    db.run("DELETE FROM _millrace_jobs WHERE id = ?", id);
+    board::tally(kind, finished, std::nullopt);
+    highest = std::max(highest, id);
+  }
+  // So that no id is used twice.
+  db.run("UPDATE _millrace_meta SET value = ?1 WHERE name = 'pruned_job' AND value < ?1", highest);
+}
+
+error wrong_state(const entry& job, std::string_view why) {
+  const auto state = job_state_names.at(static_cast<std::size_t>(state_of(job.at)));
+  return {errc::wrong_job_state, fmt::format("job {} is {}, {}", job.id, state, why)};
+}
+
+// Why a dead or cancelled job cannot wait again, if it cannot.
+std::optional<std::string> obstacle(sqlite::connection& db, job_id id) {
+  const auto parent = db.scalar(
+      "SELECT id FROM _millrace_job_edges JOIN _millrace_jobs ON id = parent "
+      "WHERE child = ? AND pending = 1 AND finished IS NOT NULL",
+      id);
+  if (!parent.is_null())
+    return fmt::format("and waits for job {}; retry that one", parent.as_int64());
+  const auto twin = db.scalar(
+      "SELECT other.id FROM _millrace_jobs own JOIN _millrace_jobs other "
+      "INDEXED BY _millrace_jobs_unique USING (kind, unique_key) "
+      "WHERE own.id = ? AND other.finished IS NULL",
+      id);
+  if (!twin.is_null()) return fmt::format("and job {} now has its unique key", twin.as_int64());
+  return std::nullopt;
+}
+
+void revive(board& queue, job_id first) {
+  for (std::vector<job_id> left{first}; !left.empty();) {
+    auto job = queue.at(left.back());
+    left.pop_back();
+    if (job.id != first && (job.at != phase::dead || obstacle(queue.db(), job.id))) continue;
+    job.attempts = 0;
+    if (job.id == first) job.run_at = std::nullopt;
+    queue.has_pending_parent(job.id) ? queue.move(job, phase::blocked) : queue.release(job);
+    for (auto row = queue.db().query(
+             "SELECT child FROM _millrace_job_edges WHERE parent = ? AND pending", job.id);
+         row.step();)
+      left.push_back(row.integer(0));
+  }
+}
+
+kind_row& existing_kind(board& queue, std::string_view name) {
+  auto* kind = queue.find_kind(name);
+  if (kind == nullptr) throw no_such_kind(queue.db(), name);
+  return *kind;
+}
+
+}  // namespace
+
+void validate(const std::map<std::string, job_definition>& kinds) {
+  for (const auto& [name, defined] : kinds) {
+    try {
+      validate(name, defined);
+    } catch (const error& failure) {
+      const auto at = child_pointer("/jobs", valid_utf8(name));
+      throw error{failure.code(),
+                  failure.reason(),
+                  {.doc_path = at + failure.details().doc_path.value_or("")}};
+    }
+  }
+}
+
+void define(sqlite::connection& db, const std::map<std::string, job_definition>& kinds,
+            timestamp now) {
+  if (!installed(db)) install(db);
+  std::mt19937_64 unused;
+  board queue{db, now, unused};
+  for (const auto& [name, defined] : kinds) define(queue, name, defined);
+  queue.close();
+}
+
+std::optional<timestamp> next_upkeep(sqlite::connection& db, const kind_row& kind) {
+  auto next = kind.next_tick;
+  for (const auto finished : finished_phases)
+    if (const auto keep = kept_for(kind, finished))
+      if (const auto oldest = first_time(db, kind, finished)) next = earlier(next, *oldest + *keep);
+  return next;
+}
+
+void keep_up(board& queue, kind_row& kind) {
+  tick(queue, kind);
+  for (const auto finished : finished_phases)
+    if (const auto keep = kept_for(kind, finished)) prune(queue, kind, finished, *keep);
+}
+
+void retry(board& queue, job_id id) {
+  auto job = queue.at(id);
+  if (job.at == phase::retrying || job.at == phase::delayed) {
+    job.run_at = std::nullopt;
+    return queue.release(job);
+  }
+  if (job.at != phase::dead && job.at != phase::cancelled)
+    throw wrong_state(job, "and only a dead, cancelled or delayed one can be retried");
+  if (const auto why = obstacle(queue.db(), id)) throw wrong_state(job, *why);
+  revive(queue, id);
+}
+
+void cancel(board& queue, job_id id) {
+  auto job = queue.at(id);
+  if (is_finished(job.at)) throw wrong_state(job, "so there is nothing to cancel");
+  if (job.at != phase::running) return queue.finish(job, phase::cancelled);
+  queue.db().run("UPDATE _millrace_jobs SET flags = flags | ? WHERE id = ?", flag::cancelling, id);
+  ++job.kind->cancels;
+  job.kind->changed = job.kind->has_news = true;
+}
+
+void set_paused(board& queue, std::string_view name, bool paused) {
+  auto& kind = existing_kind(queue, name);
+  kind.paused = paused;
+  kind.changed = kind.has_news = true;
+}
+
+void drop_schedule(board& queue, std::string_view name) {
+  auto& kind = existing_kind(queue, name);
+  if (!kind.schedule) throw no_schedule(name);
+  kind.schedule = std::nullopt;
+  kind.next_tick = std::nullopt;
+  save_definition(queue.db(), kind);
+}
+
+}  // namespace millrace::jobs

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+
+#include "jobs/board.hpp"
+
+// What is done to the queue from outside an attempt: by its definitions, by time, and by people.
+namespace millrace::jobs {
+
+/// Throws MR0001, naming the member at fault.
+void validate(const std::map<std::string, job_definition>& kinds);
+
+/// Creates the tables and registers the kinds, writing only what differs.
+void define(sqlite::connection& db, const std::map<std::string, job_definition>& kinds,
+            timestamp now);
+
+/// When the kind next has a tick to enqueue or a job to prune.
+std::optional<timestamp> next_upkeep(sqlite::connection& db, const kind_row& kind);
+
+/// Enqueues the tick that is due, and prunes a bounded number of jobs.
+void keep_up(board& queue, kind_row& kind);
+
+// These are described by `job_queue`.
+void retry(board& queue, job_id id);
+void cancel(board& queue, job_id id);
+void set_paused(board& queue, std::string_view kind, bool paused);
+void drop_schedule(board& queue, std::string_view kind);
+
+}  // namespace millrace::jobs
