@@ -49,7 +49,10 @@ ledger find_unbound(runtime& store, sqlite::connection& db, std::string_view nam
   const auto& predicates = store.queries().predicates();
   const auto& from = book.defined().from;
   const auto may_be_bound = [&](const std::string& source) {
-    return predicates.binds(source) || store.tables().find(source) == nullptr;
+    const auto* table = store.tables().find(source);
+    return table == nullptr ||
+           std::ranges::any_of(table->model().made_from.value_or(std::vector{source}),
+                               [&](const auto& name) { return predicates.binds(name); });
   };
   if (!predicates.empty() && (from.empty() || std::ranges::any_of(from, may_be_bound)))
     throw error{errc::profile_refused,
@@ -137,7 +140,8 @@ void consumer_set::warn(std::vector<std::string> current) {
 }
 
 consumer store::consumer(std::string_view name) const {
-  return {runtime_, read_file(*runtime_, [&](auto& db) { return find_unbound(*runtime_, db, name).name(); })};
+  return {runtime_,
+          read_file(*runtime_, [&](auto& db) { return find_unbound(*runtime_, db, name).name(); })};
 }
 
 std::vector<consumer_status> store::consumers() const {

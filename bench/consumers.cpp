@@ -34,7 +34,8 @@ json::object catch_up(options settings) {
     std::int64_t part = 0;
     for (const auto& one : batch) part += total_of(*one.new_image);
     sum += part;
-    if ((count += std::ranges::distance(batch)) == backlog) count.notify_one();
+    count += std::ranges::distance(batch);
+    if (count == backlog) count.notify_one();
   };
   const auto rate_of = [&](const auto& deliver) {
     const auto start = clock::now();

@@ -316,7 +316,8 @@ TEST_CASE_METHOD(audited, "a cap cuts a consumer off with an error, until it is 
   const auto db = open();
   const auto audit = db.consumer("audit");
   std::exception_ptr reported;
-  const auto running = audit.start(noting(), {.on_error = [&](auto why) { reported = why; }});
+  const auto running =
+      audit.start(noting(), {.on_error = [&](const auto& why) { reported = why; }});
   put_orders(db, 1, 30);
   sim.advance(1s);
   CHECK_THROWS_WITH(std::rethrow_exception(reported), Contains("MR2009") && Contains("cut off"));
@@ -389,6 +390,29 @@ TEST_CASE_METHOD(audited, "filters and starting positions choose the records") {
   for (const auto* name : {"large", "risen", "late", "audit"})
     db.consumer(name).start(noting()).drain();
   CHECK(batches == std::vector<positions>{{3, 5}, {3}, {3, 4, 5}, {1, 2, 3, 4, 5}});
+}
+
+TEST_CASE_METHOD(audited, "a view's changes go only to a consumer that names it") {
+  settings.views["sums"] = {.query = "select code, sum(total) as total from orders group by code"};
+  settings.consumers["sums"] = {.from = {"sums"}};
+  defined().from.clear();
+  const auto db = open();
+  CHECK(db.view("sums").rows().empty());
+  for (const auto* id : {"a", "b"}) {
+    db.collection("orders").put(order(id, 5));
+    db.view("sums").rows();
+  }
+  const auto totals_for = [&](std::string_view name) {
+    json::array totals;
+    db.consumer(name)
+        .start([&](record_batch& batch) {
+          for (const auto& record : batch) totals.push_back(record.new_image->at("total"));
+        })
+        .drain();
+    return totals;
+  };
+  CHECK(totals_for("sums") == "[5, 10]"_json);
+  CHECK(totals_for("audit") == "[5, 5]"_json);
 }
 
 TEST_CASE_METHOD(audited, "a snapshot joins up with the changes made during it, across restarts") {
@@ -489,11 +513,14 @@ TEST_CASE_METHOD(audited, "a consumer that makes no sense is refused, with its p
 }
 
 TEST_CASE_METHOD(audited, "a store whose profile hides some of a source cannot use its consumer") {
+  settings.views["count"] = {.query = {{"$count", "$.orders[*]"}}};
+  settings.consumers["counts"] = {.from = {"count"}};
   settings.consumers["everything"] = {};
   settings.consumers["notes"] = {.from = {"notes"}};
   settings.profile.emplace().predicates["orders"] = R"({"$eq": ["$it.code", "a"]})"_json;
   const auto db = open();
   CHECK(CODE_OF(db.consumer("audit")) == "JD0011");
+  CHECK(CODE_OF(db.consumer("counts")) == "JD0011");
   CHECK(CODE_OF(db.consumer("everything")) == "JD0011");
   db.collection("notes").insert(1);
   db.consumer("notes").start(noting()).drain();
