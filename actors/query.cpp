@@ -18,10 +18,12 @@ public:
   auto perform(Action& action, const json::value& query, const query_options& options) const {
     const auto timeout = store_.queries().timeout(options);
     const auto interrupt = [&] { check(timeout, options.cancel); };
+    planner::countdown time_left;
+    if (timeout) time_left = [&] { return *timeout - elapsed(); };
     const auto plan = store_.queries().prepare(query, collection_, options.profile);
     return store_.read_from(plan->unplanned.collections, [&](sqlite::connection& db) {
       interrupt();
-      return action(*plan, db, options, std::cref(interrupt));
+      return action(*plan, db, options, std::cref(interrupt), time_left);
     });
   }
 
@@ -32,10 +34,13 @@ public:
   }
 
 private:
+  std::chrono::milliseconds elapsed() const {
+    return duration_cast<std::chrono::milliseconds>(store_.steady_now() - start_);
+  }
+
   void check(std::optional<std::chrono::milliseconds> timeout, const std::stop_token& token) const {
     if (token.stop_requested()) throw error{errc::cancelled, "the query was cancelled"};
-    if (timeout &&
-        duration_cast<std::chrono::milliseconds>(store_.steady_now() - start_) >= *timeout)
+    if (timeout && elapsed() >= *timeout)
       throw error{errc::timeout,
                   fmt::format("the query ran past its {} ms; narrow it, add an index, or allow it "
                               "more time",

@@ -1,4 +1,5 @@
 // Queries: along an index, into groups, through a registered operator, and up to a deadline.
+#include <array>
 #include <cmath>
 #include <map>
 
@@ -7,12 +8,17 @@
 namespace millrace::bench {
 namespace {
 
-json::object latest_of_customer(const options& settings) {
+// A workload with its query as a document, and as SQL text.
+std::array<cell, 2> both_ways(const char* workload,
+                              const std::function<json::object(const json::value&, options)>& run,
+                              const char* document, const char* sql) {
+  return {cell{workload, "", std::bind_front(run, parse_json(document))},
+          cell{workload, "sql", std::bind_front(run, json::value(sql))}};
+}
+
+json::object latest_of_customer(const json::value& latest, const options& settings) {
   const auto db = open_with(make_orders(stored_orders), settings);
   const auto orders = db.collection("orders");
-  const auto latest = parse_json(R"({"$subsequence": [{
-    "$for": {"it": "$[*]"}, "$where": {"$eq": ["$it.customerId", "$customer"]},
-    "$orderby": [{"$key": "$it.placedAt", "$dir": "desc"}], "$return": "$it"}, 0, 20]})");
   verify(orders.explain(latest).at("indexes").as_array().size() == 1, "it uses an index");
   return time_loop({20'000, std::chrono::milliseconds{1500}}, [&](auto i) {
     const auto customer = pick(i, 1000);
@@ -24,9 +30,13 @@ json::object latest_of_customer(const options& settings) {
   });
 }
 
-const cell indexed{"query_indexed", "", latest_of_customer};
+const auto indexed =
+    both_ways("query_indexed", latest_of_customer, R"({"$subsequence": [{
+    "$for": {"it": "$[*]"}, "$where": {"$eq": ["$it.customerId", "$customer"]},
+    "$orderby": [{"$key": "$it.placedAt", "$dir": "desc"}], "$return": "$it"}, 0, 20]})",
+              "SELECT * FROM orders WHERE customerId = :customer ORDER BY placedAt DESC LIMIT 20");
 
-json::object totals_by_status(const options& settings) {
+json::object totals_by_status(const json::value& query, const options& settings) {
   const auto orders = make_orders(stored_orders);
   const auto db = open_with(orders, settings);
   std::map<std::string, std::pair<std::int64_t, std::int64_t>> expected;
@@ -35,9 +45,6 @@ json::object totals_by_status(const options& settings) {
     ++count;
     total += total_of(order);
   }
-  const auto query = parse_json(R"({
-    "$for": {"it": "$[*]"}, "$groupby": {"g": "$it.status"},
-    "$return": {"key": "$g", "n": {"$count": "$it"}, "total": {"$sum": "$it.total"}}})");
   json::array rows;
   const auto check = [&] {
     decltype(expected) found;
@@ -49,52 +56,79 @@ json::object totals_by_status(const options& settings) {
   return {{"n", orders.size()}, {"ms", median_ms(run, check)}};
 }
 
-const cell grouped{"query_groupby", "", totals_by_status};
+const auto grouped = both_ways(
+    "query_groupby", totals_by_status, R"({
+    "$for": {"it": "$[*]"}, "$groupby": {"g": "$it.status"},
+    "$return": {"key": "$g", "n": {"$count": "$it"}, "total": {"$sum": "$it.total"}}})",
+    "SELECT status AS key, count(*) AS n, sum(total) AS total FROM orders GROUP BY status");
 
-json::object by_square_root(options settings) {
+json::object by_square_root(const json::value& query, options settings) {
   settings.operators = math_pack();
   const auto orders = make_orders(20'000);
   const auto db = open_with(orders, settings);
   json::array expected;
   for (const auto& order : orders)
     if (std::sqrt(total_of(order)) > 283) expected.push_back(order);
-  const auto query = parse_json(R"({
-    "$for": {"it": "$[*]"}, "$where": {"$gt": [{"$sqrt": "$it.total"}, 283]}, "$return": "$it"})");
   json::array rows;
   const auto run = [&] { rows = db.collection("orders").query(query).to_array(); };
   const auto check = [&] { verify(std::exchange(rows, {}) == expected, "it finds the matches"); };
   return {{"n", orders.size()}, {"matches", expected.size()}, {"ms", median_ms(run, check)}};
 }
 
-const cell residual{"query_residual", "", by_square_root};
+const auto residual = both_ways("query_residual", by_square_root, R"({
+    "$for": {"it": "$[*]"}, "$where": {"$gt": [{"$sqrt": "$it.total"}, 283]}, "$return": "$it"})",
+                                "SELECT * FROM orders WHERE sqrt(total) > 283");
 
-// The longest that a query runs on past its deadline, in the evaluator, in SQLite and in a sort.
-json::object overshoot(const options& settings) {
-  const auto db = open_with(make_orders(stored_orders), settings);
-  const auto endless = parse_json(R"([
-    {"$count": {"$for": {"i": {"$range": [1, 1e15]}}, "$return": "$i"}},
-    {"$count": {"$for": {"a": "$[*]", "b": "$[*]"}, "$return": 1}},
-    {"$for": {"a": "$[*]", "b": "$[*]"}, "$where": {"$gt": ["$b.placedAt", "$a.id"]}, "$return": 1},
-    {"$for": {"a": "$[*]"}, "$return": {"$count": {"$for": {"b": "$[*]"},
-      "$where": {"$ne": ["$b.id", "$a.id"]}, "$orderby": "$b.total", "$return": "$b"}}}])");
-  std::chrono::duration<double, std::milli> worst{};
-  std::size_t runs = 0;
-  for (const auto& query : endless.as_array())
-    for (std::chrono::milliseconds timeout{10}; timeout.count() < 200; timeout += timeout / 2) {
-      const auto deadline = clock::now() + timeout;
+// The longest that a query of hours runs on past its deadline.
+cell::measure overshoot(const json::value& endless) {
+  return [endless](const options& settings) -> json::object {
+    const auto db = open_with(make_orders(stored_orders), settings);
+    std::string accents;
+    std::string letters;
+    for (std::size_t i = 0; i < 3'000'000; ++i) accents += "é";
+    for (std::size_t i = 0; i < 8000; ++i) letters += pick(i, 1000) < 900 ? 'a' : 'b';
+    query_options timed{.externals = {{"accents", accents}, {"letters", letters}}};
+    std::chrono::duration<double, std::milli> worst{};
+    std::size_t runs = 0;
+    for (std::chrono::milliseconds time{10}; time.count() < 400; time += time / 2, ++runs) {
+      timed.timeout = time;
+      const auto deadline = clock::now() + time;
       try {
-        db.collection("orders").query(query, {.timeout = timeout});
+        db.collection("orders").query(endless, timed);
         verify(false, "the query times out");
       } catch (const error& stop) {
-        verify(stop.code() == errc::timeout, "the query times out");
+        verify(stop.code() == errc::timeout, stop.what());
       }
       worst = std::max<decltype(worst)>(worst, clock::now() - deadline);
-      ++runs;
     }
-  return {{"n", runs}, {"ms", worst.count()}};
+    return {{"n", runs}, {"ms", worst.count()}};
+  };
 }
 
-const cell deadline{"query_deadline", "", overshoot};
+cell::measure overshoot_repeating(const std::string& test) {
+  return overshoot(
+      parse_json(R"({"$for": {"i": {"$range": [1, 1e15]}}, "$return": 1, "$where": {"$is-null": )" +
+                 test + "}}"));
+}
+
+const std::array deadlines{
+    cell{"query_deadline", "loop", overshoot_repeating("1")},
+    cell{"query_deadline", "join",
+         overshoot("SELECT count(*) FROM orders a JOIN orders b ON b.placedAt > a.id")},
+    cell{"query_deadline", "sort",
+         overshoot_repeating(
+             R"({"$count": {"$for": {"b": "$[*]"}, "$where": {"$ne": ["$b.id", "$i"]},
+                                            "$orderby": "$b.total", "$return": "$b"}})")},
+    cell{"query_deadline", "groups",
+         overshoot_repeating(
+             R"({"$count": {"$for": {"b": "$[*]"}, "$groupby": {"g": ["$b.id", "$i"]},
+                                            "$return": ["$b"]}})")},
+    cell{"query_deadline", "case of 6 MB", overshoot_repeating(R"({"$upper": "$accents"})")},
+    cell{"query_deadline", "large patterns",
+         overshoot_repeating(R"({"$replace": ["a1", {"$concat": ["\\p{L}{1,40}", "$i"]}, ""]})")},
+    cell{"query_deadline", "slow matches",
+         overshoot_repeating(R"({"$search": ["$letters", "a[ab]{240}c"]})")},
+};
 
 }  // namespace
 }  // namespace millrace::bench

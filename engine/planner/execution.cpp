@@ -238,12 +238,12 @@ void each_rowid(const scan_plan& planned, sqlite::connection& db, frame& run,
 }
 
 cursor run(const plan& planned, sqlite::connection& db, const query_options& options,
-           const std::function<void()>& interrupt) {
+           const std::function<void()>& interrupt, const countdown& time_left) {
   if (options.strict) refuse_residual(planned);
   const sqlite::snapshot one_state{db};
   execution input{planned, db, interrupt};
   const auto& chosen = input.choose(options.externals);
-  frame state{chosen, {&input, &options.externals, interrupt}};
+  frame state{chosen, {&input, &options.externals, interrupt, false, time_left}};
   // The results of a plan with no residual are rows too, though a join or a group makes them.
   const bool are_rows = !planned.scans.empty() && planned.first_residual() == nullptr;
   spool results;

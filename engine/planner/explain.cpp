@@ -76,8 +76,8 @@ json::object explain_scan(const scan_plan& planned, sqlite::connection& db,
 }  // namespace
 
 json::object explain(const plan& planned, sqlite::connection& db, const query_options& options,
-                     const std::function<void()>& interrupt) {
-  frame state{planned.program, {nullptr, &options.externals, interrupt}};
+                     const std::function<void()>& interrupt, const countdown& time_left) {
+  frame state{planned.program, {nullptr, &options.externals, interrupt, false, time_left}};
   std::exception_ptr unused;
   const statement_context context{
       state, planned.bounds ? std::optional{planned.bounds->max_rows} : std::nullopt, unused, true};

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "engine/planner/columns.hpp"
 #include "engine/planner/execution.hpp"
 #include "engine/planner/joins.hpp"
 #include "engine/planner/planning.hpp"
@@ -77,7 +78,7 @@ public:
     if (!scans_.empty() && scans_[0] && !keys_[0] && !clauses_.fold) {
       clauses_.group ? push_aggregates() : push_order();
       if (window_ && is_whole_statement()) push_window();
-      if (is_root && returns_rows()) scans_[0]->yields = scan_plan::output::results;
+      if (is_root && is_whole_statement() && clauses_.lets.empty()) push_result();
     }
     if (over_rows_) report_the_rest();
     plan_children();
@@ -275,10 +276,16 @@ private:
            !clauses_.counter;
   }
 
-  bool returns_rows() const {
-    return is_whole_statement() && clauses_.lets.empty() &&
-           clauses_.result->as<variable>() != nullptr &&
-           member_of(*clauses_.result, clauses_.fors[0].slot);
+  void push_result() {
+    auto& rows = *scans_[0];
+    const auto slot = clauses_.fors[0].slot;
+    if (auto row =
+            may_divert() ? std::nullopt : read_as_row(*clauses_.result, slot, rows.documents)) {
+      rows.documents = *std::move(row);
+      clauses_.result = variable_at(slot, what_);
+    }
+    if (member_of(*clauses_.result, slot) == member_path{})
+      rows.yields = scan_plan::output::results;
   }
 
   bool window_pushed() const { return !scans_.empty() && scans_[0] && scans_[0]->window; }

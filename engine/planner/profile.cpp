@@ -76,7 +76,8 @@ profile parse_profile(const json::value& written) {
   const readers limits{{"sequenceItems", count(read.sequence_items)},
                        {"resultItems", count(read.result_items)},
                        {"steps", count(read.steps)},
-                       {"depth", count(read.depth)}};
+                       {"depth", count(read.depth)},
+                       {"memoryBytes", count(read.memory_bytes)}};
   const auto predicates = [&](const member& m) {
     for (const auto& [name, test] : m.object()) read.predicates.emplace(name, test);
   };

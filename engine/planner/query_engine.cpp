@@ -49,7 +49,7 @@ private:
 // The limits of both. Names and predicates are checked against each in turn.
 profile tighter_of(profile a, const profile& b) {
   for (const auto limit : {&profile::sequence_items, &profile::result_items, &profile::steps,
-                           &profile::depth, &profile::max_rows})
+                           &profile::depth, &profile::memory_bytes, &profile::max_rows})
     a.*limit = std::min(a.*limit, b.*limit);
   a.refuse_full_scan = a.refuse_full_scan || b.refuse_full_scan;
   return a;
@@ -79,8 +79,8 @@ void require_allowed(const query::program& compiled, std::string_view collection
 }  // namespace
 
 std::string signature(const profile& p) {
-  return to_json(json::array{p.sequence_items, p.result_items, p.steps, p.depth, p.max_rows,
-                             p.refuse_full_scan, json::value_from(p.externals),
+  return to_json(json::array{p.sequence_items, p.result_items, p.steps, p.depth, p.memory_bytes,
+                             p.max_rows, p.refuse_full_scan, json::value_from(p.externals),
                              json::value_from(p.functions), json::value_from(p.collations),
                              p.collections ? json::value_from(*p.collections) : json::value(),
                              json::object(p.predicates.begin(), p.predicates.end())});
@@ -121,7 +121,8 @@ struct query_engine::state {
     const auto both = bounds && tighter ? tighter_of(*bounds, *tighter) : bounds ? bounds : tighter;
     compile_settings settings{.one_collection = !collection.empty()};
     if (both)
-      settings.limits = {both->sequence_items, both->result_items, both->steps, both->depth};
+      settings.limits = {both->sequence_items, both->result_items, both->steps, both->depth,
+                         both->memory_bytes};
     auto compiled = compile(written, tables, settings);
     if (!collection.empty() && !is_sql(written)) compiled.collections.emplace(collection);
     for (const auto& name : compiled.collections) require_visible(name, tighter);

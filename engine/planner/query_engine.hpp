@@ -47,12 +47,15 @@ private:
   std::unique_ptr<state> state_;
 };
 
+using countdown = std::function<std::chrono::milliseconds()>;
+
 /// Runs the plan on one snapshot. `interrupt` is called often, and stops the run by throwing.
+/// `time_left` is set if it will do so at a deadline.
 cursor run(const plan& planned, sqlite::connection& db, const query_options& options,
-           const std::function<void()>& interrupt);
+           const std::function<void()>& interrupt, const countdown& time_left = {});
 
 /// What `run` would do, in the form that docs/query-plans.md describes.
 json::object explain(const plan& planned, sqlite::connection& db, const query_options& options,
-                     const std::function<void()>& interrupt);
+                     const std::function<void()>& interrupt, const countdown& time_left);
 
 }  // namespace millrace::planner

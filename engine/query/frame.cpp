@@ -96,6 +96,12 @@ source& frame::input_source() const {
   return *options_.input;
 }
 
+void text_builder::refuse() {
+  fail(errc::query_limit,
+       fmt::format("a string may hold at most {} MiB; return its parts", max_document_bytes >> 20),
+       "");
+}
+
 json::value builder::adopt(item child, std::string_view name) {
   cost_.add(sizeof(json::value) + name.size());
   pay_for(*child, 1);

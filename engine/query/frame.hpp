@@ -1,6 +1,7 @@
 #pragma once
 
 #include <any>
+#include <chrono>
 #include <functional>
 #include <map>
 #include <variant>
@@ -25,6 +26,9 @@ struct run_options {
   /// Whether groups come in the order of their keys' `append_sort_key` bytes, joined, and not in
   /// order of first appearance.
   bool groups_by_key = false;
+
+  /// Set if the run has a deadline, for work that cannot be interrupted once it has begun.
+  std::function<std::chrono::milliseconds()> time_left;
 };
 
 /// A variable's value: an item or none, several items, or an error that reading it raises.
@@ -123,12 +127,14 @@ private:
   lease cost_;
 };
 
-/// Pays for a string while it is put together.
+/// Pays for a string while it is put together. None outgrows a document, which keeps one pass over
+/// any string short.
 class text_builder {
 public:
   explicit text_builder(frame& run) : run_{run}, cost_{run.memory()} {}
 
   void append(std::string_view more) {
+    if (text_.size() + more.size() > max_document_bytes) refuse();
     cost_.add(2 * more.size());  // A growing string may hold twice what it uses.
     run_.tick(1 + more.size() / 16);
     text_.append(more);
@@ -137,6 +143,8 @@ public:
   item finish() { return {std::move(text_), std::move(cost_)}; }
 
 private:
+  [[noreturn]] static void refuse();
+
   frame& run_;
   lease cost_;
   json::string text_;

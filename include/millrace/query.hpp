@@ -18,6 +18,7 @@ struct profile {
   std::size_t result_items = 10'000;        ///< That the query may yield: JQ2009.
   std::size_t steps = 1'000'000;            ///< Expressions that it may evaluate: JQ2009.
   std::size_t depth = 32;                   ///< Of nested expressions: JQ0011.
+  std::size_t memory_bytes = 64 << 20;      ///< That it may hold in values and sorts: JQ2009.
   std::size_t max_rows = 1000;              ///< That one statement may return: JD2007.
   std::chrono::milliseconds timeout{5000};  ///< MR2011.
 

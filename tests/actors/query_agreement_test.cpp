@@ -69,6 +69,8 @@ struct world {
       json::object one{{"schema", json::object{{"properties", members[variant % 4]}}},
                        {"key", nullptr},
                        {"identity", "integer"}};
+      for (const auto* member : {"id", "n", "r", "s", "b", "u", "x"})  // So that SQL may name it.
+        one["schema"].at("properties").as_object().emplace(member, json::object{});
       if (seed % 5 != 0) one["indexes"] = indexes;
       if (const auto keys = (seed / 2 + collections.size()) % 8; keys < 4) {
         one.erase("identity");
@@ -115,6 +117,25 @@ bool can_skip_tuples(const json::value& written) {
       [&](const char* word) { return text.find(word) != std::string::npos; });
 }
 
+// The path with each `$` outside its strings moved to the collection's first document.
+json::value from_first_document(std::string_view path) {
+  std::string moved;
+  char quote = 0;
+  for (std::size_t i = 0; i < path.size(); ++i) {
+    const char c = path[i];
+    moved += c;
+    if (c == '\\') moved += path[++i];
+    if (c == '$' && quote == 0) moved += "[0]";
+    if (quote == 0 ? c == '\'' || c == '"' : c == quote) quote = quote == 0 ? c : '\0';
+  }
+  return json::value(moved);
+}
+
+std::size_t setting(const char* name, std::size_t otherwise) {
+  const auto* given = std::getenv(name);
+  return given != nullptr ? std::stoul(given) : otherwise;
+}
+
 }  // namespace
 
 TEST_CASE("the store passes the collection cases of the query suite") {
@@ -148,35 +169,49 @@ TEST_CASE("the store passes the collection cases of the query suite") {
   CHECK(cases == 99);
 }
 
-TEST_CASE("the store passes the JSONPath cases whose input is an array") {
+TEST_CASE("the store passes the JSONPath compliance suite") {
   const auto file = shared_path("conformance/jsonpath/cts.json");
   if (!file) return;
   const auto db = store::open(shop_model());
   const auto notes = db.collection("notes");
+  const auto check = [&](const json::object& example, const json::value& selector,
+                         const json::array& documents) {
+    json::array keys;
+    for (const auto& one : documents) keys.push_back(notes.insert(one));
+    const json::value found = notes.query(selector).to_array();
+    const auto right = example.contains("result") ? json::array(1, example.at("result"))
+                                                  : example.at("results").as_array();
+    CHECK(std::ranges::any_of(right, [&](const auto& one) { return json_equal(found, one); }));
+    for (const auto& key : keys) notes.remove(key);
+  };
   const auto suite = parse_json(read_file(*file));
-  std::size_t cases = 0;
+  CHECK(suite.at("tests").as_array().size() == 703);
   for (const auto& entry : suite.at("tests").as_array()) {
     const auto& example = entry.as_object();
-    if (!example.contains("result") || !example.at("document").is_array()) continue;
-    json::array keys;
-    for (const auto& one : example.at("document").get_array()) keys.push_back(notes.insert(one));
-    INFO(to_json(example.at("selector")));
-    CHECK(json_equal(notes.query(example.at("selector")).to_array(), example.at("result")));
-    for (const auto& key : keys) notes.remove(key);
-    ++cases;
+    const auto& selector = example.at("selector");
+    INFO(to_json(selector));
+    if (!example.contains("invalid_selector")) {
+      const auto& input = example.at("document");
+      check(example, from_first_document(selector.as_string()), json::array(1, input));
+      if (input.is_array()) check(example, selector, input.get_array());
+    } else if (selector.as_string().starts_with('$')) {
+      CHECK(CODE_OF(notes.query(selector)) == "JQ0004");
+    } else {
+      CHECK(notes.query(selector).next() == selector);  // Text, not a path.
+    }
   }
-  CHECK(cases > 300);
 }
 
-// MILLRACE_QUERIES sets the count. MILLRACE_QUERY_LOG names a file for second_opinion.mjs.
+// MILLRACE_QUERIES sets the count, and MILLRACE_QUERY_SEED the first store's seed.
+// MILLRACE_QUERY_LOG names a file for second_opinion.mjs.
 TEST_CASE("the store agrees with the evaluator on random queries over untidy documents") {
   constexpr std::size_t per_store = 50;
-  const auto* wanted = std::getenv("MILLRACE_QUERIES");
-  const auto count = wanted != nullptr ? std::stoul(wanted) : 4000;
+  const auto count = setting("MILLRACE_QUERIES", 4000);
+  const auto first = setting("MILLRACE_QUERY_SEED", 0);
   std::ofstream log;
   if (const auto* name = std::getenv("MILLRACE_QUERY_LOG")) log.open(name);
   std::map<std::string, std::size_t> tally;
-  for (std::uint64_t seed = 0; seed < count / per_store; ++seed) {
+  for (std::uint64_t seed = first; seed < first + count / per_store; ++seed) {
     world at{seed};
     if (log.is_open()) log << to_json(json::object{{"input", at.input}}) << '\n';
     for (std::size_t i = 0; i < per_store; ++i) {
@@ -205,9 +240,9 @@ TEST_CASE("the store agrees with the evaluator on random queries over untidy doc
             << '\n';
     }
   }
-  if (wanted != nullptr)
+  if (std::getenv("MILLRACE_QUERIES") != nullptr)
     for (const auto& [kind, times] : tally) fmt::print("{}: {}\n", kind, times);
-  CHECK(tally["items"] > count / 5);
+  CHECK(tally["items"] > count / 3);
   CHECK(tally["indexed"] > tally["explained"] / 8);
 }
 

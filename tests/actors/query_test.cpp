@@ -232,6 +232,17 @@ TEST_CASE("a timeout or a cancellation stops a query, and leaves its transaction
   CHECK(answer(db, everyone) == "[302]");
 }
 
+TEST_CASE("work that could not be stopped in time is refused before it starts") {
+  const auto db = people(0);
+  const json::object text{{"text", std::string(4 << 20, 'a')}};
+  const auto search = R"({"$search": ["$text", "a[ab]{1000}c"]})"_json;
+  CHECK(CODE_OF(db.query(search, {.externals = text, .timeout = 10s})) == "MR2011");
+  CHECK(answer(db, R"({"$search": ["$text", "a+b"]})"_json, {.externals = text, .timeout = 10s}) ==
+        "[false]");
+  CHECK(CODE_OF(db.query(R"({"$concat": ["$text", "$text", "$text", "$text", "!"]})"_json,
+                         {.externals = text})) == "JQ2009");
+}
+
 TEST_CASE("a query that is cancelled midway stops, even within one statement") {
   const std::stop_source stop;
   int calls = 0;
@@ -277,6 +288,13 @@ TEST_CASE("every bound of the safe profile fires, and the store stays usable") {
         "JQ2009");
   CHECK(refused(R"({"$for": {"i": {"$range": [1, 1e9]}}, "$where": false, "$return": 1})"_json) ==
         "JQ2009");
+  const auto doubling = R"({"$count": {"$fold": {"all": "0123456789"},
+    "$for": {"i": {"$range": [1, 20]}}, "$return": ["$all", "$all"]}})"_json;
+  CHECK(refused(doubling) == "JQ2009");
+  CHECK(refused(R"([{"$range": [1, 100]}])"_json, R"({"limits": {"memoryBytes": 999}})"_json) ==
+        "JQ2009");
+  CHECK(refused(R"({"$for": {"i": {"$range": [1, 1e15]}}, "$where": false, "$return": 1})"_json,
+                R"({"limits": {"steps": 1e15}, "timeoutMs": 5})"_json) == "MR2011");
   CHECK(refused(parse_json(std::string(33, '[') + std::string(33, ']'))) == "JQ0011");
 
   const auto by_external = where(R"({"$eq": ["$it.n", "$x"]})");
@@ -400,6 +418,26 @@ TEST_CASE("a mandatory predicate binds every way to a document") {
     done.wait(false);
     CHECK(heard == expected);
   }
+}
+
+TEST_CASE("an error points into the query, and says what would work") {
+  const auto db = people(2);
+  for (const auto* stars : {"null", "5"})
+    db.collection("posts").insert({{"stars", parse_json(stars)}});
+  const auto [query, code, at,
+              remedy] = GENERATE(table<const char*, const char*, const char*, const char*>({
+      {R"({"$count": "$.user[*]"})", "JD2004", "/$count", R"("users")"},
+      {R"({"$for": {"post": "$.posts[*]"}, "$return": "$psot.by"})", "JQ2006", "/$return", "post"},
+      {R"({"$sum": "$.posts[*].stars"})", "JQ2001", "/$sum",
+       R"({"$for": {"v": "$.posts[*].stars"}, "$where": {"$is-number": "$v"})"},
+      {R"({"$for": {"p": "$.posts[*]"}, "$orderby": "$p.stars", "$return": "$p"})", "JQ2005",
+       "/$orderby", R"({"$if": [{"$ne": ["$p.stars", null]}, "$p.stars"]})"},
+  }));
+  const auto written = parse_json(query);
+  const auto failure = error_of([&] { db.query(written); });
+  CHECK(failure.id() == code);
+  CHECK(failure.details().doc_path == at);
+  CHECK_THAT(failure.reason(), Catch::Contains(remedy));
 }
 
 TEST_CASE("results convert to structs, and a misfit is named") {

@@ -70,6 +70,9 @@ public:
       from += (i == keys ? " ORDER BY " : ", ") + column() +
               pick({"", " DESC", " NULLS LAST", " DESC NULLS FIRST"});
     if (one_in(2)) from += fmt::format(" LIMIT {} OFFSET {}", below(6), below(3));
+    if (one_in(2))
+      return json::value(fmt::format(
+          "SELECT {} FROM {}", pick({"v0.*", "v0.s, v0.n", "v0.id, v0.r", "v0.n, v0.*"}), from));
     return json::value(fmt::format("SELECT v0.id p, {} q FROM {}", column(), from));
   }
 

@@ -5,6 +5,8 @@
 
 #include <unicode/bytestream.h>
 #include <unicode/casemap.h>
+#include <unicode/uchar.h>
+#include <utf8proc.h>
 
 #include "engine/json/number.hpp"
 #include "engine/query/operators/operator.hpp"
@@ -96,21 +98,49 @@ item test(const operands& args) {
   return item::boolean(Test(text_of(text), text_of(args.string(1))));
 }
 
+// Whether a cased letter comes next on one side of `at`, apart from marks and apostrophes.
+bool meets_cased(std::string_view text, std::size_t at, bool forward, frame& run) {
+  for (auto rest = forward ? text.substr(at) : text.substr(0, at); !rest.empty(); run.tick()) {
+    auto first = forward ? 0 : rest.size() - 1;
+    while (first > 0 && !starts_code_point(rest[first])) --first;
+    utf8proc_int32_t c = 0;
+    const auto size = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(&rest[first]),
+                                       static_cast<utf8proc_ssize_t>(rest.size() - first), &c);
+    if (size < 1) return false;
+    if (u_hasBinaryProperty(c, UCHAR_CASE_IGNORABLE) == 0)
+      return u_hasBinaryProperty(c, UCHAR_CASED) != 0;
+    rest = forward ? rest.substr(static_cast<std::size_t>(size)) : rest.substr(0, first);
+  }
+  return false;
+}
+
+// A piece at a time, since ICU cannot be interrupted. A sigma's lower case depends on the letters
+// around it, so each piece goes between two characters that stand for its neighbours.
 template <bool Upper>
 item change_case(const operands& args) {
+  constexpr std::size_t piece_code_points = 4096;
   const auto whole = args.string(0);
-  const icu::StringPiece text{text_of(whole).data(),
-                              static_cast<std::int32_t>(text_of(whole).size())};
-  lease{args.run.memory()}.add(3 * text_of(whole).size());  // The most that a mapping grows.
-  std::string mapped;
-  icu::StringByteSink<std::string> into{&mapped, text.size()};
-  UErrorCode status = U_ZERO_ERROR;
-  if (Upper)
-    icu::CaseMap::utf8ToUpper("", 0, text, into, nullptr, status);
-  else
-    icu::CaseMap::utf8ToLower("", 0, text, into, nullptr, status);
-  if (U_FAILURE(status) != 0) args.refuse(0, "a shorter string", whole);
-  return args.run.own_text(mapped);
+  const auto text = text_of(whole);
+  text_builder changed{args.run};
+  for (std::size_t at = 0; at < text.size();) {
+    const auto piece = text.substr(at, prefix_bytes(text.substr(at), piece_code_points));
+    const auto neighbour = [&](std::size_t edge, bool forward) {
+      return contains(piece, "Σ") && meets_cased(text, edge, forward, args.run) ? 'a' : ' ';
+    };
+    const auto padded =
+        neighbour(at, false) + std::string{piece} + neighbour(at + piece.size(), true);
+    std::string mapped;
+    icu::StringByteSink<std::string> into{&mapped, static_cast<std::int32_t>(padded.size())};
+    UErrorCode status = U_ZERO_ERROR;
+    if (Upper)
+      icu::CaseMap::utf8ToUpper("", 0, padded, into, nullptr, status);
+    else
+      icu::CaseMap::utf8ToLower("", 0, padded, into, nullptr, status);
+    if (U_FAILURE(status) != 0) args.refuse(0, "a string that has a case mapping", whole);
+    changed.append(std::string_view{mapped}.substr(1, mapped.size() - 2));
+    at += piece.size();
+  }
+  return changed.finish();
 }
 
 item length(const operands& args) {
@@ -118,15 +148,15 @@ item length(const operands& args) {
 }
 
 item normalize_space(const operands& args) {
-  constexpr std::string_view blanks = " \t\r\n";
+  const auto is_blank = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
   const auto whole = args.string(0);
   const auto text = text_of(whole);
   text_builder words{args.run};
-  for (auto start = text.find_first_not_of(blanks); start != std::string_view::npos;) {
-    const auto end = text.find_first_of(blanks, start);
-    words.append(text.substr(start, end - start));
-    start = text.find_first_not_of(blanks, end);
-    if (start != std::string_view::npos) words.append(" ");
+  for (const auto* start = std::ranges::find_if_not(text, is_blank); start != text.end();) {
+    const auto* end = std::find_if(start, text.end(), is_blank);
+    words.append({start, end});
+    start = std::find_if_not(end, text.end(), is_blank);
+    if (start != text.end()) words.append(" ");
   }
   return words.finish();
 }

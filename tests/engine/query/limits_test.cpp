@@ -128,6 +128,20 @@ TEST_CASE("a query that would compile to too much is refused") {
   CHECK(CODE_OF(query::compile(json::array(200, R"({"$match": ["a", "a"]})"_json))) == "JQ0011");
 }
 
+TEST_CASE("a long text changes case as a short one does, wherever it is cut") {
+  const auto lowered = [](const std::string& text) {
+    const auto found = results(query::compile(R"({"$lower": "$"})"_json), json::value(text));
+    return std::string{found.at(0).as_string()};
+  };
+  for (std::size_t before = 4088; before < 4098; ++before) {
+    const std::string gap(before, ' ');
+    CHECK(lowered(gap + "ΑΣΣ Σ Α'Σ'Α Σ") == gap + "ασς σ α'σ'α σ");
+  }
+  const std::string marks(10'000, '\'');
+  CHECK(lowered("Α" + marks + "Σ" + marks) == "α" + marks + "ς" + marks);
+  CHECK(lowered("Α" + marks + "Σ" + marks + "Α") == "α" + marks + "σ" + marks + "α");
+}
+
 TEST_CASE("every long loop polls the interrupt hook") {
   // Each run has one loop long enough to use up the polls.
   json::object input{
@@ -144,6 +158,7 @@ TEST_CASE("every long loop polls the interrupt hook") {
       {R"({"$for": {"i": {"$range": [1, 10000]}}, "$orderby": "$i", "$return": {"$idiv": [1, 0]}})",
        60},
       {R"({"$normalize-space": "$.text"})", 100},
+      {R"({"$upper": "$.text"})", 10},
       {R"({"$replace": ["$.text", "a", ""]})", 100},
       {R"({"$irr": "$.wide[*]"})", 100},
   }));

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <set>
 #include <sstream>
 
@@ -27,32 +28,33 @@ std::string code_in(const std::string& cell) {
 }
 
 // The first block is the store. Each other block is a query, as is each table's Example column.
-reference read_reference() {
-  reference page{read_file(MILLRACE_SOURCE_DIR "/docs/operators.md")};
+reference read_reference(const std::string& name) {
+  reference page{read_file(MILLRACE_SOURCE_DIR "/docs/" + name)};
   std::istringstream lines{page.text};
   std::string block;
-  bool in_examples = false;
+  std::optional<std::size_t> example_column;
   for (std::string line; std::getline(lines, line);) {
     if (line == "```json") {
       std::getline(lines, block, '`');
       if (page.store.empty()) page.store = block;
     } else if (line.starts_with("Result: ")) {
       page.examples.push_back({block, line});
-    } else if (in_examples && line.starts_with("| ")) {
+    } else if (example_column && line.starts_with("| ")) {
       std::vector<std::string> cells;
       boost::iter_split(cells, line, boost::first_finder(" | "));
-      page.examples.push_back({code_in(cells[cells.size() - 2]), cells.back()});
+      page.examples.push_back({code_in(cells.at(*example_column)), cells.at(*example_column + 1)});
+    } else if (const auto at = line.find("| Example | Result |"); at != std::string::npos) {
+      example_column = std::ranges::count(line.substr(0, at), '|');
+    } else if (line.empty()) {
+      example_column.reset();
     }
-    in_examples = line.ends_with("| Example | Result |") || (in_examples && !line.empty());
   }
   return page;
 }
 
-}  // namespace
-
-TEST_CASE("the reference has a working example of every operator") {
-  const auto page = read_reference();
-  const auto store = parse_json(page.store);
+// Returns the operators that the examples use.
+std::set<std::string> check_examples(const reference& page) {
+  const auto store = parse_json(page.store.empty() ? "{}" : page.store);
   const query::compile_options options{.input = query::input_kind::store,
                                        .collections = {"orders", "people"},
                                        .registry = &every_pack(),
@@ -70,6 +72,18 @@ TEST_CASE("the reference has a working example of every operator") {
     else
       CHECK(to_json(results(compiled, store)) == to_json(parse_json("[" + expected + "]")));
   }
+  return shown;
+}
+
+}  // namespace
+
+TEST_CASE("the differences from other implementations are as documented") {
+  CHECK(check_examples(read_reference("compatibility.md")).contains("$date-diff"));
+}
+
+TEST_CASE("the reference has a working example of every operator") {
+  const auto page = read_reference("operators.md");
+  const auto shown = check_examples(page);
   for (const auto& name : query::operator_names()) {
     INFO(name);
     CHECK(shown.contains(name));
