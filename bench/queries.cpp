@@ -79,7 +79,7 @@ const auto residual = both_ways("query_residual", by_square_root, R"({
     "$for": {"it": "$[*]"}, "$where": {"$gt": [{"$sqrt": "$it.total"}, 283]}, "$return": "$it"})",
                                 "SELECT * FROM orders WHERE sqrt(total) > 283");
 
-// The longest that a query of hours runs on past its deadline.
+// The longest that a query of hours runs on past its deadline, and the soonest that it gives up.
 cell::measure overshoot(const json::value& endless) {
   return [endless](const options& settings) -> json::object {
     const auto db = open_with(make_orders(stored_orders), settings);
@@ -89,6 +89,7 @@ cell::measure overshoot(const json::value& endless) {
     for (std::size_t i = 0; i < 8000; ++i) letters += pick(i, 1000) < 900 ? 'a' : 'b';
     query_options timed{.externals = {{"accents", accents}, {"letters", letters}}};
     std::chrono::duration<double, std::milli> worst{};
+    auto soonest = worst;
     std::size_t runs = 0;
     for (std::chrono::milliseconds time{10}; time.count() < 400; time += time / 2, ++runs) {
       timed.timeout = time;
@@ -99,9 +100,11 @@ cell::measure overshoot(const json::value& endless) {
       } catch (const error& stop) {
         verify(stop.code() == errc::timeout, stop.what());
       }
-      worst = std::max<decltype(worst)>(worst, clock::now() - deadline);
+      const decltype(worst) late = clock::now() - deadline;
+      worst = std::max(worst, late);
+      soonest = std::min(soonest, late);
     }
-    return {{"n", runs}, {"ms", worst.count()}};
+    return {{"n", runs}, {"ms", worst.count()}, {"early_ms", -soonest.count()}};
   };
 }
 

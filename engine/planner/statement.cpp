@@ -459,7 +459,9 @@ void select_statement::write_call(std::string_view function,
 void select_statement::load(const row_slots& slots, column_values row) {
   for (const auto& entry : slots.entries) {
     auto value = entry.value.read(row.subspan(entry.first_column, entry.value.columns.size()));
-    run_.set(entry.slot, value ? run_.own(*std::move(value)) : item{});
+    run_.set(entry.slot, !value               ? item{}
+                         : value->is_number() ? item::copy_number(*value)
+                                              : run_.own(*std::move(value)));
   }
 }
 

@@ -10,6 +10,8 @@ namespace {
 // Copying, comparing and freeing a value all recurse.
 constexpr std::size_t max_value_depth = 4 * max_document_depth;
 
+constexpr std::size_t bytes_freed_per_ms = std::size_t{512} << 10;  // For small values.
+
 slot_value external_value(const external& wanted, const json::object* given) {
   if (const auto* value = given != nullptr ? given->if_contains(wanted.name) : nullptr)
     return item::borrow(*value);
@@ -81,6 +83,17 @@ bool frame::with_document(const scan& which, const item& document, function_ref<
 void frame::poll() {
   work_ = 0;
   if (options_.interrupt) options_.interrupt();
+  // A run must free what it holds whether it ends or fails, and that cannot be interrupted.
+  if (could_overrun(std::chrono::milliseconds(memory_.used / bytes_freed_per_ms)))
+    throw error{errc::timeout,
+                fmt::format("the query holds {} MiB and cannot finish by its deadline; keep fewer "
+                            "documents in groups and sorts, or allow it more time",
+                            memory_.used >> 20)};
+}
+
+bool frame::could_overrun(std::chrono::milliseconds work) const {
+  constexpr std::chrono::milliseconds grace{20};
+  return work > grace && options_.time_left && work - grace > options_.time_left();
 }
 
 void frame::refuse_step(const node& at) {

@@ -71,6 +71,9 @@ public:
   /// Calls the interrupt hook now, ahead of work whose length is unknown.
   void poll();
 
+  /// Whether work of this length, begun now, would end well past the deadline.
+  bool could_overrun(std::chrono::milliseconds work) const;
+
   /// Reports work that takes one pass over `value`.
   void tick_over(const json::value& value) {
     if (value.is_structured()) return poll();

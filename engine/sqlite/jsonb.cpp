@@ -1,6 +1,7 @@
 #include "engine/sqlite/jsonb.hpp"
 
 #include <algorithm>
+#include <charconv>
 
 #include "engine/json/number.hpp"
 #include "millrace/error.hpp"
@@ -104,6 +105,12 @@ void read(const element& item, json::value& into, int depth) {
     case type::no: into = item.kind == type::yes; return;
     case type::integer:
     case type::real: {
+      std::int64_t whole = 0;
+      const auto [end, failure] = std::from_chars(item.payload.begin(), item.payload.end(), whole);
+      if (failure == std::errc{} && end == item.payload.end()) {
+        into.emplace_int64() = whole;  // Moving a value into place costs more than parsing it.
+        return;
+      }
       auto number = parse_number(item.payload);
       if (!number) malformed();
       into = *std::move(number);

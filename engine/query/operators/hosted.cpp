@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <boost/container/small_vector.hpp>
 #include <fmt/format.h>
 
 #include "engine/json/writer.hpp"
@@ -55,7 +56,7 @@ json::array all_items(const operands& args, std::size_t i, bool only_numbers, bu
 item run_registered(const operands& args) {
   const auto& op = *args.applied.op;
   builder copies{args.run, args.site.doc_path};
-  std::vector<json::value> values;
+  boost::container::small_vector<json::value, 4> values;
   for (std::size_t i = 0; i < args.size(); ++i) {
     const auto kind = op.registered->operands[i];
     if (kind == operand_kind::numbers || kind == operand_kind::values) {
@@ -67,7 +68,7 @@ item run_registered(const operands& args) {
     values.push_back(copies.adopt(std::move(value)));
   }
   return owned(args, guarded(args, op.name, [&](const auto& checkpoint) {
-                 auto result = op.registered->run({values, checkpoint});
+                 auto result = op.registered->run({{values.data(), values.size()}, checkpoint});
                  if (result && op.registered->returns_sequence && !result->is_array())
                    throw std::invalid_argument{"it must return an array"};
                  return result;

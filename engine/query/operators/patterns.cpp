@@ -13,7 +13,6 @@ namespace {
 constexpr std::size_t max_pattern_bytes = 4096;
 constexpr std::size_t max_program_bytes = std::size_t{2} << 20;
 constexpr std::size_t least_work_per_ms = 100'000;  // In instructions times bytes.
-constexpr std::chrono::milliseconds quick_match{20};
 
 struct pattern {
   std::string written;
@@ -92,9 +91,7 @@ void admit(const operands& args, const RE2& regex, std::string_view text) {
              "this pattern is too complex for a text of {} bytes; simplify it, or use $contains",
              text.size()),
          args.site.doc_path);
-  const auto& time_left = args.run.options().time_left;
-  if (const std::chrono::milliseconds longest{work / least_work_per_ms};
-      time_left && longest > quick_match && longest > time_left())
+  if (args.run.could_overrun(std::chrono::milliseconds(work / least_work_per_ms)))
     fail(errc::timeout,
          fmt::format("on a text of {} bytes this pattern could run past the deadline; simplify it, "
                      "use $contains, or allow more time",

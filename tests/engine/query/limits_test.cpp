@@ -142,6 +142,15 @@ TEST_CASE("a long text changes case as a short one does, wherever it is cut") {
   CHECK(lowered("Α" + marks + "Σ" + marks + "Α") == "α" + marks + "σ" + marks + "α");
 }
 
+TEST_CASE("a run gives up if freeing what it holds would pass its deadline") {
+  const auto hoard = query::compile(R"({"$count": [{"$range": [1, 500000]}]})"_json);
+  const auto with = [&](int ms) {
+    return results(hoard, nullptr, {.time_left = [ms] { return std::chrono::milliseconds{ms}; }});
+  };
+  CHECK(CODE_OF(with(1)) == "MR2011");
+  CHECK(to_json(with(1000)) == "[1]");
+}
+
 TEST_CASE("every long loop polls the interrupt hook") {
   // Each run has one loop long enough to use up the polls.
   json::object input{
