@@ -128,7 +128,7 @@ const std::array deadlines{
                                             "$return": ["$b"]}})")},
     cell{"query_deadline", "case of 6 MB", overshoot_repeating(R"({"$upper": "$accents"})")},
     cell{"query_deadline", "large patterns",
-         overshoot_repeating(R"({"$replace": ["a1", {"$concat": ["\\p{L}{1,40}", "$i"]}, ""]})")},
+         overshoot_repeating(R"({"$replace": ["a1", {"$concat": ["\\p{L}{1,50}", "$i"]}, ""]})")},
     cell{"query_deadline", "slow matches",
          overshoot_repeating(R"({"$search": ["$letters", "a[ab]{240}c"]})")},
 };

@@ -197,10 +197,14 @@ bool run_fetch(const operands& args, sink out) {
 bool run_first_that_sorts(const operands& args, sink out) {
   const auto& [in_sql, in_evaluator] =
       std::any_cast<const std::pair<expr, expr>&>(args.applied.prepared);
+  // If an index orders the first key, SQLite gives some rows before it has seen every key.
+  std::size_t given = 0;
   try {
-    return each(*in_sql, args.run, out);
+    return each(*in_sql, args.run, [&](const item& next) { return ++given, out(next); });
   } catch (const unsortable&) {
-    return each(*in_evaluator, args.run, out);
+    std::size_t seen = 0;
+    return each(*in_evaluator, args.run,
+                [&](const item& next) { return seen++ < given || out(next); });
   }
 }
 

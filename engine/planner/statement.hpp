@@ -7,7 +7,7 @@
 
 namespace millrace::planner {
 
-/// Thrown, before any row, by a statement whose sort keys the language would refuse to compare.
+/// Thrown by a statement whose sort keys the language would refuse to compare.
 struct unsortable {};
 
 struct statement_context {

@@ -102,6 +102,15 @@ TEST_CASE("integers past 2^53 stay exact, with or without an index") {
   CHECK(answer(db, R"({"$sum": "$.users[*].score"})"_json) == "[18014398509481985]");
 }
 
+TEST_CASE("an ordering that SQL abandons midway repeats no row") {
+  const auto db = people(0);
+  for (const auto* one : {R"({"id": "a", "n": 1, "x": 2})", R"({"id": "b", "n": 1, "x": 1})",
+                          R"({"id": "c", "n": 2})", R"({"id": "d", "n": 3, "x": "text"})"})
+    db.collection("users").insert(parse_json(one));
+  CHECK(answer(db, where("true", R"("$orderby": ["$it.n", "$it.x"], "$return": "$it.id")")) ==
+        R"(["b","a","c","d"])");
+}
+
 TEST_CASE("a member that an index would mistake for its own is refused") {
   const auto db = people(0);
   CHECK(CODE_OF(db.collection("users").insert(R"({"id": "x", "n\u0000": 1, "n": 2})"_json)) ==

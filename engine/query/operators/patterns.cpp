@@ -10,8 +10,11 @@
 namespace millrace::query {
 namespace {
 
+// Compiling cannot be interrupted either, and these keep it short.
 constexpr std::size_t max_pattern_bytes = 4096;
-constexpr std::size_t max_program_bytes = std::size_t{2} << 20;
+constexpr std::size_t max_program_bytes = std::size_t{1} << 20;
+constexpr std::size_t max_categories = 64;
+
 constexpr std::size_t least_work_per_ms = 100'000;  // In instructions times bytes.
 
 struct pattern {
@@ -20,8 +23,16 @@ struct pattern {
   bool too_large = false;
 };
 
+std::size_t categories_in(std::string_view written) {
+  std::size_t count = 0;
+  for (std::size_t i = 0; i + 1 < written.size(); ++i)
+    if (written[i] == '\\')
+      count += std::string_view{"pP"}.find(written[++i]) != std::string_view::npos ? 1 : 0;
+  return count;
+}
+
 pattern compile_pattern(std::string_view written) {
-  if (written.size() > max_pattern_bytes)
+  if (written.size() > max_pattern_bytes || categories_in(written) > max_categories)
     return {.written = std::string{written}, .too_large = true};
   pattern compiled{std::string{written}};
   const auto translated = iregexp_to_re2(written);
@@ -74,9 +85,9 @@ const RE2* regex_for(const operands& args, std::string_view written) {
                                         : recent_pattern(args, written);
   if (found.too_large)
     fail(errc::query_too_large,
-         fmt::format("the pattern is too large; keep it within {} bytes, and its counts, "
-                     "multiplied, within 1000",
-                     max_pattern_bytes),
+         fmt::format("the pattern is too large; keep it within {} bytes and {} categories, and its "
+                     "counts, multiplied, within 1000, or within 50 around a category",
+                     max_pattern_bytes, max_categories),
          args[1].doc_path);
   return found.regex.get();
 }

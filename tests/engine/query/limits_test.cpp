@@ -125,7 +125,7 @@ TEST_CASE("a query that would compile to too much is refused") {
   const json::array ones(200'000, 1);
   CHECK(CODE_OF(query::compile(ones)) == "JQ0011");
   CHECK(results(query::compile(json::object{{"$const", ones}}), nullptr).size() == 1);
-  CHECK(CODE_OF(query::compile(json::array(200, R"({"$match": ["a", "a"]})"_json))) == "JQ0011");
+  CHECK(CODE_OF(query::compile(json::array(300, R"({"$match": ["a", "a"]})"_json))) == "JQ0011");
 }
 
 TEST_CASE("a long text changes case as a short one does, wherever it is cut") {
@@ -140,6 +140,16 @@ TEST_CASE("a long text changes case as a short one does, wherever it is cut") {
   const std::string marks(10'000, '\'');
   CHECK(lowered("Α" + marks + "Σ" + marks) == "α" + marks + "ς" + marks);
   CHECK(lowered("Α" + marks + "Σ" + marks + "Α") == "α" + marks + "σ" + marks + "α");
+}
+
+TEST_CASE("a pattern that would be slow to compile is refused") {
+  const auto search = [](const std::string& pattern) {
+    return to_json(
+        results(query::compile(R"({"$search": ["é", "$"]})"_json), json::value(pattern)));
+  };
+  CHECK(search("\\p{L}{1,50}") == "[true]");
+  CHECK(CODE_OF(search("\\p{L}{100}")) == "JQ2007");
+  CHECK(CODE_OF(search("[" + std::string{repeated("\\p{L}", 65)} + "]")) == "JQ2007");
 }
 
 TEST_CASE("a run gives up if freeing what it holds would pass its deadline") {
