@@ -118,10 +118,10 @@ private:
         refuse_rows(fmt::format("\"{}\" gives", planned.from->name()), count, planned.from->name());
       run.tick(64);
       auto document = *read_columns(planned.documents, row);
-      const bool is_result = planned.yields == scan_plan::output::results;
-      if (!out(is_result ? item::borrow(result_ = std::move(document))
-                         : run.own(std::move(document))))
-        return false;
+      const auto next = planned.yields == scan_plan::output::results
+                            ? item::borrow(result_ = std::move(document))
+                            : run.own(std::move(document));
+      if (!out(next)) return false;
     }
     return true;
   }

@@ -248,13 +248,11 @@ bool select_statement::narrow_to_values(const condition& test, const sequence& v
     } else if (value.is_string()) {
       if (column.type == column_type::real && !column.typed) return false;
       if (valid_utf8(value.get_string()) == value.get_string()) exact.push_back(value);
-    } else if (!value.is_number()) {
-      if (!column.typed) return false;
-    } else if (!std::isfinite(exact_value(value))) {
+    } else if (value.is_number() && !std::isfinite(exact_value(value))) {
       continue;  // No document holds it.
-    } else if (column.mixed_keys || is_exact(value, column)) {
+    } else if (value.is_number() && (column.mixed_keys || is_exact(value, column))) {
       exact.push_back(column.mixed_keys ? number_as_key(value) : value);
-    } else if (column.type == column_type::text) {
+    } else if (!value.is_number() || column.type == column_type::text) {
       if (!column.typed) return false;
     } else {
       const std::pair around{widened(value, false), widened(value, true)};

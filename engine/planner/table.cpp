@@ -66,7 +66,7 @@ public:
 
   std::string is_array() const override {
     if (holds_objects()) return "";
-    const std::string test = R"(json_type("doc") = 'array')";
+    const auto* test = R"(json_type("doc") = 'array')";
     for (const auto& index : model_.indexes) {
       const auto& first = model_.columns[index.columns.front()];
       if (!first.path.empty() && is_name(first.path.front()))
@@ -77,7 +77,7 @@ public:
 
 private:
   template <class Decode>
-  static reader from_doc(Decode decode) {
+  static reader from_doc(const Decode& decode) {
     return {{R"("doc")"}, [decode](column_values row) { return decode(sqlite::bytes_of(row[0])); }};
   }
 
