@@ -115,7 +115,7 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
   /// Keeps other calls out until `next` has taken the result of the future that `start` gives.
   template <class Start, class Next,
             class Result = std::invoke_result_t<Next&, decltype(std::declval<Start&>()().get())>>
-  future<Result> in_flight(Start start, Next next) {
+  future<Result> in_flight(const Start& start, const Next& next) {
     try {
       idle_tracker();
       auto started = start();

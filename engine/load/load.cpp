@@ -115,7 +115,10 @@ private:
   void test_key(strings& tests, const json::value& key) {
     const auto& model = *plan_.root.rows.model;
     const auto parts = column_key(model, key);
-    if (!parts) return tests.push_back("0");
+    if (!parts) {
+      tests.emplace_back("0");
+      return;
+    }
     for (std::size_t i = 0; i < model.keys.size(); ++i)
       tests.push_back(sql::quote_name(model.columns[model.keys[i]].name) + " = " +
                       bound_.scalar(parts->is_array() ? parts->at(i) : *parts));

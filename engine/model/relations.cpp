@@ -226,8 +226,8 @@ std::vector<collection_model> relate(std::vector<entity_draft> entities) {
       add_foreign_key(one, sides);
     one.owner->relations.push_back(resolved(one));
   }
-  for (auto entity = entities.rbegin(); entity != entities.rend(); ++entity)
-    tables.insert(tables.begin(), std::move(entity->table));
+  auto place = tables.begin();
+  for (auto& entity : entities) place = std::next(tables.insert(place, std::move(entity.table)));
   return tables;
 }
 

@@ -195,9 +195,10 @@ void save::remove_all(sqlite::connection& db, applier apply) {
     const bool visible = row && predicates_.admits(one->table->name(), *row);
     rows.push_back({one->table, &one->key, visible ? &*row : nullptr});
   }
-  const auto sorted = parents_first(tables_, rows);
-  for (auto position = sorted.rbegin(); position != sorted.rend(); ++position) {
-    const auto& doomed = *removals_[*position];
+  auto sorted = parents_first(tables_, rows);
+  std::ranges::reverse(sorted);
+  for (const auto position : sorted) {
+    const auto& doomed = *removals_[position];
     const auto& model = doomed.table->model();
     row_write::remove action;
     if (model.version && doomed.stored) {

@@ -341,7 +341,7 @@ TEST_CASE("files that @jarenjs/db wrote read the same here, and take writes") {
   for (const auto& load : theirs.at("loads").as_array())
     CHECK(json_equal(db.entity(load.at("from").as_string()).load(load.at("spec")).rows,
                      load.at("found")));
-  CHECK(db.check().problems == lines{});
+  CHECK(db.check().problems.empty());
   const auto& gets = theirs.at("gets").as_array();
   for (const auto& get : gets) {
     INFO(to_json(get));

@@ -309,7 +309,7 @@ TEST_CASE("hooks run on every level before the factory, and leave the plan alone
   const auto db = open_blog({.after_fetch = {hide}});
   const auto users = db.entity("User");
   const auto spec = R"({"select": ["id", "age"], "include": {"posts": {"select": ["id"]}}})"_json;
-  const auto note = [&](json::value raw) { return seen.emplace_back("factory"), raw; };
+  const auto note = [&](const json::value& raw) { return seen.emplace_back("factory"), raw; };
   CHECK(users.get("ada", spec, note) == R"({"id": "ada", "posts": [{"id": 1}, {"id": 3}]})"_json);
   CHECK(seen == lines{"Post", "Post", "Post", "User", "factory"});
   CHECK(!users.get("lin", spec, note));
