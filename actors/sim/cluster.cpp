@@ -35,6 +35,7 @@ public:
     run({host_.get(), std::move(name)}, std::move(work), [] {});
   }
 
+  const std::string& name() const override { return host_->name(); }
   int restarts() const override { return restarts_; }
 
   node& host() const { return *host_; }

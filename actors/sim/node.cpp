@@ -107,6 +107,26 @@ void node::committed(const log_chunk* logged) {
   world_->processes->committed();
 }
 
+// Every fault is drawn for every record, and the schedule says which of those strike.
+delivery_faults node::faults_for(std::string_view /*consumer*/) {
+  if (!is_process_ || !world_->faults.armed()) return {};
+  return {.duplicate = 1,
+          .reorder = true,
+          .delay = {1ms, 200ms},
+          .drop_then_redeliver = 1,
+          .partial_batch_failure = 1};
+}
+
+bool node::fires(delivery_fault drawn, std::string_view consumer, log_position position) {
+  constexpr std::array kinds{fault::duplicate, fault::reorder, fault::delay,
+                             fault::drop_then_redeliver, fault::partial_batch_failure};
+  const auto kind = kinds.at(static_cast<std::size_t>(drawn));
+  if (!strikes(kind)) return false;
+  world_->loop.note(
+      fmt::format("FAULT {} at position {} of {}", name_of(kind), position, consumer));
+  return true;
+}
+
 // The test's own thread and its checks may use a process's store, and are left in peace.
 bool node::exposed() const {
   const auto* task = world_->loop.running();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/delivery_hook.hpp"
 #include "actors/sim/disk.hpp"
 #include "actors/sim/event_loop.hpp"
 #include "actors/sim/faults.hpp"
@@ -40,7 +41,9 @@ struct machine {
 };
 
 /// The host of one process's stores, and the place where faults reach them.
-class node final : public task_owner, public std::enable_shared_from_this<node> {
+class node final : public task_owner,
+                   public delivery_hook,
+                   public std::enable_shared_from_this<node> {
 public:
   /// A process's, on the simulated disk.
   node(std::shared_ptr<machine> world, std::string name);
@@ -63,6 +66,8 @@ public:
   void begin_call() override;
   void end_message() override;
   void committed(const log_chunk* logged) override;
+  delivery_faults faults_for(std::string_view consumer) override;
+  bool fires(delivery_fault drawn, std::string_view consumer, log_position position) override;
 
   /// One opportunity for a fault. If it strikes, returns a generator for its particulars.
   std::optional<std::mt19937_64> strikes(fault kind);

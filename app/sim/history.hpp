@@ -26,6 +26,9 @@ class history {
 public:
   explicit history(const simulation& sim) : sim_{sim} {}
 
+  /// The collections that it models.
+  static std::vector<std::string> sources() { return {"accounts", "marks"}; }
+
   /// A read in progress. It must include every transaction that was acknowledged before it.
   struct reading {
     std::int64_t least_mark = 0;

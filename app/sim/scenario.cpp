@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 
 // A seed leaves some out, since one feature's traffic can hide another's bug.
 constexpr std::array optional_workloads{view_workload, live_workload, subscriber_workload,
-                                        job_workload};
+                                        job_workload, consumer_workload};
 
 void vary_settings(rig& shared) {
   auto& settings = shared.settings;
@@ -38,7 +38,7 @@ void exercise_store(simulation& sim) {
   const json::value model = json::object{{"$model", "0.1"}, {"collections", shared.collections}};
 
   for (long index = 0; index < process_count; ++index)
-    sim.start(index == 0 ? "east" : "west", [&, index](simulation::process& self) {
+    sim.start(index == 0 ? rig::first_process : "west", [&, index](simulation::process& self) {
       if (index > 0 && self.restarts() == 0 && shared.one_in(2)) shared.pause(300ms);
       auto settings = shared.settings;
       for (const auto& one : workloads) one->configure(settings);

@@ -8,6 +8,9 @@ namespace millrace::app {
 
 /// What a run's workloads share. Their constructors may change all of it.
 struct rig {
+  /// The one process that every run has.
+  static constexpr const char* first_process = "east";
+
   const simulation& sim;
   history past{sim};
   json::object collections;
@@ -52,5 +55,6 @@ std::unique_ptr<workload> view_workload(rig& shared);
 std::unique_ptr<workload> live_workload(rig& shared);
 std::unique_ptr<workload> subscriber_workload(rig& shared);
 std::unique_ptr<workload> job_workload(rig& shared);
+std::unique_ptr<workload> consumer_workload(rig& shared);
 
 }  // namespace millrace::app

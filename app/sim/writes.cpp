@@ -18,7 +18,7 @@ public:
     rig_.collections["accounts"] = parse_json(R"({"key": "/id", "schema": {"type": "object",
         "properties": {"id": {"type": "string"}, "branch": {}, "balance": {"type": "integer"}}}})");
     rig_.collections["marks"] = parse_json(R"({"key": null, "identity": "integer", "schema": {}})");
-    rig_.settings.capture = std::vector<std::string>{"accounts", "marks"};
+    rig_.settings.capture = history::sources();
     if (rig_.one_in(4)) rig_.settings.max_pending_writes = 2;
     sim_.eventually("writes go through once faults stop",
                     [this] { return writers_.use_count() == 1; });

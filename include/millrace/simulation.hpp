@@ -112,6 +112,7 @@ public:
       return *kept;
     }
 
+    virtual const std::string& name() const = 0;
     /// How many lives came before this one.
     virtual int restarts() const = 0;
 

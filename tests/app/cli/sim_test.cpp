@@ -6,14 +6,21 @@ using namespace millrace;
 using namespace millrace::test;
 using Catch::Contains;
 
-TEST_CASE_METHOD(shop, "300 seeds keep every guarantee, each with a trace of its own") {
+TEST_CASE_METHOD(shop, "300 seeds keep every guarantee, under every kind of fault") {
   const auto runs = ok({"sim", "--seed", "1", "--runs", "300"});
   std::set<json::string> traces;
+  std::map<std::string, std::int64_t> struck;
   for (const auto& one : runs.as_array()) {
     CHECK(one.at("ok") == true);
     traces.insert(one.at("trace").as_string());
+    for (const auto& [kind, count] : one.at("faults").as_object()) struck[kind] += count.as_int64();
   }
   CHECK(traces.size() == 300);
+  CHECK(struck.size() == 13);
+  for (const auto& entry : struck) {
+    CAPTURE(entry.first);
+    CHECK(entry.second > 0);
+  }
 }
 
 TEST_CASE_METHOD(shop, "a seed gives one run, whatever ran before it") {

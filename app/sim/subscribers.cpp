@@ -7,8 +7,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-const std::vector<std::string> sources{"accounts", "marks"};
-
 bool has_code(const std::exception_ptr& failure, errc code) {
   try {
     std::rethrow_exception(failure);
@@ -41,7 +39,7 @@ private:
       const auto feed =
           db.subscribe([this](std::span<const change> batch) { receive(batch); },
                        {.after = reached_,
-                        .from = sources,
+                        .from = history::sources(),
                         .batch_size = 1 + sim_.random(20),
                         .on_error = [&](auto failure) { ended = std::move(failure); }});
       while (!ended) sim_.sleep(100ms);
@@ -49,7 +47,9 @@ private:
       ended = std::current_exception();
     }
     if (!has_code(ended, errc::log_trimmed)) std::rethrow_exception(ended);
-    sim_.check(rig_.settings.retention.bytes != log_retention{}.bytes,
+    // The clock can jump by more than the retention's age.
+    sim_.check(rig_.settings.retention.bytes != log_retention{}.bytes ||
+                   sim_.report().faults.contains(fault::clock_jump),
                "the log keeps its retention");
     reached_ = db.position();
     runs_.emplace_back();
@@ -67,7 +67,7 @@ private:
 
   bool is_behind(const store& db) const {
     try {
-      return !db.changes({.after = reached_, .from = sources}).changes.empty();
+      return !db.changes({.after = reached_, .from = history::sources()}).changes.empty();
     } catch (const error& failure) {
       if (failure.code() != errc::log_trimmed) throw;
       return true;
