@@ -275,6 +275,7 @@ std::size_t job_hub::stop() {
   watcher_.drain();
   lock.lock();
   triggers_.clear();
+  claimers_.clear();
   return left;
 }
 

@@ -380,8 +380,8 @@ std::size_t worker::stop() {
   const auto left = running_;
   host_.wait(lock, changed_, [&] { return left > 0 || threads_ == 0; });
   lock.unlock();
-  store_.jobs().remove(*this);
-  if (left == 0) {
+  if (left == 0) {  // Otherwise the hub keeps it, for closing to report.
+    store_.jobs().remove(*this);
     handler_ = {};
     keeps_store_ = nullptr;
   }

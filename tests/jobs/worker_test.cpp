@@ -135,6 +135,7 @@ TEST_CASE("a stop lets short jobs finish, and hands the rest back at no cost") {
   const auto ahead = at.add({.payload = 1});
   at.sim.advance(1s);
   const auto start = at.sim.now();
+  if (GENERATE(false, true)) CHECK(worker.stop() == (heeds ? 0 : 1));
   if (heeds)
     at.db.close();
   else
