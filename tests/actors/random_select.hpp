@@ -298,7 +298,7 @@ private:
 
   std::string plain_value() {
     if (one_in(2)) return any_of(columns()).text;
-    if (one_in(8)) return test(1);
+    if (one_in(8)) return "coalesce(" + test(1) + ", null)";  // SQLite may fold one to a number.
     auto made = value(any_type(), 2);
     // Alone in GROUP BY or ORDER BY, a constant would name a column.
     const bool is_constant = made.find('t') == std::string::npos || made[0] == '\'';
