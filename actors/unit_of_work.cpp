@@ -55,6 +55,10 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
     if (busy)
       throw error{errc::bad_operation,
                   "this unit of work has a call in flight; wait for its future first"};
+    if (*undone)
+      throw error{
+          errc::bad_operation,
+          "a save of this unit of work was rolled back with its transaction; start a new one"};
     return tracker;
   }
 
@@ -105,6 +109,8 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
     }
 
     save_report finish(log_position position) const {
+      if (auto& store = *unit.store; store.in_transaction() && !planned->empty())
+        store.writes().held().on_rollback([undone = unit.undone] { *undone = true; });
       auto report = planned->finish();
       report.position = position;
       report.elapsed = unit.store->steady_now() - start;
@@ -134,6 +140,8 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
   std::shared_ptr<runtime> store;
   work::tracker tracker;
   std::atomic<bool> busy = false;
+  // Whether the tracker is ahead of the file.
+  std::shared_ptr<std::atomic<bool>> undone = std::make_shared<std::atomic<bool>>();
 };
 
 unit_of_work store::unit_of_work() const {

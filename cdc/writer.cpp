@@ -62,8 +62,7 @@ write_result writer::apply(const row_write& write) {
     atomically([&] { result.value = write.instead(); });
     return result;
   }
-  if (predicates_ == nullptr || !predicates_->binds(write.target->name()))
-    return apply_unrestricted(write);
+  if (predicates_ == nullptr || !predicates_->binds(write)) return apply_unrestricted(write);
   write_result result;
   atomically(
       [&] { result = predicates_->guard(db_, write, [&] { return apply_unrestricted(write); }); });
@@ -123,11 +122,17 @@ void writer::release_savepoint() {
   db_.run("RELEASE level");
   buffer_.release();
   --savepoints_;
+  for (auto& witness : witnesses_) witness.first = std::min(witness.first, savepoints_);
+}
+
+void writer::tell_witnesses(int above) {
+  for (; !witnesses_.empty() && witnesses_.back().first > above; witnesses_.pop_back())
+    witnesses_.back().second();
 }
 
 void writer::undo_savepoint() {
   buffer_.rollback_to_savepoint();
-  --savepoints_;
+  tell_witnesses(--savepoints_);
   try {
     if (db_.in_transaction()) db_.execute("ROLLBACK TO level; RELEASE level");
   } catch (...) {
@@ -187,6 +192,7 @@ commit_result writer::commit() {
     throw error{errc::outcome_unknown,
                 "the commit may or may not have happened: " + failure.reason(), failure.details()};
   }
+  witnesses_.clear();
   seen_version_ = data_version();
   committed_ = buffer_.written();
   return {committed_.position, std::move(last_chunk_), std::move(warnings),
@@ -194,6 +200,7 @@ commit_result writer::commit() {
 }
 
 void writer::rollback() noexcept {
+  tell_witnesses(-1);
   if (db_.in_transaction()) sqlite3_exec(db_.handle(), "ROLLBACK", nullptr, nullptr, nullptr);
 }
 

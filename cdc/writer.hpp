@@ -64,6 +64,11 @@ public:
     body();
   }
 
+  /// Calls `undone` if what has been written so far is rolled back. It must not throw.
+  void on_rollback(std::function<void()> undone) {
+    witnesses_.emplace_back(savepoints_, std::move(undone));
+  }
+
   /// Ends one caller's transaction, and returns its position.
   log_position end_transaction();
 
@@ -94,6 +99,7 @@ private:
   void open_savepoint();
   void release_savepoint();
   void undo_savepoint();
+  void tell_witnesses(int above);
   void abandon(const std::exception_ptr& cause);
   unsigned data_version() const;
 
@@ -115,6 +121,7 @@ private:
   timestamp now_;
   chunk_ptr last_chunk_;
   int savepoints_ = 0;
+  std::vector<std::pair<int, std::function<void()>>> witnesses_;  // Each with its level.
   std::exception_ptr lost_;
   struct {
     timestamp time;

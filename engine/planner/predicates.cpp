@@ -31,6 +31,11 @@ std::optional<condition> in_sql(const query::program& compiled, const table& fro
   return compiled.slots == 1 ? translate(*compiled.root, scope) : std::nullopt;
 }
 
+std::span<const std::pair<const relation_model*, json::array>> links_of(const row_write& write) {
+  if (const auto* row = std::get_if<row_write::store_row>(&write.action)) return row->links;
+  return {};
+}
+
 }  // namespace
 
 void predicate_set::add(const profile& bounds, const table_set& tables, const table_map& mapped) {
@@ -44,6 +49,12 @@ void predicate_set::add(const profile& bounds, const table_set& tables, const ta
              at);
     by_collection_[name].push_back({std::move(compiled), *std::move(translated)});
   }
+}
+
+bool predicate_set::binds(const row_write& write) const {
+  return binds(write.target->name()) ||
+         std::ranges::any_of(links_of(write),
+                             [&](const auto& links) { return binds(links.first->through); });
 }
 
 void predicate_set::require_unbound(std::string_view view,
@@ -115,6 +126,10 @@ write_result predicate_set::guard(sqlite::connection& db, const row_write& write
   auto result = apply();
   if (is_hidden(write.key.is_null() ? result.value : write.key))
     throw refusal(errc::profile_refused, "takes only documents that pass the profile's predicate");
+  for (const auto& [relation, keys] : links_of(write))
+    for (const auto& key : keys)
+      if (!admits(relation->through, link_document(target.name(), *relation, result.value, key)))
+        throw refusal(errc::profile_refused, "takes only links that pass the profile's predicate");
   return result;
 }
 

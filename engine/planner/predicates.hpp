@@ -16,6 +16,9 @@ public:
   bool empty() const { return by_collection_.empty(); }
   bool binds(std::string_view collection) const { return by_collection_.contains(collection); }
 
+  /// Whether there is one for the write's table, or for a join table that it adds links to.
+  bool binds(const row_write& write) const;
+
   /// Throws JD0011 if any of a view's sources has a predicate, since it is made from all their
   /// rows.
   void require_unbound(std::string_view view, const std::vector<std::string>& sources) const;

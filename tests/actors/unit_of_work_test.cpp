@@ -249,3 +249,36 @@ TEST_CASE("the store's predicates bind a save") {
   work.put("Post", with(work.get("Post", 1), {{"authorId", "lin"}}));
   CHECK(CODE_OF(work.save()) == "JD0011");
 }
+
+TEST_CASE("a unit of work whose save was rolled back refuses to go on") {
+  const auto db = open_blog();
+  auto kept = db.unit_of_work();
+  auto lost = db.unit_of_work();
+  const auto save_and_fail = [&] {
+    lost.add("Tag", {{"name", "lost"}});
+    db.transaction([&] { lost.save(); });
+    db.collection("Tag").insert({{"name", "lost"}});
+  };
+  if (GENERATE(true, false)) {
+    CHECK(CODE_OF(db.transaction(save_and_fail)) == "JD2001");
+  } else {
+    db.transaction([&] {
+      kept.add("Tag", {{"name", "kept"}});
+      kept.save();
+      CHECK(CODE_OF(db.transaction(save_and_fail)) == "JD2001");
+    });
+    CHECK(kept.get("Tag", "kept"));
+  }
+  CHECK_THAT(error_of([&] { lost.save(); }).what(), Contains("rolled back"));
+}
+
+TEST_CASE("a predicate on a join table binds the links inside a document") {
+  const profile only_open{.predicates = {{"Post_Tag", R"({"$eq": ["$it.Tag_key", "open"]})"_json}}};
+  const auto db = store::open(blog_model(), {.profile = only_open});
+  db.apply({op::put{"User", {{"id", "a"}}}, op::put{"Tag", {{"name", "open"}}},
+            op::put{"Tag", {{"name", "shut"}}}});
+  const auto posts = db.collection("Post");
+  posts.insert(R"({"authorId": "a", "tags": ["open"]})"_json);
+  CHECK(CODE_OF(posts.insert(R"({"authorId": "a", "tags": ["open", "shut"]})"_json)) == "JD0011");
+  CHECK(posts.all().to_array().size() == 1);
+}
