@@ -29,7 +29,7 @@ void append_double(std::string& out, double value) {
 }
 
 std::optional<json::value> as_integer(long double value) {
-  if (!(value >= -0x1p63L && value < 0x1p64L)) return std::nullopt;
+  if (std::isnan(value) || value < -0x1p63L || value >= 0x1p64L) return std::nullopt;
   auto integer = value < 0x1p63L ? json::value(static_cast<std::int64_t>(value))
                                  : json::value(static_cast<std::uint64_t>(value));
   if (exact_value(integer) != value) return std::nullopt;

@@ -155,6 +155,11 @@ void add_foreign_key(const side& one, const std::vector<side>& sides) {
   const auto position = via_column(one, key, sides);
   auto& column = child.columns[position];
   if (column.references) conflict("is already the foreign key of another relation");
+  const auto* required = resolve(child.definition.at("schema"), pointer{"required"});
+  if (one.rule == on_delete::set_null && required != nullptr && required->is_array() &&
+      std::ranges::count(required->get_array(), json::value(one.via)) > 0)
+    refuse(fmt::format(R"("setNull" would remove {}.{}, which is required)", child.name, one.via),
+           one.at + "/onDelete");
   column.references = {one.parent().name, key.name, one.rule};
   column.allowed.clear();
 

@@ -127,7 +127,13 @@ const column* alias_for(lowering& within, const token& name) {
   const bool mentioned = aliased->source.contains([&](ast node) {
     return node.kind() == "ColumnRef" && names_in(within.text, node).back()->name() == name.name();
   });
-  return owner != nullptr || mentioned ? nullptr : aliased;
+  if (owner != nullptr || mentioned) return nullptr;
+  if (select.forbids_aggregates == "WHERE" && std::ranges::any_of(select.tables, might_have))
+    name.fail(fmt::format(
+        "{} may be a member or the alias; put its table's name before it, or repeat the "
+        "expression",
+        name.text));
+  return aliased;
 }
 
 // Resolves the first name, or the first two if one is a table's. Returns how many it took.
@@ -203,6 +209,7 @@ term member_of(lowering& within, const table& from, const std::string& name, con
 const table& table_named(const lowering& within, const token& name) {
   if (const auto* found = find_table(*within.current, name)) return *found;
   std::vector<std::string> known;
+  known.reserve(within.current->tables.size());
   for (const auto& each : within.current->tables) known.push_back(each.name);
   name.fail(fmt::format("FROM names no table {}{}", name.text, did_you_mean(name.name(), known)));
 }

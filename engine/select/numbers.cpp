@@ -79,13 +79,13 @@ item remainder(const operands& args) {
 }
 
 item cast_to_number(const operands& args) {
-  const auto value = value_at(args, 0);
+  auto value = value_at(args, 0);
   if (!value || value->is_number()) return value;
   return leading_number(text_of(as_text(value, args.run))).first;
 }
 
 item absolute(const operands& args) {
-  const auto value = number_at(args, 0);
+  auto value = number_at(args, 0);
   if (!value || exact_value(*value) >= 0) return value;
   return value->is_int64() && value->get_int64() != INT64_MIN ? item::integer(-value->get_int64())
                                                               : real(-real_of(*value), args);

@@ -138,7 +138,7 @@ item trim(const operands& args) {
 }
 
 item replace(const operands& args) {
-  const auto text = text_at(args, 0);
+  auto text = text_at(args, 0);
   const auto old = text_at(args, 1);
   if (!text || !old) return {};
   if (text_of(old).empty()) return text;

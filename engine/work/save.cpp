@@ -33,14 +33,6 @@ json::array difference(const json::array& keys, const json::array& others) {
   return rest;
 }
 
-[[noreturn]] void conflict(const record& stale) {
-  throw error{errc::version_conflict,
-              fmt::format("the {} with the key {} has changed or gone since it was read; discard "
-                          "it, read it again and repeat the change",
-                          stale.table->name(), excerpt(stale.key)),
-              {.collection = stale.table->name(), .key = stale.key}};
-}
-
 }  // namespace
 
 save::save(tracker& changes, const table_set& tables, const planner::predicate_set& predicates)
@@ -107,7 +99,7 @@ void save::run(sqlite::connection& db, applier apply) {
     if (!one.source->key.is_null()) continue;
     // If SQLite has reused the key of a row that is gone, a change to that one would hit this one.
     if (const auto* gone = tracker_.find(*one.table, one.key); gone != nullptr && gone->is_dirty())
-      conflict(*gone);
+      gone->conflict();
     plan_links(*one.source, one.key);
   }
   for (const auto& one : updates_) update(one, apply);
@@ -175,7 +167,7 @@ std::size_t save::insert_singly(std::span<new_row> rows, applier apply) {
 void save::update(const changed_row& changed, applier apply) {
   const auto& table = *changed.source->table;
   const auto& action = std::get<row_update>(changed.write.action);
-  if (!apply(changed.write).changed) conflict(*changed.source);
+  if (!apply(changed.write).changed) changed.source->conflict();
   report_.statements.push_back({action.sql, 1});
   ++report_.updated;
   report_.fallbacks += action.whole ? 1 : 0;
@@ -206,7 +198,11 @@ void save::remove_all(sqlite::connection& db, applier apply) {
           doomed.stored->get_object().if_contains(model.columns[*model.version].name);
       action.version.emplace(read != nullptr ? *read : json::value());
     }
-    if (!remove({doomed.table, doomed.key, action}, apply) && action.version) conflict(doomed);
+    // One that was current when the removals began has gone by their cascade.
+    const auto* before = rows[position].document;
+    if (!remove({doomed.table, doomed.key, action}, apply) && action.version &&
+        (before == nullptr || version_of(model, *before) != version_of(model, *doomed.stored)))
+      doomed.conflict();
     if (!is_join(*doomed.table)) note_guard(*doomed.table, action.version.has_value());
   }
 }

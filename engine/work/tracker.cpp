@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "engine/collection/keys.hpp"
+#include "engine/json/number.hpp"
 #include "engine/json/sort_key.hpp"
 #include "engine/json/writer.hpp"
 
@@ -28,10 +29,21 @@ record new_record(const document_table& table, json::value document) {
 record next_record(const record& current, json::value document) {
   const auto& table = *current.table;
   record made{&table, current.turn, current.key, current.stored, current.relations};
+  made.oldest_version = current.oldest_version;
+  if (version_of(table.model(), document).value_or(made.oldest_version) < made.oldest_version)
+    current.conflict();
   for (auto& one : made.relations) one.wanted.reset();
   for (const auto& [name, member] : table.take_relations(document)) {
     auto& state = state_of(made.relations, *table.model().find_relation(name));
     if (state.read && json_equal(*state.read, member)) continue;
+    if (state.ambiguous)
+      throw error{
+          errc::bad_operation,
+          fmt::format(
+              "this unit of work has read different parts of {}.{}; discard the document, and "
+              "read it once",
+              table.name(), state.relation->name),
+          {.collection = table.name(), .key = current.key}};
     if (state.relation->kind == relation_kind::many_to_many)
       state.wanted = linked_keys(*state.relation, member);
     else if (state.read || !relates_nothing(member))
@@ -43,7 +55,32 @@ record next_record(const record& current, json::value document) {
   return made;
 }
 
+void note_read(related& state, const load::level& include, frozen member) {
+  const auto& rows = include.rows.scan();
+  const bool partial =
+      include.take || include.skip > 0 || !rows.conditions.empty() || rows.callback;
+  state.ambiguous = state.ambiguous ||
+                    (state.read && (partial || state.partial) && !json_equal(*state.read, *member));
+  state.partial = partial;
+  state.read = std::move(member);
+}
+
 }  // namespace
+
+std::optional<std::int64_t> version_of(const collection_model& entity,
+                                       const json::value& document) {
+  const auto* version =
+      entity.version ? resolve(document, pointer{entity.columns[*entity.version].name}) : nullptr;
+  return version != nullptr && version->is_number() ? to_int64(*version) : std::nullopt;
+}
+
+void record::conflict() const {
+  throw error{errc::version_conflict,
+              fmt::format("the {} with the key {} has changed or gone since it was read; discard "
+                          "it, read it again and repeat the change",
+                          table->name(), excerpt(key)),
+              {.collection = table->name(), .key = key}};
+}
 
 bool record::is_dirty() const {
   return added || next || removed ||
@@ -78,10 +115,14 @@ void tracker::refresh(const load::level& planned, const std::vector<frozen>& doc
     if (tracked.is_dirty()) continue;
     tracked.table = planned.table;
     tracked.key = std::move(key);
+    const auto& model = planned.table->model();
+    if (const auto version = version_of(model, *document);
+        version && (!tracked.stored || version != version_of(model, *tracked.stored)))
+      tracked.oldest_version = *version;
     tracked.stored = document;
     for (const auto& include : planned.includes)
-      state_of(tracked.relations, *include.relation).read = {document,
-                                                             &document->at(include.relation->name)};
+      note_read(state_of(tracked.relations, *include.relation), include,
+                {document, &document->at(include.relation->name)});
   }
 }
 

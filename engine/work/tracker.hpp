@@ -9,10 +9,16 @@
 // The unit of work: what was read, what is to change, and the writes that follow from both.
 namespace millrace::work {
 
+/// Nothing if the entity has no version, or the document has no whole number there.
+std::optional<std::int64_t> version_of(const collection_model& entity, const json::value& document);
+
 struct related {
   const relation_model* relation;
   frozen read;                        ///< The member as it was last loaded or saved, if it was.
   std::optional<json::array> wanted;  ///< The keys that a many-to-many member is to list.
+  bool partial = false;               ///< Whether `read` may lack some, by a filter or a window.
+  bool ambiguous =
+      false;  ///< Whether the user may hold either of two reads that differ in that way.
 };
 
 struct record {
@@ -27,7 +33,11 @@ struct record {
   frozen next;  ///< Without relation members.
   bool removed = false;
 
+  /// The version from which on this unit has made every change. A copy older than that is stale.
+  std::int64_t oldest_version = 0;
+
   bool is_dirty() const;
+  [[noreturn]] void conflict() const;
 };
 
 /// Each call is `unit_of_work`'s of the same name.

@@ -282,3 +282,40 @@ TEST_CASE("a predicate on a join table binds the links inside a document") {
   CHECK(CODE_OF(posts.insert(R"({"authorId": "a", "tags": ["open", "shut"]})"_json)) == "JD0011");
   CHECK(posts.all().to_array().size() == 1);
 }
+
+TEST_CASE("a copy from before a refresh undoes nobody else's change") {
+  const auto db = open_blog();
+  auto work = db.unit_of_work();
+  const auto card = work.get("Card", 7);
+  for (const auto* note : {"one", "two"}) {  // The unit's own saves leave a copy usable.
+    work.put("Card", with(card, {{"note", note}}));
+    CHECK(work.save().updated == 1);
+  }
+  db.entity("Card").update(7, {{"holder", "lin"}});
+  work.get("Card", 7);
+  CHECK(CODE_OF(work.put("Card", with(card, {{"note", "three"}}))) == "JD2040");
+
+  const auto post = work.get("Post", 1, R"({"include": {"tags": {"take": 1}}})"_json);
+  work.load("Post", R"({"include": {"tags": true}})"_json);
+  CHECK(CODE_OF(work.put("Post", with(post, {{"stars", 0}}))) == "MR2003");
+}
+
+TEST_CASE("a removal does not conflict with its own cascade, and setNull spares what is required") {
+  auto model =
+      R"({"$model": "0.1", "entities": {"Node": {"schema": {"type": "object", "properties": {
+      "id": {"type": "integer", "x-entity": {"key": true}}, "up": {"type": "integer"},
+      "rev": {"type": "integer", "x-entity": {"version": true}},
+      "below": {"x-entity": {"relation": {"to": "Node", "many": true, "via": "up", "onDelete": "cascade"}}}}}}}})"_json;
+  const auto db = store::open(model);
+  db.apply({op::put{"Node", {{"id", 1}}}, op::put{"Node", {{"id", 2}, {"up", 1}}},
+            op::put{"Node", {{"id", 3}, {"up", 2}}}});
+  auto work = db.unit_of_work();
+  for (const int id : {1, 3}) work.remove("Node", work.get("Node", id)->at("id"));
+  work.save();
+  CHECK(db.collection("Node").all().to_array().empty());
+
+  auto& schema = model.at("entities").at("Node").at("schema");
+  schema.at("properties").at("below").at("x-entity").at("relation").at("onDelete") = "setNull";
+  schema.as_object()["required"] = json::array{"up"};
+  CHECK_THAT(error_of([&] { store::open(model); }).what(), Contains("Node.up, which is required"));
+}

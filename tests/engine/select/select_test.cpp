@@ -156,9 +156,12 @@ TEST_CASE("groups, aggregates and order") {
       {"select distinct count(*) from Orders group by customerId", "[2,1]"},
       {"select id from Orders order by total nulls last, id limit 2 offset 2", "[1,3]"},
       {"select id from Orders order by qty desc nulls first limit -1 offset -1", "[2,3,1,4]"},
-      {"select v * 2 as twice from loose where twice > 4", "[8]"},
       {"select v * 2 as v from loose where v > 2", "[8]"},
   });
+}
+
+TEST_CASE("an alias in WHERE is refused where it might hide a member") {
+  CHECK(CODE_OF(compiled("select v * 2 as twice from loose where twice > 4")) == "MR0003");
 }
 
 TEST_CASE("joins and subqueries") {
