@@ -39,7 +39,7 @@ struct operations {
   auto read(const Read& action) const {
     if (!target.model().is_view()) return store.read(action);
     store.queries().require_visible(target.name(), std::nullopt);
-    return store.read_from({target.name()}, action);
+    return store.read_from({target.name()}, !store.queries().predicates().empty(), action);
   }
 
   std::optional<json::value> get(const json::value& key) const {

@@ -50,7 +50,7 @@ ledger find_unbound(runtime& store, sqlite::connection& db, std::string_view nam
   const auto& from = book.defined().from;
   const auto may_be_bound = [&](const std::string& source) {
     const auto* table = store.tables().find(source);
-    return table == nullptr ||
+    return table == nullptr || predicates.binds(source) ||
            std::ranges::any_of(table->model().made_from.value_or(std::vector{source}),
                                [&](const auto& name) { return predicates.binds(name); });
   };

@@ -136,7 +136,8 @@ void live_lane::settle_from_file(bool current_views) {
     engine_->settle_from(db, [&](const live_plan& plan) -> std::optional<error> {
       if (!kind_.reads_views) return std::nullopt;
       for (const auto& name : plan.view_names())
-        if (const auto& obstacle = views_.at(name).obstacle) return obstacle;
+        if (const auto& obstacle = views_.at(name).obstacle)
+          return plan.bounds ? without_cause(name, *obstacle) : *obstacle;
       return std::nullopt;
     });
   };

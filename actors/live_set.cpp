@@ -42,8 +42,7 @@ live_plan plan_view_rows(runtime& store, const live_query& wanted,
     const auto now = store.views().current(db)->tree_of(name);
     now->read(db, now->index_of(name), [&](const view_item& item) {
       stop();
-      if (!visible.binds(name) || visible.admits(name, parse_json(item.text)))
-        add(std::string{item.text});
+      if (!visible.binds(name) || visible.admits(name, parse_json(item.text))) add(item.text);
     });
   };
   plan.rerun_on({&tree->tables().at(name)}, "a view's rows are read again, to keep its order");
@@ -79,7 +78,7 @@ std::shared_ptr<const live_plan> plan_of(runtime& store, const live_query& wante
               : wanted.kind == live_kind::load
                   ? plan_load(store, wanted, options.profile)
                   : plan_live(store.queries(), store.tables(), wanted, options.profile);
-  if (wanted.incremental && plan.reruns()) throw *plan.stages.rerun_reason;
+  if (wanted.incremental && plan.reruns()) throw error{*plan.stages.rerun_reason};
   if (plan.bounds) plan.bounds->timeout = *store.queries().timeout({.profile = options.profile});
   if (options.profile)
     plan.identity +=
@@ -124,7 +123,7 @@ watcher live_set::watch(std::shared_ptr<runtime> store, const std::vector<live_q
     planned.push_back({query.id, plan});
   }
   require_captured(store_, planned);
-  if ((queries_ += queries.size()) > limits_.max_queries) {
+  if (queries_.fetch_add(queries.size()) + queries.size() > limits_.max_queries) {
     forget(queries.size());
     throw error{errc::too_many_live_queries,
                 fmt::format("the store allows {} live queries; cancel some, or raise the limit",
@@ -159,7 +158,7 @@ json::object store::explain_live(const live_query& query, const live_options& op
 }
 
 void live_update::apply_to(json::array& copy) const {
-  if (failure) throw *failure;
+  if (failure) throw error{*failure};
   if (rows) return void(copy = *rows);
   json::value document{{"rows", nullptr}};
   document.at("rows") = std::move(copy);

@@ -21,10 +21,11 @@ public:
     planner::countdown time_left;
     if (timeout) time_left = [&] { return *timeout - elapsed(); };
     const auto plan = store_.queries().prepare(query, collection_, options.profile);
-    return store_.read_from(plan->unplanned.collections, [&](sqlite::connection& db) {
-      interrupt();
-      return action(*plan, db, options, std::cref(interrupt), time_left);
-    });
+    return store_.read_from(plan->unplanned.collections, plan->bounds.has_value(),
+                            [&](sqlite::connection& db) {
+                              interrupt();
+                              return action(*plan, db, options, std::cref(interrupt), time_left);
+                            });
   }
 
   future<cursor> start(json::value query, query_options options) const {

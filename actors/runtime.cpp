@@ -9,7 +9,7 @@
 namespace millrace {
 namespace {
 
-const options& checked(const options& settings) {
+void validate(const options& settings) {
   const auto require = [](bool holds, std::string_view rule) {
     if (!holds) throw error{errc::bad_option, std::string{rule}};
   };
@@ -25,10 +25,10 @@ const options& checked(const options& settings) {
   for (const auto& [name, view] : settings.views)
     require(is_span(view.throttle), "the throttle of " + name + " must be from 0 to 100 years");
   jobs::validate(settings.jobs);
-  return settings;
 }
 
 std::shared_ptr<spdlog::logger> make_logger(const options& settings) {
+  validate(settings);  // This is the first use of them.
   auto logger = std::make_shared<spdlog::logger>("millrace");
   logger->set_level(settings.log_sink ? spdlog::level::trace : spdlog::level::off);
   if (settings.log_sink) logger->sinks().push_back(settings.log_sink);
@@ -54,7 +54,7 @@ json::object prepare_file(database_file& file, registration& wanted, const optio
 
 runtime::runtime(std::shared_ptr<host> where, const json::value& model, const options& settings) try
     : host_{std::move(where)},
-      logger_{make_logger(checked(settings))},
+      logger_{make_logger(settings)},
       tables_{parse_model(model), settings.compile_schema, *host_, settings.operators},
       after_fetch_{settings.after_fetch},
       registration_{tables_, jobs::with_triggers(settings), *host_},

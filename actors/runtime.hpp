@@ -60,7 +60,7 @@ public:
 
   /// As `read`, for an action that reads the tables `names`. The views among them are current.
   template <class Read>
-  auto read_from(const std::set<std::string>& names, Read&& action) {
+  auto read_from(const std::set<std::string>& names, bool under_profile, Read&& action) {
     const auto is_view = [&](const std::string& name) {
       return tables_.at(name).model().is_view();
     };
@@ -68,7 +68,7 @@ public:
     std::optional<std::invoke_result_t<Read&, sqlite::connection&>> result;
     views_.read_together(names, [&](sqlite::connection& db) {
       for (const auto& name : names)
-        if (is_view(name)) views_.require_readable(db, name);
+        if (is_view(name)) views_.require_readable(db, name, under_profile);
       result.emplace(action(db));
     });
     return *std::move(result);

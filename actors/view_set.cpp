@@ -62,6 +62,15 @@ std::string_view mode_of(const stored_view& view) {
 
 }  // namespace
 
+error without_cause(std::string_view view, const error& failure) {
+  const auto code = failure.code();
+  if (code == errc::view_behind || code == errc::superseded || code == errc::database)
+    return failure;
+  return {code,
+          fmt::format("a document makes the view \"{}\" fail; read it with no profile to see which",
+                      view)};
+}
+
 view_set::view_set(runtime& store, const std::map<std::string, view_definition>& declared)
     : store_{store} {
   for (const auto& [name, view] : declared)
@@ -128,9 +137,12 @@ view_set::target view_set::find(const view_forest& forest, std::string_view name
 
 void view_set::require_all_visible(const target& found) const {
   const auto& view = found.tree->views()[found.view]->table;
-  auto sources = *view.made_from;
-  sources.push_back(view.name);
-  store_.queries().predicates().require_unbound(view.name, sources);
+  const auto& queries = store_.queries();
+  queries.predicates().require_unbound(view.name, {view.name});
+  if (store_.tables().find(view.name) != nullptr)
+    queries.require_visible(view.name, std::nullopt);
+  else
+    queries.predicates().require_unbound(view.name, *view.made_from);
 }
 
 void view_set::require_known(std::string_view name) {
@@ -177,6 +189,7 @@ view_rows view_set::read(std::string_view name, const view_read_options& options
   read_view(name, options, [&](sqlite::connection& db, const target& found, log_position position) {
     require_all_visible(found);
     reflected = position;
+    if (!store_.queries().predicates().empty()) require_readable(db, std::string{name}, true);
     found.tree->read(db, found.view,
                      [&](const view_item& item) { items.add(parse_json(item.text)); });
   });
@@ -189,6 +202,7 @@ std::vector<error> view_set::skipped(std::string_view name) {
   read_view(name, {}, [&](sqlite::connection& db, const target& found, log_position) {
     require_all_visible(found);
     const auto& view = *found.tree->views()[found.view];
+    store_.queries().predicates().require_unbound(name, *view.table.made_from);
     if (!view.plan.skips_failures) return;
     view.storage(db).each_failed_row([&](const view_row& row) {
       failures.push_back(parse_error(*row.failure));
@@ -258,10 +272,10 @@ bool view_set::try_together(sqlite::connection& db, const std::vector<std::strin
   return true;
 }
 
-void view_set::require_readable(sqlite::connection& db, const std::string& name) {
+void view_set::require_readable(sqlite::connection& db, const std::string& name, bool hides_cause) {
   const auto [tree, view] = find(*current(db), name);
-  const auto* opened =
-      store_.tables().find(name);  // This store's plans name the columns that it has.
+  // This store's plans name the columns that it opened with.
+  const auto* opened = store_.tables().find(name);
   const auto& now = tree->views()[view]->table;
   if (opened != nullptr &&
       (now.definition != opened->model().definition || now.made_from != opened->model().made_from))
@@ -269,7 +283,11 @@ void view_set::require_readable(sqlite::connection& db, const std::string& name)
                 fmt::format("the view \"{}\" has changed shape; reopen the store", name)};
   if (tree->progress(db).backfilling[view])
     throw behind(name, {.backfilling = true}, "has no rows yet");
-  tree->require_sound(db, view);
+  try {
+    tree->require_sound(db, view);
+  } catch (const error& failure) {
+    throw hides_cause ? without_cause(name, failure) : error{failure};
+  }
 }
 
 void view_set::read_together(const std::set<std::string>& names,

@@ -9,6 +9,9 @@ namespace millrace {
 
 class runtime;
 
+/// A view's failure as a reader under a profile may see it, since it quotes a document.
+error without_cause(std::string_view view, const error& failure);
+
 /// A store's views: all that the file holds, whoever declared them, and the actors that keep them
 /// current if the store is writable.
 class view_set {
@@ -35,7 +38,7 @@ public:
                      const std::function<void(sqlite::connection&)>& action);
 
   /// Throws while the view, as the snapshot `db` has it, fails or has no rows yet.
-  void require_readable(sqlite::connection& db, const std::string& name);
+  void require_readable(sqlite::connection& db, const std::string& name, bool hides_cause = false);
 
   /// Waits until every tree reflects `position`, or has failed to.
   void catch_up(log_position position);

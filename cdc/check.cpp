@@ -99,7 +99,7 @@ check_report check_store(sqlite::connection& db, const table_set& tables,
     for (std::size_t i = 0; i < tree->views().size(); ++i)
       check.attempt("view " + tree->views()[i]->name(), [&] { check.view(*tree, i); });
   for (const auto& unfit : views.unfit)
-    check.attempt("view " + unfit.first, [&] { throw unfit.second; });
+    check.attempt("view " + unfit.first, [&] { throw error{unfit.second}; });
   return check.take_report();
 }
 

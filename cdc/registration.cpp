@@ -58,11 +58,28 @@ registration::registration(table_set& tables, const options& settings, environme
 
 // Returns the declared views, and throws for one that does not compile.
 std::vector<const stored_view*> registration::compile_views(std::vector<definition> stored) {
-  std::erase_if(stored, [&](const definition& view) { return declared_.contains(view.name); });
+  std::set<std::string> changed;
+  std::erase_if(stored, [&](const definition& view) {
+    const auto found = declared_.find(view.name);
+    if (found == declared_.end()) return false;
+    if (definition_of(view.name, found->second).body != view.body) changed.insert(view.name);
+    return true;
+  });
   for (const auto& [name, view] : declared_) stored.push_back(definition_of(name, view));
   views_.emplace(tables_, stored, world_);
   for (const auto& [name, refusal] : views_->refused())
-    if (declared_.contains(name)) throw refusal;
+    if (declared_.contains(name)) throw error{refusal};
+  const auto is_changed = [&](const std::string& name) { return changed.contains(name); };
+  for (const auto& view : stored)
+    if (const auto broken = views_->refused().find(view.name);
+        broken != views_->refused().end() && std::ranges::any_of(sources_of(view), is_changed))
+      throw error{
+          broken->second.code(),
+          fmt::format(
+              "the change would break the view \"{}\" in the file; declare that too, with a query "
+              "that fits: {}",
+              view.name, broken->second.reason()),
+          broken->second.details()};
   std::vector<const stored_view*> own;
   for (const auto& view : views_->views()) {
     if (!declared_.contains(view.name())) continue;

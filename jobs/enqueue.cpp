@@ -133,6 +133,7 @@ job_id enqueue(board& queue, const new_job& job) {
   if (twin && twin->at != phase::running) return replace(queue, *twin, job), twin->id;
 
   std::vector<entry> parents;
+  parents.reserve(options.after.size() + job.needs.size());
   for (const auto id : options.after) parents.push_back(queue.at(id));
   for (const auto& needed : job.needs) parents.push_back(queue.at(enqueue(queue, needed)));
   auto added = insert(queue, kind, job, twin || !parents.empty());

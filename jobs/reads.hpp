@@ -8,7 +8,7 @@ namespace millrace::jobs {
 std::optional<job_info> find_job(sqlite::connection& db, job_id id);
 std::vector<job_info> list_jobs(sqlite::connection& db, const job_query& query);
 std::vector<job_kind_status> list_kinds(sqlite::connection& db);
-std::vector<timestamp> next_ticks(sqlite::connection& db, std::string_view kind, timestamp after,
+std::vector<timestamp> next_ticks(sqlite::connection& db, std::string_view name, timestamp after,
                                   std::size_t count);
 bool is_drained(sqlite::connection& db, const std::vector<std::string>& kinds, timestamp now);
 

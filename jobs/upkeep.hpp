@@ -23,7 +23,7 @@ void keep_up(board& queue, kind_row& kind);
 // These are described by `job_queue`.
 void retry(board& queue, job_id id);
 void cancel(board& queue, job_id id);
-void set_paused(board& queue, std::string_view kind, bool paused);
-void drop_schedule(board& queue, std::string_view kind);
+void set_paused(board& queue, std::string_view name, bool paused);
+void drop_schedule(board& queue, std::string_view name);
 
 }  // namespace millrace::jobs

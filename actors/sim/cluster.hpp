@@ -35,7 +35,7 @@ public:
   void stop();
 
 private:
-  class life;
+  class life;  // NOLINT(cppcoreguidelines-virtual-class-destructor): it is final.
   struct slot {
     std::string name;
     start_up code;

@@ -11,7 +11,7 @@ namespace millrace::sim {
 std::mt19937_64 random_stream(std::uint64_t seed, std::uint64_t purpose, std::uint64_t part = 0);
 
 /// The faults of a seed. Seeds differ in which kinds they use, and in how far apart those strike.
-std::vector<planned_fault> draw_faults(std::uint64_t seed, const std::vector<fault>& kinds);
+std::vector<planned_fault> draw_faults(std::uint64_t seed, const std::vector<fault>& wanted);
 
 /// Counts each kind's opportunities, and says at which of them it strikes.
 class fault_schedule {

@@ -12,8 +12,8 @@ namespace {
 
 // A bound was crossed. It is no `error`, which the stages would take for one document's failure.
 struct out_of_bounds : std::exception {
-  explicit out_of_bounds(error why) : cause{std::move(why)} {}
-  error cause;
+  explicit out_of_bounds(const error& why) : cause{why} {}
+  std::optional<error> cause;
 };
 
 // Gives what the query itself throws, and lets a failure of the file pass.
@@ -106,9 +106,9 @@ void live_answer::rerun(sqlite::connection& db) {
   failure_ = failure_of([&] {
     std::vector<std::string> items;
     std::size_t bytes = 0;
-    plan_->run(db, stages_.interrupt, [&](std::string item) {
+    plan_->run(db, stages_.interrupt, [&](std::string_view item) {
       require_room(items.size() + 1, bytes += item.size());
-      items.push_back(std::move(item));
+      items.emplace_back(item);
     });
     rows_.assign(std::move(items));
   });
@@ -118,7 +118,7 @@ void live_answer::seed(sqlite::connection& db) {
   // Only a real run tells whether the query is within every bound of the profile.
   if (plan_->bounds)
     if (auto failure =
-            failure_of([&] { plan_->run(db, stages_.interrupt, [](const std::string&) {}); });
+            failure_of([&] { plan_->run(db, stages_.interrupt, [](std::string_view) {}); });
         failure && is_bound(failure->code()))
       throw out_of_bounds{*std::move(failure)};
 

@@ -141,7 +141,7 @@ json::object used_externals(const program& compiled, const json::object& given) 
   const frame run{compiled, {.externals = &given}};
   json::object used;
   for (const auto& one : compiled.externals) {
-    if (const auto* missing = std::get_if<error>(&run.get(one.slot))) throw *missing;
+    if (const auto* missing = std::get_if<error>(&run.get(one.slot))) throw error{*missing};
     used[one.name] = given.at(one.name);
   }
   return used;

@@ -17,7 +17,7 @@ struct live_source {
 
 /// A live query, compiled. Threads share it.
 struct live_plan {
-  using text_sink = query::function_ref<void(std::string)>;
+  using text_sink = query::function_ref<void(std::string_view)>;
   using interrupt = std::function<void()>;
 
   std::string identity;  ///< Equal for queries that always have the same answer.

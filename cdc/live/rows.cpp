@@ -47,23 +47,21 @@ void live_rows::assign(std::vector<std::string> rows) {
   new_rows.sort();
 
   auto held = rows_.begin();
-  for (auto next = rows.begin(); next != rows.end(); ++next) {
-    const auto differs = [&] { return held != rows_.end() && held->text != *next; };
+  for (auto& next : rows) {
+    const auto differs = [&] { return held != rows_.end() && held->text != next; };
     // A row that moved down goes now. One that moved up is added now, and goes when it is met.
-    const auto moved_up = [&] {
-      return new_rows.has(held->text) && std::next(held)->text != *next;
-    };
-    while (differs() && old_rows.has(*next) && std::next(held) != rows_.end() && !moved_up()) {
+    const auto moved_up = [&] { return new_rows.has(held->text) && std::next(held)->text != next; };
+    while (differs() && old_rows.has(next) && std::next(held) != rows_.end() && !moved_up()) {
       old_rows.pass(held->text);
       held = erase(held);
     }
     const bool keeps_held = held == rows_.end() || (differs() && new_rows.has(held->text));
-    new_rows.pass(*next);
+    new_rows.pass(next);
     if (keeps_held) {
-      insert(held, {"", std::move(*next)});
+      insert(held, {"", std::move(next)});
     } else {
       old_rows.pass(held->text);
-      replace(held++, std::move(*next));
+      replace(held++, std::move(next));
     }
   }
   while (held != rows_.end()) held = erase(held);

@@ -30,7 +30,8 @@ public:
         storage_{view.storage(db)},
         publisher_{db, view.name()},
         changed_{std::move(changed)},
-        progress_{read_progress(db, view.name())} {
+        progress_{read_progress(db, view.name())},
+        withholds_{view.plan.has_window() || fails()} {
     if (view.plan.rerun_reason) return;
     pipeline_.emplace(view.plan, &storage_).when_full = [this] { store(pipeline_->take()); };
   }
@@ -48,17 +49,21 @@ public:
   }
 
   void store(const view_delta& delta) {
+    bool moved = false;
     merge(view_.plan, storage_, delta,
           [&](std::string_view, const view_row* before, const view_row* after) {
-            window_moved_ = view_.plan.has_window();
-            if (window_moved_) return;
+            moved = true;
+            if (withholds_) return;
             if (before != nullptr)
               each_item_of(*before, [&](const auto& item) { publisher_.remove(item.name()); });
             if (after != nullptr)
               each_item_of(*after,
                            [&](const auto& item) { publisher_.add(item.name(), item.text); });
           });
-    publish();
+    if (!moved) return;
+    withholds_ = withholds_ || fails();
+    must_republish_ = withholds_;
+    withholds_ ? publisher_.discard() : publish();
   }
 
   // `tables` is given if a backfill may scan them.
@@ -68,8 +73,8 @@ public:
     if (pipeline_) store(pipeline_->take());
     if (pipeline_ && ends_backfill) store(initial_delta(view_.plan));
     if (!pipeline_ && (ends_backfill || (must_rerun_ && !progress_.backfill))) rerun();
-    if (view_.plan.has_window() && (progress_.backfill ? ends_backfill : window_moved_))
-      publish_window();
+    if (view_.plan.has_window() && progress_.backfill ? ends_backfill : must_republish_)
+      republish();
     if (ends_backfill) progress_.backfill.reset();
   }
 
@@ -85,7 +90,19 @@ private:
     });
   }
 
-  void publish_window() {
+  bool fails() const {
+    try {
+      require_answer(view_.plan, storage_);
+      return false;
+    } catch (const sqlite::failure&) {
+      throw;
+    } catch (const error&) {
+      return true;
+    }
+  }
+
+  void republish() {
+    if (fails()) return;  // Readers get the error, and the change that ends it publishes the rows.
     publisher_.remove_all();
     try {
       read_answer(view_.plan, storage_,
@@ -93,7 +110,7 @@ private:
     } catch (const sqlite::failure&) {
       throw;
     } catch (const error&) {
-      return;  // Readers get this error, and the change that ends it publishes the window.
+      return;  // Two later sort keys clash, which only a full read finds.
     }
     publish();
   }
@@ -147,9 +164,12 @@ private:
   view_publisher publisher_;
   std::function<void(const log_record&)> changed_;
   view_progress progress_;
+  // Whether the collection is rewritten from the whole answer, and not row by row. A failing view's
+  // keeps the last good one, so that nobody hears of a change that no query would give.
+  bool withholds_;
   std::optional<view_pipeline> pipeline_;
   bool must_rerun_ = false;
-  bool window_moved_ = false;
+  bool must_republish_ = false;
 };
 
 class tree_step {
@@ -179,6 +199,7 @@ public:
 
   void catch_up(log_position from, bool to_head) {
     std::vector<advancing_view*> all;
+    all.reserve(views_.size());
     for (auto& view : views_) all.push_back(&view);
     finish(replay(all, from, to_head ? head_ : std::min(head_, from + changes_per_step)));
   }

@@ -1,6 +1,7 @@
 #include "cdc/view/join.hpp"
 
 #include <cmath>
+#include <ranges>
 
 #include "engine/json/sort_key.hpp"
 #include "engine/on_exit.hpp"
@@ -226,12 +227,12 @@ join_stages::join_stages(const view_plan& plan, query::frame& run, const view_st
     : entries_(plan.inputs.size()) {
   auto* next =
       stages_.emplace_back(std::make_unique<clauses_stage>(*plan.finish, run, output)).get();
-  for (auto step = plan.steps.rbegin(); step != plan.steps.rend(); ++step) {
-    if (step->does == view_step::kind::unnest) {
-      stages_.push_back(std::make_unique<clauses_stage>(*step->unnested, run, *next));
+  for (const auto& step : std::views::reverse(plan.steps)) {
+    if (step.does == view_step::kind::unnest) {
+      stages_.push_back(std::make_unique<clauses_stage>(*step.unnested, run, *next));
     } else {
-      auto joined = std::make_unique<join>(*step, run, storage, *next);
-      entries_[step->input] =
+      auto joined = std::make_unique<join>(step, run, storage, *next);
+      entries_[step.input] =
           stages_.emplace_back(std::make_unique<joined_rows>(run, *joined)).get();
       stages_.push_back(std::move(joined));
     }

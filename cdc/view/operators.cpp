@@ -149,7 +149,8 @@ private:
     each_checked(aggregate, [&](const json::value& value) {
       if (aggregate.keeps_values()) {
         std::string term;
-        append_sort_key(term, &value);
+        const json::value number = value.is_bool() && value.get_bool() ? 1 : 0;
+        append_sort_key(term, aggregate.sql && value.is_bool() ? &number : &value);
         return add_term(into.values, std::move(term), weight,
                         only_counts ? "" : scalar_text(value));
       }

@@ -12,6 +12,9 @@ namespace {
 
 using namespace query;
 
+// Stands for `$count` of `$distinct`. It is only ever planned, and never run.
+const operator_def count_of_distinct = select::distinct_count;
+
 view_aggregate aggregate_of(const operator_def& op, const expr& argument, slot_id slot) {
   using enum view_aggregate::function;
   static const std::map<const operator_def*, std::pair<view_aggregate::function, bool>> known{
@@ -19,10 +22,12 @@ view_aggregate aggregate_of(const operator_def& op, const expr& argument, slot_i
       {&builtin("$sum"), {sum, false}},      {&select::distinct_sum, {sum, true}},
       {&builtin("$avg"), {avg, false}},      {&select::distinct_avg, {avg, true}},
       {&builtin("$min"), {min, false}},      {&builtin("$max"), {max, false}},
-      {&sample_variance, {variance, false}}, {&sample_deviation, {deviation, false}}};
+      {&sample_variance, {variance, false}}, {&sample_deviation, {deviation, false}},
+      {&count_of_distinct, {count, true}}};
   const auto found = known.find(&op);
   if (found == known.end()) not_incremental(op.name, *argument);
-  return {found->second.first, found->second.second, argument, slot};
+  return {found->second.first, found->second.second, argument, slot,
+          &op == &select::distinct_count};
 }
 
 std::size_t add_aggregate(view_plan& plan, const operator_def& op, const expr& argument,
@@ -33,7 +38,7 @@ std::size_t add_aggregate(view_plan& plan, const operator_def& op, const expr& a
 
 // Spells `$count` of `$distinct`, and the pack's spreads, as aggregates that can be hoisted.
 expr with_running_aggregates(const expr& what, program& compiled) {
-  const auto rewritten = map_children(
+  auto rewritten = map_children(
       what, [&](const expr& child) { return with_running_aggregates(child, compiled); });
   if (const auto* clauses = rewritten->as<phrase>(); clauses != nullptr && clauses->group) {
     auto hoisted = *clauses;
@@ -46,7 +51,7 @@ expr with_running_aggregates(const expr& what, program& compiled) {
     return make_call(*running, applied->args, what->doc_path);
   const auto* inner = applied->op == &builtin("$count") ? applied->args[0]->as<call>() : nullptr;
   if (inner == nullptr || inner->op != &builtin("$distinct")) return rewritten;
-  return make_call(select::distinct_count, inner->args, what->doc_path);
+  return make_call(count_of_distinct, inner->args, what->doc_path);
 }
 
 // The phrase that binds `slot` to each item of `items` in turn, and returns it.

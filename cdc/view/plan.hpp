@@ -57,6 +57,7 @@ struct view_aggregate {
   bool distinct;
   query::expr argument;
   query::slot_id slot;
+  bool sql = false;  ///< Whether true and 1 are one value, as are false and 0.
 
   bool ranks() const { return computes == function::min || computes == function::max; }
   bool squares() const { return computes == function::variance || computes == function::deviation; }

@@ -18,6 +18,10 @@ public:
   void add(std::string_view name, std::string_view item) { added_.emplace_back(name, item); }
   void remove(std::string_view name) { removed_.emplace(name); }
   void remove_all();
+  void discard() {
+    added_.clear();
+    removed_.clear();
+  }
 
   /// Writes what has gathered, and reports each document that really changed.
   void apply(query::function_ref<void(const log_record&)> changed);

@@ -58,6 +58,11 @@ collection_model table_of(const definition& view, const query::node* query) {
     collections[view.name] = std::move(collection);
     auto table =
         parse_model({{"$model", "0.1"}, {"collections", std::move(collections)}}).collections.at(0);
+    // The view could not refuse the write that broke the rule.
+    if (std::ranges::any_of(table.indexes, &index_model::unique))
+      throw error{errc::bad_option,
+                  "a view's index cannot be unique",
+                  {.doc_path = table.doc_path() + "/indexes"}};
     table.made_from.emplace();
     return table;
   } catch (const error& failure) {
@@ -202,6 +207,10 @@ view_schema::view_schema(const table_set& model, const std::vector<definition>& 
     attempt(*next, [&] {
       auto plan = plan_view(compile_view(*next, *tables_));
       plan.skips_failures = next->body.as_object().contains("onError");
+      if (plan.skips_failures && plan.rerun_reason)
+        throw within(*next, "/onError",
+                     {errc::not_incremental, "only an incremental view can skip documents, and " +
+                                                 plan.rerun_reason->reason()});
       auto table = table_of(*next, plan.original.root.get());
       table.made_from = collections_under(plan.original, *tables_);
       tables_->add(table, world);

@@ -105,7 +105,8 @@ const std::shared_ptr<const view_tree>& view_forest::tree_of(std::string_view vi
     if (tree->index_of(view) < tree->views().size()) return tree;
     for (const auto* other : tree->views()) names.push_back(other->name());
   }
-  if (const auto found = unfit.find(std::string{view}); found != unfit.end()) throw found->second;
+  if (const auto found = unfit.find(std::string{view}); found != unfit.end())
+    throw error{found->second};
   throw error{errc::unknown_collection,
               "there is no view " + excerpt(json::value(view)) + did_you_mean(view, names)};
 }

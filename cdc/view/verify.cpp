@@ -5,6 +5,7 @@
 #include "cdc/view/merge.hpp"
 #include "cdc/view/pipeline.hpp"
 #include "engine/json/writer.hpp"
+#include "engine/planner/plan.hpp"
 #include "engine/query/evaluate.hpp"
 #include "engine/spool.hpp"
 #include "engine/sqlite/jsonb.hpp"
@@ -58,10 +59,12 @@ private:
   std::map<std::string, std::map<std::int64_t, std::string>> undone_;
 };
 
-void evaluate(const view_plan& plan, past_source& input, text_sink add) {
+void evaluate(const stored_view& view, past_source& input, text_sink add) {
+  const auto& plan = view.plan;
   auto whole = plan.original;
   whole.limits.memory_bytes = std::numeric_limits<std::size_t>::max();
-  query::frame run{whole, {.input = &input, .groups_by_key = !plan.rerun_reason}};
+  query::frame run{whole,
+                   {.input = &input, .groups_by_key = !view.query || view.query->groups_by_key}};
   run_program(whole, run, [&](const query::item& next) {
     add(to_document_json(*next));  // As it would be stored: an infinity is an error.
     return true;
@@ -162,7 +165,7 @@ std::optional<std::string> find_difference(sqlite::connection& db, const view_tr
     else if (!checked.query && (plan.has_joins() || plan.skips_failures))
       rebuild(plan, input, add);
     else
-      evaluate(plan, input, add);
+      evaluate(checked, input, add);
   });
   if (fresh.failure && !stored.failure && !checked.query)  // It may lie behind a guard.
     fresh = answer_of([&](text_sink add) { rebuild(plan, input, add); });

@@ -247,7 +247,7 @@ cursor run(const plan& planned, sqlite::connection& db, const query_options& opt
   const sqlite::snapshot one_state{db};
   execution input{planned, db, interrupt};
   const auto& chosen = input.choose(options.externals);
-  frame state{chosen, {&input, &options.externals, interrupt, false, time_left}};
+  frame state{chosen, {&input, &options.externals, interrupt, planned.groups_by_key, time_left}};
   // The results of a plan with no residual are rows too, though a join or a group makes them.
   const bool are_rows = !planned.scans.empty() && planned.first_residual() == nullptr;
   spool results;

@@ -108,6 +108,7 @@ struct plan {
   std::map<std::pair<std::string, std::optional<std::size_t>>, std::shared_ptr<const scan_plan>>
       plain_scans;
 
+  bool groups_by_key = false;  ///< As SQL's are, in SQLite and in views.
   std::optional<profile> bounds;
   std::vector<std::shared_ptr<const scan_plan>> scans;  ///< Those of `program`.
   std::vector<evaluator_step> steps;

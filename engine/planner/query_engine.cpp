@@ -129,7 +129,9 @@ struct query_engine::state {
     const auto all_predicates = predicates_with(tighter);
     for (const auto* one : {&bounds, &tighter})
       if (*one) require_allowed(compiled, collection, **one);
-    return make_plan(std::move(compiled), {mapped, collection, all_predicates, both});
+    auto made = make_plan(std::move(compiled), {mapped, collection, all_predicates, both});
+    made.groups_by_key = is_sql(written);
+    return made;
   }
 };
 

@@ -75,8 +75,9 @@ int compare_generated(std::uint64_t seed, std::map<std::string, int>& modes) {
         CAPTURE(seed, commit, name, view->second.query);
         const auto mode = db.view(name).explain().at("mode");
         query::value_source input{data};
-        const auto fresh = results_of(planner::compile(view->second.query, tables),
-                                      {.input = &input, .groups_by_key = mode != "rerun"});
+        const auto fresh = results_of(
+            planner::compile(view->second.query, tables),
+            {.input = &input, .groups_by_key = mode != "rerun" || view->second.query.is_string()});
         REQUIRE(to_json(db.view(name).rows()) == to_json(fresh));
         modes[mode.as_string().c_str()] += fresh.empty() ? 0 : 1;
         ++compared;
@@ -236,4 +237,53 @@ TEST_CASE("a variance is exact however large the terms that have come and gone")
   for (const auto term : {1e200, 1e9 + 1, 1e9 + 2, 1e9 + 4.5}) db.collection("notes").insert(term);
   db.collection("notes").remove(1);
   CHECK(db.view("v").rows() == json::array{3.25});
+}
+
+TEST_CASE("a failing view logs nothing, and tells a profile nothing of the cause") {
+  const auto db = store::open(bank_model(), bank_views());
+  open_accounts(db);
+  const auto before = db.view("bank").read().position;
+  db.collection("accounts").put(account(4, "secret"));
+  db.collection("accounts").remove(0);
+  const profile stranger{.collections = std::vector<std::string>{"bank"}};
+  const auto told = error_of([&] { db.query("SELECT * FROM bank", {.profile = stranger}); });
+  CHECK_THAT(to_json(told.to_object()), Contains("JQ2001") && !Contains("secret"));
+  const auto live = db.watch({{.query = "SELECT * FROM bank"}}, {stranger}).next().get();
+  CHECK_THAT(live.updates.at(0).failure.value().what(), !Contains("secret"));
+  CHECK(db.changes({.after = before, .from = {"by_branch", "bank"}}).changes.empty());
+
+  db.collection("accounts").put(account(4, 100));
+  CHECK(db.view("bank").rows() == R"([{"total": 800}])"_json);
+  CHECK(db.changes({.after = before, .from = {"by_branch", "bank"}}).changes.size() == 2);
+  CHECK(db.check().problems.empty());
+}
+
+TEST_CASE("a view and its SELECT agree on ties and on distinct booleans") {
+  const auto* query =
+      GENERATE("SELECT g, count(*) AS n FROM notes GROUP BY g ORDER BY n DESC LIMIT 1",
+               "SELECT count(DISTINCT d) AS n FROM notes");
+  const auto db = store::open(shop_model(), {.views = {{"v", {query}}}});
+  db.apply({op::insert{"notes", {{"g", "z"}, {"d", true}}},
+            op::insert{"notes", {{"g", "b"}, {"d", 1}}}});
+  CHECK(db.view("v").rows() == db.query(query).to_array());
+}
+
+TEST_CASE("a view that could lose rows, stall or break another is refused") {
+  const temp_dir dir;
+  store::open(bank_model(), bank_views({.path = dir / "a.db"})).close();
+  const auto refusal = [&](const std::string& name, const view_definition& view) {
+    return std::string{error_of([&] {
+                         store::open(bank_model(), {.path = dir / "a.db", .views = {{name, view}}});
+                       }).what()};
+  };
+  CHECK_THAT(refusal("v", {.query = "SELECT id, (SELECT count(*) FROM branches) AS n FROM accounts",
+                           .on_error = on_error::skip}),
+             Contains("JD0051"));
+  CHECK_THAT(
+      refusal("v",
+              {.query = "SELECT id FROM accounts",
+               .indexes = R"([{"name": "one", "path": "$.id", "unique": true}])"_json.as_array()}),
+      Contains("cannot be unique"));
+  CHECK_THAT(refusal("by_branch", {"SELECT branch FROM accounts"}),
+             Contains("would break the view \"by_region\""));
 }
