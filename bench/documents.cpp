@@ -21,10 +21,11 @@ json::object puts(const options& settings, bool concurrent) {
 }
 
 const cell put_single_normal{"put_single", "normal",
-                             [](auto settings) { return puts(settings, false); }};
-const cell put_single{"put_single", "full", [](auto settings) { return puts(settings, false); }};
+                             [](const auto& settings) { return puts(settings, false); }};
+const cell put_single{"put_single", "full",
+                      [](const auto& settings) { return puts(settings, false); }};
 const cell put_concurrent{"put_concurrent", "full",
-                          [](auto settings) { return puts(settings, true); }};
+                          [](const auto& settings) { return puts(settings, true); }};
 
 json::object rate_since(clock::time_point start, std::size_t count) {
   const std::chrono::duration<double> took = clock::now() - start;
@@ -119,8 +120,10 @@ json::object changes(options settings, bool in_bulk) {
   return figures;
 }
 
-const cell cdc_single{"cdc", "1/commit", [](auto settings) { return changes(settings, false); }};
-const cell cdc_bulk{"cdc", "1000/commit", [](auto settings) { return changes(settings, true); }};
+const cell cdc_single{"cdc", "1/commit",
+                      [](const auto& settings) { return changes(settings, false); }};
+const cell cdc_bulk{"cdc", "1000/commit",
+                    [](const auto& settings) { return changes(settings, true); }};
 
 json::array sums_by_customer(const std::vector<json::value>& orders) {
   std::map<std::string, std::pair<std::int64_t, std::int64_t>> sums;
@@ -160,9 +163,9 @@ json::object aggregate(options settings, bool concurrent) {
 }
 
 const cell aggregate_one{"aggregate", "1 caller",
-                         [](auto settings) { return aggregate(settings, false); }};
+                         [](const auto& settings) { return aggregate(settings, false); }};
 const cell aggregate_many{"aggregate", "64 callers",
-                          [](auto settings) { return aggregate(settings, true); }};
+                          [](const auto& settings) { return aggregate(settings, true); }};
 
 }  // namespace
 }  // namespace millrace::bench

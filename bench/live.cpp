@@ -32,11 +32,11 @@ json::object live(options settings, std::size_t queries, bool concurrent) {
   return figures;
 }
 
-const cell live_one{"live", "N=1", [](auto settings) { return live(settings, 1, false); }};
+const cell live_one{"live", "N=1", [](const auto& settings) { return live(settings, 1, false); }};
 const cell live_many{"live", "N=10000",
-                     [](auto settings) { return live(settings, 10'000, false); }};
+                     [](const auto& settings) { return live(settings, 10'000, false); }};
 const cell live_callers{"live", "N=10000, 64 callers",
-                        [](auto settings) { return live(settings, 10'000, true); }};
+                        [](const auto& settings) { return live(settings, 10'000, true); }};
 
 // Each transaction deletes the row with the greatest score, and waits for the view. No index helps.
 json::object flat(options settings, std::string_view query, std::int64_t rows) {
@@ -77,7 +77,7 @@ const auto flat_cells = [] {
   for (const auto& view : views)
     for (const std::int64_t rows : {10'000, 1'000'000})
       cells.emplace_back("flat", fmt::format("{}, {} rows", view.first, rows),
-                         [=](auto settings) { return flat(settings, view.second, rows); });
+                         [=](const auto& settings) { return flat(settings, view.second, rows); });
   return cells;
 }();
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <ranges>
 
 #include "bench/orders.hpp"
 
@@ -35,10 +36,10 @@ public:
   void verify_rows(std::span<const json::value> orders) {
     stop();
     std::vector<json::array> expected(clients_.size());
-    for (auto order = orders.rbegin(); order != orders.rend(); ++order) {
-      const auto customer = std::stoul(order->at("customerId").as_string().c_str() + 5);
+    for (const auto& order : std::views::reverse(orders)) {
+      const auto customer = std::stoul(order.at("customerId").as_string().c_str() + 5);
       if (customer < expected.size() && expected[customer].size() < 20)
-        expected[customer].push_back(*order);
+        expected[customer].push_back(order);
     }
     for (std::size_t i = 0; i < expected.size(); ++i)
       verify(clients_[i].rows == expected[i], "each watcher has its customer's latest orders");

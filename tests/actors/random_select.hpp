@@ -334,7 +334,7 @@ private:
     }
     keys.push_back(one_in(2) ? "c1" : plain_value());
     for (const auto& row : scope_) keys.push_back(reference(row, row.table->columns.front()).text);
-    const auto rows = "select " + selected(values) + source + order_by(keys);
+    auto rows = "select " + selected(values) + source + order_by(keys);
     if (!one_in(8)) return rows;
     made_.ordered = false;
     return "select c1, count(*) as n from (" + rows + ") q where c1 is not null group by c1";

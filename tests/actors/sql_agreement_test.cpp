@@ -235,7 +235,8 @@ TEST_CASE("generated SQL gives the rows that SQLite gives on plain tables") {
     std::erase_if(unseen,
                   [&](const auto& part) { return query.ours.find(part) != std::string::npos; });
   }
-  CHECK(unseen == std::set<std::string>{});
+  CAPTURE(unseen);
+  CHECK(unseen.empty());
   CHECK(answered > cases / 2);
 }
 

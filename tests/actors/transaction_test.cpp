@@ -230,7 +230,7 @@ TEST_CASE("futures chain, carry errors, and resume coroutines") {
 
   CHECK(transfer(orders).get() == order("b", 2));
   CHECK(CODE_OF(transfer(orders).get()) == "JD2003");
-  CHECK(orders.get("a").then([](auto found) { return found.has_value(); }).get());
+  CHECK(orders.get("a").then([](const auto& found) { return found.has_value(); }).get());
   CHECK(CODE_OF(orders.insert(order("a")).then([](const auto&) { return 1; }).get()) == "JD2001");
   CHECK(orders.insert(order("a")).when_ready([](auto done) { return done.ready(); }).get());
   CHECK(db.transaction_async([&] { return db.collection("orders").remove("a"); }).get());

@@ -53,7 +53,8 @@ const auto queries = R"([
 operation random_write(random_json& random) {
   const auto key = random.below(12);
   if (random.below(5) == 0)
-    return op::put{"orders", order(std::to_string(key), random.below(50) / 10.0)};
+    return op::put{"orders",
+                   order(std::to_string(key), static_cast<double>(random.below(50)) / 10)};
   if (random.below(4) == 0) return op::remove{"notes", key};
   json::object note{{"list", json::array(random.below(3), random.number())}};
   if (random.below(8) > 0) note["g"] = "[1, 1.5, null, \"a\", [1]]"_json.at(random.below(5));
@@ -82,7 +83,8 @@ TEST_CASE("a view equals its query run afresh, whichever store writes or reads")
       (void)stores[random.below(2)].apply_async({random_write(random), random_write(random)});
     sim.advance(random.below(120) * 1ms);
     if (step % 40 == 39) stores[1] = sim.open(shop_model(), settings);
-    if (step % 10 == 0) REQUIRE(stores[0].check().problems == std::vector<std::string>{});
+    if (step % 10 == 0)
+      REQUIRE_THAT(stores[0].check().problems, Catch::Equals(std::vector<std::string>{}));
     if (random.below(3) == 0) continue;
     for (const auto& [name, view] : settings.views) {
       CAPTURE(seed, step, name);
@@ -248,7 +250,7 @@ TEST_CASE("a backfill goes on beside writes, and a large transaction appears who
   for (auto seen = 0L; seen != 32'000 + 2 * writes;) {
     db.apply_async({}).get();
     seen = sum(db.view("v").read({.stale = true}).rows);
-    REQUIRE((seen - 2 * writes) % 16'000 == 0);
+    REQUIRE((seen - 2L * writes) % 16'000 == 0);
   }
   CHECK(db.check().problems.empty());
 }

@@ -87,7 +87,7 @@ int compare_generated(std::uint64_t seed, std::map<std::string, int>& modes) {
         return compared;  // Joins of it would take too long.
     }
   }
-  REQUIRE(db.check().problems == std::vector<std::string>{});
+  REQUIRE_THAT(db.check().problems, Catch::Equals(std::vector<std::string>{}));
   return compared;
 }
 

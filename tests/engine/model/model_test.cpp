@@ -1,5 +1,7 @@
 #include "engine/model/model.hpp"
 
+#include <fmt/format.h>
+
 #include "engine/model/tables.hpp"
 #include "engine/sqlite/dialect.hpp"
 #include "tests/support/support.hpp"
