@@ -78,7 +78,7 @@ void save::plan_update(record& changed) {
 }
 
 void save::plan_links(const record& owner, const json::value& key) {
-  for (const auto& [relation, read, wanted] : owner.relations) {
+  for (const auto& [relation, read, wanted, partial, ambiguous] : owner.relations) {
     if (!wanted) continue;
     const auto& join = tables_.at(relation->through);
     const auto linked = read && read->is_array() ? linked_keys(*relation, *read) : json::array{};
