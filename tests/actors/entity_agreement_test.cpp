@@ -87,7 +87,7 @@ struct linked_world {
     return query::results_of(written.is_string()
                                  ? select::compile(written.get_string(), settings, schema_of)
                                  : query::compile(written, settings),
-                             {&documents, &externals});
+                             {&documents, &externals, nullptr, written.is_string()});
   }
 
   random_query random;
