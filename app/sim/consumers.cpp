@@ -12,7 +12,8 @@ using namespace std::chrono_literals;
 
 // Runs in every process. For each record it stages a row, and for each mark it calls a service.
 // Some marks always fail, and must end as dead letters. In some runs the second process dies in
-// its handler and never consumes again, so the first has to take its shards over.
+// its handler and never consumes again, so the first has to take its shards over. In others the
+// lease is so short that shards change hands while both live.
 class durable_consumer final : public workload {
 public:
   explicit durable_consumer(rig& shared) : rig_{shared}, sim_{shared.sim} {
@@ -23,7 +24,7 @@ public:
                                         .batch_size = 4 + sim_.random(30),
                                         .max_retries = max_retries,
                                         .backoff = {10ms, 40ms},
-                                        .lease = 300ms};
+                                        .lease = rig_.one_in(2) ? 300ms : 20ms};
     if (reorders_) rig_.run.faults.push_back(fault::reorder);
     sim_.eventually("a consumer catches up", [this](const store& db) { return caught_up(db); });
   }

@@ -21,7 +21,7 @@ build() {
 
 # Prints the first of 200 seeds that breaks a check, if any does.
 first_failure() {
-  build/release/bin/millrace sim --seed 1 --runs 200 2>log |
+  build/release/bin/millrace sim --seed 1 --runs 200 2>log | tee runs |
     sed -En '/"ok":false/{s/.*"seed":([0-9]+).*"broken":(.*)\}/seed \1 breaks \2/p;q}' || true
 }
 
@@ -35,7 +35,7 @@ for bug in "${bugs[@]%.patch}"; do
   build
   found=$(first_failure)
   [[ -n $found ]] || status=1
-  echo "$bug: ${found:-NOT CAUGHT}"
+  echo "$bug: ${found:-NOT CAUGHT in $(wc -l <runs) runs}"
   patch --silent --strip=1 --no-backup-if-mismatch --reverse <"tests/planted/$bug.patch"
 done
 exit $status
