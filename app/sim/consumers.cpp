@@ -24,7 +24,7 @@ public:
                                         .batch_size = 4 + sim_.random(30),
                                         .max_retries = max_retries,
                                         .backoff = {10ms, 40ms},
-                                        .lease = rig_.one_in(2) ? 300ms : 20ms};
+                                        .lease = rig_.one_in(2) ? 300ms : 100ms};
     if (reorders_) rig_.run.faults.push_back(fault::reorder);
     sim_.eventually("a consumer catches up", [this](const store& db) { return caught_up(db); });
   }
