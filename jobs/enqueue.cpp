@@ -49,8 +49,10 @@ void replace(board& queue, entry& twin, const new_job& job) {
   twin.priority = job.options.priority;
   twin.attempts = 0;
   set_time(twin, job.options, queue.now());
+  // Another payload is other work, so it gets another idempotency key.
   queue.db().run(
-      "UPDATE _millrace_jobs SET payload = ?, priority = ?, max_attempts = ? WHERE id = ?",
+      "UPDATE _millrace_jobs SET salt = salt + (payload != ?1), payload = ?1, priority = ?, "
+      "max_attempts = ? WHERE id = ?",
       job.payload, twin.priority, job.options.max_attempts, twin.id);
   twin.at == phase::blocked ? queue.move(twin, phase::blocked) : queue.release(twin);
 }

@@ -91,8 +91,8 @@ bool is_needed(sqlite::connection& db, job_id id) {
   return db
       .query(
           "SELECT 1 FROM _millrace_job_edges JOIN _millrace_jobs ON id = child "
-          "WHERE parent = ? AND finished IS NULL",
-          id)
+          "WHERE parent = ? AND phase != ?",
+          id, number(phase::done))
       .step();
 }
 

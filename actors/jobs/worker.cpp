@@ -169,11 +169,16 @@ void worker::run(const attempt& one) {
 void worker::finish(const attempt& one, const std::function<json::value()>& result) {
   outcome how;
   std::vector<row_write> writes;
+  auto verdict = outcome::failed;
   try {
-    how = outcome::of_result(result());
+    const auto value = result();
+    verdict = outcome::given_up;  // The work is done, so a result that cannot be stored must not
+                                  // repeat it.
+    how = outcome::of_result(value);
+    verdict = outcome::failed;
     if (!one->chosen) writes = store_.tables().prepare(one->staged);
   } catch (...) {
-    how = {outcome::failed, message_of(std::current_exception())};
+    how = {verdict, message_of(std::current_exception())};
   }
   if (one->chosen) how = *one->chosen;
   if (const auto& claim = one->granted.job;

@@ -317,3 +317,38 @@ TEST_CASE("finished jobs are pruned, unless they are dead or needed, and no id c
   CHECK(at.add() == last + 1);
   CHECK(at.db.check().problems.empty());
 }
+
+TEST_CASE("a dead job keeps its parents, so that a retry has all of its inputs") {
+  const post_office at{{.keep = 10s}};
+  const auto done = at.add();
+  const auto cancelled = at.add({.delay = 1h});
+  const auto child = at.add({.after = {done, cancelled}});
+  CHECK(at.run_round() == ids{done});
+  at.queue.cancel(cancelled);
+  at.sim.advance(20s);
+  CHECK(CODE_OF(at.queue.retry(child)) == "MR2022");
+  CHECK(at.queue.get(child).parents.size() == 2);
+}
+
+TEST_CASE("a job that is replaced with another payload gets another idempotency key") {
+  const post_office at;
+  const auto key_after = [&](int payload) {
+    at.add({.payload = payload, .unique = "u", .replace = true});
+    const auto claimed = at.claim(1).at(0);
+    at.queue.fail(claimed.lease, {"again"});
+    return claimed.idempotency_key;
+  };
+  const auto first = key_after(1);
+  CHECK(key_after(1) == first);
+  CHECK(key_after(2) != first);
+}
+
+TEST_CASE("a result that cannot be stored does not make its job run again") {
+  const post_office at;
+  const auto id = at.add();
+  const auto worker =
+      at.queue.work("mail", [](job&) { return std::string(max_document_bytes, 'x'); });
+  at.queue.drain({"mail"});
+  CHECK(at.state(id) == "dead");
+  CHECK(at.queue.get(id).attempts == 1);
+}
