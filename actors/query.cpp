@@ -24,6 +24,7 @@ public:
     return store_.read_from(plan->unplanned.collections, plan->bounds.has_value(),
                             [&](sqlite::connection& db) {
                               interrupt();
+                              store_.require_current(db);
                               return action(*plan, db, options, std::cref(interrupt), time_left);
                             });
   }

@@ -73,6 +73,7 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
             },
             !file_.in_memory()},
       consumers_{*this, group_, timers_, settings, !file_.in_memory()},
+      expiry_{*this, timers_, settings},
       owner_{group_,
              timers_,
              *callbacks_,
@@ -85,11 +86,13 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
                if (commit.warnings) consumers_.warn(*std::move(commit.warnings));
                if (commit.redefined) log_reader_.post([this] { views_.reload(); });
                jobs_.committed();
+               expiry_.committed();
                feed_.publish(std::move(commit));
              }},
       views_{*this, settings.views},
       live_{*this, settings.live} {
   owner_.held().restrict_to(planner_.predicates());
+  owner_.held().opened_after(registration_.migrations_seen().value_or(0));
   tables_.enqueue_with([this](const op::enqueue& job) { return jobs_.prepare(job); });
   try {
     read([&](sqlite::connection& db) {
@@ -97,6 +100,7 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
       views_.current(db);
     });
     if (!read_only()) consumers_.warn(consumers_.warnings());
+    if (settings.starts_expiry) expiry_.start();
   } catch (...) {
     stop_actors();
     throw;

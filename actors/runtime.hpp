@@ -4,6 +4,7 @@
 
 #include "actors/callbacks.hpp"
 #include "actors/consumer_set.hpp"
+#include "actors/expirer.hpp"
 #include "actors/gate.hpp"
 #include "actors/jobs/hub.hpp"
 #include "actors/live_set.hpp"
@@ -32,6 +33,14 @@ public:
     return in_transaction() ? nullptr : gate_.enter();
   }
 
+  /// As `enter`, for a call that would see part of what has not been committed. Throws MR2006.
+  gate::pass enter_between_transactions(std::string_view call) {
+    if (in_transaction())
+      throw error{errc::would_deadlock,
+                  std::string{call} + " cannot be called inside a transaction"};
+    return enter();
+  }
+
   /// As `enter`, for a call that returns a future. Waits while continuations lag (JD0012).
   gate::pass enter_async() {
     auto pass = enter();
@@ -41,6 +50,11 @@ public:
 
   /// Marks a stretch of a call that can run a user's validator or function.
   region::visit calling_out() const { return region::visit{calling_out_}; }
+
+  /// Throws MR2010 if the file has been migrated since it was opened.
+  void require_current(sqlite::connection& db) const {
+    if (const auto seen = registration_.migrations_seen()) catalog{db}.require_migrations(*seen);
+  }
 
   bool in_transaction() const { return owner_.in_transaction(); }
   void require_may_block() const { callbacks_->require_may_block(); }
@@ -107,6 +121,7 @@ public:
   host& where() { return *host_; }
   owner& writes() { return owner_; }
   log_feed& feed() { return feed_; }
+  expirer& expiry() { return expiry_; }
   job_hub& jobs() { return jobs_; }
   view_set& views() { return views_; }
   consumer_set& consumers() { return consumers_; }
@@ -144,6 +159,7 @@ private:
   consumer_set consumers_;
   std::atomic<log_position> last_logged_ = 0;  // By this store.
   job_hub jobs_{*this, group_, timers_, file_.reopen().path};
+  expirer expiry_;
   owner owner_;
   view_set views_;
   live_set live_;

@@ -46,13 +46,6 @@ future<receipt> start_transaction_of(runtime& store, calling face,
       });
 }
 
-// Inside a transaction, the log would show part of what has not been committed.
-gate::pass enter_between_transactions(runtime& store, std::string_view call) {
-  if (store.in_transaction())
-    throw error{errc::would_deadlock, std::string{call} + " cannot be called inside a transaction"};
-  return store.enter();
-}
-
 void release(std::shared_ptr<runtime> opened) {
   if (!opened) return;
   if (opened->may_close()) return void(opened->close());
@@ -140,7 +133,7 @@ log_position store::position() const {
 }
 
 change_page store::changes(const change_query& query) const {
-  const auto pass = enter_between_transactions(*runtime_, "changes");
+  const auto pass = runtime_->enter_between_transactions("changes");
   for (const auto& name : query.from) runtime_->queries().require_visible(name, std::nullopt);
   return runtime_->read([&](auto& db) {
     return read_changes(db, runtime_->tables(), runtime_->queries().predicates(), query);
@@ -152,7 +145,7 @@ subscription store::subscribe(change_handler handler, subscribe_options settings
   if (!handler || settings.batch_size == 0 || settings.shard_count == 0 ||
       settings.shard_count > max_shards)
     throw error{errc::bad_option, "subscribe needs a handler, a batch size, and 1 to 1024 shards"};
-  const auto pass = enter_between_transactions(*runtime_, "subscribe");
+  const auto pass = runtime_->enter_between_transactions("subscribe");
   for (const auto& name : settings.from) runtime_->queries().require_visible(name, std::nullopt);
   const auto head = runtime_->read([&](sqlite::connection& db) {
     const sqlite::snapshot one_state{db};
@@ -168,7 +161,7 @@ subscription store::subscribe(change_handler handler, subscribe_options settings
 }
 
 check_report store::check() const {
-  const auto pass = enter_between_transactions(*runtime_, "check");
+  const auto pass = runtime_->enter_between_transactions("check");
   catch_up();
   auto report = runtime_->read([&](sqlite::connection& db) {
     const sqlite::snapshot one_state{db};
@@ -181,7 +174,7 @@ check_report store::check() const {
 }
 
 void store::catch_up() const {
-  const auto pass = enter_between_transactions(*runtime_, "catch_up");
+  const auto pass = runtime_->enter_between_transactions("catch_up");
   runtime_->require_may_block();
   runtime_->views().reload();
   runtime_->views().catch_up(runtime_->read(read_head));

@@ -81,6 +81,7 @@ std::shared_ptr<const view_forest> view_set::current(sqlite::connection& db) {
   const auto version = catalog{db}.installed() ? catalog{db}.version() : 0;
   if (const std::lock_guard lock{mutex_}; forest_ && forest_->version == version) return forest_;
 
+  store_.require_current(db);
   auto loaded =
       std::make_shared<const view_forest>(load_views(db, store_.tables(), store_.where()));
   std::vector<tree_progress> stored;

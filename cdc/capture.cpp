@@ -65,20 +65,18 @@ void capture::record(int action, std::string_view table_name, std::int64_t rowid
   if (source == watched_.end()) return;
 
   auto* db = db_.handle();
-  log_record record{.collection = table_name, .rowid = rowid};
+  log_record record{.collection = table_name, .rowid = rowid, .expired = expiring_};
   if (action != SQLITE_INSERT) record.old_image = image(*source, false);
   if (action != SQLITE_DELETE) record.new_image = image(*source, true);
 
-  std::string key_text;
-  std::string whole_key;
+  if (source->model == written_table_ && action != SQLITE_DELETE) written_.push_back(rowid);
+
+  std::optional<record_key> key;
   if (source->model->key_type == column_type::text && !source->model->mixed_keys) {
     const auto side = action == SQLITE_DELETE ? sqlite3_preupdate_old : sqlite3_preupdate_new;
     record.key = sqlite::bytes_of(column(db, side, source->key_column));
   } else {
-    const auto key = typed_key(*source->model, record);
-    record.key_is_number = key.is_number();
-    record.key = key_text = partition_key(key);
-    if (!key.is_number() && !key.is_string()) record.whole_key = whole_key = to_json(key);
+    key.emplace(typed_key(*source->model, record)).put_in(record);
   }
   buffer_.add(record);
 }

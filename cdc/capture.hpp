@@ -22,6 +22,16 @@ public:
   /// Captures exactly these tables from now on.
   void watch(const std::vector<const document_table*>& tables);
 
+  /// While this is on, changes are marked as expiry.
+  void set_expiring(bool on) { expiring_ = on; }
+
+  /// Starts a list of the rows that are inserted or updated in `table`, which `take_written` ends.
+  void list_written(const collection_model& table) { written_table_ = &table; }
+  std::vector<std::int64_t> take_written() {
+    written_table_ = nullptr;
+    return std::exchange(written_, {});
+  }
+
   /// What stopped a change from being recorded since the last call, if anything did.
   std::exception_ptr take_failure() { return std::exchange(failure_, nullptr); }
 
@@ -42,6 +52,9 @@ private:
   std::string old_image_;  // An entity's images are put together in these.
   std::string new_image_;
   std::exception_ptr failure_;
+  bool expiring_ = false;
+  const collection_model* written_table_ = nullptr;
+  std::vector<std::int64_t> written_;
 };
 
 }  // namespace millrace

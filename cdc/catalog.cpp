@@ -60,7 +60,7 @@ std::vector<definition> catalog::all(std::string_view kind) {
   std::vector<definition> found;
   auto row = db_.query(
       "SELECT name, body, settings, generation FROM _millrace_definitions "
-      "WHERE kind = ? ORDER BY name",
+      "WHERE kind = ? AND body != 'null' ORDER BY name",
       kind);
   while (row.step()) found.push_back(read_definition(row));
   return found;
@@ -78,16 +78,53 @@ bool catalog::define(std::string_view kind, const definition& wanted) {
   const bool is_new = !stored || (kind == kind::view ? to_json(stored->body) != to_json(wanted.body)
                                                      : !json_equal(stored->body, wanted.body));
   if (!is_new && json_equal(stored->settings, wanted.settings)) return false;
-  if (kind == kind::view || kind == kind::collection)
-    db_.run("UPDATE _millrace_meta SET value = value + 1 WHERE name = 'version'");
+  if (kind == kind::view || kind == kind::collection) raise_version();
   db_.run("INSERT OR REPLACE INTO _millrace_definitions VALUES (?, ?, ?, ?, ?)", kind, wanted.name,
           (stored ? stored->generation : 0) + (is_new ? 1 : 0), to_json(wanted.body),
           to_json(wanted.settings));
   return is_new;
 }
 
+bool catalog::remove(std::string_view kind, std::string_view name) {
+  if (db_.run("DELETE FROM _millrace_definitions WHERE kind = ? AND name = ?", kind, name) == 0)
+    return false;
+  raise_version();
+  return true;
+}
+
+void catalog::raise_version() {
+  set_fact("version", version() + 1);
+}
+
+std::int64_t catalog::migrations() {
+  const auto count = fact("migrations");
+  return count.is_null() ? 0 : count.as_int64();
+}
+
+void catalog::count_migration() {
+  set_fact("migrations", migrations() + 1);
+  raise_version();
+}
+
+void catalog::require_migrations(std::int64_t count) {
+  if (migrations() != count)
+    throw error{errc::superseded,
+                "the file has been migrated since this store opened it; reopen with the new model"};
+}
+
+json::value catalog::fact(std::string_view name) {
+  return db_.scalar("SELECT value FROM _millrace_meta WHERE name = ?", name);
+}
+
+void catalog::set_fact(std::string_view name, const json::value& value) {
+  if (value.is_null())
+    db_.run("DELETE FROM _millrace_meta WHERE name = ?", name);
+  else
+    db_.run("INSERT OR REPLACE INTO _millrace_meta VALUES (?, ?)", name, value);
+}
+
 std::int64_t catalog::version() {
-  return db_.scalar("SELECT value FROM _millrace_meta WHERE name = 'version'").as_int64();
+  return fact("version").as_int64();
 }
 
 std::optional<log_position> catalog::consumed() {

@@ -13,6 +13,8 @@ namespace kind {
 inline constexpr std::string_view collection = "collection";
 inline constexpr std::string_view capture = "capture";
 inline constexpr std::string_view view = "view";
+inline constexpr std::string_view retention = "retention";
+inline constexpr std::string_view migration = "migration";
 }  // namespace kind
 
 /// Something that every process with the file open must agree on.
@@ -33,20 +35,35 @@ public:
   void install();
 
   std::optional<definition> find(std::string_view kind, std::string_view name);
-  /// In order of name.
+  /// In order of name. One with a null body, which marks that it was dropped, is left out.
   std::vector<definition> all(std::string_view kind);
   std::optional<std::int64_t> generation(std::string_view kind, std::string_view name);
 
   /// Records `wanted`, writing only if it differs. Returns whether it began a new generation.
   bool define(std::string_view kind, const definition& wanted);
 
-  /// Rises whenever a collection or a view is defined anew.
+  /// Returns whether it was there.
+  bool remove(std::string_view kind, std::string_view name);
+
+  /// Rises whenever a collection or a view is defined anew, or anything is removed.
   std::int64_t version();
+
+  /// How often a migration has changed the file.
+  std::int64_t migrations();
+  void count_migration();
+  /// Throws MR2010 unless `migrations` is still `count`.
+  void require_migrations(std::int64_t count);
+
+  /// A scalar in `_millrace_meta`. Null stands for none.
+  json::value fact(std::string_view name);
+  void set_fact(std::string_view name, const json::value& value);
 
   /// The lowest checkpoint of any consumer: the log is not trimmed past it.
   std::optional<log_position> consumed();
 
 private:
+  void raise_version();
+
   sqlite::connection& db_;
 };
 

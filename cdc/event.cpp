@@ -39,6 +39,7 @@ json::object to_event(change source, std::size_t shard_count) {
       cctz::format("%Y-%m-%dT%H:%M:%E3SZ", source.time, cctz::utc_time_zone());
   event["sequenceNumber"] = fmt::format("{:020}", source.position);
   event["shardId"] = std::to_string(shard_of(key, shard_count));
+  if (source.expired) event["expired"] = true;
   return event;
 }
 

@@ -15,7 +15,8 @@ enum flag : std::uint8_t {
   key_is_number = 2,
   has_whole_key = 4,
   from_view = 8,
-  all_flags = 15
+  expired = 16,
+  all_flags = 31
 };
 
 }  // namespace
@@ -28,7 +29,7 @@ void append_record(std::string& bytes, const log_record& record) {
   append_varint(bytes, (record.ends_transaction ? ends_transaction : 0) |
                            (record.key_is_number ? key_is_number : 0) |
                            (record.whole_key.empty() ? 0 : has_whole_key) |
-                           (record.from_view ? from_view : 0));
+                           (record.from_view ? from_view : 0) | (record.expired ? expired : 0));
   append_sized(bytes, record.collection);
   append_varint(bytes, static_cast<std::uint64_t>(record.rowid));
   append_sized(bytes, record.key);
@@ -54,6 +55,7 @@ const log_record* record_reader::next() {
   record_.ends_transaction = (flags & ends_transaction) != 0;
   record_.key_is_number = (flags & key_is_number) != 0;
   record_.from_view = (flags & from_view) != 0;
+  record_.expired = (flags & expired) != 0;
   record_.collection = take_bytes();
   record_.rowid = static_cast<std::int64_t>(take_number());
   record_.key = take_bytes();
@@ -85,12 +87,24 @@ json::value key_of(const log_record& record) {
   return record.key_is_number ? parse_json(record.key) : json::value(record.key);
 }
 
+record_key::record_key(const json::value& key)
+    : first_part_{partition_key(key)},
+      whole_{key.is_number() || key.is_string() ? "" : to_json(key)},
+      is_number_{key.is_number()} {}
+
+void record_key::put_in(log_record& record) const {
+  record.key = first_part_;
+  record.whole_key = whole_;
+  record.key_is_number = is_number_;
+}
+
 change to_change(const log_record& record) {
   change decoded{.position = record.position,
                  .time = record.time,
                  .collection = std::string{record.collection},
                  .key = key_of(record),
-                 .ends_transaction = record.ends_transaction};
+                 .ends_transaction = record.ends_transaction,
+                 .expired = record.expired};
   if (!record.old_image.empty()) decoded.old_image = jsonb::decode(record.old_image);
   if (!record.new_image.empty()) decoded.new_image = jsonb::decode(record.new_image);
   return decoded;

@@ -32,6 +32,7 @@ struct log_record {
   bool ends_transaction = false;
   std::string_view whole_key;  ///< JSON text, if the key is neither a string nor a number.
   bool from_view = false;
+  bool expired = false;
 };
 
 /// The bytes that a chunk starts with.
@@ -64,6 +65,18 @@ private:
 /// Decodes the record's key and images.
 change to_change(const log_record& record);
 json::value key_of(const log_record& record);
+
+/// The inverse of `key_of`. The record's views of its key point into this.
+class record_key {
+public:
+  explicit record_key(const json::value& key);
+  void put_in(log_record& record) const;
+
+private:
+  std::string first_part_;
+  std::string whole_;
+  bool is_number_;
+};
 
 /// A key's first part as text, which decides its shard.
 std::string partition_key(const json::value& key);

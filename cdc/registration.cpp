@@ -4,6 +4,7 @@
 #include <sqlite3.h>
 
 #include "cdc/consumer/selection.hpp"
+#include "cdc/expiry.hpp"
 #include "engine/model/tables.hpp"
 #include "engine/on_exit.hpp"
 
@@ -20,24 +21,35 @@ void require_same_key(const collection_model& collection, const json::value& sto
     if (before != value_in(collection.definition))
       throw error{
           errc::model_drift,
-          fmt::format(R"(the file holds "{}" with the {} {}, which cannot change)", collection.name,
-                      member, to_json(before)),
+          fmt::format(
+              R"(the file holds "{}" with the {} {}, which opening cannot change; run `millrace migrate`)",
+              collection.name, member, to_json(before)),
           {.doc_path = collection.doc_path() + "/" + member, .collection = collection.name}};
   }
 }
 
 void ensure_collection(sqlite::connection& db, const collection_model& collection,
                        bool has_catalog) {
+  const auto stored =
+      has_catalog ? catalog{db}.find(kind::collection, collection.name) : std::nullopt;
+  // Otherwise a restart of the old release would undo the migration's word on the documents.
+  if (stored && !json_equal(stored->body, collection.definition) && catalog{db}.migrations() > 0)
+    throw error{errc::model_drift,
+                fmt::format("the file has been migrated, and {} \"{}\"; open it with the model "
+                            "that it was migrated to, or run `millrace migrate`",
+                            stored->body.is_null() ? "no longer has" : "has another definition of",
+                            collection.name),
+                {.doc_path = collection.doc_path(), .collection = collection.name}};
   ensure_table(db, collection);
-  if (!has_catalog) return;
-  if (const auto stored = catalog{db}.find(kind::collection, collection.name))
-    require_same_key(collection, stored->body);
+  if (stored) require_same_key(collection, stored->body);
 }
 
 }  // namespace
 
 registration::registration(table_set& tables, const options& settings, environment& world)
-    : tables_{tables}, world_{world}, declared_{settings.views} {
+    : tables_{tables}, world_{world}, declared_{settings.views}, migrations_{settings.migrations} {
+  for (const auto& [name, rule] : settings.retain)
+    retained_.push_back(definition_of(name, rule, tables));
   if (const auto* named = std::get_if<std::vector<std::string>>(&settings.capture))
     for (const auto& name : *named) captured_.push_back(tables.at(name).name());
   else if (std::get<bool>(settings.capture))
@@ -116,22 +128,54 @@ void registration::prepare(database_file& file, const definer& define_more) {
   db.run("COMMIT");
 }
 
+void registration::install(sqlite::connection& db) {
+  catalog definitions{db};
+  const bool is_new = db.scalar("SELECT 1 FROM sqlite_schema").is_null();
+  definitions.install();
+  definitions.set_fact("identity", json::value(random_uuid(world_)));
+  for (const auto& table : view_storage::install(db)) db.execute(sql::create_guards(table));
+  if (is_new)
+    for (const auto& one : migrations_) definitions.define(kind::migration, {one.name, one.steps});
+}
+
+void registration::require_migrated(sqlite::connection& db) {
+  migrations_seen_ = catalog{db}.migrations();
+  for (const auto& one : migrations_)
+    if (!catalog{db}.generation(kind::migration, one.name))
+      throw error{
+          errc::model_drift,
+          fmt::format("the file has yet to have the migration \"{}\"; run `millrace migrate`",
+                      one.name)};
+}
+
 void registration::define_all(sqlite::connection& db) {
   catalog definitions{db};
-  if (!definitions.installed()) {
-    definitions.install();
-    for (const auto& table : view_storage::install(db)) db.execute(sql::create_guards(table));
-  }
-  std::vector<std::string> redefined;
+  if (!definitions.installed()) install(db);
+  require_migrated(db);
+  former_definitions redefined;
   for (const auto& one : tables_) {
     if (definitions.generation(kind::view, one.name()))
       throw error{errc::model_drift,
                   fmt::format("the file has a view named \"{}\"", one.name()),
                   {.doc_path = one.model().doc_path()}};
     ensure_collection(db, one.model(), true);
+    const auto former = definitions.find(kind::collection, one.name());
     if (definitions.define(kind::collection, {one.name(), one.model().definition}))
-      redefined.push_back(one.name());
+      redefined.emplace(one.name(), former ? former->body : json::value());
   }
+  for (const auto& view : define_readers(db, redefined))
+    if (view.lost_history)
+      throw error{errc::data_loss,
+                  fmt::format("the view \"{}\" would be rebuilt, and lose what it keeps of expired "
+                              "documents; undo the change, or run `millrace migrate "
+                              "--allow-data-loss`",
+                              view.name),
+                  {.doc_path = "/views/" + view.name}};
+}
+
+std::vector<restarted_view> registration::define_readers(sqlite::connection& db,
+                                                         const former_definitions& redefined) {
+  catalog definitions{db};
   const auto views = compile_views(definitions.all(kind::view));
   auto captured = captured_;
   for (const auto* view : views) std::ranges::copy(*view->table.made_from, back_inserter(captured));
@@ -139,13 +183,16 @@ void registration::define_all(sqlite::connection& db) {
     definitions.define(kind::capture, {name, true});
     db.execute(sql::create_guards(name));
   }
-  define_views(db, views, redefined);
+  auto restarted = define_views(db, *views_, views, redefined);
+  define_retention(db, retained_, tables_, *views_);
   for (const auto& define : define_consumers_) define(db);
+  return restarted;
 }
 
 void registration::verify_only(sqlite::connection& db) {
   const sqlite::snapshot one_state{db};
   const bool has_catalog = catalog{db}.installed();
+  if (has_catalog) require_migrated(db);
   for (const auto& one : tables_) ensure_collection(db, one.model(), has_catalog);
   compile_views(has_catalog ? catalog{db}.all(kind::view) : std::vector<definition>{});
 }

@@ -19,10 +19,21 @@ public:
   /// must write only what differs.
   void apply(database_file& file, const definer& define_more = {});
 
+  /// How many migrations the file had had then, unless it has no catalog.
+  std::optional<std::int64_t> migrations_seen() const { return migrations_seen_; }
+
+  /// For a migration, in its transaction: records all that reads the tables, which are in place.
+  std::vector<restarted_view> define_readers(sqlite::connection& db,
+                                             const former_definitions& redefined);
+  /// After that, why each view in the file that does not compile does not.
+  const std::map<std::string, error>& unfit_views() const { return views_->refused(); }
+
 private:
   void prepare(database_file& file, const definer& define_more);
   std::vector<const stored_view*> compile_views(std::vector<definition> stored);
   void define_all(sqlite::connection& db);
+  void install(sqlite::connection& db);
+  void require_migrated(sqlite::connection& db);
   void verify_only(sqlite::connection& db);
 
   table_set& tables_;
@@ -30,6 +41,9 @@ private:
   std::vector<std::string> captured_;
   std::vector<std::function<void(sqlite::connection&)>> define_consumers_;
   std::map<std::string, view_definition> declared_;
+  std::vector<definition> retained_;
+  std::vector<migration> migrations_;
+  std::optional<std::int64_t> migrations_seen_;
   std::optional<view_schema> views_;  // Those declared, and the others in the file.
 };
 

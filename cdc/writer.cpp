@@ -18,7 +18,7 @@ writer::writer(database_file& file, const table_set& tables, log_retention reten
 void writer::begin() {
   file_.begin_write();
   try {
-    if (seen_version_ != data_version()) refresh();
+    if (seen_version_ != data_version() || seen_definitions_.is_null()) refresh();
   } catch (...) {
     rollback();
     throw;
@@ -39,8 +39,10 @@ void writer::refresh() {
   catalog definitions{db_};
   if (!definitions.installed()) return;
   committed_ = change_log{db_}.end();
-  // Every new definition or generation raises this sum.
-  auto generations = db_.scalar("SELECT sum(generation) FROM _millrace_definitions");
+  definitions.require_migrations(migrations_);
+  // Every new definition or generation raises the sum, and every removal the version.
+  auto generations = db_.scalar("SELECT sum(generation) || ' ' || ? FROM _millrace_definitions",
+                                definitions.version());
   if (generations == seen_definitions_ || db_.read_only()) return;
 
   std::vector<const document_table*> captured;
@@ -52,6 +54,7 @@ void writer::refresh() {
     if (definitions.generation(kind::capture, one.name())) captured.push_back(&one);
   }
   capture_.watch(captured);
+  rules_ = load_expiry_rules(db_, tables_);
   redefined_ = true;
   seen_definitions_ = std::move(generations);
 }
@@ -69,18 +72,19 @@ write_result writer::apply(const row_write& write) {
   return result;
 }
 
-write_result writer::apply_unrestricted(const row_write& write) {
+template <class Write>
+auto writer::captured(const document_table& table, const Write& write) {
   require_open();
-  if (std::ranges::find(superseded_, write.target) != superseded_.end())
+  if (std::ranges::find(superseded_, &table) != superseded_.end())
     throw error{errc::superseded,
                 fmt::format("another process has opened the file with a different definition of "
                             "\"{}\"; reopen with that model",
-                            write.target->name()),
-                {.collection = write.target->name()}};
+                            table.name()),
+                {.collection = table.name()}};
   buffer_.savepoint();
-  write_result result;
+  decltype(write()) result{};
   try {
-    result = write.target->apply(db_, write);
+    result = write();
   } catch (...) {
     buffer_.rollback_to_savepoint();  // The hook runs before a statement can still fail.
     capture_.take_failure();
@@ -96,6 +100,42 @@ write_result writer::apply_unrestricted(const row_write& write) {
     throw;
   }
   return result;
+}
+
+const expiry_rule* writer::rule_of(const document_table& table) const {
+  const auto found = std::ranges::find(rules_, table.name(), &expiry_rule::collection);
+  return found == rules_.end() ? nullptr : &*found;
+}
+
+write_result writer::apply_unrestricted(const row_write& write) {
+  if (const auto* rule = rule_of(*write.target); rule != nullptr && rule->is_kept())
+    return apply_recent(write, *rule);
+  return captured(*write.target, [&] { return write.target->apply(db_, write); });
+}
+
+// The stored rows are tested, so that every kind of write meets the same test as expiry does.
+write_result writer::apply_recent(const row_write& write, const expiry_rule& rule) {
+  write_result result;
+  atomically([&] {
+    capture_.list_written(write.target->model());
+    const on_exit end_list{[&] { capture_.take_written(); }};
+    result = captured(*write.target, [&] { return write.target->apply(db_, write); });
+    for (const auto rowid : capture_.take_written()) rule.require_recent(db_, rowid, now_);
+  });
+  return result;
+}
+
+std::size_t writer::expire(const document_table& table, std::size_t limit) {
+  const auto* rule = rule_of(table);
+  if (rule == nullptr) return 0;
+  std::vector<std::int64_t> due;
+  atomically([&] {
+    due = rule->take_due(db_, now_, limit);
+    capture_.set_expiring(true);
+    const on_exit unmark{[&] { capture_.set_expiring(false); }};
+    for (const auto rowid : due) captured(table, [&] { return rule->remove(db_, rowid); });
+  });
+  return due.size();
 }
 
 void writer::record(const log_record& change) {

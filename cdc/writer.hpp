@@ -4,6 +4,7 @@
 
 #include "cdc/capture.hpp"
 #include "cdc/database_file.hpp"
+#include "cdc/expiry.hpp"
 #include "cdc/log_buffer.hpp"
 #include "engine/collection/table_set.hpp"
 #include "engine/on_exit.hpp"
@@ -29,15 +30,24 @@ public:
 
   sqlite::connection& db() { return db_; }
 
-  /// Takes the write lock, and catches up with what other processes have done.
+  /// Takes the write lock, and catches up with what other processes have done. Throws MR2010 if
+  /// the file has had more than `opened_after` migrations.
   void begin();
+  void opened_after(std::int64_t migrations) { migrations_ = migrations; }
 
-  /// Throws MR2010 if another process has since redefined the collection.
+  /// Says that the open commit changes a definition, so the next must read them again.
+  void redefining() { seen_definitions_ = nullptr; }
+
+  /// Throws MR2010 if another process has since redefined the collection, and MR2015 for a document
+  /// behind the horizon of a view that keeps history.
   write_result apply(const row_write& write);
 
   /// Makes `apply` treat a document outside the predicates as absent, and refuse with JD0011 to
   /// write one or to replace one. They outlive the writer.
   void restrict_to(const planner::predicate_set& predicates) { predicates_ = &predicates; }
+
+  /// Removes up to `limit` of the collection's documents that are due, and returns how many.
+  std::size_t expire(const document_table& table, std::size_t limit);
 
   /// Logs a change to a view's rows, which no hook captures.
   void record(const log_record& change);
@@ -94,6 +104,10 @@ public:
 
 private:
   write_result apply_unrestricted(const row_write& write);
+  write_result apply_recent(const row_write& write, const expiry_rule& rule);
+  const expiry_rule* rule_of(const document_table& table) const;
+  template <class Write>
+  auto captured(const document_table& table, const Write& write);
   void refresh();
   std::optional<std::vector<std::string>> trim_if_due();
   void open_savepoint();
@@ -116,6 +130,8 @@ private:
   json::value seen_definitions_;
   bool redefined_ = false;
   std::vector<const document_table*> superseded_;
+  std::vector<expiry_rule> rules_;
+  std::int64_t migrations_ = 0;
   log_end committed_;
 
   timestamp now_;

@@ -48,7 +48,8 @@ function(millrace_amalgamated_sqlite)
   set_target_properties(millrace_sqlite PROPERTIES COMPILE_WARNING_AS_ERROR OFF)
   target_include_directories(millrace_sqlite SYSTEM PUBLIC $<BUILD_INTERFACE:${sqlite_SOURCE_DIR}>)
   target_compile_definitions(millrace_sqlite PRIVATE
-    HAVE_FDATASYNC HAVE_USLEEP SQLITE_ENABLE_MATH_FUNCTIONS SQLITE_ENABLE_PREUPDATE_HOOK)
+    HAVE_FDATASYNC HAVE_USLEEP SQLITE_ENABLE_DBSTAT_VTAB SQLITE_ENABLE_MATH_FUNCTIONS
+    SQLITE_ENABLE_PREUPDATE_HOOK)
   target_link_libraries(millrace_sqlite PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 endfunction()
 

@@ -94,6 +94,12 @@ constexpr auto view_members = std::to_array<config_member<view_definition>>({
        if (node.value() != "fail" && node.value() != "skip") node.refuse(R"("fail" or "skip")");
        to.on_error = node.value() == "skip" ? on_error::skip : on_error::fail;
      }},
+    {"onExpiry",
+     [](auto& to, auto& node) {
+       if (node.value() != "keep" && node.value() != "retract")
+         node.refuse(R"("keep" or "retract")");
+       to.on_expiry = node.value() == "keep" ? on_expiry::keep : on_expiry::retract;
+     }},
     {"indexes",
      [](auto& to, auto& node) {
        for (const auto& index : node.items("a list of indexes"))
@@ -241,6 +247,27 @@ void read_jobs(config& to, const config_node& node) {
   }
 }
 
+constexpr auto retain_members = std::to_array<config_member<retention_rule>>({
+    {"path", [](auto& to, auto& node) { to.path = node.text(R"(a path such as "$.placedAt")"); }},
+    {"for", [](auto& to, auto& node) { to.period = node.text(R"(a duration such as "P30D")"); }},
+    {"unit", [](auto& to, auto& node) { to.unit = node.text(R"("seconds" or "milliseconds")"); }},
+});
+
+void read_retain(config& to, const config_node& node) {
+  for (const auto& rule : node.members()) {
+    rule.read(retain_members, to.store.retain[rule.name()]);
+    rule.require("path");
+    rule.require("for");
+  }
+}
+
+void read_migrations(config& to, const config_node& node) {
+  for (const auto& one : node.members()) {
+    if (!one.value().is_array()) one.refuse("a list of steps");
+    to.store.migrations.push_back({one.name(), one.value().get_array()});
+  }
+}
+
 constexpr auto log_members = std::to_array<config_member<log_retention>>({
     {"keepMs", [](auto& to, auto& node) { to.age = duration(node, longest_age); }},
     {"keepBytes", [](auto& to, auto& node) { to.bytes = node.whole_number(); }},
@@ -254,6 +281,8 @@ constexpr auto top_members = std::to_array<config_member<config>>({
     {"views", read_views},
     {"consumers", read_consumers},
     {"jobs", read_jobs},
+    {"retain", read_retain},
+    {"migrations", read_migrations},
     {"changeLog", [](auto& to, auto& node) { node.read(log_members, to.store.retention); }},
     {"busyTimeoutMs", [](auto& to, auto& node) { to.store.busy_timeout = duration(node); }},
     {"queueTimeoutMs", [](auto& to, auto& node) { to.store.queue_timeout = duration(node); }},
@@ -282,6 +311,7 @@ config load_config(const fs::path& file, const std::optional<fs::path>& database
   const auto document = read_json_file(file);
   config settings{.file = file};
   settings.store.capture = true;
+  settings.store.starts_expiry = false;  // Of the commands, only those that do the work expire.
   try {
     const config_node root{document};
     root.read(top_members, settings);
@@ -327,6 +357,7 @@ std::vector<std::string> config_members() {
   add("jobs.KIND.backoff", job_backoff_members);
   add("jobs.KIND.rate", rate_members);
   add("jobs.KIND.on", trigger_members);
+  add("retain.NAME", retain_members);
   add("changeLog", log_members);
   return names;
 }

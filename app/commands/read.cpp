@@ -37,12 +37,7 @@ void list_skipped(const store& db, std::string_view name, output& out) {
 
 void list_views(const store& db, output& out) {
   db.catch_up();
-  for (const auto& view : db.views())
-    out.write(json::object{{"name", view.name},
-                           {"position", view.position},
-                           {"lag", view.lag},
-                           {"mode", view.mode},
-                           {"stalenessMs", view.staleness.count()}});
+  for (const auto& view : db.views()) out.write(to_object(view));
 }
 
 void check_store(const store& db, output& out) {

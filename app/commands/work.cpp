@@ -25,6 +25,7 @@ public:
           command_handler(settings, name, stopping_.get_token(), cancel_.get_token(), fail),
           {.on_error = fail}));
     db_.jobs().start_upkeep();
+    db_.start_expiry();
     for (const auto& [kind, runs] : settings.jobs) {
       kinds_.push_back(kind);
       workers_.push_back(db_.jobs().work(kind, job_command_handler(runs.command, fail),
@@ -36,6 +37,7 @@ public:
   void drain() const {
     for (std::optional<log_position> drained; drained != db_.position();) {
       drained = db_.position();
+      db_.expire();
       for (const auto& view : db_.views())
         if (view.lag > 0) db_.view(view.name).read();
       for (const auto& consumer : consumers_) consumer.drain();

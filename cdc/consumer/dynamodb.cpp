@@ -13,6 +13,11 @@
 namespace millrace::dynamodb {
 namespace {
 
+// How DynamoDB marks a removal by its time to live.
+json::value expiry_identity() {
+  return json::object{{"type", "Service"}, {"principalId", "dynamodb.amazonaws.com"}};
+}
+
 constexpr std::size_t fewest_digits = 21;
 constexpr std::size_t most_digits = 40;
 constexpr double last_second = 253'402'300'799;  // Of the year 9999.
@@ -119,6 +124,7 @@ change_record from_record(const json::value& record, std::string_view table) {
   if (event != "INSERT") out.old_image = image_from(body, "OldImage");
   if (event != "REMOVE") out.new_image = image_from(body, "NewImage");
   out.ends_transaction = true;
+  out.expired = member(record, "userIdentity") == expiry_identity();
   out.snapshot = member(record, "snapshot") == true;
   out.redriven = member(record, "redriven") == true;
   return out;
@@ -208,6 +214,7 @@ json::object to_record(const change_record& source, const stream_names& names) {
        fmt::format("arn:aws:dynamodb:{}:{}:table/{}/stream/1970-01-01T00:00:00.000", names.region,
                    names.account, source.collection)}};
   record["dynamodb"] = std::move(body);
+  if (source.expired) record["userIdentity"] = expiry_identity();
   if (source.snapshot) record["snapshot"] = true;
   if (source.redriven) record["redriven"] = true;
   return record;

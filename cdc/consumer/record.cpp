@@ -48,6 +48,7 @@ json::object to_stored(const change_record& record) {
   if (record.old_image) stored["old"] = *record.old_image;
   if (record.new_image) stored["new"] = *record.new_image;
   if (record.snapshot) stored["snapshot"] = true;
+  if (record.expired) stored["expired"] = true;
   return stored;
 }
 
@@ -62,6 +63,7 @@ change_record from_stored(const json::value& stored) try {
   if (!members.contains("new") || members.contains("old")) record.old_image = members.at("old");
   if (members.contains("new")) record.new_image = members.at("new");
   record.snapshot = members.contains("snapshot");
+  record.expired = members.contains("expired");
   return record;
 } catch (const std::exception&) {
   throw error{errc::bad_input, "this is not a recorded change: " + excerpt(stored)};

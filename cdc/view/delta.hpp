@@ -60,6 +60,7 @@ struct aggregate_delta {
   exact_sum sum;
   exact_sum squares;
   multiset_delta values;    ///< Only if the aggregate `keeps_values`.
+  multiset_delta expired;   ///< Of a minimum or a maximum, the values that stay for ever.
   multiset_delta failures;  ///< The error of each tuple whose share could not be aggregated.
 };
 

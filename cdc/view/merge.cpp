@@ -104,7 +104,7 @@ public:
 
 private:
   static multiset_id failures_of(multiset_id values) {
-    return {values.group, values.aggregate, true};
+    return {values.group, values.aggregate, multiset_id::part::failures};
   }
 
   void add(const multiset_id& values, const aggregate_delta& delta, aggregate_state& state) {
@@ -124,6 +124,23 @@ private:
     for (const auto& [term, change] : delta.failures) {
       storage_.add_term(failures_of(values), term, change);
       state.failures += change.weight;
+    }
+    if (!delta.expired.empty()) keep_ends(values, delta.expired, state);
+  }
+
+  // Of the values that can never be retracted, only the two ends can still decide the outcome.
+  void keep_ends(const multiset_id& values, const multiset_delta& newly, aggregate_state& state) {
+    const multiset_id ends{values.group, values.aggregate, multiset_id::part::expired};
+    auto expired = storage_.terms(ends);
+    for (const auto& [term, held] : expired) storage_.add_term(ends, term, {-held.weight});
+    for (const auto& [term, change] : newly)
+      expired.try_emplace(term, term_delta{0, change.value}).first->second.weight += change.weight;
+    for (const auto& [term, held] : expired) {
+      const bool stays = term == expired.begin()->first || term == expired.rbegin()->first;
+      if (stays) storage_.add_term(ends, term, {1, held.value});
+      const auto spare = held.weight - (stays ? 1 : 0);
+      if (spare > 0 && storage_.add_term(values, term, {-spare, held.value}) == spare)
+        --state.count;
     }
   }
 
@@ -170,6 +187,10 @@ void merge(const view_plan& plan, const view_storage& storage, const view_delta&
   merger into{plan, storage, changed};
   for (const auto& [key, row] : delta.rows) into.set_row(key, storage.find(key), row);
   for (const auto& [key, group] : delta.groups) into.merge_group(key, group);
+}
+
+std::int64_t tuples_in(std::string_view group) {
+  return decode_state(group).tuples;
 }
 
 view_delta initial_delta(const view_plan& plan) {

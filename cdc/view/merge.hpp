@@ -18,4 +18,7 @@ void merge(const view_plan& plan, const view_storage& storage, const view_delta&
 /// A delta that every view takes once: a query with no group keys has a row even for no documents.
 view_delta initial_delta(const view_plan& plan);
 
+/// How many tuples a group's stored state counts.
+std::int64_t tuples_in(std::string_view group);
+
 }  // namespace millrace

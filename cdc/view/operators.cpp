@@ -104,7 +104,7 @@ public:
       try {
         feed(plan_.aggregates[index], weight, into);
       } catch (const error& failure) {
-        add_term(into.failures, key_in(key_space::failure, from), weight,
+        add_term(into.failures, key_in(key_space::failure, from), weight > 0 ? 1 : -1,
                  weight > 0 ? error_text(blame(from, failure)) : "");
       }
     }
@@ -147,10 +147,13 @@ private:
   void feed(const view_aggregate& aggregate, std::int64_t weight, aggregate_delta& into) {
     const bool only_counts = aggregate.computes == view_aggregate::function::count;
     each_checked(aggregate, [&](const json::value& value) {
+      if (weight == kept_weight && !aggregate.ranks()) return;
       if (aggregate.keeps_values()) {
         std::string term;
         const json::value number = value.is_bool() && value.get_bool() ? 1 : 0;
         append_sort_key(term, aggregate.sql && value.is_bool() ? &number : &value);
+        if (weight == kept_weight)
+          return add_term(into.expired, std::move(term), 1, scalar_text(value));
         return add_term(into.values, std::move(term), weight,
                         only_counts ? "" : scalar_text(value));
       }

@@ -66,7 +66,8 @@ void view_pipeline::add_change(std::size_t input, const log_record& record) {
   if (record.collection != plan_.inputs[input].collection) return;
   if (joins_ && reads_the_same(plan_.inputs[input], record)) return;
   from_.assign(1, {input, record.rowid, 0, key_of(record)});
-  if (!record.old_image.empty()) push(input, record.old_image, -1);
+  if (!record.old_image.empty())
+    push(input, record.old_image, record.expired && plan_.keeps_expired ? kept_weight : -1);
   if (!record.new_image.empty()) push(input, record.new_image, +1);
 }
 

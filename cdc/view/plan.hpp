@@ -78,6 +78,9 @@ struct view_plan {
   /// Whether a tuple that makes the query fail is left out, rather than failing the answer.
   bool skips_failures = false;
 
+  /// Whether an expired document stays counted. Only a plan that `can_keep` meets one.
+  bool keeps_expired = false;
+
   query::program program;  ///< For the frames in which everything below is evaluated.
   std::vector<view_input> inputs;
 
@@ -97,6 +100,8 @@ struct view_plan {
   query::run_options frame_options() const { return {nullptr, &externals, interrupt}; }
 
   bool has_joins() const { return !steps.empty(); }
+  /// Any other plan keeps state by rowid, which SQLite hands out again.
+  bool can_keep() const { return !rerun_reason && grouped && !has_joins(); }
   bool has_window() const { return first > 0 || end != std::numeric_limits<std::size_t>::max(); }
   /// Whether its rows are read by their `sort` bytes.
   bool is_sorted() const { return !order.empty() || has_window(); }

@@ -25,8 +25,10 @@ std::vector<std::string> table_names() {
   return {"_millrace_view_rows", "_millrace_view_terms", "_millrace_view_joins"};
 }
 
-std::size_t number_of(const multiset_id& set) {
-  return 2 * set.aggregate + (set.of_failures ? 1 : 0);
+std::int64_t number_of(const multiset_id& set) {
+  const auto aggregate = static_cast<std::int64_t>(set.aggregate);
+  if (set.holds == multiset_id::part::expired) return -1 - aggregate;
+  return 2 * aggregate + (set.holds == multiset_id::part::failures ? 1 : 0);
 }
 
 view_row read_row(const sqlite::statement& row) {
@@ -125,6 +127,21 @@ std::string view_storage::extreme_term(const multiset_id& set, bool greatest) co
                 number_, blob{set.group}, number_of(set));
   if (!row.step()) throw error{errc::database, "the stored state of a view is damaged"};
   return std::string{row.bytes(0)};
+}
+
+multiset_delta view_storage::terms(const multiset_id& set) const {
+  multiset_delta all;
+  auto row = db_.query(
+      "SELECT term, weight, value FROM _millrace_view_terms "
+      "WHERE view = ? AND key = ? AND multiset = ?",
+      number_, blob{set.group}, number_of(set));
+  while (row.step()) all[std::string{row.bytes(0)}] = {row.integer(1), std::string{row.bytes(2)}};
+  return all;
+}
+
+void view_storage::each_key(query::function_ref<void(std::string_view)> visit) const {
+  auto row = db_.query("SELECT key FROM _millrace_view_rows WHERE view = ?", number_);
+  while (row.step()) visit(row.bytes(0));
 }
 
 void view_storage::set_joined(std::size_t side, std::string_view key, std::string_view identity,

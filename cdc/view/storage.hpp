@@ -9,7 +9,7 @@ namespace millrace {
 struct multiset_id {
   std::string_view group;
   std::size_t aggregate;
-  bool of_failures;
+  enum class part { values, failures, expired } holds = part::values;
 };
 
 /// One view's state, in tables that any number of views share, each under its own number.
@@ -41,6 +41,11 @@ public:
                         const term_delta& change) const;
   /// The value of the least or the greatest term of a multiset that has some.
   std::string extreme_term(const multiset_id& set, bool greatest) const;
+
+  /// All of a small multiset.
+  multiset_delta terms(const multiset_id& set) const;
+
+  void each_key(query::function_ref<void(std::string_view)> visit) const;
 
   /// Stores a tuple on one side of a join, or without one removes it.
   void set_joined(std::size_t side, std::string_view key, std::string_view identity,

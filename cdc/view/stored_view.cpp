@@ -8,9 +8,11 @@
 #include <fmt/format.h>
 
 #include "cdc/change_log.hpp"
+#include "engine/json/writer.hpp"
 #include "engine/model/tables.hpp"
 #include "engine/planner/compile.hpp"
 #include "engine/query/operators/operator.hpp"
+#include "engine/schema/shape.hpp"
 #include "engine/text.hpp"
 
 namespace millrace {
@@ -119,7 +121,66 @@ bool define_view(sqlite::connection& db, const stored_view& view) {
   return true;
 }
 
+// SQL looks at a schema only for types. The depth ends the walk through a recursive one.
+bool has_same_types(const shape& before, const shape& after, int depth) {
+  if (before.types() != after.types() || before.is_typed() != after.is_typed()) return false;
+  return depth == 0 || (has_same_types(before.element(), after.element(), depth - 1) &&
+                        std::ranges::all_of(before.member_names(), [&](const auto& name) {
+                          return has_same_types(before.member(name), after.member(name), depth - 1);
+                        }));
+}
+
+// Whether a view that keeps history reads `source` as it did, and so can be spared a rebuild.
+bool reads_as_before(const view_schema& schema, const std::string& name, const std::string& source,
+                     const json::value& former) {
+  constexpr int deepest = 6;
+  const auto view = std::ranges::find(schema.views(), name, &stored_view::name);
+  const auto* former_schema = resolve(former, pointer{"schema"});
+  if (view == schema.views().end() || !view->plan.keeps_expired || !view->plan.can_keep() ||
+      former_schema == nullptr)
+    return false;
+  const shape before{*former_schema};
+  const shape after{schema.tables().at(source).model().schema()};
+  return std::ranges::all_of(view->plan.inputs, [&](const view_input& input) {
+    return input.collection != source ||
+           (input.members && std::ranges::all_of(*input.members, [&](const auto& member) {
+              return has_same_types(before.member(member), after.member(member), deepest);
+            }));
+  });
+}
+
 }  // namespace
+
+std::optional<on_expiry> on_expiry_of(const definition& view) {
+  const auto* chosen = view.body.as_object().if_contains("onExpiry");
+  if (chosen == nullptr) return std::nullopt;
+  return *chosen == "keep" ? on_expiry::keep : on_expiry::retract;
+}
+
+bool holds_history(sqlite::connection& db, std::string_view view) {
+  return !catalog{db}.fact(fmt::format("history:{}", view)).is_null();
+}
+
+void set_holds_history(sqlite::connection& db, std::string_view view, bool holds) {
+  if (holds != holds_history(db, view))
+    catalog{db}.set_fact(fmt::format("history:{}", view), holds ? json::value(1) : json::value());
+}
+
+void remove_view(sqlite::connection& db, std::string_view name) {
+  catalog definitions{db};
+  const auto view = definitions.find(kind::view, name);
+  if (!view) {
+    std::vector<std::string> names;
+    for (const auto& other : definitions.all(kind::view)) names.push_back(other.name);
+    throw error{errc::unknown_collection,
+                "there is no view " + excerpt(json::value(name)) + did_you_mean(name, names)};
+  }
+  view_storage{db, number_of(*view)}.clear();
+  db.execute("DROP TABLE " + sql::quote_name(name));
+  db.run("DELETE FROM _millrace_checkpoints WHERE kind = ? AND name = ?", kind::view, name);
+  set_holds_history(db, name, false);
+  definitions.remove(kind::view, name);
+}
 
 error within(const definition& view, std::string_view member, const error& failure) {
   auto details = failure.details();
@@ -155,6 +216,7 @@ definition definition_of(const std::string& name, const view_definition& view) {
   body["query"] = view.query;
   if (view.on_error == on_error::skip) body["onError"] = "skip";
   if (!view.indexes.empty()) body["indexes"] = view.indexes;
+  if (view.on_expiry) body["onExpiry"] = *view.on_expiry == on_expiry::keep ? "keep" : "retract";
   return {name, std::move(body), json::object{{"throttleMs", view.throttle.count()}}};
 }
 
@@ -211,6 +273,7 @@ view_schema::view_schema(const table_set& model, const std::vector<definition>& 
         throw within(*next, "/onError",
                      {errc::not_incremental, "only an incremental view can skip documents, and " +
                                                  plan.rerun_reason->reason()});
+      plan.keeps_expired = on_expiry_of(*next) == on_expiry::keep;
       auto table = table_of(*next, plan.original.root.get());
       table.made_from = collections_under(plan.original, *tables_);
       tables_->add(table, world);
@@ -229,8 +292,9 @@ view_schema::view_schema(const table_set& model, const std::vector<definition>& 
       view.query = planner_->prepare(view.defined.body.at("query"), "", std::nullopt);
 }
 
-void define_views(sqlite::connection& db, const std::vector<const stored_view*>& views,
-                  const std::vector<std::string>& redefined) {
+std::vector<restarted_view> define_views(sqlite::connection& db, const view_schema& schema,
+                                         const std::vector<const stored_view*>& views,
+                                         const former_definitions& redefined) {
   std::set<std::string> stale;
   for (const auto* view : views)
     if (define_view(db, *view)) stale.insert(view->name());
@@ -241,13 +305,20 @@ void define_views(sqlite::connection& db, const std::vector<const stored_view*>&
     return !stale.contains(view.name) &&
            std::ranges::any_of(sources_of(view), [&](const auto& source) {
              return stale.contains(source) ||
-                    (follows_schemas && std::ranges::count(redefined, source) > 0);
+                    (follows_schemas && redefined.contains(source) &&
+                     !reads_as_before(schema, view.name, source, redefined.at(source)));
            });
   };
   for (auto next = all.end(); (next = std::ranges::find_if(all, is_affected)) != all.end();)
     stale.insert(next->name);
-  for (const auto& view : all)
-    if (stale.contains(view.name)) start_afresh(db, view);
+  std::vector<restarted_view> restarted;
+  for (const auto& view : all) {
+    if (!stale.contains(view.name)) continue;
+    restarted.push_back({view.name, holds_history(db, view.name)});
+    set_holds_history(db, view.name, false);
+    start_afresh(db, view);
+  }
+  return restarted;
 }
 
 }  // namespace millrace

@@ -33,6 +33,15 @@ error within(const definition& view, std::string_view member, const error& failu
 /// The collections and views that a definition from the file reads.
 std::vector<std::string> sources_of(const definition& view);
 
+std::optional<on_expiry> on_expiry_of(const definition& view);
+
+/// Whether the view counts documents that have expired, so that it cannot be built again.
+bool holds_history(sqlite::connection& db, std::string_view view);
+void set_holds_history(sqlite::connection& db, std::string_view view, bool holds);
+
+/// Removes the view and all its state, whoever reads it. Throws JD2004 if there is none.
+void remove_view(sqlite::connection& db, std::string_view name);
+
 /// A view's definition, compiled.
 struct stored_view {
   definition defined;
@@ -67,9 +76,19 @@ private:
   std::map<std::string, error> refused_;
 };
 
-/// Records views in the file. A new or changed one starts empty and awaits its backfill, as does
-/// each that reads it, and each in SQL that reads one of the `redefined` collections.
-void define_views(sqlite::connection& db, const std::vector<const stored_view*>& views,
-                  const std::vector<std::string>& redefined);
+/// By name, the former definitions of the collections that have been given new ones.
+using former_definitions = std::map<std::string, json::value>;
+
+struct restarted_view {
+  std::string name;
+  bool lost_history = false;
+};
+
+/// Records `views`, which are some of `schema`'s, in the file. A new or changed one starts empty
+/// and awaits its backfill, as does each that reads it, and each in SQL that reads one of the
+/// `redefined` collections. Returns all those.
+std::vector<restarted_view> define_views(sqlite::connection& db, const view_schema& schema,
+                                         const std::vector<const stored_view*>& views,
+                                         const former_definitions& redefined);
 
 }  // namespace millrace

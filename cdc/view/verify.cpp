@@ -71,8 +71,8 @@ void evaluate(const stored_view& view, past_source& input, text_sink add) {
   });
 }
 
-// The evaluator's nested loops would take too long over a join, and it cannot skip a failure.
-void rebuild(const view_plan& plan, past_source& input, text_sink add) {
+void rebuild_state(const view_plan& plan, past_source& input,
+                   query::function_ref<void(const view_storage&)> use) {
   sqlite::connection scratch{{}};
   scratch.execute("BEGIN");
   view_storage::install(scratch);
@@ -89,7 +89,33 @@ void rebuild(const view_plan& plan, past_source& input, text_sink add) {
     });
   store(pipeline.take());
   store(initial_delta(plan));
-  read_answer(plan, storage, [&](const auto& item) { add(item.text); });
+  use(storage);
+}
+
+// The evaluator's nested loops would take too long over a join, and it cannot skip a failure.
+void rebuild(const view_plan& plan, past_source& input, text_sink add) {
+  rebuild_state(plan, input, [&](const view_storage& storage) {
+    read_answer(plan, storage, [&](const auto& item) { add(item.text); });
+  });
+}
+
+// A group counts at least the documents that are left, and is exact if it counts no others.
+std::optional<std::string> compare_remaining(const view_plan& plan, const view_storage& stored,
+                                             past_source& input) {
+  std::optional<std::string> difference;
+  rebuild_state(plan, input, [&](const view_storage& fresh) {
+    fresh.each_key([&](std::string_view key) {
+      if (difference || key.front() != static_cast<char>(key_space::group)) return;
+      const auto wanted = *fresh.find(key);
+      const auto has = stored.find(key);
+      const auto expired = (has ? tuples_in(has->state) : -1) - tuples_in(wanted.state);
+      if (expired < 0)
+        difference = fmt::format("the group {} lacks some stored documents", wanted.row.name);
+      else if (expired == 0 && has->row.items != wanted.row.items)
+        difference = fmt::format("the group {} is not what the query gives", wanted.row.name);
+    });
+  });
+  return difference;
 }
 
 struct answer {
@@ -155,6 +181,10 @@ std::optional<std::string> find_difference(sqlite::connection& db, const view_tr
   const auto& checked = *tree.views()[view];
   const auto& plan = checked.plan;
   past_source input{db, tree, read_progress(db, checked.name()).position};
+  if (holds_history(db, checked.name())) {
+    if (auto difference = compare_remaining(plan, checked.storage(db), input)) return difference;
+    return compare_collection(db, checked, tree.tables().at(checked.name()));
+  }
   auto stored = answer_of([&](text_sink add) {
     read_answer(plan, checked.storage(db), [&](const auto& item) { add(item.text); });
   });

@@ -126,6 +126,10 @@ std::optional<json::value> column_key(const collection_model& collection, const 
   return holds_number(collection.key_type, key) ? std::optional{key} : std::nullopt;
 }
 
+bool holds_key(const collection_model& collection) {
+  return !collection.is_collection() || collection.identity == identity::caller;
+}
+
 json::value document_key(const collection_model& collection, const json::value& document) {
   if (collection.is_collection()) return key_member(collection, document, collection.key_path);
   json::object parts;

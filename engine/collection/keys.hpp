@@ -14,6 +14,9 @@ bool column_holds(const column_model& column, const json::value& value);
 /// composite key it is an array, in column order. Throws JD2002 if `key` has the wrong shape.
 std::optional<json::value> column_key(const collection_model& collection, const json::value& key);
 
+/// Whether a stored document has its key inside it.
+bool holds_key(const collection_model& collection);
+
 /// The key inside a document of an entity or a caller-keyed collection. Throws JD2002 if there is
 /// none.
 json::value document_key(const collection_model& collection, const json::value& document);

@@ -56,7 +56,7 @@ std::vector<std::string> stored_attachments(sqlite::connection& db, const std::s
       "WHERE tbl_name = ? COLLATE NOCASE AND type IN ('index', 'trigger') AND sql IS NOT NULL",
       table);
   while (row.step())
-    if (!row.bytes(0).starts_with(sql::guard_prefix)) statements.emplace_back(row.bytes(1));
+    if (!row.bytes(0).starts_with("_millrace_")) statements.emplace_back(row.bytes(1));
   return statements;
 }
 
@@ -66,7 +66,7 @@ void ensure_table(sqlite::connection& db, const collection_model& collection) {
   const auto drift = [&](std::string_view difference) {
     return error{errc::model_drift,
                  fmt::format("the table of \"{}\" differs from the model: {}. Opening never alters "
-                             "a table; open it with the model that made it",
+                             "a table; run `millrace migrate`",
                              collection.name, difference),
                  {.doc_path = collection.doc_path(), .collection = collection.name}};
   };

@@ -24,10 +24,11 @@ struct change {
   std::optional<json::value> old_image;  ///< Absent for an insert.
   std::optional<json::value> new_image;  ///< Absent for a removal.
   bool ends_transaction = false;         ///< Whether it is the last change of its transaction.
+  bool expired = false;                  ///< Whether it is a removal by `options::retain`.
 };
 
 /// The change as an event: `{"eventName", "table", "keys": {"pk", "sk"}, "oldImage", "newImage",
-/// "approximateCreationTime", "sequenceNumber", "shardId"}`.
+/// "approximateCreationTime", "sequenceNumber", "shardId"}`, and `"expired": true` for an expiry.
 json::object to_event(change source, std::size_t shard_count = default_shard_count);
 
 struct change_query {

@@ -21,6 +21,17 @@ struct collection_stats {
   std::uint64_t patch_fallback = 0;    ///< By rewriting the document.
 };
 
+struct bulk_options {
+  json::object externals;              ///< The values of the query's parameters, by name.
+  std::optional<std::uint64_t> limit;  ///< The most documents to take.
+  bool dry_run = false;                ///< Only counts those that match.
+};
+
+struct bulk_result {
+  std::uint64_t matched = 0;
+  std::uint64_t changed = 0;  ///< Or removed. Cascades do not count.
+};
+
 /// `collection`'s operations, returning futures. Every error arrives through the future. Writes
 /// from one thread apply in the order of the calls. A call waits only for a permit, when
 /// too many others are pending (see `options::max_pending_writes`).
@@ -73,6 +84,15 @@ public:
 
   /// Returns whether there was a document to remove.
   bool remove(const json::value& key) const;
+
+  /// Removes the documents that `which` picks, as one transaction and in bounded memory. It is a
+  /// condition over `$it`, or a SELECT whose rows have this collection's key members.
+  bulk_result remove_where(const json::value& which, const bulk_options& options = {}) const;
+
+  /// As `remove_where`, but sets each member of `changes`, a name or a JSON Pointer, to its
+  /// expression over `$it`. One that yields nothing removes the member.
+  bulk_result update_where(const json::value& which, const json::object& changes,
+                           const bulk_options& options = {}) const;
 
   std::optional<json::value> get(const json::value& key) const;
 

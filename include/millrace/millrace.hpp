@@ -5,4 +5,5 @@
 #include "millrace/dynamodb.hpp"
 #include "millrace/jobs.hpp"
 #include "millrace/mapping.hpp"
+#include "millrace/migration.hpp"
 #include "millrace/store.hpp"

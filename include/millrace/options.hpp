@@ -37,6 +37,23 @@ struct log_retention {
   std::uint64_t bytes = std::uint64_t{256} << 20;
 };
 
+/// How long a collection's documents are kept.
+struct retention_rule {
+  std::string path;    ///< The JSONPath of a document's time, such as "$.placedAt".
+  std::string period;  ///< An ISO 8601 duration, such as "P30D".
+  /// "seconds" or "milliseconds" for a number that counts from 1970. Empty for RFC 3339 text.
+  std::string unit;
+};
+
+/// Steps that `migrate` runs once on each file. docs/migrations.md describes them.
+struct migration {
+  std::string name;
+  json::array steps;
+};
+
+/// Whether a call may destroy what cannot be worked out again. A refusal is MR0006.
+enum class data_loss { refuse, allow };
+
 /// Sees a document that an `entity` has read, and may change it. Returning false leaves it out.
 using fetch_hook = std::function<bool(std::string_view entity, json::object& document)>;
 
@@ -68,6 +85,14 @@ struct options {
   std::map<std::string, consumer_definition> consumers;
   /// Kinds of job to register in the file, with their rules. One left out is kept.
   std::map<std::string, job_definition> jobs;
+
+  /// By collection, which documents expire. One left out stays in the file, until it is dropped,
+  /// but this store does not act on it.
+  std::map<std::string, retention_rule> retain;
+  /// Whether opening calls `store::start_expiry`.
+  bool starts_expiry = true;
+  /// In order. A new file counts as having had them all, and any other opens only once it has.
+  std::vector<migration> migrations;
 
   live_limits live;
 

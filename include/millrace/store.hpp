@@ -28,6 +28,9 @@ struct check_report {
   std::vector<std::string> problems;  ///< The first hundred. Empty if the store is sound.
 };
 
+/// `{"name", "position", "lag", "mode", "stalenessMs"}`.
+json::object to_object(const view_status& view);
+
 /// One open database. Every method may be called from any thread, and several stores, in one
 /// process or many, may have the same file open.
 class store {
@@ -130,6 +133,29 @@ public:
   /// Verifies the file, every document and the log, and compares each view with its query run
   /// afresh. It reads one snapshot, and does not stop writers.
   check_report check() const;
+
+  /// Sizes, the log, lags, queues, retention, and `"attention"`: a sentence for each thing that
+  /// needs it. It reads every page. docs/operations.md lists the members.
+  json::object status() const;
+
+  /// A UUID that the file got when it was made. A backup, and a store restored from one, each have
+  /// their own. Empty until a writable store has opened the file.
+  std::string identity() const;
+
+  /// Copies one snapshot to a new file, without stopping writers. The file appears once it is whole
+  /// and durable. Throws MR2004 if it exists.
+  void backup(const std::filesystem::path& file) const;
+
+  /// Has this store expire the collections in its `options::retain`, until it closes.
+  void start_expiry() const;
+  /// Removes all that is due now, in small commits, and returns how many documents that was.
+  std::uint64_t expire() const;
+
+  /// Removes the view from the file. Throws JD2004 if there is none, MR2003 while another view or a
+  /// consumer reads it, and MR0006 if it holds expired history.
+  void drop_view(std::string_view name, data_loss history = data_loss::refuse) const;
+  /// Removes the collection's retention rule from the file. Throws JD2004 if it has none.
+  void drop_retention(std::string_view collection) const;
 
   /// What this store and its SQLite can do, and the settings in effect.
   const json::object& capabilities() const;

@@ -20,6 +20,12 @@ enum class on_error {
   skip,  ///< It is left out, and listed by `view::skipped`.
 };
 
+/// What a view does when a document that it has read expires.
+enum class on_expiry {
+  keep,     ///< It stays as if the document were still there.
+  retract,  ///< It drops the document, and so is a sliding window.
+};
+
 struct view_definition {
   /// A SELECT, or a query document that reaches a collection or another view as `$.name[*]`.
   json::value query;
@@ -30,6 +36,8 @@ struct view_definition {
   json::array indexes;
   /// Refuses, with JD0051, a query that would have to be run again after every change.
   bool incremental = false;
+  /// Required if it reads a collection that is in `options::retain`.
+  std::optional<millrace::on_expiry> on_expiry;
 };
 
 struct view_read_options {

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "cdc/registration.hpp"
+#include "millrace/migration.hpp"
+
+namespace millrace {
+
+/// Does what `migrate` promises, for the tables and the definitions of one open.
+std::vector<migration_step> migrate_file(database_file& file, const table_set& tables,
+                                         registration& wanted, const options& settings,
+                                         const migration_options& how, environment& world);
+
+}  // namespace millrace
