@@ -1,5 +1,7 @@
 find_package(CLI11 2.1 REQUIRED)
+find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
 find_library(CSV_LIBRARY csv REQUIRED)
+find_library(JWT_LIBRARY jwt REQUIRED)
 
 # Turns files into documents. It needs no store.
 add_library(millrace_input STATIC)
@@ -9,11 +11,18 @@ target_link_libraries(millrace_input PUBLIC millrace_config
                                      PRIVATE PkgConfig::re2 PkgConfig::utf8proc ${CSV_LIBRARY})
 
 add_executable(millrace-cli)
-millrace_sources(millrace-cli cli commands sim)
+millrace_sources(millrace-cli cli commands server sim)
 millrace_reuse_engine_header(millrace-cli)
 set_target_properties(millrace-cli PROPERTIES OUTPUT_NAME millrace)
 target_link_libraries(millrace-cli PRIVATE millrace millrace_input CLI11::CLI11 PkgConfig::utf8proc
-                                           Threads::Threads)
+                                           Threads::Threads OpenSSL::Crypto ${JWT_LIBRARY})
 
-set_source_files_properties(cli/arguments.cpp PROPERTIES
+file(GLOB web_files CONFIGURE_DEPENDS server/web/*)
+add_custom_command(OUTPUT web.cpp
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/server/web -DOUTPUT=web.cpp
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${web_files} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+target_sources(millrace-cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/web.cpp)
+
+set_source_files_properties(cli/arguments.cpp server/status_routes.cpp PROPERTIES
   COMPILE_DEFINITIONS MILLRACE_VERSION="${PROJECT_VERSION}")

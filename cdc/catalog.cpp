@@ -20,6 +20,10 @@ constexpr auto tables = R"(
   CREATE TABLE _millrace_log (
     last INTEGER PRIMARY KEY, first INTEGER NOT NULL, time INTEGER NOT NULL,
     end_bytes INTEGER NOT NULL, changes BLOB NOT NULL) STRICT;
+  CREATE TABLE _millrace_receipts (
+    key TEXT PRIMARY KEY, fingerprint TEXT NOT NULL, expires INTEGER NOT NULL,
+    answer TEXT NOT NULL) STRICT;
+  CREATE INDEX _millrace_receipts_expires ON _millrace_receipts (expires);
 )";
 
 definition read_definition(const sqlite::statement& row) {
@@ -44,7 +48,7 @@ void catalog::install() {
   db_.execute(tables);
   db_.run("INSERT INTO _millrace_meta VALUES ('format', ?), ('trimmed', 0), ('version', 0)",
           file_format);
-  for (const auto* table : {"meta", "definitions", "checkpoints", "log"})
+  for (const auto* table : {"meta", "definitions", "checkpoints", "log", "receipts"})
     db_.execute(sql::create_guards(std::string{"_millrace_"} + table));
 }
 

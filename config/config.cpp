@@ -283,6 +283,7 @@ constexpr auto top_members = std::to_array<config_member<config>>({
     {"jobs", read_jobs},
     {"retain", read_retain},
     {"migrations", read_migrations},
+    {"server", [](auto& to, auto& node) { to.server = read_server(node, to.file.parent_path()); }},
     {"changeLog", [](auto& to, auto& node) { node.read(log_members, to.store.retention); }},
     {"busyTimeoutMs", [](auto& to, auto& node) { to.store.busy_timeout = duration(node); }},
     {"queueTimeoutMs", [](auto& to, auto& node) { to.store.queue_timeout = duration(node); }},
@@ -359,6 +360,7 @@ std::vector<std::string> config_members() {
   add("jobs.KIND.on", trigger_members);
   add("retain.NAME", retain_members);
   add("changeLog", log_members);
+  std::ranges::copy(server_members(), std::back_inserter(names));
   return names;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "config/server.hpp"
 #include "millrace/error.hpp"
 #include "millrace/options.hpp"
 
@@ -42,6 +43,7 @@ struct config {
   std::optional<std::filesystem::path> model_file;  ///< Absent if the model is written inline.
   json::value model;
   options store;
+  server_settings server;
   std::map<std::string, command_consumer> consumers;  ///< Those of the store's that have a command.
   std::map<std::string, command_job> jobs;            ///< The same.
 };

@@ -42,3 +42,10 @@ add_dependencies(test-cli millrace-cli)
 
 add_test(NAME "package: the installed program and library stand alone"
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh installed ${PROJECT_BINARY_DIR})
+
+# The server is tested from outside, by Node's clients and by a browser.
+foreach(part api dashboard safety tenants)
+  add_test(NAME "server: ${part}" COMMAND node ${CMAKE_CURRENT_SOURCE_DIR}/app/server/${part}.test.js)
+  set_tests_properties("server: ${part}" PROPERTIES TIMEOUT 180 SKIP_REGULAR_EXPRESSION "SKIPPED:"
+                       ENVIRONMENT MILLRACE=$<TARGET_FILE:millrace-cli>)
+endforeach()

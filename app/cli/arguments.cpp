@@ -6,6 +6,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
+#include "app/cli/examples.hpp"
 #include "app/cli/terminal.hpp"
 #include "engine/text.hpp"
 
@@ -53,11 +54,14 @@ int run_command_line(int argc, const char* const* argv, const std::vector<parame
                      const std::vector<command>& commands) {
   CLI::App parser{"Documents, their changes and always-current views, in one file.", "millrace"};
   parser.set_version_flag("--version", "millrace " MILLRACE_VERSION);
+  parser.footer(examples_for("") +
+                "`millrace COMMAND --help` has a command's options and examples.");
   parser.require_subcommand(1)->fallthrough();
   for (const auto& global : globals) declare(parser, global);
   for (const auto& each : commands) {
     auto* subparser = parser.add_subcommand(each.name, each.help)->group("Commands");
-    subparser->footer("`millrace --help` lists the options that every command takes.");
+    subparser->footer(examples_for(each.name) +
+                      "`millrace --help` lists the options that every command takes.");
     for (const auto& own : each.parameters) declare(*subparser, own);
   }
 

@@ -10,6 +10,7 @@
 #include "app/cli/warning_sink.hpp"
 #include "app/commands/consumers.hpp"
 #include "app/commands/work.hpp"
+#include "app/server/serve.hpp"
 
 namespace millrace::app {
 namespace {
@@ -100,6 +101,39 @@ void run_work(const session& cli, const work_options& options) {
                  [&](const store& db, output&) { work(db, settings, options, stop.token()); });
 }
 
+parameter grace_option(work_options& options) {
+  const auto take = [&options](const std::string& text) {
+    constexpr std::chrono::milliseconds longest = std::chrono::years{1};
+    options.grace = std::min(std::chrono::milliseconds{whole_number(text, 0)}, longest);
+  };
+  return {"--grace", "MS", "How long work in progress may go on after SIGTERM (default: 5000)",
+          take};
+}
+
+struct serve_request {
+  std::optional<listen_address> listen;
+  work_options work;
+};
+
+void run_serve(const session& cli, const serve_request& request) {
+  const stop_signal stop;
+  auto settings = cli.configuration();
+  settings.store.log_sink = std::make_shared<warning_sink>();
+  if (request.listen) settings.server.listen = *request.listen;
+  cli.with_store(settings, intent::write, [&](const store& db, output& out) {
+    const auto announce = [&](const std::string& url, const std::optional<std::string>& token) {
+      if (cli.shows_tables())
+        return print(fmt::format("The dashboard is at {}/{}\nPress Ctrl+C to stop.\n", url,
+                                 token ? "#token=" + *token : ""));
+      json::object line{{"listening", url}};
+      if (token) line["token"] = *token;
+      out.write(line);
+      out.flush();
+    };
+    server::serve(db, settings, request.work, stop.token(), announce);
+  });
+}
+
 }  // namespace
 
 command changes_command(const session& cli) {
@@ -139,16 +173,27 @@ command consumers_command(const session& cli) {
 
 command work_command(const session& cli) {
   const auto options = std::make_shared<work_options>();
-  const auto take_grace = [=](const std::string& text) {
-    constexpr std::chrono::milliseconds longest = std::chrono::years{1};
-    options->grace = std::min(std::chrono::milliseconds{whole_number(text, 0)}, longest);
-  };
   std::vector<parameter> parameters{
       {"--drain", "", "Exit once nothing is left to do", [=](auto&) { options->drain = true; }},
-      {"--grace", "MS", "How long commands may go on after SIGTERM (default: 5000)", take_grace},
+      grace_option(*options),
   };
   return {"work", "Run views and the configuration's commands", std::move(parameters),
           [=, &cli] { run_work(cli, *options); }};
+}
+
+command serve_command(const session& cli) {
+  const auto request = std::make_shared<serve_request>();
+  const auto take_listen = [=](const std::string& text) {
+    request->listen = parse_listen_address(text);
+    if (!request->listen) throw bad_argument{"HOST:PORT, such as 127.0.0.1:7070"};
+  };
+  std::vector<parameter> parameters{
+      {"--listen", "HOST:PORT", "The address; port 0 picks one (default: 127.0.0.1:7070)",
+       take_listen},
+      grace_option(request->work),
+  };
+  return {"serve", "Do what work does, and serve the HTTP API and the dashboard",
+          std::move(parameters), [=, &cli] { run_serve(cli, *request); }};
 }
 
 }  // namespace millrace::app

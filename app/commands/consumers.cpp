@@ -77,29 +77,36 @@ void follow_changes(const store& db, const change_query& query, const event_enco
   std::rethrow_exception(outcome.wait({}));
 }
 
-void write_status(const consumer_status& status, output& out) {
+json::object to_object(const consumer_status& status) {
   json::object item{{"name", status.name},
                     {"state", status.state},
                     {"position", status.position},
                     {"lag", status.lag},
                     {"deadLetters", status.dead_letters}};
   item["checkpoints"] = json::value_from(status.checkpoints);
-  out.write(item);
+  return item;
+}
+
+json::object to_object(const dead_letter& letter, const consumer_status& owner) {
+  const auto shards = owner.checkpoints.size();
+  json::object item{{"consumer", owner.name},
+                    {"id", letter.id},
+                    {"attempts", letter.attempts},
+                    {"reason", letter.reason},
+                    {"redriving", letter.redriving}};
+  item["record"] = to_event(letter.record, shards > 0 ? shards : default_shard_count);
+  return item;
+}
+
+void write_status(const consumer_status& status, output& out) {
+  out.write(to_object(status));
 }
 
 void list_dead_letters(const store& db, const std::string& name, output& out) {
   const auto source = db.consumer(name);
-  const auto shards = source.status().checkpoints.size();
+  const auto owner = source.status();
   for (auto page = source.dead_letters(); !page.empty(); page = source.dead_letters(page.back().id))
-    for (const auto& letter : page) {
-      json::object item{{"consumer", name},
-                        {"id", letter.id},
-                        {"attempts", letter.attempts},
-                        {"reason", letter.reason},
-                        {"redriving", letter.redriving}};
-      item["record"] = to_event(letter.record, shards > 0 ? shards : default_shard_count);
-      out.write(item);
-    }
+    for (const auto& letter : page) out.write(to_object(letter, owner));
 }
 
 batch_handler command_handler(const config& settings, const std::string& name,

@@ -22,6 +22,9 @@ log_position list_changes(const store& db, change_query query, const event_encod
 void follow_changes(const store& db, const change_query& query, const event_encoder& encode,
                     output& out);
 
+json::object to_object(const consumer_status& status);
+json::object to_object(const dead_letter& letter, const consumer_status& owner);
+
 /// Writes `{"name", "state", "position", "lag", "deadLetters", "checkpoints"}`.
 void write_status(const consumer_status& status, output& out);
 

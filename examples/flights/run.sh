@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Streams flights into a fresh database, and shows the tree of views that follows them.
 # The airports come from an airports.csv beside FILE, if there is one.
-# usage: [MILLRACE=path/to/millrace] run.sh [FILE [IMPORT OPTIONS...]]
+# usage: [MILLRACE=path/to/millrace] [FLIGHTS_DB=new/file/to/keep] run.sh [FILE [IMPORT OPTIONS...]]
 set -euo pipefail
 
 example=$(dirname "${BASH_SOURCE[0]}")
@@ -9,7 +9,8 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 millrace() {
-  command "${MILLRACE:-millrace}" --config "$example/millrace.json" --db "$scratch/flights.db" "$@"
+  command "${MILLRACE:-millrace}" --config "$example/millrace.json" \
+    --db "${FLIGHTS_DB:-$scratch/flights.db}" "$@"
 }
 
 # Made-up flights, the same on every run and with any awk.

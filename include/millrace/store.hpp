@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "millrace/apply_options.hpp"
 #include "millrace/change.hpp"
 #include "millrace/collection.hpp"
 #include "millrace/error.hpp"
@@ -79,6 +80,15 @@ public:
   /// other callers, and it never holds the write lock while it validates a new document.
   receipt apply(const std::vector<operation>& operations) const;
   future<receipt> apply_async(const std::vector<operation>& operations) const;
+
+  /// These act for a caller who is held to a profile, on top of the store's own. What its
+  /// predicates hide is absent, and a collection that it does not list is JD0011.
+  receipt apply(const std::vector<operation>& operations, const apply_options& options) const;
+  future<receipt> apply_async(const std::vector<operation>& operations,
+                              const apply_options& options) const;
+  std::optional<json::value> get(std::string_view name, const json::value& key,
+                                 const profile& bounds) const;
+  change_page changes(change_query query, const profile& bounds) const;
 
   /// Runs `body()` once, on this thread, as one transaction, and returns its result once that is
   /// durable. Every call that this thread makes on the store meanwhile joins it, and another

@@ -1,0 +1,160 @@
+// Transactions, and documents by key.
+#include <fmt/format.h>
+
+#include "app/server/routes.hpp"
+#include "app/server/tokens.hpp"
+#include "engine/json/writer.hpp"
+
+namespace millrace::server {
+namespace {
+
+using image = std::optional<json::value>;
+
+constexpr std::size_t most_key_bytes = 255;
+
+std::string etag_of(const json::value& document) {
+  return '"' + digest(to_json(document)).substr(0, 32) + '"';
+}
+
+// A proxy that compresses marks a tag as weak, and it still stands for the same document.
+bool matches(std::string_view tags, const image& document) {
+  return document && (tags == "*" || tags.find(etag_of(*document)) != std::string_view::npos);
+}
+
+response document_response(const json::value& document, int status = 200) {
+  auto reply = json_response(document, status);
+  reply.headers.emplace_back("ETag", etag_of(document));
+  return reply;
+}
+
+error missing(const std::string& collection, const json::value& key) {
+  return {errc::no_such_document,
+          fmt::format("{} has no document with the key {}", collection, excerpt(key)),
+          {.collection = collection, .key = key}};
+}
+
+json::value key_of(const call& asked) {
+  asked.who->require_readable(asked.names[0]);
+  return asked.db().collection(asked.names[0]).parse_key(asked.names[1]);
+}
+
+// The text that `parse_key` reads as `key`.
+std::string key_text(const collection& source, const json::value& key) {
+  if (const auto* text = key.if_string(); text != nullptr && source.parse_key(*text) == key)
+    return std::string{*text};
+  return to_json(key);
+}
+
+decltype(apply_options::precondition) precondition_of(const call& asked) {
+  const std::optional<std::string> wanted{asked.header("if-match")};
+  const std::optional<std::string> unwanted{asked.header("if-none-match")};
+  if (!wanted && !unwanted) return nullptr;
+  return [wanted, unwanted](const image& stored) {
+    if ((wanted && !matches(*wanted, stored)) || (unwanted && matches(*unwanted, stored)))
+      throw error{errc::version_conflict, "the document is not as expected; read it again"};
+  };
+}
+
+response written(const collection& target, const receipt& done) {
+  const auto& result = done.results.at(0).as_object();
+  const bool existed = result.at("existed").as_bool();
+  const auto* document = result.if_contains("document");
+  if (document == nullptr && !existed) throw missing(target.name(), result.at("key"));
+  auto reply = document != nullptr ? document_response(*document, existed ? 200 : 201)
+                                   : response{.status = 204};
+  reply.headers.emplace_back("Millrace-Position", std::to_string(done.position));
+  if (!existed)
+    reply.headers.emplace_back("Location",
+                               fmt::format("/v1/data/{}/{}", percent_encode(target.name()),
+                                           percent_encode(key_text(target, result.at("key")))));
+  return reply;
+}
+
+answer write_one(const call& asked, operation write) {
+  std::vector<operation> operations;
+  operations.push_back(std::move(write));
+  auto done = commit(asked, operations, {.precondition = precondition_of(asked), .detailed = true});
+  return done.then([target = asked.db().collection(asked.names[0])](const receipt& outcome) {
+    return written(target, outcome);
+  });
+}
+
+answer transact(const call& asked) {
+  return commit(asked, parse_transaction(parse_json(asked.body))).then([](receipt done) {
+    json::object reply(2);
+    reply.emplace("position", done.position);
+    reply.emplace("results", std::move(done.results));
+    return json_response(std::move(reply));
+  });
+}
+
+answer get_document(const call& asked) {
+  const auto& name = asked.names[0];
+  const auto key = key_of(asked);
+  const auto bounds = asked.who->reading();
+  const auto found =
+      bounds ? asked.db().get(name, key, *bounds) : asked.db().collection(name).get(key);
+  if (!found) throw missing(name, key);
+  if (const auto known = asked.header("if-none-match"); known && matches(*known, found))
+    return response{304, {{"ETag", etag_of(*found)}}};
+  return document_response(*found);
+}
+
+answer insert_document(const call& asked) {
+  return write_one(asked, op::insert{asked.names[0], parse_json(asked.body)});
+}
+
+answer put_document(const call& asked) {
+  op::put write{.in = asked.names[0], .key = key_of(asked)};
+  write.doc = parse_json(asked.body);
+  return write_one(asked, std::move(write));
+}
+
+answer patch_document(const call& asked) {
+  op::patch write{.in = asked.names[0], .key = key_of(asked)};
+  write.steps = parse_json(asked.body);
+  return write_one(asked, std::move(write));
+}
+
+answer remove_document(const call& asked) {
+  return write_one(asked, op::remove{asked.names[0], key_of(asked)});
+}
+
+constexpr auto routes = std::to_array<route>({
+    {"POST", "/v1/transactions", access_level::write, pace::quick, transact},
+    {"POST", "/v1/data/{name}", access_level::write, pace::quick, insert_document},
+    {"GET", "/v1/data/{name}/{key}", access_level::read, pace::blocks, get_document},
+    {"PUT", "/v1/data/{name}/{key}", access_level::write, pace::quick, put_document},
+    {"PATCH", "/v1/data/{name}/{key}", access_level::write, pace::quick, patch_document},
+    {"DELETE", "/v1/data/{name}/{key}", access_level::write, pace::quick, remove_document},
+});
+
+}  // namespace
+
+std::span<const route> data_routes() {
+  return routes;
+}
+
+future<receipt> commit(const call& asked, const std::vector<operation>& operations,
+                       const apply_options& extra) {
+  auto options = asked.who->writing(operations);
+  options.precondition = extra.precondition;
+  options.detailed = extra.detailed;
+  if (const auto key = asked.header("idempotency-key")) {
+    if (key->empty() || key->size() > most_key_bytes)
+      members::refuse("Idempotency-Key", "1 to 255 bytes long");
+    auto& once = options.once.emplace();
+    once.key = digest(fmt::format("{}\n{}", asked.who->id(), *key));
+    once.fingerprint = digest(fmt::format("{} {}\n{}", asked.method, asked.target, asked.body));
+    once.keep = asked.server->settings.idempotency;
+  }
+  const bool is_plain = !options.profile && !options.once && !options.detailed;
+  auto done =
+      is_plain ? asked.db().apply_async(operations) : asked.db().apply_async(operations, options);
+  return done.then([server = asked.server](receipt outcome) {
+    ++server->commits;
+    return outcome;
+  });
+}
+
+}  // namespace millrace::server

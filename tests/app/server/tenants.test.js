@@ -1,0 +1,165 @@
+// Two tenants in one store. Every row of Globex's holds the word "secret", and Acme tries each route.
+import assert from 'node:assert/strict';
+import test from 'node:test';
+
+import { jwtSecret, liveUrl, put, Server, sign } from './server.js';
+
+const text = { type: 'string' };
+const entity = (more) => ({ schema: { type: 'object', properties: { id: { ...text, 'x-entity': { key: true } }, tenant: text, note: text, ...more } } });
+const relation = (settings) => ({ 'x-entity': { relation: settings } });
+const documents = { key: '/id', schema: { type: 'object', properties: { id: text, tenant: text, note: text, owner: text, total: { type: 'number' } } } };
+const model = {
+  $model: '0.1',
+  collections: { orders: documents, catalog: documents, payroll: documents },
+  entities: {
+    Team: entity({ members: relation({ to: 'Member', many: true, via: 'teamId', onDelete: 'cascade' }), tags: relation({ to: 'Tag', many: true }) }),
+    Member: entity({ reviews: relation({ to: 'Review', many: true, via: 'memberId', onDelete: 'cascade' }) }),
+    Review: entity({}),
+    Tag: entity({}),
+  },
+};
+const views = {
+  everything: { sql: 'select id, note from orders' },
+  by_tenant: { sql: 'select tenant, max(note) as note from orders group by tenant' },
+};
+const grant = (tenant) => ({
+  access: 'write',
+  enqueue: ['mail'],
+  jobs: ['shared'],
+  profile: {
+    collections: ['catalog'],
+    predicates: Object.fromEntries(['orders', 'by_tenant', 'Team', 'Member', 'Tag'].map((name) => [name, { $eq: ['$it.tenant', tenant] }])),
+  },
+});
+const server = { tokens: { acme: { env: 'ACME', ...grant('acme') }, globex: { env: 'GLOBEX', ...grant('globex') } }, jwt: { env: 'KEY', ...grant('$auth.org.name') } };
+const env = { ACME: 'acme', GLOBEX: 'globex', KEY: jwtSecret };
+const ours = (id, more) => ({ id, tenant: 'acme', note: 'plain', ...more });
+const theirs = (id, more) => ({ id, tenant: 'globex', note: 'secret', ...more });
+
+for (const [kind, tokenOf] of [['a fixed token', (name) => name], ['a JWT', (name) => sign({ sub: 'boss', org: { name } })]]) {
+  test(`a tenant with ${kind} can neither read nor change another's rows, through any route`, async (t) => {
+    const store = await Server.start(t, { model, views, server, consumers: { audit: {} } }, env);
+    const admin = store.client();
+    const token = tokenOf('acme');
+    await store.client(tokenOf('globex')).transact(
+      [put(theirs('g', { total: 9 })), put(theirs('g'), 'Team'), put(theirs('g'), 'Tag'), { op: 'enqueue', kind: 'mail', payload: 'secret' }],
+      { idempotencyKey: 'k' });
+    await store.client(token).transact([put(ours('a', { total: 1 })), put(ours('a'), 'Team'), put(ours('a', { teamId: 'a' }), 'Member')], { idempotencyKey: 'k' });
+    await admin.transact([put(theirs('g', { teamId: 'a' }), 'Member'), put(theirs('g', { memberId: 'a' }), 'Review'), put(theirs('g'), 'payroll'), put({ id: 'pen' }, 'catalog')]);
+    const everything = async () => JSON.stringify([
+      await Promise.all([...Object.keys(model.collections), ...Object.keys(model.entities), 'Tag_Team'].map((from) => admin.query({ query: '$[*]', from }))),
+      await admin.request('GET', '/v1/jobs')]);
+    const before = await everything();
+
+    const tried = new Set();
+    async function attempt(status, method, target, body, headers) {
+      const answer = await store.call(method, target, body, { token, ...headers });
+      const context = `${method} ${target} ${JSON.stringify(body)}: ${answer.text}`;
+      assert.equal(answer.status, status, context);
+      assert.doesNotMatch(answer.text, /secret/, context);
+      tried.add(`${method} ${target.split('?')[0]}`);
+      return answer.body;
+    }
+    const rows = async (body) => (await attempt(200, 'POST', '/v1/query', body)).rows;
+    const move = (tenant) => [{ op: 'replace', path: '/tenant', value: tenant }];
+    const tag = (await store.call('GET', '/v1/data/orders/g')).headers.get('ETag');
+
+    assert.equal((await attempt(200, 'GET', '/v1/data/orders/a')).id, 'a');
+    await attempt(200, 'GET', '/v1/data/catalog/pen');
+    await attempt(404, 'GET', '/v1/data/orders/g', undefined, { 'If-None-Match': tag });
+    await attempt(403, 'GET', '/v1/data/payroll/g');
+    await attempt(403, 'GET', '/v1/data/everything/g');
+    await attempt(404, 'GET', '/v1/data/by_tenant/globex');
+    await attempt(403, 'POST', '/v1/data/orders', theirs('new'));
+    await attempt(403, 'PUT', '/v1/data/orders/g', ours('g'));
+    await attempt(412, 'PUT', '/v1/data/orders/g', ours('g'), { 'If-Match': tag });
+    await attempt(403, 'PUT', '/v1/data/catalog/pen', { id: 'pen', total: 0 });
+    await attempt(404, 'PATCH', '/v1/data/orders/g', [{ op: 'test', path: '/total', value: 9 }]);
+    await attempt(404, 'PATCH', '/v1/data/orders/g', move('acme'));
+    await attempt(403, 'PATCH', '/v1/data/orders/a', move('globex'));
+    await attempt(404, 'DELETE', '/v1/data/orders/g');
+    assert.deepEqual((await attempt(200, 'POST', '/v1/transactions', { op: 'delete', in: 'orders', key: 'g' })).results, [false]);
+    await attempt(404, 'POST', '/v1/transactions', { op: 'increment', in: 'orders', key: 'g', path: '/total' });
+    for (const operation of [
+      put(ours('g')), { op: 'insert', in: 'orders', doc: ours('g'), ifExists: 'ignore' }, put(ours('b'), 'payroll'),
+      put(ours('b', { teamId: 'g' }), 'Member'), put(ours('b', { tags: ['g'] }), 'Team'), put({ Tag_key: 'g', Team_key: 'a' }, 'Tag_Team'),
+      { op: 'enqueue', kind: 'other' }, { op: 'enqueue', kind: 'mail', needs: [{ kind: 'other' }] },
+      { op: 'enqueue', kind: 'mail', unique: 'u', replace: true }, { op: 'enqueue', kind: 'mail', after: [1] },
+    ]) await attempt(403, 'POST', '/v1/transactions', [put(ours('undone')), operation]);
+
+    assert.deepEqual(await rows({ sql: 'select count(*) as n, max(note) as note from orders' }), [{ n: 1, note: 'plain' }]);
+    assert.deepEqual(await rows({ sql: "select a.id from orders a join orders b on b.tenant = 'globex'" }), []);
+    assert.deepEqual(await rows({ query: '$[*].id', from: 'orders' }), ['a']);
+    assert.deepEqual(await rows({ sql: 'select tenant from by_tenant' }), [{ tenant: 'acme' }]);
+    for (const query of ['$.payroll[*]', '$.everything[*]', { $count: '$.payroll[*]' }]) await attempt(403, 'POST', '/v1/query', { query });
+    for (const query of ['$', '$.*', '$..note', "$['orders','payroll'][*]"]) {
+      assert.doesNotMatch((await store.call('POST', '/v1/query', { query }, { token })).text, /secret/, query);
+    }
+    await attempt(403, 'POST', '/v1/query', { sql: 'select id from orders', explain: true });
+    const graph = await attempt(200, 'POST', '/v1/load/Team', { include: { members: true } });
+    assert.deepEqual(graph.rows.map((team) => team.members.map((member) => member.id)), [['a']]);
+    await attempt(403, 'POST', '/v1/load/Member', { include: { reviews: true } });
+    await attempt(403, 'POST', '/v1/live', { a: { load: 'Member', spec: { include: { reviews: true } } } });
+    await attempt(403, 'GET', '/v1/views/everything');
+    assert.deepEqual((await attempt(200, 'GET', '/v1/views/by_tenant')).rows, [{ tenant: 'acme', note: 'plain' }]);
+    await attempt(403, 'GET', liveUrl({ a: { view: 'everything' } }));
+    await attempt(403, 'POST', '/v1/live', { a: { sql: 'select note from payroll' } });
+    assert.deepEqual((await attempt(200, 'GET', '/v1/changes')).records.map((one) => one.keys.pk), ['a', 'a', 'a', 'pen']);
+    await attempt(200, 'GET', '/v1/changes?from=by_tenant');
+    for (const name of ['payroll', 'everything']) await attempt(403, 'GET', `/v1/changes?from=${name}`);
+
+    await attempt(403, 'POST', '/v1/jobs', { kind: 'other' });
+    for (const target of ['/v1/jobs', '/v1/jobs?kind=mail', '/v1/status', '/metrics', '/v1/consumers/audit/dead']) await attempt(403, 'GET', target);
+    await attempt(403, 'POST', '/v1/jobs/claim', { kinds: ['shared', 'mail'] });
+    await attempt(404, 'GET', '/v1/jobs/1');
+    for (const verb of ['heartbeat', 'complete', 'fail', 'snooze', 'retry', 'cancel']) await attempt(404, 'POST', `/v1/jobs/1/${verb}`, { lease: 1 });
+    for (const verb of ['redrive', 'discard']) await attempt(403, 'POST', `/v1/consumers/audit/${verb}`, { id: 1 });
+    await attempt(200, 'GET', '/healthz');
+    const { paths } = await attempt(200, 'GET', '/openapi.json');
+    assert.equal(await everything(), before);
+
+    for (const [path, { parameters: _shared, ...methods }] of Object.entries(paths)) {
+      for (const method of Object.keys(methods)) {
+        const pattern = new RegExp(`^${method.toUpperCase()} ${path.replaceAll(/\{\w+\}/g, '[^/]+')}$`);
+        assert.ok([...tried].some((one) => pattern.test(one)), `this test does not try ${method} ${path}`);
+      }
+    }
+
+    const { id } = await attempt(201, 'POST', '/v1/jobs', { kind: 'shared' });
+    const [{ lease }] = (await attempt(200, 'POST', '/v1/jobs/claim', { kinds: ['shared'] })).jobs;
+    await attempt(403, 'POST', `/v1/jobs/${id}/complete`, { lease, writes: [put(ours('g'))] });
+  });
+
+  test(`a row that crosses the predicate of ${kind} is inserted into its streams, or removed`, async (t) => {
+    const store = await Server.start(t, { model, views, server }, env);
+    const admin = store.client();
+    const query = liveUrl({ a: { sql: 'select id, note from orders' } });
+    const other = await store.events(query, { token: tokenOf('globex') });
+    const live = await store.events(query, { token: tokenOf('acme') });
+    const changes = await store.events('/v1/changes', { token: tokenOf('acme') });
+    await Promise.all([other(), live()]);
+    await admin.transact([put(theirs('x')), put(theirs('y'))]);
+    assert.match(JSON.stringify(await other()), /secret/);
+
+    for (const [document, eventName, shown] of [[ours('x'), 'INSERT', true], [theirs('x'), 'REMOVE', false]]) {
+      await admin.transact(put(document));
+      const events = [await changes(), await live()];
+      assert.equal(events[0].data.eventName, eventName);
+      assert.equal(JSON.stringify(events[1]).includes('plain'), shown);
+      assert.doesNotMatch(JSON.stringify(events), /secret/);
+    }
+  });
+}
+
+test('end users read their tenant and write only their own rows, and a claim is never code', async (t) => {
+  const jwt = { env: 'KEY', ...grant('$auth.org'), writePredicates: { orders: { $eq: ['$it.owner', '$auth.sub'] }, catalog: true } };
+  const store = await Server.start(t, { model, views, server: { jwt } }, env);
+  const [ann, bob] = ['ann', 'bob'].map((sub) => store.client(sign({ sub, org: 'acme' })));
+  await ann.transact([put(ours('a', { owner: 'ann' })), put({ id: 'pen' }, 'catalog')]);
+  assert.deepEqual(await bob.query('select owner from orders'), [{ owner: 'ann' }]);
+  for (const operation of [put(ours('a', { owner: 'bob' })), put(ours('b', { owner: 'ann' })), { op: 'delete', in: 'orders', key: 'a' }, put(ours('t'), 'Team')]) {
+    await assert.rejects(bob.transact(operation), { status: 403 });
+  }
+  await assert.rejects(ann.transact(put(ours('a', { owner: 'bob' }))), { status: 403 });
+  for (const org of ['$it.tenant', '$auth.sub', '$$acme']) assert.deepEqual(await store.client(sign({ sub: 'acme', org })).query('select id from orders'), []);
+});
