@@ -6,15 +6,16 @@
 #include "cdc/change_log.hpp"
 #include "engine/planner/predicates.hpp"
 #include "millrace/jobs.hpp"
-#include "millrace/store.hpp"
+#include "millrace/replication.hpp"
 
 namespace millrace {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Both are far past what a store shows while anything is running it.
+// These are far past what a store shows while anything is running it.
 constexpr std::chrono::minutes stale_view{10};
+constexpr std::chrono::minutes silent_source{10};
 constexpr std::chrono::hours overdue{1};
 
 class status_report {
@@ -150,6 +151,22 @@ public:
     report_["jobs"] = std::move(all);
   }
 
+  void sources(const std::vector<source_status>& statuses, timestamp now) {
+    json::array all;
+    for (const auto& one : statuses) {
+      json::object facts{{"name", one.name}, {"position", nullptr}, {"heard", to_text(one.heard)}};
+      if (one.position) facts["position"] = *one.position;
+      all.emplace_back(std::move(facts));
+      if (!one.position)
+        attend(fmt::format("the source \"{}\" has a gap, and its relay has yet to send a snapshot",
+                           one.name));
+      else if (one.heard < now - silent_source)
+        attend(fmt::format("nothing has come from the source \"{}\" since {}", one.name,
+                           to_text(one.heard)));
+    }
+    report_["sources"] = std::move(all);
+  }
+
   void attend(std::string_view matter) { attention_.emplace_back(matter); }
 
 private:
@@ -187,6 +204,7 @@ json::object store::status() const {
   report.consumers(consumers());
   for (const auto& warning : runtime_->consumers().warnings()) report.attend(warning);
   report.queues(jobs().kinds(), now);
+  report.sources(inbox{*this}.sources(), now);
   return std::move(report).finish();
 }
 

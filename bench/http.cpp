@@ -5,11 +5,11 @@
 #include <arpa/inet.h>
 #include <fmt/format.h>
 #include <sys/epoll.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "bench/child.hpp"
 #include "bench/orders.hpp"
 
 namespace millrace::bench {
@@ -22,36 +22,30 @@ double seconds_since(clock::time_point start) {
 }
 
 // `millrace serve`, from beside this program.
-class server {
+std::vector<std::string> serve_command(const options& settings, bool capture) {
+  const auto config = settings.path.parent_path() / "millrace.json";
+  std::ofstream{config} << to_json(
+      json::object{{"model", order_model()},
+                   {"database", settings.path.string()},
+                   {"capture", capture},
+                   {"durability", settings.durability == durability::full ? "full" : "normal"}});
+  setenv("MILLRACE_TOKEN", "bench", 1);
+  return {fs::read_symlink("/proc/self/exe").replace_filename("millrace"),
+          "-c",
+          config,
+          "serve",
+          "--listen",
+          "127.0.0.1:0"};
+}
+
+class server : child {
 public:
-  server(const options& settings, bool capture) {
-    const auto config = settings.path.parent_path() / "millrace.json";
-    std::ofstream{config} << to_json(
-        json::object{{"model", order_model()},
-                     {"database", settings.path.string()},
-                     {"capture", capture},
-                     {"durability", settings.durability == durability::full ? "full" : "normal"}});
-    const auto program = fs::read_symlink("/proc/self/exe").replace_filename("millrace");
-    std::array<int, 2> ends{};
-    verify(pipe(ends.data()) == 0, "a pipe can be made");
-    setenv("MILLRACE_TOKEN", "bench", 1);
-    id_ = fork();
-    if (id_ == 0) {
-      prctl(PR_SET_PDEATHSIG, SIGKILL);
-      dup2(ends[1], STDOUT_FILENO);
-      execl(program.c_str(), "millrace", "-c", config.c_str(), "serve", "--listen", "127.0.0.1:0",
-            nullptr);
-      _exit(1);
-    }
-    close(ends[1]);
-    std::string line(256, '\0');
-    verify(read(ends[0], line.data(), line.size()) > 0, "the server starts");
-    port_ = static_cast<std::uint16_t>(std::stoi(line.substr(line.rfind(':') + 1)));
-  }
+  server(const options& settings, bool capture)
+      : child{serve_command(settings, capture), "listening"} {}
 
   int connect() const {
     const int client = socket(AF_INET, SOCK_STREAM, 0);
-    const sockaddr_in address{AF_INET, htons(port_), {htonl(INADDR_LOOPBACK)}};
+    const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
     verify(::connect(client, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0,
            "a client can connect");
     return client;
@@ -59,20 +53,16 @@ public:
 
   /// Stops it, and returns its peak memory in MB.
   std::size_t stop() const {
-    std::ifstream status{fmt::format("/proc/{}/status", id_)};
+    std::ifstream status{fmt::format("/proc/{}/status", id)};
     std::size_t kib = 0;
     for (std::string word; status >> word && word != "VmHWM:";) continue;
     status >> kib;
-    kill(id_, SIGTERM);
+    kill(id, SIGTERM);
     int ending = 1;
-    waitpid(id_, &ending, 0);
+    waitpid(id, &ending, 0);
     verify(ending == 0, "the server drains");
     return kib / 1024;
   }
-
-private:
-  pid_t id_ = 0;
-  std::uint16_t port_ = 0;
 };
 
 std::string post(std::string_view path, const json::value& body) {

@@ -13,7 +13,7 @@ namespace {
 
 // The tables do not show which member is the key, yet rows stored under another would be lost.
 void require_same_key(const collection_model& collection, const json::value& stored) {
-  for (const auto* member : {"key", "identity"}) {
+  for (const auto* member : {"key", "identity", "mirror"}) {
     const auto value_in = [&](const json::object& definition) {
       return definition.contains(member) ? definition.at(member) : json::value{};
     };

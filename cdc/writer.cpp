@@ -65,6 +65,10 @@ write_result writer::apply(const row_write& write) {
     atomically([&] { result.value = write.instead(); });
     return result;
   }
+  if (write.target->model().is_mirror)
+    throw error{errc::bad_operation,
+                fmt::format("\"{}\" is a mirror; write to its source", write.target->name()),
+                {.collection = write.target->name()}};
   if (predicates_ == nullptr || !predicates_->binds(write)) return apply_unrestricted(write);
   write_result result;
   atomically(

@@ -42,6 +42,9 @@ public:
   /// behind the horizon of a view that keeps history.
   write_result apply(const row_write& write);
 
+  /// As `apply`, for a write to a mirror, which that refuses.
+  write_result mirror(const row_write& write) { return apply_unrestricted(write); }
+
   /// Makes `apply` treat a document outside the predicates as absent, and refuse with JD0011 to
   /// write one or to replace one. They outlive the writer.
   void restrict_to(const planner::predicate_set& predicates) { predicates_ = &predicates; }

@@ -23,21 +23,6 @@ milliseconds duration(const config_node& node, milliseconds most = longest_wait)
   return milliseconds{node.whole_number(most.count())};
 }
 
-std::vector<std::string> texts(const config_node& node, std::string_view list,
-                               std::string_view item) {
-  std::vector<std::string> all;
-  for (const auto& one : node.items(list)) all.push_back(one.text(item));
-  return all;
-}
-
-// One name, or a list that has some: an empty one would mean all.
-std::vector<std::string> some_names(const config_node& node) {
-  constexpr std::string_view expected = "a name, or a list of at least one";
-  if (node.value().is_string()) return {node.text(expected)};
-  if (node.value() == json::array{}) node.refuse(expected);
-  return texts(node, expected, "a name");
-}
-
 std::vector<std::string> command_words(const config_node& node) {
   constexpr std::string_view expected = R"(a program and its arguments, such as ["./run.sh"])";
   std::vector<std::string> words;
@@ -77,8 +62,7 @@ void read_capture(config& to, const config_node& node) {
     to.store.capture = node.value().get_bool();
     return;
   }
-  to.store.capture =
-      texts(node, "true, false or a list of collection names", "a collection's name");
+  to.store.capture = node.texts("true, false or a list of collection names", "a collection's name");
 }
 
 constexpr auto view_members = std::to_array<config_member<view_definition>>({
@@ -147,8 +131,8 @@ void read_timeout(consumer_entry& to, const config_node& node) {
 }
 
 constexpr auto consumer_members = std::to_array<config_member<consumer_entry>>({
-    {"from", [](auto& to, auto& node) { to.from = some_names(node); }},
-    {"events", [](auto& to, auto& node) { to.events = some_names(node); }},
+    {"from", [](auto& to, auto& node) { to.from = node.names(); }},
+    {"events", [](auto& to, auto& node) { to.events = node.names(); }},
     {"where", [](auto& to, auto& node) { to.where = node.value(); }},
     {"command", [](auto& to, auto& node) { to.command.arguments = command_words(node); }},
     {"format", read_format},
@@ -173,20 +157,10 @@ void read_consumers(config& to, const config_node& node) {
   }
 }
 
-bool truth(const config_node& node) {
-  if (!node.value().is_bool()) node.refuse("true or false");
-  return node.value().get_bool();
-}
-
-std::int64_t from_one(const config_node& node, std::int64_t most) {
-  if (node.whole_number(most) == 0) node.refuse("at least 1");
-  return node.whole_number();
-}
-
 constexpr auto job_backoff_members = std::to_array<config_member<job_backoff>>({
     {"baseMs", [](auto& to, auto& node) { to.base = duration(node, longest_age); }},
     {"capMs", [](auto& to, auto& node) { to.cap = duration(node, longest_age); }},
-    {"jitter", [](auto& to, auto& node) { to.jitter = truth(node); }},
+    {"jitter", [](auto& to, auto& node) { to.jitter = node.truth(); }},
 });
 
 constexpr auto rate_members = std::to_array<config_member<job_rate>>({
@@ -201,8 +175,8 @@ void read_when(job_trigger& to, const config_node& node) {
 }
 
 constexpr auto trigger_members = std::to_array<config_member<job_trigger>>({
-    {"from", [](auto& to, auto& node) { to.from = some_names(node); }},
-    {"events", [](auto& to, auto& node) { to.events = some_names(node); }},
+    {"from", [](auto& to, auto& node) { to.from = node.names(); }},
+    {"events", [](auto& to, auto& node) { to.events = node.names(); }},
     {"where", [](auto& to, auto& node) { to.where = node.value(); }},
     {"when", read_when},
 });
@@ -218,7 +192,7 @@ void read_rate(job_entry& to, const config_node& node) {
 
 constexpr auto job_members = std::to_array<config_member<job_entry>>({
     {"command", [](auto& to, auto& node) { to.command.arguments = command_words(node); }},
-    {"concurrency", [](auto& to, auto& node) { to.concurrency = from_one(node, 1024); }},
+    {"concurrency", [](auto& to, auto& node) { to.concurrency = node.count(1024); }},
     {"prefetch", [](auto& to, auto& node) { to.prefetch = node.whole_number(10'000); }},
     {"maxAttempts", [](auto& to, auto& node) { to.rules.max_attempts = node.whole_number(); }},
     {"leaseMs", [](auto& to, auto& node) { to.rules.lease = duration(node); }},
@@ -233,7 +207,7 @@ constexpr auto job_members = std::to_array<config_member<job_entry>>({
     {"timezone", [](auto& to, auto& node) { to.ticks().timezone = node.text("a time zone"); }},
     {"everyMs", [](auto& to, auto& node) { to.ticks().every = duration(node, longest_age); }},
     {"payload", [](auto& to, auto& node) { to.ticks().payload = node.value(); }},
-    {"catchUp", [](auto& to, auto& node) { to.ticks().catch_up = truth(node); }},
+    {"catchUp", [](auto& to, auto& node) { to.ticks().catch_up = node.truth(); }},
     {"on", [](auto& to, auto& node) { node.read(trigger_members, to.on.emplace()); }},
 });
 
@@ -284,6 +258,8 @@ constexpr auto top_members = std::to_array<config_member<config>>({
     {"retain", read_retain},
     {"migrations", read_migrations},
     {"server", [](auto& to, auto& node) { to.server = read_server(node, to.file.parent_path()); }},
+    {"relay", read_relay},
+    {"follow", read_follow},
     {"changeLog", [](auto& to, auto& node) { node.read(log_members, to.store.retention); }},
     {"busyTimeoutMs", [](auto& to, auto& node) { to.store.busy_timeout = duration(node); }},
     {"queueTimeoutMs", [](auto& to, auto& node) { to.store.queue_timeout = duration(node); }},
@@ -313,16 +289,22 @@ config load_config(const fs::path& file, const std::optional<fs::path>& database
   config settings{.file = file};
   settings.store.capture = true;
   settings.store.starts_expiry = false;  // Of the commands, only those that do the work expire.
-  try {
+  const auto in_file = [&](const auto& step) {
+    try {
+      step();
+    } catch (const error& failure) {
+      throw located(failure, file.string());
+    }
+  };
+  in_file([&] {
     const config_node root{document};
     root.read(top_members, settings);
-    root.require("model");
+    if (!settings.follow) root.require("model");
     if (!database) root.require("database");
-  } catch (const error& failure) {
-    throw located(failure, file.string());
-  }
+  });
   if (database) settings.store.path = *database;
   if (settings.model_file) settings.model = read_json_file(*settings.model_file);
+  in_file([&] { add_replication(settings); });
   return settings;
 }
 
@@ -361,6 +343,7 @@ std::vector<std::string> config_members() {
   add("retain.NAME", retain_members);
   add("changeLog", log_members);
   std::ranges::copy(server_members(), std::back_inserter(names));
+  std::ranges::copy(replication_members(), std::back_inserter(names));
   return names;
 }
 

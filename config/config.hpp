@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "config/replication.hpp"
 #include "config/server.hpp"
 #include "millrace/error.hpp"
 #include "millrace/options.hpp"
@@ -44,6 +45,8 @@ struct config {
   json::value model;
   options store;
   server_settings server;
+  std::optional<relay_settings> relay;
+  std::optional<follow_settings> follow;
   std::map<std::string, command_consumer> consumers;  ///< Those of the store's that have a command.
   std::map<std::string, command_job> jobs;            ///< The same.
 };

@@ -22,6 +22,29 @@ std::int64_t config_node::whole_number(std::int64_t most) const {
   return *number;
 }
 
+std::int64_t config_node::count(std::int64_t most) const {
+  if (whole_number(most) == 0) refuse("at least 1");
+  return whole_number();
+}
+
+bool config_node::truth() const {
+  if (!value().is_bool()) refuse("true or false");
+  return value().get_bool();
+}
+
+std::vector<std::string> config_node::names() const {
+  constexpr std::string_view expected = "a name, or a list of at least one";
+  if (value().is_string()) return {text(expected)};
+  if (value() == json::array{}) refuse(expected);
+  return texts(expected, "a name");
+}
+
+std::vector<std::string> config_node::texts(std::string_view list, std::string_view item) const {
+  std::vector<std::string> all;
+  for (const auto& one : items(list)) all.push_back(one.text(item));
+  return all;
+}
+
 std::vector<config_node> config_node::items(std::string_view expected) const {
   if (!value_->is_array()) refuse(expected);
   std::vector<config_node> items;

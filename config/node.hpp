@@ -41,6 +41,11 @@ public:
   /// A string that is not empty.
   std::string text(std::string_view expected) const;
   std::int64_t whole_number(std::int64_t most = std::numeric_limits<std::int64_t>::max()) const;
+  std::int64_t count(std::int64_t most = std::numeric_limits<int>::max()) const;  ///< From 1.
+  bool truth() const;
+  /// One name, or a list that has some: an empty one would mean all.
+  std::vector<std::string> names() const;
+  std::vector<std::string> texts(std::string_view list, std::string_view item) const;
   std::vector<config_node> items(std::string_view expected) const;
   std::vector<config_node> members() const;
 

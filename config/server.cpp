@@ -11,19 +11,6 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr std::int64_t most_int = std::numeric_limits<int>::max();
-
-std::int64_t count(const config_node& node, std::int64_t most = most_int) {
-  if (node.whole_number(most) == 0) node.refuse("at least 1");
-  return node.whole_number();
-}
-
-std::vector<std::string> names(const config_node& node) {
-  std::vector<std::string> all;
-  for (const auto& one : node.items("a list of names")) all.push_back(one.text("a name"));
-  return all;
-}
-
 void read_access(grant& to, const config_node& node) {
   constexpr std::array levels{"read", "write", "admin"};
   const auto* found = std::ranges::find_if(levels, [&](auto name) { return node.value() == name; });
@@ -53,8 +40,12 @@ constexpr auto token_members_and(More... more) {
       {"profile", [](Token& to, const config_node& node) { read_profile(to, node); }},
       {"writePredicates",
        [](Token& to, const config_node& node) { read_write_predicates(to, node); }},
-      {"jobs", [](Token& to, const config_node& node) { to.jobs = names(node); }},
-      {"enqueue", [](Token& to, const config_node& node) { to.enqueue = names(node); }},
+      {"jobs", [](Token& to,
+                  const config_node& node) { to.jobs = node.texts("a list of names", "a name"); }},
+      {"enqueue",
+       [](Token& to, const config_node& node) {
+         to.enqueue = node.texts("a list of names", "a name");
+       }},
       more...,
   });
 }
@@ -122,15 +113,15 @@ void read_origins(server_settings& to, const config_node& node) {
 }
 
 constexpr auto limit_members = std::to_array<config_member<server_limits>>({
-    {"bodyBytes", [](auto& to, auto& node) { to.body_bytes = count(node, 32 << 20); }},
-    {"connections", [](auto& to, auto& node) { to.connections = count(node); }},
-    {"requests", [](auto& to, auto& node) { to.requests = count(node, 4096); }},
-    {"subscriptions", [](auto& to, auto& node) { to.subscriptions = count(node); }},
-    {"requestsPerCaller", [](auto& to, auto& node) { to.requests_per_caller = count(node); }},
+    {"bodyBytes", [](auto& to, auto& node) { to.body_bytes = node.count(32 << 20); }},
+    {"connections", [](auto& to, auto& node) { to.connections = node.count(); }},
+    {"requests", [](auto& to, auto& node) { to.requests = node.count(4096); }},
+    {"subscriptions", [](auto& to, auto& node) { to.subscriptions = node.count(); }},
+    {"requestsPerCaller", [](auto& to, auto& node) { to.requests_per_caller = node.count(); }},
     {"subscriptionsPerCaller",
-     [](auto& to, auto& node) { to.subscriptions_per_caller = count(node); }},
+     [](auto& to, auto& node) { to.subscriptions_per_caller = node.count(); }},
     {"clientTimeoutMs",
-     [](auto& to, auto& node) { to.client_timeout = milliseconds{count(node)}; }},
+     [](auto& to, auto& node) { to.client_timeout = milliseconds{node.count()}; }},
 });
 
 constexpr auto top_members = std::to_array<config_member<server_settings>>({
@@ -139,7 +130,7 @@ constexpr auto top_members = std::to_array<config_member<server_settings>>({
     {"jwt", read_jwt},
     {"hosts", read_hosts},
     {"origins", read_origins},
-    {"idempotencyMs", [](auto& to, auto& node) { to.idempotency = milliseconds{count(node)}; }},
+    {"idempotencyMs", [](auto& to, auto& node) { to.idempotency = milliseconds{node.count()}; }},
     {"limits", [](auto& to, auto& node) { node.read(limit_members, to.limits); }},
 });
 

@@ -12,6 +12,7 @@ namespace millrace {
 namespace {
 
 constexpr std::size_t max_memory_bytes = std::size_t{8} << 20;
+constexpr std::size_t max_memory_text = std::size_t{1} << 20;
 
 std::size_t footprint(const json::value& value) {
   auto bytes = sizeof(json::key_value_pair);
@@ -73,6 +74,35 @@ void spool::add(json::value item) {
 cursor spool::finish() && {
   if (contents_->rest && !(contents_->rest->flush() && contents_->rest->seekg(0))) fail();
   return cursor{[items = std::move(contents_)] { return items->next(); }};
+}
+
+void text_spool::append(std::string_view text) {
+  if (size_ <= max_memory_text && size_ + text.size() > max_memory_text) {
+    auto file = std::make_unique<std::fstream>(open_unnamed_file());
+    if (size_ > 0) *file << stream_->rdbuf();
+    stream_ = std::move(file);
+  }
+  size_ += text.size();
+  if (!(*stream_ << text)) fail();
+}
+
+void text_spool::rewind() {
+  stream_->clear();
+  if (!stream_->flush() || !stream_->seekg(0)) fail();
+}
+
+bool text_spool::read(std::string& out, std::size_t count) {
+  const auto start = out.size();
+  out.resize(start + std::min(count, size_));
+  stream_->read(out.data() + start, static_cast<std::streamsize>(out.size() - start));
+  out.resize(start + static_cast<std::size_t>(stream_->gcount()));
+  if (stream_->bad()) fail();
+  return stream_->peek() != EOF;
+}
+
+bool text_spool::read_line(std::string& line) {
+  if (!std::getline(*stream_, line) && stream_->bad()) fail();
+  return !stream_->fail();
 }
 
 }  // namespace millrace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <sstream>
 
 #include "millrace/cursor.hpp"
 
@@ -18,6 +19,23 @@ public:
 private:
   struct contents;
   std::shared_ptr<contents> contents_;
+};
+
+/// Text that is written and then read: in memory while it is small, or else in a temporary file.
+class text_spool {
+public:
+  void append(std::string_view text);
+  std::size_t size() const { return size_; }
+
+  /// Ends the writing, and starts the reading over.
+  void rewind();
+  /// Appends up to `count` bytes to `out`. Returns whether more are left.
+  bool read(std::string& out, std::size_t count);
+  bool read_line(std::string& line);
+
+private:
+  std::unique_ptr<std::iostream> stream_ = std::make_unique<std::stringstream>();
+  std::size_t size_ = 0;
 };
 
 }  // namespace millrace

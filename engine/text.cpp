@@ -49,6 +49,12 @@ bool is_identifier(std::string_view name) {
          std::ranges::all_of(name, [&](char c) { return starts(c) || (c >= '0' && c <= '9'); });
 }
 
+bool is_plain_name(std::string_view name) {
+  return !name.empty() && name.size() <= 100 && std::ranges::all_of(name, [](char c) {
+    return c == '-' || is_identifier(std::string{'_', c});
+  });
+}
+
 std::string ascii_lower(std::string_view text) {
   std::string lower{text};
   for (char& c : lower)

@@ -15,6 +15,9 @@ std::string valid_utf8(std::string_view text);
 /// Whether `name` matches `[A-Za-z_][A-Za-z0-9_]*`.
 bool is_identifier(std::string_view name);
 
+/// Whether `name` matches `[A-Za-z0-9_-]{1,100}`.
+bool is_plain_name(std::string_view name);
+
 /// `text` with its ASCII letters in lower case, which is how SQLite compares names.
 std::string ascii_lower(std::string_view text);
 

@@ -39,6 +39,11 @@ millrace_tests(config config millrace_config)
 millrace_tests(input app/input millrace_input)
 millrace_tests(cli app/cli)
 add_dependencies(test-cli millrace-cli)
+millrace_tests(relay app/relay ${NATS_LIBRARY})
+target_sources(test-relay PRIVATE app/cli/process.cpp)
+add_dependencies(test-relay millrace-cli)
+add_test(NAME "example: partitions and a hub"
+         COMMAND ${PROJECT_SOURCE_DIR}/examples/partitions/run.sh $<TARGET_FILE:millrace-cli>)
 
 add_test(NAME "package: the installed program and library stand alone"
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh installed ${PROJECT_BINARY_DIR})

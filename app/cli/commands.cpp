@@ -198,12 +198,12 @@ command sim_command(const session& cli) {
 }  // namespace
 
 std::vector<command> all_commands(const session& cli) {
-  std::vector<command> all{
-      init_command(cli),  import_command(cli),  export_command(cli),    get_command(cli),
-      apply_command(cli), query_command(cli),   load_command(cli),      view_command(cli),
-      views_command(cli), changes_command(cli), consumers_command(cli), jobs_command(cli),
-      work_command(cli),  serve_command(cli),   check_command(cli),     watch_command(cli),
-      sim_command(cli)};
+  std::vector<command> all{init_command(cli),    import_command(cli),    export_command(cli),
+                           get_command(cli),     apply_command(cli),     query_command(cli),
+                           load_command(cli),    view_command(cli),      views_command(cli),
+                           changes_command(cli), consumers_command(cli), jobs_command(cli),
+                           work_command(cli),    serve_command(cli),     check_command(cli),
+                           watch_command(cli),   sim_command(cli)};
   std::ranges::move(maintenance_commands(cli), std::back_inserter(all));
   return all;
 }

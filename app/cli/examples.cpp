@@ -45,6 +45,11 @@ constexpr auto examples = std::to_array<example>({
     {"sim", "millrace sim --seed 1 --runs 100"},
     {"migrate", "millrace migrate --dry-run"},
     {"backup", "millrace backup copy.db"},
+    {"restore", "millrace restore copy.db"},
+    {"delete", "millrace delete orders 'select id from orders where total = 0' --dry-run"},
+    {"update", R"(millrace update orders '{"$gt": ["$it.total", 100]}' --set '{"large": true}')"},
+    {"drop", "millrace drop view revenue"},
+    {"status", "millrace status"},
 });
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "app/cli/values.hpp"
 #include "app/commands/maintenance.hpp"
 #include "millrace/jobs.hpp"
+#include "millrace/replication.hpp"
 
 namespace millrace::app {
 namespace {
@@ -133,11 +134,13 @@ struct drop_request {
     if (what == "schedule") db.jobs().drop_schedule(name);
     if (what == "trigger") db.jobs().drop_trigger(name);
     if (what == "retention") db.drop_retention(name);
+    if (what == "source") inbox{db}.drop(name);
   }
 
   bool is_declared(const options& settings) const {
     if (what == "view") return settings.views.contains(name);
     if (what == "consumer") return settings.consumers.contains(name);
+    if (what == "source") return false;
     if (what == "retention") return settings.retain.contains(name);
     const auto kind = settings.jobs.find(name);
     return kind != settings.jobs.end() &&
@@ -164,9 +167,9 @@ void run_drop(const session& cli, const drop_request& request) {
 
 command drop_command(const session& cli) {
   const auto request = std::make_shared<drop_request>();
-  const std::string kinds = "view, consumer, schedule, trigger or retention";
+  const std::string kinds = "view, consumer, schedule, trigger, retention or source";
   const auto take_kind = [=](const std::string& text) {
-    const std::array known{"view", "consumer", "schedule", "trigger", "retention"};
+    const std::array known{"view", "consumer", "schedule", "trigger", "retention", "source"};
     if (std::ranges::count(known, text) == 0) throw bad_argument{kinds};
     request->what = text;
   };

@@ -112,7 +112,7 @@ parameter grace_option(work_options& options) {
 
 struct serve_request {
   std::optional<listen_address> listen;
-  work_options work;
+  work_options work{.warn = report};
 };
 
 void run_serve(const session& cli, const serve_request& request) {
@@ -172,7 +172,7 @@ command consumers_command(const session& cli) {
 }
 
 command work_command(const session& cli) {
-  const auto options = std::make_shared<work_options>();
+  const auto options = std::make_shared<work_options>(work_options{.warn = report});
   std::vector<parameter> parameters{
       {"--drain", "", "Exit once nothing is left to do", [=](auto&) { options->drain = true; }},
       grace_option(*options),

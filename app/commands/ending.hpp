@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <exception>
 #include <mutex>
@@ -7,6 +8,13 @@
 #include <utility>
 
 namespace millrace::app {
+
+/// Waits for `span`, or until `stop`.
+inline void pause(std::chrono::nanoseconds span, const std::stop_token& stop) {
+  std::mutex unshared;
+  std::unique_lock lock{unshared};
+  std::condition_variable_any{}.wait_for(lock, stop, span, [] { return false; });
+}
 
 /// The end of a command whose work goes on in other threads. The first to end it says how.
 class ending {

@@ -35,14 +35,6 @@ void list_skipped(const store& db, std::string_view name, output& out) {
   for (const auto& failure : db.view(name).skipped()) out.write(failure.to_object());
 }
 
-json::object to_object(const view_status& view) {
-  return {{"name", view.name},
-          {"position", view.position},
-          {"lag", view.lag},
-          {"mode", view.mode},
-          {"stalenessMs", view.staleness.count()}};
-}
-
 void list_views(const store& db, output& out) {
   db.catch_up();
   for (const auto& view : db.views()) out.write(to_object(view));

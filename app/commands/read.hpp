@@ -17,8 +17,6 @@ void read_view(const store& db, std::string_view name, output& out);
 void explain_view(const store& db, std::string_view name, output& out);
 void list_skipped(const store& db, std::string_view name, output& out);
 
-json::object to_object(const view_status& view);
-
 /// Writes `{"name", "position", "lag", "mode"}` for each view.
 void list_views(const store& db, output& out);
 

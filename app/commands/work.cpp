@@ -5,6 +5,7 @@
 #include "app/commands/consumers.hpp"
 #include "app/commands/ending.hpp"
 #include "app/commands/jobs.hpp"
+#include "app/relay/link.hpp"
 
 namespace millrace::app {
 namespace {
@@ -12,8 +13,8 @@ namespace {
 // Everything that `work` keeps running. Views need nothing: any writable store advances them.
 class crew {
 public:
-  crew(const store& db, std::chrono::milliseconds grace, ending& outcome)
-      : db_{db}, grace_{grace}, outcome_{outcome} {}
+  crew(const store& db, const work_options& options, ending& outcome)
+      : db_{db}, options_{options}, outcome_{outcome} {}
   crew(const crew&) = delete;
   crew& operator=(const crew&) = delete;
   ~crew() { stop(); }
@@ -29,19 +30,32 @@ public:
     for (const auto& [kind, runs] : settings.jobs) {
       kinds_.push_back(kind);
       workers_.push_back(db_.jobs().work(kind, job_command_handler(runs.command, fail),
-                                         {runs.concurrency, runs.prefetch, grace_}));
+                                         {runs.concurrency, runs.prefetch, options_.grace}));
     }
+    if (settings.follow) follower_ = relay::make_follower(db_, settings, options_.warn);
+    if (settings.relay) relay_ = relay::make_relay(db_, settings, options_.warn);
+    for (auto* link : {follower_.get(), relay_.get()})
+      if (link != nullptr && !options_.drain)
+        links_.emplace_back([=, this] {
+          try {
+            link->run(stopping_.get_token());
+          } catch (...) {
+            fail(std::current_exception());
+          }
+        });
   }
 
   // A command may write to the store, and so make more work.
   void drain() const {
     for (std::optional<log_position> drained; drained != db_.position();) {
       drained = db_.position();
+      if (follower_) follower_->drain(stopping_.get_token());
       db_.expire();
       for (const auto& view : db_.views())
         if (view.lag > 0) db_.view(view.name).read();
       for (const auto& consumer : consumers_) consumer.drain();
       db_.jobs().drain(kinds_, stopping_.get_token());
+      if (relay_) relay_->drain(stopping_.get_token());
     }
   }
 
@@ -49,24 +63,26 @@ public:
     stopping_.request_stop();
     for (const auto& worker : workers_) worker.request_stop();
     const std::jthread timer{[this](const std::stop_token& stopped) {
-      std::mutex unshared;
-      std::unique_lock lock{unshared};
-      std::condition_variable_any{}.wait_for(lock, stopped, grace_, [] { return false; });
+      pause(options_.grace, stopped);
       cancel_.request_stop();
     }};
     for (const auto& worker : workers_) worker.stop();
     for (const auto& consumer : consumers_) consumer.stop();
+    links_.clear();
   }
 
 private:
   const store& db_;
-  std::chrono::milliseconds grace_;
+  const work_options& options_;
   ending& outcome_;
   std::stop_source stopping_;
   std::stop_source cancel_;
   std::vector<running_consumer> consumers_;
   std::vector<std::string> kinds_;
   std::vector<job_worker> workers_;
+  std::unique_ptr<relay::link> follower_;
+  std::unique_ptr<relay::link> relay_;
+  std::vector<std::jthread> links_;
 };
 
 }  // namespace
@@ -74,7 +90,7 @@ private:
 void work(const store& db, const config& settings, const work_options& options,
           const std::stop_token& stop) {
   ending outcome;
-  crew running{db, options.grace, outcome};
+  crew running{db, options, outcome};
   running.start(settings);
   const std::jthread drainer{[&] {
     if (!options.drain) return;

@@ -13,10 +13,12 @@ struct work_options {
   bool drain = false;
   /// How long commands in progress have to finish, once the work is stopping.
   std::chrono::milliseconds grace{5000};
+  /// Hears of trouble that the work rides out.
+  std::function<void(std::string_view)> warn;
 };
 
-/// Runs the config's commands until `stop`. If one of them can no longer run, it stops the others
-/// in good order and throws why.
+/// Runs the config's commands, relay and follower until `stop`. If one of them can no longer run,
+/// it stops the others in good order and throws why.
 void work(const store& db, const config& settings, const work_options& options,
           const std::stop_token& stop);
 

@@ -31,7 +31,7 @@ answer status(const call& asked) {
   for (const auto& name : db.collections()) collections.emplace_back(name);
   auto& views = reply["views"].emplace_array();
   for (const auto& view : db.views()) {
-    auto item = app::to_object(view);
+    auto item = to_object(view);
     if (view.mode != "unfit") item["sources"] = db.view(view.name).explain()["sources"];
     views.emplace_back(std::move(item));
   }

@@ -69,6 +69,11 @@ void read_allocated_key(collection_model& collection, const json::value& strateg
 void read_key(collection_model& collection) {
   const auto& key = member_or_null(collection.definition, "key");
   const auto& strategy = member_or_null(collection.definition, "identity");
+  collection.is_mirror = flag(collection.definition, "mirror", collection.doc_path());
+  if (collection.is_mirror && (!key.is_null() || !strategy.is_null()))
+    refuse(R"(a mirror's keys come from its sources, so leave out "key" and "identity")",
+           collection.doc_path() + "/mirror");
+  if (collection.is_mirror) return read_allocated_key(collection, "uuid");
   if (key.is_null()) return read_allocated_key(collection, strategy);
   if (!strategy.is_null())
     refuse(R"("identity" is only for a collection whose "key" is null)",
@@ -88,6 +93,8 @@ index_model read_index(collection_model& collection, const json::value& value,
   require_identifier(name, at + "/name");
   index_model result{.name = collection.name + '_' + name.get_string().c_str(),
                      .unique = flag(index, "unique", at)};
+  if (result.unique && collection.is_mirror)
+    refuse("a mirror's index cannot be unique, since two sources may agree", at + "/unique");
 
   const auto add = [&](const json::value& path, const std::string& where) {
     if (!path.is_string())
@@ -108,7 +115,7 @@ collection_model read_collection(const json::key_value_pair& member, sql_names& 
   require_identifier(member.key(), at);
   collection_model collection{
       .name = member.key(),
-      .definition = object_with(member.value(), {"schema", "key", "identity", "indexes"},
+      .definition = object_with(member.value(), {"schema", "key", "identity", "indexes", "mirror"},
                                 "a collection", at)};
   names.claim(collection.name, at);
   if (!member_or_null(collection.definition, "schema").is_object())

@@ -88,6 +88,7 @@ struct collection_model {
   pointer key_path;  ///< A collection's, and empty unless the caller chooses keys.
   column_type key_type = column_type::text;  ///< `any` for a composite key.
   bool mixed_keys = false;                   ///< Whether a text key column may hold numbers too.
+  bool is_mirror = false;  ///< Whether it holds other stores' documents, and so is read-only.
   std::vector<column_model> columns;
   std::vector<index_model> indexes;
 

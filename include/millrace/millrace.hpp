@@ -6,4 +6,5 @@
 #include "millrace/jobs.hpp"
 #include "millrace/mapping.hpp"
 #include "millrace/migration.hpp"
+#include "millrace/replication.hpp"
 #include "millrace/store.hpp"

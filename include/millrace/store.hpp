@@ -172,6 +172,8 @@ public:
 
 private:
   friend class emulator;
+  friend class inbox;
+  friend class outbox;
 
   void run_transaction(const std::function<void()>& body) const;
   future<void> start_transaction(std::function<void()> body) const;

@@ -55,6 +55,7 @@ struct meter {
 };
 
 TEST_CASE_METHOD(meter, "a view keeps or retracts what expires, through any writes") {
+  settings.starts_expiry = false;  // Or a document could expire between its read and its removal.
   const auto db = open();
   const auto forever = sim.open(model);
   const auto events = db.collection("events");

@@ -287,8 +287,7 @@ TEST_CASE_METHOD(old_shop, "a kill in the middle leaves the old store or the new
   }
   kill_at(count + 1);
   require_fresh_build(indexed_shop());
-  CHECK(open(indexed_shop()).query("select sum(day) as n from orders").to_array() ==
-        json::array{json::object{{"n", count}}});
+  CHECK(open(indexed_shop()).query(R"({"$sum": "$.orders[*].day"})"_json).next() == count);
 }
 
 struct old_blog {

@@ -104,7 +104,7 @@ TEST_CASE_METHOD(shop, "the manual names every command and option that the help 
   std::istringstream commands{help.substr(help.find("Commands:\n") + 10)};
   auto all_help = help;
   for (std::string name, rest; commands >> name && std::getline(commands, rest);) {
-    if (name.starts_with('`')) break;
+    if (name == "Examples:") break;
     CHECK_THAT(manual, Contains("| `" + name));
     all_help += run({name, "--help"}).out;
   }

@@ -153,18 +153,18 @@ TEST_CASE("time buckets follow the clock") {
   CHECK(bucket("2026-07-15T00:00:00Z", R"("P1M", null, {"zone": "America/New_York"})") ==
         R"(["2026-07-01T04:00:00Z"])");
 
-  // Havana skips the first hour of 8 March 2026, and repeats that of 1 November.
+  // Havana skipped the first hour of 8 March 2020, and repeated that of 1 November.
   const auto havana = [](std::string_view at, std::string_view choice) {
     return bucket(
         at, fmt::format(R"("P1D", null, {{"zone": "America/Havana", "disambiguation": "{}"}})",
                         choice));
   };
-  CHECK(havana("2026-03-08T12:00:00Z", "later") == R"(["2026-03-08T05:00:00Z"])");
-  CHECK(havana("2026-03-08T04:30:00Z", "earlier") == R"(["2026-03-08T04:00:00Z"])");
-  CHECK(havana("2026-03-08T04:30:00Z", "reject") == R"(["2026-03-07T05:00:00Z"])");
-  CHECK(havana("2026-11-01T12:00:00Z", "earlier") == R"(["2026-11-01T04:00:00Z"])");
-  CHECK(havana("2026-11-01T04:30:00Z", "later") == R"(["2026-10-31T04:00:00Z"])");
-  CHECK(havana("2026-11-01T12:00:00Z", "reject") == "JQ2001 /$datetime/$time-bucket/0");
+  CHECK(havana("2020-03-08T12:00:00Z", "later") == R"(["2020-03-08T05:00:00Z"])");
+  CHECK(havana("2020-03-08T04:30:00Z", "earlier") == R"(["2020-03-08T04:00:00Z"])");
+  CHECK(havana("2020-03-08T04:30:00Z", "reject") == R"(["2020-03-07T05:00:00Z"])");
+  CHECK(havana("2020-11-01T12:00:00Z", "earlier") == R"(["2020-11-01T04:00:00Z"])");
+  CHECK(havana("2020-11-01T04:30:00Z", "later") == R"(["2020-10-31T04:00:00Z"])");
+  CHECK(havana("2020-11-01T12:00:00Z", "reject") == "JQ2001 /$datetime/$time-bucket/0");
 
   check_answers({
       {R"({"$time-bucket": [0, "P1MT1H"]})", "JQ0003 /$time-bucket/1"},

@@ -1,0 +1,160 @@
+// Publishes a store's parcels. The stream's last message says where to go on from.
+#include <thread>
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "app/relay/jetstream.hpp"
+#include "app/relay/link.hpp"
+#include "config/files.hpp"
+#include "millrace/replication.hpp"
+
+namespace millrace::relay {
+namespace {
+
+using namespace std::chrono_literals;
+
+// How often it moves its checkpoint, which costs a commit, and looks for requests.
+constexpr auto upkeep_interval = 1s;
+constexpr auto beat_interval = 1min;
+
+// Two relays of one store would keep starting each other's shipments over.
+class sole_relay {
+public:
+  explicit sole_relay(const std::filesystem::path& database) {
+    if (database == ":memory:") return;
+    const auto name = weakly_canonical(database).string() + "-relay";
+    file_ = open(name.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0644);
+    if (file_ < 0) throw file_error("create", name);
+  }
+  sole_relay(const sole_relay&) = delete;
+  sole_relay& operator=(const sole_relay&) = delete;
+  ~sole_relay() {
+    if (file_ >= 0) close(file_);
+  }
+
+  bool claim() { return held_ = held_ || file_ < 0 || flock(file_, LOCK_EX | LOCK_NB) == 0; }
+
+private:
+  int file_ = -1;
+  bool held_ = false;
+};
+
+class publisher final : public link {
+public:
+  publisher(const store& db, const config& settings, warner warn)
+      : link{"the relay", std::move(warn)},
+        db_{db},
+        settings_{*settings.relay},
+        lock_{settings.store.path},
+        outbox_{db, std::string{relay_consumer}, settings_.source},
+        nats_{settings_} {}
+
+private:
+  bool step(bool draining) override {
+    if (!lock_.claim()) return stand_by(draining);
+    if (!in_step_) find_place();
+    if (!unsent_ && clock::now() >= next_upkeep_) keep_up();
+    if (!unsent_) unsent_ = outbox_.next(max_bytes_, draining ? 5ms : 500ms);
+    if (!unsent_) return draining && !answer_request() && outbox_.position() >= db_.position();
+    sent(nats_.publish(nats_.changes_of(settings_.source), *unsent_, last_, answered_));
+    return false;
+  }
+
+  // Another process is the relay, so the stream must say how far that has come.
+  bool stand_by(bool draining) {
+    if (draining && nats_.describe()) resume(nats_.last_on(nats_.changes_of(settings_.source)));
+    if (outbox_.position() >= db_.position()) return true;
+    std::this_thread::sleep_for(100ms);
+    return false;
+  }
+
+  void sent(std::uint64_t sequence) {
+    last_ = sequence;
+    unsent_.reset();
+    has_published_ = true;
+    next_beat_ = clock::now() + beat_interval;
+  }
+
+  void find_place() {
+    auto stream = nats_.describe();
+    if (!stream) stream = nats_.create(settings_.replicas, settings_.keep);
+    max_bytes_ = stream->max_message_bytes;
+    const auto newest = nats_.last_on(nats_.changes_of(settings_.source));
+    if (newest && newest->data() == unsent_) sent(newest->sequence);  // Only the answer was lost.
+    const bool is_unmoved = newest && newest->sequence == last_ && stream->identity == stream_;
+    if (!is_unmoved || (unsent_ && unsent_->size() > max_bytes_)) resume(newest);
+    stream_ = stream->identity;
+    in_step_ = true;
+  }
+
+  void resume(const std::optional<message>& newest) {
+    unsent_.reset();
+    try {
+      if (newest && has_published_ && !outbox_.made(newest->data()))
+        throw error{errc::superseded,
+                    fmt::format("another store has begun to publish as \"{}\"; stop one of them, "
+                                "or give it a source of its own",
+                                settings_.source)};
+      outbox_.resume(newest ? std::optional{newest->data()} : std::nullopt);
+    } catch (const error& failure) {
+      if (failure.code() != errc::bad_input) throw;
+      outbox_.resume(std::nullopt);  // Something else wrote to the subject.
+    }
+    last_ = newest ? newest->sequence : 0;
+    answered_ = newest ? newest->answered() : 0;
+    outbox_.beat();
+  }
+
+  void keep_up() {
+    outbox_.acknowledge();
+    answer_request();
+    if (clock::now() >= next_beat_) outbox_.beat();
+    next_upkeep_ = clock::now() + upkeep_interval;
+  }
+
+  // A snapshot under way is finished first, or followers that keep asking would never get one.
+  bool answer_request() {
+    if (!outbox_.position()) return false;
+    const auto request = nats_.last_on(nats_.requests_to(settings_.source));
+    if (!request || request->sequence <= answered_) return false;
+    answered_ = request->sequence;
+    outbox_.resume(std::nullopt);
+    return true;
+  }
+
+  void recover(const error& failure) override {
+    in_step_ = false;
+    if (failure.code() != errc::transport) stream_.clear();  // The outbox may have lost its place.
+  }
+
+  void settle() override {
+    if (in_step_ && !unsent_) outbox_.acknowledge();
+  }
+
+  const store& db_;
+  relay_settings settings_;
+  sole_relay lock_;
+  outbox outbox_;
+  jetstream nats_;
+
+  bool in_step_ = false;
+  bool has_published_ = false;
+  std::string stream_;
+  std::size_t max_bytes_ = 0;
+  std::uint64_t last_ = 0;
+  std::uint64_t answered_ = 0;
+  std::optional<std::string> unsent_;
+  clock::time_point next_upkeep_;
+  clock::time_point next_beat_;
+};
+
+}  // namespace
+
+std::unique_ptr<link> make_relay(const store& db, const config& settings, warner warn) {
+  return std::make_unique<publisher>(db, settings, std::move(warn));
+}
+
+}  // namespace millrace::relay
