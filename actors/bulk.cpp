@@ -26,6 +26,10 @@ public:
     if (table_.model().is_view())
       throw error{errc::bad_operation,
                   fmt::format("\"{}\" is a view; write to what it reads", table_.name())};
+    if (!planner::is_sql(which_)) {
+      require_condition(which_);
+      require_declared(which_, table_.model());
+    }
     const auto pass = store_.enter();
     if (options_.dry_run) {
       store_.read([&](sqlite::connection& db) { gather(db); });
@@ -108,6 +112,7 @@ bulk_result collection::remove_where(const json::value& which, const bulk_option
 
 bulk_result collection::update_where(const json::value& which, const json::object& changes,
                                      const bulk_options& options) const {
+  require_declared(changes, table().model());
   assignments edit{changes, runtime_->tables().operators(), options.externals};
   // A join can give one key twice, and an update such as an increment must happen once.
   sqlite::connection updated{{.spills = true}};

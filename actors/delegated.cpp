@@ -62,11 +62,13 @@ private:
 
   json::value apply(const row_write& write) const {
     const auto& table = *write.target;
-    if (visible_.empty() && writable_.empty() && !options_.precondition && !options_.detailed)
+    if (!options_.profile && visible_.empty() && writable_.empty() && !options_.precondition &&
+        !options_.detailed)
       return out().apply(write).value;
     const auto before = find(table, write.key);
     if (options_.precondition) options_.precondition(before);
     require_writable(table, before);
+    if (!before) require_unchosen_key(write);
     auto result = visible_.guard(db(), write, [&] { return out().apply(write); });
     const auto key = write.key.is_null() ? result.value : write.key;
     auto after = find(table, key);
@@ -81,6 +83,15 @@ private:
   void require_writable(const document_table& table, const image& document) const {
     if (document && !writable_.admits(table.name(), *document))
       refuse(table.name(), "lets this caller write only documents that pass its write predicate");
+  }
+
+  // SQLite counts on from the highest key, so one caller's choice would move everyone's.
+  void require_unchosen_key(const row_write& write) const {
+    const bool stores = std::holds_alternative<row_write::store>(write.action) ||
+                        std::holds_alternative<row_write::store_row>(write.action);
+    if (stores && options_.profile && !write.key.is_null() &&
+        write.target->model().identity == identity::integer)
+      refuse(write.target->name(), "allocates its keys, so this caller may not choose a new one");
   }
 
   // Otherwise one caller could attach rows to another's, whose removal would then cascade.

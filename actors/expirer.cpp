@@ -1,5 +1,6 @@
 #include "actors/expirer.hpp"
 
+#include <fmt/format.h>
 #include <spdlog/logger.h>
 
 #include "actors/runtime.hpp"
@@ -51,13 +52,13 @@ private:
 expirer::expirer(runtime& store, const scheduler& timers, const options& settings)
     : store_{store}, timers_{timers} {
   for (const auto& [name, rule] : settings.retain) {
-    collections_.push_back(name);
+    rules_.push_back(definition_of(name, rule, store.tables()));
     pause_ = std::min(pause_, pause_for(rule));
   }
 }
 
 void expirer::start() {
-  if (!collections_.empty() && !store_.read_only() && !started_.exchange(true)) tick();
+  if (!rules_.empty() && !store_.read_only() && !started_.exchange(true)) tick();
 }
 
 void expirer::tick() {
@@ -76,8 +77,14 @@ void expirer::wake() {
 
 expirer::progress expirer::step(writer& out, std::size_t limit) const {
   progress done;
-  for (const auto& name : collections_) {
-    const auto removed = out.expire(store_.tables().at(name), limit);
+  for (const auto& rule : rules_) {
+    if (const auto stored = catalog{out.db()}.find(kind::retention, rule.name);
+        stored && stored->body != rule.body)
+      throw error{errc::superseded,
+                  fmt::format("another process has given \"{}\" a different retention rule; reopen "
+                              "with the one that should hold",
+                              rule.name)};
+    const auto removed = out.expire(store_.tables().at(rule.name), limit);
     done.removed += removed;
     done.more = done.more || removed == limit;
   }
@@ -86,7 +93,7 @@ expirer::progress expirer::step(writer& out, std::size_t limit) const {
 
 std::uint64_t expirer::drain() {
   std::uint64_t total = 0;
-  for (progress done{.more = !collections_.empty()}; done.more; total += done.removed) {
+  for (progress done{.more = !rules_.empty()}; done.more; total += done.removed) {
     const auto pass = store_.enter();
     store_.writes().transaction([&] { done = step(store_.writes().held(), most_batch / 4); });
   }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "actors/scheduler.hpp"
+#include "cdc/catalog.hpp"
 #include "millrace/options.hpp"
 
 namespace millrace {
@@ -39,7 +40,7 @@ private:
 
   runtime& store_;
   const scheduler& timers_;
-  std::vector<std::string> collections_;
+  std::vector<definition> rules_;
   std::chrono::milliseconds pause_ = std::chrono::minutes{1};
   std::atomic<bool> started_ = false;
   std::atomic<bool> busy_ = false;

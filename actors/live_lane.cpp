@@ -8,7 +8,7 @@ namespace millrace {
 namespace {
 
 constexpr std::chrono::milliseconds view_interval{100};
-constexpr std::chrono::seconds retry_delay{1};
+constexpr std::chrono::seconds reread_delay{1};
 
 std::string text_of(const std::optional<error>& failure) {
   return failure ? failure->what() : "";
@@ -213,7 +213,7 @@ void live_lane::recover(const error& failure) {
       event.updates.push_back({.id = query.id, .failure = failure});
     watcher->mailbox.push(std::move(event), watcher->queries.size() * sizeof(live_update), true);
   }
-  look_after(retry_delay);
+  look_after(reread_delay);
 }
 
 void live_lane::look_after(std::chrono::nanoseconds delay) {

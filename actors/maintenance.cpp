@@ -102,6 +102,12 @@ void store::drop_view(std::string_view name, data_loss history) const {
 
 void store::drop_retention(std::string_view collection) const {
   redefine(*runtime_, "drop_retention", [&](sqlite::connection& db) {
+    for (const auto& view : catalog{db}.all(kind::view))
+      if (holds_history(db, view.name) && std::ranges::count(sources_of(view), collection) > 0)
+        throw error{errc::data_loss,
+                    fmt::format("without the rule, \"{}\" could count an expired document twice; "
+                                "lengthen the period instead, or drop that view",
+                                view.name)};
     if (!remove_retention(db, collection))
       throw error{errc::unknown_collection,
                   "the file has no retention rule for " + excerpt(json::value(collection))};

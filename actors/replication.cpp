@@ -28,6 +28,7 @@ auto in_snapshot(runtime& store, const Read& action) {
   const auto pass = store.enter_between_transactions("an outbox or an inbox");
   return store.read([&](sqlite::connection& db) {
     const sqlite::snapshot one_state{db};
+    store.require_current(db);
     return action(db);
   });
 }
@@ -70,7 +71,6 @@ std::vector<std::string> names_to_send(runtime& store, const std::string& consum
 struct outbox::impl {
   std::shared_ptr<runtime> store;
   millrace::consumer holder;
-  std::string identity;
   replica::packer packer;
   std::optional<replica::shipment> open;
   std::uint64_t part = 0;
@@ -100,7 +100,7 @@ struct outbox::impl {
   }
 };
 
-outbox::outbox(const store& from, std::string consumer, std::string source) {
+outbox::outbox(const store& from, const std::string& consumer, std::string source) {
   if (!is_plain_name(source))
     throw error{errc::bad_option,
                 "a source's name must be up to 100 letters, digits, underscores and hyphens"};
@@ -109,7 +109,6 @@ outbox::outbox(const store& from, std::string consumer, std::string source) {
   impl_ = std::make_unique<impl>(
       impl{from.runtime_,
            from.consumer(consumer),
-           from.identity(),
            {opened.tables(), names_to_send(opened, consumer), std::move(source)}});
 }
 
@@ -124,10 +123,6 @@ void outbox::resume(std::optional<std::string_view> last) {
   impl_->open.reset();
   const auto acknowledged = impl_->holder.status().position;
   in_snapshot(*impl_->store, [&](auto& db) { impl_->packer.resume(db, at, acknowledged); });
-}
-
-bool outbox::made(std::string_view parcel) const {
-  return replica::read_parcel(parcel).through.identity == impl_->identity;
 }
 
 std::optional<std::string> outbox::next(std::size_t max_bytes, milliseconds patience) {
@@ -165,24 +160,31 @@ void outbox::acknowledge() {
 
 struct inbox::impl {
   std::shared_ptr<runtime> store;
-  replica::unpacker unpacker{store->tables()};
+  replica::unpacker unpacker;
 };
 
-inbox::inbox(const store& into) : impl_{std::make_unique<impl>(impl{into.runtime_})} {
+inbox::inbox(const store& into, std::vector<std::string> sources)
+    : impl_{std::make_unique<impl>(
+          impl{into.runtime_, {into.runtime_->tables(), std::move(sources)}})} {
   require_unrestricted(*into.runtime_);
 }
 
 inbox::~inbox() = default;
 
-std::uint64_t inbox::resume(const std::string& stream, std::uint64_t last) {
+std::uint64_t inbox::resume(const std::string& stream, std::uint64_t first, std::uint64_t last) {
   std::uint64_t after = 0;
-  in_transaction(*impl_->store,
-                 [&](writer& out) { after = impl_->unpacker.resume(out.db(), stream, last); });
+  in_transaction(*impl_->store, [&](writer& out) {
+    after = impl_->unpacker.resume(out.db(), stream, first, last);
+  });
   return after;
 }
 
-void inbox::add(std::uint64_t sequence, std::string_view parcel) {
-  impl_->unpacker.add(sequence, replica::read_parcel(parcel));
+void inbox::add(std::uint64_t sequence, std::string_view source, std::string_view parcel) {
+  const auto read = replica::read_parcel(parcel);
+  if (read.source != source)
+    throw error{errc::bad_input,
+                fmt::format("the parcel says that it is from \"{}\"", read.source)};
+  impl_->unpacker.add(sequence, read);
 }
 
 std::vector<std::string> inbox::commit() {

@@ -58,7 +58,7 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
       tables_{parse_model(model), settings.compile_schema, *host_, settings.operators},
       after_fetch_{settings.after_fetch},
       registration_{tables_, jobs::with_triggers(settings), *host_},
-      file_{settings, *host_},
+      file_{settings, *host_, tables_.names()},
       capabilities_{prepare_file(file_, registration_, settings, *host_)},
       planner_{tables_, settings.profile, static_cast<bool>(settings.compile_schema)},
       max_pending_reads_{settings.max_pending_tasks},

@@ -103,8 +103,8 @@ public:
       all.emplace_back(to_object(view));
       if (view.mode == "unfit")
         attend(
-            fmt::format("the view \"{}\" does not fit this model, and holds back the change log "
-                        "unless another process runs it",
+            fmt::format("the view \"{}\" was made for another model; run `millrace migrate`, or it "
+                        "holds back the change log unless another process runs it",
                         view.name));
       else if (view.staleness > stale_view)
         attend(fmt::format("the view \"{}\" is {} changes behind", view.name, view.lag));

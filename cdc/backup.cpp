@@ -73,8 +73,15 @@ void copy_database(sqlite::connection& source, const fs::path& file, environment
       open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, permissions_like(source));
   require_success(created >= 0, file);
   close(created);
-  const on_exit tidy{[&] { unlink(partial.c_str()); }};
-  write_copy(source, partial, identity);
+  const on_exit tidy{[&] {
+    for (const auto* suffix : {"", "-wal", "-shm"}) unlink((partial + suffix).c_str());
+  }};
+  try {
+    write_copy(source, partial, identity);
+  } catch (const sqlite::failure& failure) {
+    throw error{failure.code(), fmt::format("cannot write {}: {}", file.string(), failure.reason()),
+                failure.details()};
+  }
   sync_path(partial);
   require_unused(file);
   require_success(std::rename(partial.c_str(), target.c_str()) == 0, file);

@@ -31,7 +31,8 @@ std::string set_journal_mode(sqlite::connection& db, std::string_view mode) {
 
 }  // namespace
 
-database_file::database_file(const options& settings, const environment& world)
+database_file::database_file(const options& settings, const environment& world,
+                             const std::vector<std::string>& tables)
     : file_{absolute_name(settings.path), world.vfs(), settings.read_only, settings.busy_timeout,
             settings.cache_bytes} {
   if (in_memory() && settings.read_only)
@@ -40,6 +41,13 @@ database_file::database_file(const options& settings, const environment& world)
     writer_ = std::make_unique<sqlite::connection>(file_);
     read_only_ = writer_->read_only();
     journal_mode_ = writer_->scalar("PRAGMA journal_mode").as_string();
+    const auto has_table = [&](std::string_view name) {
+      return writer_->query("SELECT 1 FROM sqlite_schema WHERE name = ?", name).step();
+    };
+    if (!settings.creates && !has_table("_millrace_meta") &&
+        std::ranges::none_of(tables, has_table))
+      throw error{errc::bad_input,
+                  fmt::format("{} is empty, or is not a Millrace store", file_.path)};
     if (!read_only_) set_up_writer(settings);
     // A writer killed before its fsync leaves a commit that we can read and a power cut can undo.
     writer_->run("SELECT 1 FROM sqlite_schema");

@@ -21,7 +21,9 @@ class database_file {
 public:
   using reader = std::unique_ptr<sqlite::connection, give_back>;
 
-  database_file(const options& settings, const environment& world);
+  /// `tables` are those by which a file that Millrace has never opened may be known.
+  database_file(const options& settings, const environment& world,
+                const std::vector<std::string>& tables = {});
 
   bool in_memory() const { return file_.path.empty(); }
   bool read_only() const { return read_only_; }

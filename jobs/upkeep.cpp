@@ -71,8 +71,16 @@ std::optional<milliseconds> kept_for(const kind_row& kind, phase finished) {
   return finished == phase::dead ? kind.rules.keep_dead : kind.rules.keep;
 }
 
+// Whether a clock that was far ahead set the next tick. A small step back is waited out instead, so
+// that no tick comes twice.
+bool is_stranded(const kind_row& kind, timestamp now) {
+  const auto horizon = now + std::chrono::days{2};
+  return kind.next_tick > horizon &&
+         kind.next_tick > schedule::decode(*kind.schedule).next(horizon);
+}
+
 void tick(board& queue, kind_row& kind) {
-  if (!kind.next_tick || *kind.next_tick > queue.now()) return;
+  if (!kind.next_tick || (*kind.next_tick > queue.now() && !is_stranded(kind, queue.now()))) return;
   const auto ticks = schedule::decode(*kind.schedule);
   const auto& defined = ticks.defined();
   const auto due = defined.catch_up
@@ -181,8 +189,8 @@ void define(sqlite::connection& db, const std::map<std::string, job_definition>&
   queue.close();
 }
 
-std::optional<timestamp> next_upkeep(sqlite::connection& db, const kind_row& kind) {
-  auto next = kind.next_tick;
+std::optional<timestamp> next_upkeep(sqlite::connection& db, const kind_row& kind, timestamp now) {
+  auto next = is_stranded(kind, now) ? now : kind.next_tick;
   for (const auto finished : finished_phases)
     if (const auto keep = kept_for(kind, finished))
       if (const auto oldest = first_time(db, kind, finished)) next = earlier(next, *oldest + *keep);

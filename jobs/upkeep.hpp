@@ -15,7 +15,7 @@ void define(sqlite::connection& db, const std::map<std::string, job_definition>&
             timestamp now);
 
 /// When the kind next has a tick to enqueue or a job to prune.
-std::optional<timestamp> next_upkeep(sqlite::connection& db, const kind_row& kind);
+std::optional<timestamp> next_upkeep(sqlite::connection& db, const kind_row& kind, timestamp now);
 
 /// Enqueues the tick that is due, and prunes a bounded number of jobs.
 void keep_up(board& queue, kind_row& kind);

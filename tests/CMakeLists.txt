@@ -45,6 +45,17 @@ add_dependencies(test-relay millrace-cli)
 add_test(NAME "example: partitions and a hub"
          COMMAND ${PROJECT_SOURCE_DIR}/examples/partitions/run.sh $<TARGET_FILE:millrace-cli>)
 
+add_test(NAME "folders depend one way" COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/layers.sh)
+
+# Every build compiles the fuzzer's parsers, and one with libFuzzer can link them.
+add_library(fuzzed_parsers OBJECT)
+millrace_sources(fuzzed_parsers fuzz)
+target_link_libraries(fuzzed_parsers PUBLIC millrace millrace_input)
+if(CMAKE_CXX_FLAGS MATCHES "fuzzer")
+  add_executable(millrace-fuzz EXCLUDE_FROM_ALL)
+  target_link_libraries(millrace-fuzz PRIVATE fuzzed_parsers -fsanitize=fuzzer)
+endif()
+
 add_test(NAME "package: the installed program and library stand alone"
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh installed ${PROJECT_BINARY_DIR})
 

@@ -159,7 +159,7 @@ std::optional<timestamp> job_hub::survey(timestamp now, std::vector<std::string>
       return time && *time <= now;
     };
     for (const auto& kind : jobs::all_kinds(db)) {
-      if (is_due(jobs::next_upkeep(db, kind))) unkept.push_back(kind.name);
+      if (is_due(jobs::next_upkeep(db, kind, now))) unkept.push_back(kind.name);
       seen.emplace_back(kind, is_due(jobs::next_chance(db, kind, now)));
     }
   });

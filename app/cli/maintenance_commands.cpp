@@ -38,6 +38,8 @@ struct bulk_request {
   std::string changes;
   bulk_options options;
 
+  intent purpose() const { return options.dry_run ? intent::read : intent::catch_up; }
+
   std::vector<parameter> parameters() {
     return {
         {"NAME", "", "The collection", [this](auto& text) { collection = text; }, occurs::once},
@@ -54,7 +56,7 @@ command delete_command(const session& cli) {
   const auto request = std::make_shared<bulk_request>();
   const auto run = [=, &cli] {
     const auto which = read_query(request->which);
-    cli.with_store(intent::catch_up, [&](const store& db, output& out) {
+    cli.with_store(request->purpose(), [&](const store& db, output& out) {
       write_result_of(db.collection(request->collection).remove_where(which, request->options),
                       out);
     });
@@ -71,7 +73,7 @@ command update_command(const session& cli) {
     const auto which = read_query(request->which);
     const auto changes = read_json(request->changes, "--set is a JSON object");
     if (!changes.is_object()) throw bad_argument{"a JSON object after --set"};
-    cli.with_store(intent::catch_up, [&](const store& db, output& out) {
+    cli.with_store(request->purpose(), [&](const store& db, output& out) {
       const auto target = db.collection(request->collection);
       write_result_of(target.update_where(which, changes.get_object(), request->options), out);
     });
@@ -85,8 +87,8 @@ void run_migration(const session& cli, const migration_options& how) {
   cli.with_output([&](output& out) { steps = migrate_project(settings, how, out); });
   if (steps.empty())
     report("there is nothing to migrate");
-  else if (!how.dry_run)  // Closing brings the views up to date.
-    cli.with_store(settings, intent::catch_up, [](const store&, output&) {});
+  else if (!how.dry_run)
+    cli.with_store(settings, intent::catch_up, [](const store& db, output&) { db.catch_up(); });
   else if (std::ranges::any_of(steps, &migration_step::loses_data))
     report("this loses data, so it needs --allow-data-loss");
 }

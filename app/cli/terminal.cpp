@@ -2,6 +2,8 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
+#include <thread>
 
 #include <fmt/format.h>
 #include <poll.h>
@@ -49,6 +51,14 @@ void print(std::string_view text) {
       throw file_error("write", "standard output");
     }
   }
+}
+
+void leave_with_reader() {
+  std::thread{[] {
+    pollfd output{STDOUT_FILENO, 0};
+    while (poll(&output, 1, -1) < 0 && errno == EINTR) continue;
+    if ((output.revents & POLLERR) != 0) std::_Exit(0);
+  }}.detach();
 }
 
 void report(std::string_view message) {

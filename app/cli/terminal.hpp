@@ -13,6 +13,9 @@ struct output_closed {
 /// Writes all of `text` to standard output. Throws `output_closed`, or MR2004.
 void print(std::string_view text);
 
+/// Ends the program once nobody reads its output, for a command that may next print in a week.
+void leave_with_reader();
+
 /// Writes one line to standard error, after the program's name.
 void report(std::string_view message);
 

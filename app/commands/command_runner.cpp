@@ -196,6 +196,12 @@ private:
 
 }  // namespace
 
+bool is_shortage(const error& failure) {
+  return std::ranges::any_of(std::array{EMFILE, ENFILE, EAGAIN, ENOMEM}, [&](int cause) {
+    return failure.details().cause == std::generic_category().message(cause);
+  });
+}
+
 command_outcome command_runner::run(std::string_view input, const std::stop_token& cancel,
                                     const std::vector<std::string>& variables) const {
   child running{command_, input, variables};

@@ -17,6 +17,9 @@ struct command_outcome {
   bool cancelled = false;     ///< Whether the failure is that it was cancelled.
 };
 
+/// Whether a program could not start only for want of descriptors, processes or memory.
+bool is_shortage(const error& failure);
+
 /// Runs a user's program: without a shell, and in a process group that does not outlive the call.
 class command_runner {
 public:

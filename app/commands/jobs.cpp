@@ -7,7 +7,7 @@ namespace millrace::app {
 namespace {
 
 constexpr int give_up_status = 100;
-constexpr std::chrono::seconds time_to_stop{1};
+constexpr std::chrono::seconds shortage_delay{1};
 
 void for_each_job(const job_queue& queue, job_query query,
                   const std::function<void(job_info&)>& action) {
@@ -60,9 +60,10 @@ std::function<json::value(job&)> job_command_handler(
     try {
       outcome = runner.run(to_json(current.payload()) + '\n', current.cancellation(),
                            variables_of(current.claim()));
-    } catch (const error&) {
+    } catch (const error& failure) {
+      if (is_shortage(failure)) current.snooze(shortage_delay);
       on_error(std::current_exception());
-      current.snooze(time_to_stop);
+      current.snooze({});
     }
     if (outcome.status == give_up_status) current.give_up(*outcome.failure);
     if (outcome.failure) throw std::runtime_error{*outcome.failure};

@@ -59,13 +59,12 @@ bool is_writable(const fs::path& file) {
 // SQLite keeps its write-ahead log beside the database, and needs it even to read.
 bool is_in_read_only_folder(const fs::path& database) {
   std::error_code missing;
-  const auto folder = fs::canonical(database, missing).parent_path();
-  return !missing && !is_writable(folder);
+  const auto folder = fs::weakly_canonical(fs::absolute(database), missing).parent_path();
+  return !missing && !is_missing(folder) && !is_writable(folder);
 }
 
-void write_file(const fs::path& file, std::string_view text, output& out) {
+void write_file(const fs::path& file, std::string_view text) {
   if (!(std::ofstream{file} << text << std::flush)) throw file_error("write", file.string());
-  out.write(json::object{{"created", valid_utf8(file.string())}});
 }
 
 }  // namespace
@@ -81,9 +80,13 @@ store open_store(const project& files, config settings, intent purpose,
     notify(fmt::format("{} does not exist yet, so it reads as empty", path.string()));
     path = ":memory:";
   } else if (purpose != intent::write) {
+    settings.store.creates = false;
+    settings.store.retain.clear();  // Looking at a store never changes what expires.
     settings.store.read_only =
         purpose == intent::read || !is_writable(path) || is_in_read_only_folder(path);
   }
+  if (purpose == intent::write && !is_missing(path) && !is_writable(path))
+    throw file_error("write", path.string());
   try {
     return store::open(settings.model, settings.store);
   } catch (const error& failure) {
@@ -116,8 +119,15 @@ void create_project(const project& files, output& out) {
   const auto config_text =
       fmt::format("{{\n  \"model\": \"model.json\",\n  \"database\": {},\n  \"views\": {}\n}}\n",
                   to_json(json::value(database_member(files))), starter_views);
-  write_file(model_file, starter_model, out);
-  write_file(files.config_file, config_text, out);
+  try {
+    write_file(model_file, starter_model);
+    write_file(files.config_file, config_text);
+  } catch (const error&) {
+    for (const auto& file : {model_file, files.config_file}) unlink(file.c_str());
+    throw;
+  }
+  for (const auto& file : {model_file, files.config_file})
+    out.write(json::object{{"created", valid_utf8(file.string())}});
 }
 
 }  // namespace millrace::app

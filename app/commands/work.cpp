@@ -59,6 +59,17 @@ public:
     }
   }
 
+  // After a migration nothing here can work, and whatever supervises the process should restart it.
+  void watch_model() const {
+    for (const auto stop = stopping_.get_token(); !stop.stop_requested();
+         pause(std::chrono::seconds{1}, stop))
+      try {
+        db_.query(true);
+      } catch (const error& failure) {
+        if (failure.code() == errc::superseded) throw;
+      }
+  }
+
   void stop() {
     stopping_.request_stop();
     for (const auto& worker : workers_) worker.request_stop();
@@ -92,10 +103,9 @@ void work(const store& db, const config& settings, const work_options& options,
   ending outcome;
   crew running{db, options, outcome};
   running.start(settings);
-  const std::jthread drainer{[&] {
-    if (!options.drain) return;
+  const std::jthread overseer{[&] {
     try {
-      running.drain();
+      options.drain ? running.drain() : running.watch_model();
       outcome.end();
     } catch (...) {
       outcome.end(std::current_exception());

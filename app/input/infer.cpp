@@ -129,12 +129,13 @@ public:
       // 1,250 may be a thousand and more, and then the comma is no decimal mark.
       if (text.size() - text.find(',') != 4) decimal_comma_ = text;
     } else if (obstacle_.empty()) {
+      if (cells_ == 1) first_text_ = at.line;
       obstacle_ = fmt::format("{} on line {}; if that means no value, import again with --missing",
                               excerpt(json::value(text)), at.line);
     }
   }
 
-  json::object schema(std::vector<std::string>& notes) const {
+  json::object schema(std::vector<std::string>& notes, bool may_be_title) const {
     const auto values = cells_ - nulls_;
     const bool null = nulls_ > 0;
     if (values == 0 || names_a_code(name_)) return schema_with({.string = true});
@@ -147,6 +148,13 @@ public:
                   fmt::format("the column \"{}\" has cells like {}; pass --decimal , to read them "
                               "as numbers, or --decimal . to keep them as text",
                               name_, decimal_comma_.substr(0, 32))};
+    // `name,total` under `Sales,2024`: a title, and then the real header.
+    if (first_text_ && is_plain_number(name_, '.') && numbers_ > 0 && numbers_ + 1 == values &&
+        may_be_title)
+      throw error{errc::bad_input,
+                  fmt::format("the column \"{}\" is numbers, but for line {}, which looks like the "
+                              "header; pass --header-line with the header's line",
+                              name_, *first_text_)};
     if (2 * (numbers_ + commas_) > values)
       notes.push_back(
           fmt::format("the column \"{}\" is text, because of {}", name_,
@@ -176,8 +184,9 @@ private:
   std::uint64_t nulls_ = 0;
   bool has_fraction_ = false;
   std::string decimal_comma_;
-  std::string obstacle_;        // The first cell that can only be text.
-  std::optional<error> doubt_;  // A cell that could spell two numbers.
+  std::optional<std::uint64_t> first_text_;  // The line of the first cell, if that is text.
+  std::string obstacle_;                     // The first cell that can only be text.
+  std::optional<error> doubt_;               // A cell that could spell two numbers.
 };
 
 void check_header(const std::vector<std::string>& names, const csv_options& options) {
@@ -218,13 +227,14 @@ public:
         each.add(cell->get_string(), next.start, file_);
   }
 
-  inference finish() const {
+  inference finish(bool header_is_guessed) const {
     if (!any_)
       throw error{errc::bad_input, file_ + " holds no documents to infer a collection from"};
     if (columns_.empty()) return {documents_.schema()};
     inference found{schema_with({.object = true})};
     auto& properties = found.schema.get_object()["properties"].emplace_object();
-    for (const auto& each : columns_) properties[each.name()] = each.schema(found.notes);
+    for (const auto& each : columns_)
+      properties[each.name()] = each.schema(found.notes, header_is_guessed);
     return found;
   }
 
@@ -248,7 +258,7 @@ inference infer_schema(text_input& input, read_options options) {
   read_records(input, untyped, options, [&](const std::vector<record>& records) {
     for (const auto& next : records) seen.take(next);
   });
-  return seen.finish();
+  return seen.finish(!options.csv.header_line);
 }
 
 }  // namespace millrace::app

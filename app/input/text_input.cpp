@@ -127,6 +127,9 @@ void text_input::fetch(std::string& bytes) {
 // The text before a malformed byte is delivered first, so that the error comes at its own line.
 void text_input::fetch_converted() {
   fetch(unconverted_);
+  if (bytes_read_ == unconverted_.size() && unconverted_.starts_with(byte_order_mark) &&
+      !ascii_lower(encoding_).starts_with("utf"))
+    throw error{errc::bad_input, "it starts with UTF-8's byte-order mark; leave out --encoding"};
   auto* from = unconverted_.data();
   auto left = unconverted_.size();
   for (int failure = E2BIG; failure == E2BIG;) {

@@ -26,22 +26,22 @@ public:
   follower(const store& db, const config& settings, warner warn)
       : link{"the follower", std::move(warn)},
         settings_{*settings.follow},
-        inbox_{db},
+        inbox_{db, settings_.sources},
         nats_{settings_} {}
 
 private:
+  struct request {
+    clock::time_point made = clock::now();
+    clock::time_point heard = made;  // From its source.
+  };
+
   bool step(bool draining) override {
     if (!reader_ && !subscribe()) return true;
     const bool is_current =
         take(draining ? 5ms : 500ms) ? reader_->was_last() : ask_server(draining);
     // A snapshot may be further on in the stream.
     if (is_current && may_have_gaps_) request_snapshots();
-    if (draining && !requested_.empty() && clock::now() - last_heard_ > snapshot_patience)
-      throw error{
-          errc::log_trimmed,
-          fmt::format("a new snapshot of \"{}\" has been asked for; run its relay, and then "
-                      "this again",
-                      requested_.begin()->first)};
+    if (is_current && draining) require_answers();
     return is_current && !may_have_gaps_;
   }
 
@@ -53,10 +53,10 @@ private:
       std::this_thread::sleep_for(200ms);
       return false;
     }
-    const auto after = inbox_.resume(stream->identity, stream->last);
+    const auto after = inbox_.resume(stream->identity, stream->first, stream->last);
     const auto& sources = settings_.sources;
     reader_ = nats_.read(nats_.changes_of(sources.size() == 1 ? sources.front() : "*"), after);
-    last_heard_ = last_assured_ = clock::now();
+    last_assured_ = clock::now();
     may_have_gaps_ = true;
     return true;
   }
@@ -72,19 +72,21 @@ private:
     for (std::size_t bytes = 0; next;
          next = bytes < bytes_per_commit ? reader_->next(0ms) : std::nullopt) {
       bytes += next->data().size();
-      if (follows(next->source())) add(*next);
+      add(*next);
     }
     for (const auto& gap : inbox_.commit()) {
       warn(gap);
       may_have_gaps_ = true;
     }
-    last_heard_ = last_assured_ = clock::now();
+    last_assured_ = clock::now();
     return true;
   }
 
   void add(const message& next) {
     try {
-      inbox_.add(next.sequence, next.data());
+      inbox_.add(next.sequence, next.source(), next.data());
+      if (const auto asked = requested_.find(next.source()); asked != requested_.end())
+        asked->second.heard = clock::now();
     } catch (const error& failure) {
       if (failure.code() != errc::bad_input) throw;
       warn(fmt::format("message {} is left out: {}", next.sequence, failure.reason()));
@@ -106,12 +108,24 @@ private:
       const auto asked = requested_.find(source.name);
       if (source.position || !follows(source.name)) {
         requested_.erase(source.name);
-      } else if (asked == requested_.end() || clock::now() - asked->second > request_interval) {
+      } else if (asked == requested_.end() ||
+                 clock::now() - asked->second.made > request_interval) {
+        warn(fmt::format("it asks \"{}\" for a snapshot", source.name));
         nats_.publish(nats_.requests_to(source.name), "snapshot");
-        requested_[source.name] = clock::now();
+        requested_[source.name] = {};
       }
     }
     may_have_gaps_ = !requested_.empty();
+  }
+
+  void require_answers() const {
+    for (const auto& [source, asked] : requested_)
+      if (clock::now() - asked.heard > snapshot_patience)
+        throw error{
+            errc::log_trimmed,
+            fmt::format(
+                "a new snapshot of \"{}\" has been asked for; run its relay, and then this again",
+                source)};
   }
 
   void recover(const error& /*failure*/) override { reader_.reset(); }
@@ -123,8 +137,7 @@ private:
 
   bool has_missed_stream_ = false;
   bool may_have_gaps_ = false;
-  std::map<std::string, clock::time_point> requested_;
-  clock::time_point last_heard_;
+  std::map<std::string, request, std::less<>> requested_;
   clock::time_point last_assured_;
 };
 

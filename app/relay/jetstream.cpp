@@ -17,7 +17,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto answered_header = "Millrace-Answered";
 constexpr std::size_t header_room = 512;
 // Larger messages hold up a cluster's other traffic, whatever its servers allow.
 constexpr std::int64_t largest_message = 1 << 20;
@@ -80,9 +79,9 @@ std::string_view message::source() const {
   return subject.substr(subject.rfind('.') + 1);
 }
 
-std::uint64_t message::answered() const {
+std::uint64_t message::number(const char* header) const {
   const char* text = "";
-  natsMsgHeader_Get(handle.get(), answered_header, &text);
+  natsMsgHeader_Get(handle.get(), header, &text);
   return text == nullptr ? 0 : std::strtoull(text, nullptr, 10);
 }
 
@@ -110,7 +109,7 @@ bool stream_reader::is_current() const {
   return info->NumPending == 0 && info->Delivered.Consumer == received_;
 }
 
-jetstream::jetstream(stream_address address) : address_{std::move(address)} {
+jetstream::jetstream(const stream_address& address) : address_{address} {
   natsOptions* options = nullptr;
   set(natsOptions_Create(&options));
   options_.reset(options);
@@ -172,8 +171,8 @@ stream_facts jetstream::facts_of(jsStreamInfo* info) const {
                             address_.stream, all_subjects())};
   auto bytes = std::min(largest_message, natsConnection_GetMaxPayload(connection_.get()));
   if (settings.MaxMsgSize > 0) bytes = std::min<std::int64_t>(bytes, settings.MaxMsgSize);
-  return {fmt::format("{} {}", address_.stream, info->Created), info->State.LastSeq,
-          std::max<std::size_t>(bytes, header_room) - header_room};
+  return {fmt::format("{} {}", address_.stream, info->Created), info->State.FirstSeq,
+          info->State.LastSeq, std::max<std::size_t>(bytes, header_room) - header_room};
 }
 
 std::optional<stream_facts> jetstream::describe() {
@@ -218,15 +217,16 @@ std::optional<message> jetstream::last_on(const std::string& subject) {
   return message{decltype(message::handle){handle}, natsMsg_GetSequence(handle)};
 }
 
-std::uint64_t jetstream::publish(const std::string& subject, std::string_view data,
-                                 std::optional<std::uint64_t> previous, std::uint64_t answered) {
+std::uint64_t jetstream::publish(
+    const std::string& subject, std::string_view data, std::optional<std::uint64_t> previous,
+    std::initializer_list<std::pair<const char*, std::uint64_t>> headers) {
   natsMsg* handle = nullptr;
   check(
       natsMsg_Create(&handle, subject.c_str(), nullptr, data.data(), static_cast<int>(data.size())),
       "publish");
   const message sent{decltype(message::handle){handle}};
-  if (answered != 0)
-    check(natsMsgHeader_Set(handle, answered_header, std::to_string(answered).c_str()), "publish");
+  for (const auto& [name, number] : headers)
+    check(natsMsgHeader_Set(handle, name, std::to_string(number).c_str()), "publish");
   jsPubOptions settings;
   jsPubOptions_Init(&settings);
   settings.ExpectLastSubjectSeq = previous.value_or(0);

@@ -29,12 +29,13 @@ struct message {
   std::string_view data() const;
   /// The last token of its subject.
   std::string_view source() const;
-  /// The last request for a snapshot that its relay had seen.
-  std::uint64_t answered() const;
+  /// Or 0 if it has no such header.
+  std::uint64_t number(const char* header) const;
 };
 
 struct stream_facts {
   std::string identity;  ///< It changes if the stream is made anew.
+  std::uint64_t first = 0;
   std::uint64_t last = 0;
   std::size_t max_message_bytes = 0;
 };
@@ -58,8 +59,9 @@ private:
 
 class jetstream {
 public:
-  /// It connects when it is first used. Throws MR0001 for a secret or a file that is missing.
-  explicit jetstream(stream_address address);
+  /// It connects when it is first used, and `address` must outlive it. Throws MR0001 for a secret
+  /// or a file that is missing.
+  explicit jetstream(const stream_address& address);
 
   std::string changes_of(std::string_view source) const;
   std::string requests_to(std::string_view source) const;
@@ -73,7 +75,8 @@ public:
   /// Returns the message's sequence number once the stream holds it. With `previous`, it is refused
   /// unless that is the subject's last, or is 0 and there is none.
   std::uint64_t publish(const std::string& subject, std::string_view data,
-                        std::optional<std::uint64_t> previous = {}, std::uint64_t answered = 0);
+                        std::optional<std::uint64_t> previous = {},
+                        std::initializer_list<std::pair<const char*, std::uint64_t>> headers = {});
 
   stream_reader read(const std::string& subject, std::uint64_t after);
 
@@ -82,7 +85,7 @@ private:
   std::string all_subjects() const;
   stream_facts facts_of(jsStreamInfo* info) const;
 
-  stream_address address_;
+  const stream_address& address_;
   owned<natsOptions, natsOptions_Destroy> options_;
   owned<natsConnection, natsConnection_Destroy> connection_;
   owned<jsCtx, jsCtx_Destroy> context_;

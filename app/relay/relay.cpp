@@ -1,4 +1,5 @@
 // Publishes a store's parcels. The stream's last message says where to go on from.
+#include <random>
 #include <thread>
 
 #include <fcntl.h>
@@ -19,6 +20,10 @@ using namespace std::chrono_literals;
 // How often it moves its checkpoint, which costs a commit, and looks for requests.
 constexpr auto upkeep_interval = 1s;
 constexpr auto beat_interval = 1min;
+
+// The last request for a snapshot that the relay has seen, and a number for each start of it.
+constexpr auto answered_header = "Millrace-Answered";
+constexpr auto run_header = "Millrace-Run";
 
 // Two relays of one store would keep starting each other's shipments over.
 class sole_relay {
@@ -59,7 +64,8 @@ private:
     if (!unsent_ && clock::now() >= next_upkeep_) keep_up();
     if (!unsent_) unsent_ = outbox_.next(max_bytes_, draining ? 5ms : 500ms);
     if (!unsent_) return draining && !answer_request() && outbox_.position() >= db_.position();
-    sent(nats_.publish(nats_.changes_of(settings_.source), *unsent_, last_, answered_));
+    sent(nats_.publish(nats_.changes_of(settings_.source), *unsent_, last_,
+                       {{answered_header, answered_}, {run_header, run_}}));
     return false;
   }
 
@@ -83,7 +89,14 @@ private:
     if (!stream) stream = nats_.create(settings_.replicas, settings_.keep);
     max_bytes_ = stream->max_message_bytes;
     const auto newest = nats_.last_on(nats_.changes_of(settings_.source));
-    if (newest && newest->data() == unsent_) sent(newest->sequence);  // Only the answer was lost.
+    const bool is_ours = newest && newest->number(run_header) == run_;
+    if (is_ours && newest->data() == unsent_) sent(newest->sequence);  // Only the answer was lost.
+    if (has_published_ && newest && !is_ours && newest->number(run_header) != 0 &&
+        newest->sequence > last_)
+      throw error{errc::superseded,
+                  fmt::format("another store has begun to publish as \"{}\"; stop one of them, "
+                              "or give it a source of its own",
+                              settings_.source)};
     const bool is_unmoved = newest && newest->sequence == last_ && stream->identity == stream_;
     if (!is_unmoved || (unsent_ && unsent_->size() > max_bytes_)) resume(newest);
     stream_ = stream->identity;
@@ -93,18 +106,13 @@ private:
   void resume(const std::optional<message>& newest) {
     unsent_.reset();
     try {
-      if (newest && has_published_ && !outbox_.made(newest->data()))
-        throw error{errc::superseded,
-                    fmt::format("another store has begun to publish as \"{}\"; stop one of them, "
-                                "or give it a source of its own",
-                                settings_.source)};
       outbox_.resume(newest ? std::optional{newest->data()} : std::nullopt);
     } catch (const error& failure) {
       if (failure.code() != errc::bad_input) throw;
       outbox_.resume(std::nullopt);  // Something else wrote to the subject.
     }
     last_ = newest ? newest->sequence : 0;
-    answered_ = newest ? newest->answered() : 0;
+    answered_ = newest ? newest->number(answered_header) : 0;
     outbox_.beat();
   }
 
@@ -140,6 +148,7 @@ private:
   outbox outbox_;
   jetstream nats_;
 
+  std::uint64_t run_ = std::uint64_t{std::random_device{}()} + 1;
   bool in_step_ = false;
   bool has_published_ = false;
   std::string stream_;

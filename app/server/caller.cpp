@@ -71,6 +71,8 @@ void caller::require_enqueue(const op::enqueue& job) const {
   if (!job.after.empty()) forbid("use", "after");
   if (!works && job.unique) forbid("use", "unique");
   if (!works && job.key) forbid("use", "key");
+  if (!works && job.priority != 0) forbid("use", "priority");
+  if (!works && job.max_attempts) forbid("use", "maxAttempts");
   for (const auto& parent : job.needs) require_enqueue(parent);
 }
 

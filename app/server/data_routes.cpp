@@ -48,10 +48,15 @@ std::string key_text(const collection& source, const json::value& key) {
 decltype(apply_options::precondition) precondition_of(const call& asked) {
   const std::optional<std::string> wanted{asked.header("if-match")};
   const std::optional<std::string> unwanted{asked.header("if-none-match")};
-  if (!wanted && !unwanted) return nullptr;
-  return [wanted, unwanted](const image& stored) {
+  // A refusal from here leaves no idempotency key behind.
+  const auto if_absent = asked.method == "DELETE"
+                             ? std::optional{missing(asked.names[0], key_of(asked))}
+                             : std::nullopt;
+  if (!wanted && !unwanted && !if_absent) return nullptr;
+  return [wanted, unwanted, if_absent](const image& stored) {
     if ((wanted && !matches(*wanted, stored)) || (unwanted && matches(*unwanted, stored)))
       throw error{errc::version_conflict, "the document is not as expected; read it again"};
+    if (!stored && if_absent) throw error{*if_absent};
   };
 }
 
@@ -59,7 +64,6 @@ response written(const collection& target, const receipt& done) {
   const auto& result = done.results.at(0).as_object();
   const bool existed = result.at("existed").as_bool();
   const auto* document = result.if_contains("document");
-  if (document == nullptr && !existed) throw missing(target.name(), result.at("key"));
   auto reply = document != nullptr ? document_response(*document, existed ? 200 : 201)
                                    : response{.status = 204};
   reply.headers.emplace_back("Millrace-Position", std::to_string(done.position));
@@ -137,6 +141,10 @@ std::span<const route> data_routes() {
 
 future<receipt> commit(const call& asked, const std::vector<operation>& operations,
                        const apply_options& extra) {
+  if (!extra.precondition && (asked.header("if-match") || asked.header("if-none-match")))
+    throw error{errc::bad_input,
+                "If-Match and If-None-Match work only under /v1/data; in a transaction, give a "
+                "patch a \"test\" step"};
   auto options = asked.who->writing(operations);
   options.precondition = extra.precondition;
   options.detailed = extra.detailed;

@@ -10,7 +10,7 @@
 namespace millrace::server {
 namespace {
 
-// A larger body is parsed and validated on the pool.
+// A larger body counts against a quota, and is parsed and validated on the pool.
 constexpr std::size_t quick_body_bytes = 16 << 10;
 
 struct known_route : route {
@@ -125,9 +125,20 @@ struct exchange {
   call asked;
   std::optional<std::string> foreign_origin;
   quota::ticket share;
+  std::vector<quota::ticket> body_shares;
+
+  // A body counts as it arrives, so one that is only announced takes nothing from others.
+  std::optional<response> weigh(std::size_t bytes) try {
+    while (bytes > (1 + body_shares.size()) * quick_body_bytes)
+      body_shares.push_back(asked.server->bodies->take(*asked.who, quick_body_bytes));
+    return std::nullopt;
+  } catch (const refusal&) {
+    return finish(response_to(std::current_exception()));
+  }
 
   response finish(response reply) {
     share.reset();
+    body_shares.clear();
     ++asked.server->responses.at(static_cast<std::size_t>(reply.status));
     // Any status but 200 would stop an EventSource for good.
     if ((reply.status == 429 || reply.status == 503) && asked.method == "GET" &&
@@ -166,8 +177,8 @@ void run(const route& chosen, const std::shared_ptr<exchange>& current, const re
   }
 }
 
-admission admit(const route& chosen, std::shared_ptr<exchange> current) {
-  const auto start = [chosen, current = std::move(current)](std::string body, responder respond) {
+admission admit(const route& chosen, const std::shared_ptr<exchange>& current) {
+  const auto start = [chosen, current](std::string body, responder respond) {
     auto& asked = current->asked;
     asked.body = std::move(body);
     if (chosen.pace == pace::quick && asked.body.size() <= quick_body_bytes)
@@ -176,7 +187,10 @@ admission admit(const route& chosen, std::shared_ptr<exchange> current) {
       run(chosen, current, respond);
     });
   };
-  return {start, chosen.pace == pace::waits};
+  const auto refuse = [current](const refusal& why) {
+    return current->finish(response_to(std::make_exception_ptr(why)));
+  };
+  return {start, std::bind_front(&exchange::weigh, current), refuse, chosen.pace == pace::waits};
 }
 
 class gate {

@@ -27,6 +27,8 @@ struct request {
   bool has_body = false;
   /// Stopped once a client that is waiting has gone, or the server is draining.
   std::stop_token abandoned;
+  /// The same, except that a drain gives it the grace period first.
+  std::stop_token closed;
 
   std::optional<std::string_view> header(std::string_view name) const {
     return find_field(headers, name);
@@ -68,6 +70,9 @@ struct refusal {
 /// A request that is worth reading to its end.
 struct admission {
   std::function<void(std::string body, responder)> run;
+  /// Hears how much of the body has been read, and may refuse to have more.
+  std::function<std::optional<response>(std::size_t bytes)> weigh;
+  std::function<response(const refusal&)> refuse;
   bool waits = false;  ///< Whether the answer may be so long in coming that the client leaves.
 };
 

@@ -33,9 +33,7 @@ using std::chrono::steady_clock;
 
 constexpr std::size_t pool_threads = 8;
 constexpr std::uint32_t most_header_bytes = 32 << 10;
-// Bodies up to the first size are bounded by their number, and larger ones share the second.
-constexpr std::size_t small_body_bytes = 16 << 10;
-constexpr std::size_t shared_body_bytes = std::size_t{40} << 20;
+constexpr std::size_t read_bytes = 16 << 10;
 // Connections past the limit are accepted only to be told so.
 constexpr std::size_t spare_connections = 128;
 constexpr std::size_t spare_descriptors = 256;
@@ -49,8 +47,9 @@ std::size_t affordable_connections(std::size_t wanted) {
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
-  constexpr auto spare = spare_connections + spare_descriptors;
-  return std::min<std::size_t>(wanted, std::max<rlim_t>(files.rlim_max, spare + 64) - spare);
+  const auto spare =
+      std::min<rlim_t>(spare_connections + spare_descriptors, files.rlim_max / 4 * 3);
+  return std::min<std::size_t>(wanted, files.rlim_max - spare);
 }
 
 class connection;
@@ -75,7 +74,6 @@ struct listener::state {
   gatekeeper admit;
   std::unordered_set<std::shared_ptr<connection>> open;
   std::atomic<std::size_t> open_count = 0;
-  std::size_t body_bytes = 0;
   bool draining = false;
 };
 
@@ -105,10 +103,11 @@ public:
     if (phase_ == phase::closed) return;
     phase_ = phase::closed;
     abandoned_.request_stop();
-    release_body();
+    closed_.request_stop();
+    admitted_ = {};
     events_.reset();
     timer_.cancel();
-    socket_.close(ignored_);
+    std::ignore = socket_.close(ignored_);
     --owner_.open_count;
     if (owner_.open.size() == 1) owner_.grace_timer.cancel();
     owner_.open.erase(shared_from_this());
@@ -174,8 +173,6 @@ private:
       return refusal{431, {errc::limit_exceeded, "the URL and headers are too long; use POST"}};
     if (failure) return refusal{400, {errc::bad_input, "this is not HTTP: " + failure.message()}};
     if (surplus_) return refusal{503, {errc::overloaded, "the server has too many connections"}};
-    if (owner_.body_bytes + large_body_bytes() > shared_body_bytes)
-      return refusal{503, {errc::overloaded, "the server is reading too many large requests"}};
     return std::nullopt;
   }
 
@@ -184,21 +181,14 @@ private:
            (failure && failure.category() != make_error_code(http::error::bad_method).category());
   }
 
-  std::size_t large_body_bytes() const {
-    const std::size_t bytes =
-        parser_->is_done() ? 0 : parser_->content_length().value_or(owner_.limits.body_bytes);
-    return bytes > small_body_bytes ? bytes : 0;
-  }
-
-  void release_body() { owner_.body_bytes -= std::exchange(body_bytes_, 0); }
-
   void on_head(error_code failure) {
     if (is_hang_up(failure)) return close();
     const auto& message = parser_->get();
     request head{.method = std::string{message.method_string()},
                  .target = std::string{message.target()},
                  .has_body = !parser_->is_done(),
-                 .abandoned = abandoned_.get_token()};
+                 .abandoned = abandoned_.get_token(),
+                 .closed = closed_.get_token()};
     for (const auto& field : message)
       head.headers.emplace_back(ascii_lower(field.name_string()), std::string{field.value()});
     wants_body_ = head.method != "HEAD";
@@ -211,7 +201,6 @@ private:
       return respond(std::move(*answer));
     }
     admitted_ = std::get<admission>(std::move(verdict));
-    owner_.body_bytes += body_bytes_ = large_body_bytes();
     enter(phase::busy, owner_.limits.client_timeout);
     if (parser_->is_done()) return on_body({});
     if (!expects) return read_body({});
@@ -220,15 +209,20 @@ private:
 
   void read_body(error_code failure) {
     if (failure) return close();
-    http::async_read(socket_, input_, *parser_, then(&connection::on_body));
+    parser_->eager(true);
+    if (!parser_->get().body().empty()) input_.reserve(read_bytes);
+    http::async_read_some(socket_, input_, *parser_, then(&connection::on_body));
   }
 
   void on_body(error_code failure) {
     if (is_hang_up(failure)) return close();
+    auto refused = failure ? admitted_.refuse(*refusal_for(failure))
+                           : admitted_.weigh(parser_->get().body().size());
+    if (!refused && !parser_->is_done()) return read_body({});
     const auto admitted = std::exchange(admitted_, {});
-    if (failure) {
+    if (refused) {
       keeps_alive_ = false;
-      return respond(error_response(refusal_for(failure)->why));
+      return respond(*std::move(refused));
     }
     enter(phase::busy, std::chrono::days{1});  // The store has deadlines of its own.
     if (admitted.waits) watch_for_hang_up();
@@ -247,8 +241,7 @@ private:
   }
 
   void respond(response answer) {
-    socket_.cancel(ignored_);
-    release_body();
+    std::ignore = socket_.cancel(ignored_);
     parser_.reset();
     if (wants_body_ && !owner_.draining) events_ = answer.events;
     keeps_alive_ = keeps_alive_ && !owner_.draining && !answer.events;
@@ -281,7 +274,7 @@ private:
     if (failure) return close();
     if (keeps_alive_) return read_head();
     // Closing with input unread would reset the connection, and could lose the answer.
-    socket_.shutdown(tcp::socket::shutdown_send, ignored_);
+    std::ignore = socket_.shutdown(tcp::socket::shutdown_send, ignored_);
     enter(phase::busy, linger);
     discard_input({});
   }
@@ -289,7 +282,7 @@ private:
   void discard_input(error_code ended) {
     if (ended) return close();
     input_.clear();
-    socket_.async_read_some(input_.prepare(small_body_bytes), then(&connection::discard_input));
+    socket_.async_read_some(input_.prepare(read_bytes), then(&connection::discard_input));
   }
 
   void start_stream(std::string head, const response& answer) {
@@ -299,7 +292,7 @@ private:
                                                 std::chrono::years{1});
     input_.clear();
     input_.shrink_to_fit();
-    socket_.set_option(tcp::socket::send_buffer_size{stream_buffer_bytes}, ignored_);
+    std::ignore = socket_.set_option(tcp::socket::send_buffer_size{stream_buffer_bytes}, ignored_);
     send_piece(std::move(head));
     watch_for_hang_up();
   }
@@ -335,9 +328,9 @@ private:
   steady_clock::time_point until_ = steady_clock::time_point::max();
   boost::beast::flat_buffer input_;
   std::unique_ptr<http::request_parser<http::string_body>> parser_;
-  std::size_t body_bytes_ = 0;  // Its share of the listener's.
   admission admitted_;
   std::stop_source abandoned_;
+  std::stop_source closed_;
   std::array<std::string, 2> output_;
   std::shared_ptr<event_stream> events_;
   std::string held_;
@@ -356,9 +349,10 @@ private:
 void listener::state::accept() {
   acceptor.async_accept([this](error_code failure, socket_type socket) {
     if (draining) return;
-    if (!failure && open.size() < limits.connections + spare_connections) {
+    if (!failure &&
+        open.size() < limits.connections + std::min(spare_connections, limits.connections)) {
       error_code ignored;
-      socket.set_option(tcp::no_delay{true}, ignored);
+      std::ignore = socket.set_option(tcp::no_delay{true}, ignored);
       const auto client =
           std::make_shared<connection>(*this, std::move(socket), open.size() >= limits.connections);
       open.insert(client);

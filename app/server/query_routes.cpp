@@ -31,7 +31,8 @@ answer run_query(const call& asked) {
   const auto query = query_in(wanted);
   const query_options options{.externals = query.externals,
                               .strict = wanted.flag("strict").value_or(false),
-                              .profile = asked.who->reading(query.externals)};
+                              .profile = asked.who->reading(query.externals),
+                              .cancel = asked.closed};
   const bool explains = wanted.flag("explain").value_or(false);
   if (explains) asked.who->require_unrestricted();
   const auto run_on = [&](const auto& source) {
@@ -46,7 +47,7 @@ answer run_query(const call& asked) {
 answer load_graph(const call& asked) {
   asked.who->require_readable(asked.names[0]);
   auto spec = asked.json_body();
-  query_options options;
+  query_options options{.cancel = asked.closed};
   if (auto* given = spec.if_object(); given != nullptr && given->contains("vars")) {
     if (!given->at("vars").is_object()) members::refuse("vars", "an object");
     options.externals = given->at("vars").get_object();
@@ -72,13 +73,17 @@ answer read_view(const call& asked) {
                                      {.profile = asked.who->reading()});
   const auto first = once.next().get();
   const auto& update = first.updates.front();
+  if (update.failure && update.failure->code() == errc::live_too_large)
+    throw error{errc::too_many_rows,
+                "the view has more rows than this token may read at once; page through it with "
+                "/v1/query"};
   if (update.failure) throw error{*update.failure};
   return rows_response({{"position", first.position}}, *update.rows);
 }
 
 constexpr auto routes = std::to_array<route>({
-    {"POST", "/v1/query", access_level::read, pace::blocks, run_query},
-    {"POST", "/v1/load/{entity}", access_level::read, pace::blocks, load_graph},
+    {"POST", "/v1/query", access_level::read, pace::waits, run_query},
+    {"POST", "/v1/load/{entity}", access_level::read, pace::waits, load_graph},
     {"GET", "/v1/views/{name}", access_level::read, pace::blocks, read_view},
 });
 
@@ -94,7 +99,9 @@ live_query query_in(const members& wanted) {
   if (sql.has_value() == (document != nullptr))
     throw error{errc::bad_input, R"(a query needs either "sql" or "query")"};
   if (sql && !select::is_select(*sql))
-    throw error{errc::bad_sql, "only a SELECT can be run; write through /v1/transactions"};
+    throw error{
+        errc::bad_sql,
+        "SQL must start with SELECT: WITH is not supported, and writes go to /v1/transactions"};
   live_query query{.from = wanted.text("from").value_or("")};
   query.query = sql ? json::value(*sql) : *document;
   query.externals = wanted.object("vars");

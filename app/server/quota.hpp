@@ -42,7 +42,8 @@ private:
   void give(const std::string& id, std::size_t count) {
     const std::lock_guard lock{mutex_};
     used_ -= count;
-    if ((by_caller_[id] -= count) == 0) by_caller_.erase(id);
+    by_caller_[id] -= count;
+    if (by_caller_[id] == 0) by_caller_.erase(id);
   }
 
   std::string what_;

@@ -12,8 +12,7 @@ namespace millrace::server {
 
 std::int64_t whole_number(std::string_view text, std::string_view what) {
   std::int64_t number = -1;
-  const auto* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, number).ptr != end || number < 0)
+  if (std::from_chars(text.begin(), text.end(), number).ptr != text.end() || number < 0)
     members::refuse(what, "a whole number");
   return number;
 }

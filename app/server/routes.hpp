@@ -21,6 +21,7 @@ struct service {
   std::shared_ptr<fair_share> turns;
   std::function<std::size_t()> connections;
   std::shared_ptr<quota> requests;
+  std::shared_ptr<quota> bodies;
   std::shared_ptr<quota> subscriptions;
   std::atomic<std::uint64_t> commits = 0;
   std::array<std::atomic<std::uint64_t>, 600> responses{};  ///< By status.
@@ -72,7 +73,7 @@ using answer = std::variant<response, future<response>>;
 enum class pace {
   quick,   ///< It never blocks, so it may run on the listener's thread.
   blocks,  ///< It runs on the pool.
-  waits,   ///< The same, and its answer may take long. It takes its own share of the subscriptions.
+  waits,   ///< The same, and it may take so long that the client leaves.
 };
 
 struct route {

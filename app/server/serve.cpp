@@ -23,6 +23,8 @@ void serve(const store& db, const config& settings, const app::work_options& opt
   shared->connections = [&http] { return http.connections(); };
   shared->requests =
       std::make_shared<quota>("requests in progress", limits.requests, limits.requests_per_caller);
+  shared->bodies = std::make_shared<quota>("bytes of large requests", std::size_t{64} << 20,
+                                           std::max<std::size_t>(limits.body_bytes, 8 << 20));
   shared->subscriptions = std::make_shared<quota>("subscriptions", limits.subscriptions,
                                                   limits.subscriptions_per_caller);
   auto gate = make_gate(shared, keys);

@@ -1,4 +1,6 @@
 // Live queries and changes, as server-sent events.
+#include <fmt/format.h>
+
 #include "app/commands/watch.hpp"
 #include "app/server/routes.hpp"
 
@@ -188,10 +190,14 @@ answer follow_changes(const call& asked, change_reader reader) {
   auto trial = reader;
   trial.query.after = asked.db().position();
   trial.read();
+  const auto start = reader.query.after;
   const auto events =
       std::make_shared<change_stream>(std::move(reader), std::move(share), asked.server->offload);
   events->listen();
-  return streaming(asked, events);
+  auto reply = streaming(asked, events);
+  // Or a client that reconnects before its first change would ask for a later "latest".
+  if (start) reply.body += fmt::format("id: {}\n\n", *start);
+  return reply;
 }
 
 answer read_changes(const call& asked) {

@@ -249,7 +249,10 @@ consumer_status ledger::status(sqlite::connection& db, const log_retention& keep
   out.lag = log.head() - std::min(log.head(), out.position);
   const bool is_run = std::ranges::any_of(rows, [&](auto& one) { return one.is_leased(now); });
   const auto held = log.backlog_after(out.position);
-  if (!is_run && held && (held->bytes > keep.bytes || now - held->since >= keep.age))
+  // An idle consumer holds no lease, so it gets the time of one to notice a change.
+  if (!is_run && held &&
+      now - held->since >=
+          (held->bytes > keep.bytes ? std::min(defined_.lease, keep.age) : keep.age))
     out.state = "abandoned";
   else
     out.state = any_in_snapshot(rows) ? "snapshot" : "active";

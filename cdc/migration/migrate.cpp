@@ -7,6 +7,7 @@
 #include "cdc/consumer/ledger.hpp"
 #include "cdc/expiry.hpp"
 #include "cdc/migration/rebuild.hpp"
+#include "cdc/replica/unpacker.hpp"
 #include "engine/model/tables.hpp"
 #include "engine/schema/shape.hpp"
 
@@ -22,7 +23,9 @@ model stored_model(catalog& definitions) {
   for (const auto& [name, body, settings, generation] : definitions.all(kind::collection)) {
     const auto& members = body.as_object();
     if (members.contains("joins")) continue;
-    (members.contains("key") || members.contains("identity") ? collections : entities)[name] = body;
+    const bool is_collection =
+        members.contains("key") || members.contains("identity") || members.contains("mirror");
+    (is_collection ? collections : entities)[name] = body;
   }
   return parse_model({{"$model", "0.1"}, {"collections", collections}, {"entities", entities}});
 }
@@ -74,7 +77,9 @@ public:
       throw error{errc::bad_migration,
                   "the file does not record its model; first open it with the model that made it"};
     log_.reset(change_log{db_}.end(), world_.now());
-    const auto work = read_steps(stored_model(definitions_), take_pending(), tables_);
+    const auto work = read_steps(stored_model(definitions_), take_pending(), tables_,
+                                 [&](const std::string& name) { return count_rows(name) == 0; });
+    drop_stray_links(work.tables);
     for (const auto& name : work.dropped_consumers) drop_consumer(name);
     for (const auto& name : work.dropped_views) drop_view(name);
     change_tables(work.tables);
@@ -83,9 +88,11 @@ public:
     if (!steps_.empty()) definitions_.count_migration();
 
     for (const auto& view : wanted.define_readers(db_, redefined_)) {
-      steps_.push_back({"backfill", view.name, "the view is built when the store next opens"});
+      steps_.push_back({"backfill", view.name, "it starts afresh"});
       if (view.lost_history) lose_history(view.name);
+      note_consumers(view.name);
     }
+    note_history();
     require_readers_fit(wanted);
     return std::move(steps_);
   }
@@ -127,6 +134,22 @@ private:
     gone_.insert(name);
   }
 
+  std::uint64_t count_rows(const std::string& table) {
+    return db_.scalar("SELECT count(*) FROM " + sql::quote_name(table)).to_number<std::uint64_t>();
+  }
+
+  // Before a file's first migration, opening can record an entity without one of its relations.
+  void drop_stray_links(const std::vector<lineage>& known) {
+    for (const auto& stored : definitions_.all(kind::collection)) {
+      const auto is_it = [&](const lineage& one) { return one.former.name == stored.name; };
+      if (std::ranges::any_of(known, is_it) || tables_.find(stored.name) != nullptr) continue;
+      definitions_.define(kind::collection, {stored.name});
+      definitions_.remove(kind::capture, stored.name);
+      gone_.insert(stored.name);
+      drop(stored.name, stored.name);
+    }
+  }
+
   // Every old table gives up its name before any new one takes it.
   void change_tables(const std::vector<lineage>& known) {
     std::vector<moving_table> moving;
@@ -138,7 +161,8 @@ private:
         moving.push_back(release(table));
     }
     for (const auto& table : moving)
-      if (tables_.find(table.from->name) == nullptr) drop(table);
+      if (tables_.find(table.from->name) == nullptr)
+        drop(table.set_aside.name, table.from->former.name);
     rename_retention(moving);
     for (const auto& table : tables_) {
       if (staying.contains(table.name())) continue;
@@ -205,12 +229,11 @@ private:
                                                                : std::nullopt);
   }
 
-  void drop(const moving_table& table) {
-    const auto name = sql::quote_name(table.set_aside.name);
-    const auto count = db_.scalar("SELECT count(*) FROM " + name).to_number<std::uint64_t>();
-    db_.execute("DROP TABLE " + name);
-    steps_.push_back({"drop", table.from->former.name, "not in the model", count, count});
-    if (count > 0) lose(table.from->former.name, "all its documents, unless a step renames it");
+  void drop(const std::string& table, const std::string& name) {
+    const auto count = count_rows(table);
+    db_.execute("DROP TABLE " + sql::quote_name(table));
+    steps_.push_back({"drop", name, "not in the model", count, count});
+    if (count > 0) lose(name, "all its documents, unless a step renames it");
   }
 
   void create(const document_table& table, const moving_table* source) {
@@ -219,6 +242,8 @@ private:
                   fmt::format(R"(the file has a view named "{}"; declare a "dropView" step)",
                               table.name())};
     ensure_table(db_, table.model());
+    // Its sources may have had the same steps already, or have documents that it has missed.
+    if (table.model().is_mirror) replica::distrust_sources(db_);
     if (source != nullptr) return rebuild(table, *source);
     define(table, nullptr);
     steps_.push_back({"create", table.name(), "", validate_documents(db_, table)});
@@ -240,6 +265,8 @@ private:
     if (!define(table, from.former.definition) &&
         !json_equal(from.former.schema(), table.model().schema()))
       redefined_.emplace(table.name(), from.former.definition);
+    if (from.former.name != table.name()) redefined_[table.name()] = nullptr;
+    if (tally.changed > 0) edited_.insert(table.name());
     steps_.push_back({"rebuild", table.name(), differences(from.former, table.model()),
                       tally.documents, tally.changed});
     if (tally.removed > 0)
@@ -276,6 +303,20 @@ private:
       });
       if (unread) lose(name, fmt::format("the changes to {} that it has yet to read", collection));
     }
+  }
+
+  void note_consumers(const std::string& view) {
+    for (const auto& name : ledger::names(db_))
+      if (std::ranges::count(ledger{db_, name}.defined().from, view) > 0)
+        steps_.push_back(
+            {"note", name, fmt::format("it is sent no changes for the backfill of {}", view)});
+  }
+
+  void note_history() {
+    for (const auto& view : definitions_.all(kind::view))
+      if (holds_history(db_, view.name) &&
+          std::ranges::any_of(sources_of(view), [&](auto& name) { return edited_.contains(name); }))
+        steps_.push_back({"note", view.name, "it goes on counting expired documents as they were"});
   }
 
   void require_references() {
@@ -324,6 +365,7 @@ private:
   log_buffer log_;
   former_definitions redefined_;
   std::set<std::string> gone_;
+  std::set<std::string> edited_;
   std::vector<migration_step> steps_;
 };
 

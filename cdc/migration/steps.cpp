@@ -7,6 +7,7 @@
 #include "engine/collection/rewrite.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/model/reading.hpp"
+#include "engine/schema/shape.hpp"
 #include "engine/text.hpp"
 
 namespace millrace::migrating {
@@ -36,6 +37,9 @@ document_edit rename_member(const std::string& from, const std::string& to) {
   return [=](json::value& document, names& lost) {
     if (resolve(document, move.from) == nullptr) return true;
     if (resolve(document, move.path) != nullptr) note_lost(lost, to);
+    auto* parent = &document;
+    for (std::size_t i = 0; i + 1 < move.path.size() && parent->is_object(); ++i)
+      parent = &parent->get_object().emplace(move.path[i], json::object{}).first->value();
     apply_patch(document, {&move, 1});
     return true;
   };
@@ -83,7 +87,9 @@ document_edit only_where(document_expression condition, document_edit edit) {
 
 class step_reader {
 public:
-  step_reader(model former, const table_set& wanted) : wanted_{wanted} {
+  step_reader(model former, const table_set& wanted,
+              std::function<bool(const std::string&)> is_empty)
+      : wanted_{wanted}, is_empty_{std::move(is_empty)} {
     for (auto& table : former.collections) {
       auto name = table.name;
       work_.tables.push_back({std::move(table), std::move(name)});
@@ -110,7 +116,8 @@ public:
   declared_work finish() && {
     for (auto& table : work_.tables) {
       if (table.former.kind == table_kind::join) follow_entities(table);
-      if (table.name != table.former.name && wanted_.find(table.name) == nullptr)
+      if (!table.name.empty() && table.name != table.former.name &&
+          wanted_.find(table.name) == nullptr)
         refuse(fmt::format(R"("{}" is renamed to "{}", which the model does not have)",
                            table.former.name, table.name));
     }
@@ -130,13 +137,28 @@ private:
     if (step.size() != members)
       refuse(R"(give one of "rename" with "to", "remove", "set" and "transform")");
     auto edit = edit_of(step);
-    if (const auto* condition = step.if_contains("where"))
+    if (const auto* condition = step.if_contains("where")) {
+      require_condition(*condition);
       edit = only_where({*condition, wanted_.operators()}, std::move(edit));
+    }
+    if (const auto* table = find(name);
+        table != nullptr && table->edits.empty() && step.contains("rename"))
+      require_member(table->former, text_in(step, "rename"));
     if (auto* table = find(name))
       table->edits.push_back(std::move(edit));
     else if (wanted_.find(name) ==
              nullptr)  // Otherwise this file never had it, and it starts empty.
       refuse_name(name);
+  }
+
+  // A misspelt one would match nothing, and then count as done.
+  static void require_member(const collection_model& table, const std::string& member) {
+    const shape known{table.schema()};
+    if (!member.starts_with('/') && !known.declares(member) && !known.takes_any_name())
+      refuse(fmt::format(
+          "{} has no member {}{} To rename one that its schema does not declare, "
+          "write it as a JSON Pointer",
+          table.name, excerpt(json::value(member)), did_you_mean(member, known.member_names())));
   }
 
   document_edit edit_of(const json::object& step) const {
@@ -152,7 +174,12 @@ private:
   void rename_table(const std::string& from, const std::string& to) {
     auto* table = find(from);
     if (table == nullptr) refuse_name(from);
-    if (find(to) != nullptr) refuse(fmt::format("the file already has \"{}\"", to));
+    // An open with the new model, before the rename was declared, will have made it.
+    if (auto* taken = find(to)) {
+      if (taken == table || !is_empty_(taken->former.name))
+        refuse(fmt::format("the file already has \"{}\"", to));
+      taken->name.clear();
+    }
     table->name = to;
   }
 
@@ -186,14 +213,16 @@ private:
   }
 
   const table_set& wanted_;
+  std::function<bool(const std::string&)> is_empty_;
   declared_work work_;
 };
 
 }  // namespace
 
 declared_work read_steps(model former, const std::vector<migration>& pending,
-                         const table_set& wanted) {
-  step_reader reader{std::move(former), wanted};
+                         const table_set& wanted,
+                         const std::function<bool(const std::string&)>& is_empty) {
+  step_reader reader{std::move(former), wanted, is_empty};
   for (const auto& [name, steps] : pending)
     for (std::size_t i = 0; i < steps.size(); ++i) try {
         reader.read(steps[i]);

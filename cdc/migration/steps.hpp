@@ -28,6 +28,7 @@ struct declared_work {
 
 /// Follows each table of `former` through the steps. Throws MR0005, or a query's compile errors.
 declared_work read_steps(model former, const std::vector<migration>& pending,
-                         const table_set& wanted);
+                         const table_set& wanted,
+                         const std::function<bool(const std::string&)>& is_empty);
 
 }  // namespace millrace::migrating

@@ -27,6 +27,11 @@ void save(sqlite::connection& db, std::string_view source, const source_state& s
   catalog{db}.set_fact(fact_of(source), json::value(to_json(stored)));
 }
 
+json::value read_progress(sqlite::connection& db) {
+  const auto text = catalog{db}.fact("followed");
+  return text.is_null() ? text : parse_json(text.as_string());
+}
+
 // A string stands for itself, unless it could be taken for another key's JSON.
 json::value mirrored_key(std::string_view source, const json::value& key) {
   json::error_code is_not_json;
@@ -64,45 +69,62 @@ std::map<std::string, source_state> read_sources(sqlite::connection& db) {
   return all;
 }
 
-unpacker::unpacker(const table_set& tables) {
+void distrust_sources(sqlite::connection& db) {
+  for (const auto& [source, state] : read_sources(db))
+    save(db, source, {std::nullopt, state.sequence, state.heard});
+}
+
+unpacker::unpacker(const table_set& tables, std::vector<std::string> sources)
+    : sources_{std::move(sources)} {
   for (const auto& table : tables)
     if (table.model().is_mirror) mirrors_.emplace(table.name(), &table);
+  json::array names;
+  for (const auto& mirror : mirrors_) names.emplace_back(mirror.first);
+  std::ranges::sort(sources_);
+  wanted_.emplace_object()["mirrors"] = std::move(names);
+  wanted_.as_object()["sources"] = json::array(sources_.begin(), sources_.end());
+}
+
+// Followers share one place in the stream, so one would move it past what the other wants.
+void unpacker::require_unreplaced(const json::value& progress) const {
+  if (!json_equal(progress.at("wanted"), wanted_))
+    throw error{errc::superseded,
+                "another process now follows other names or sources; restart with those"};
 }
 
 std::uint64_t unpacker::resume(sqlite::connection& db, const std::string& stream,
-                               std::uint64_t last) {
+                               std::uint64_t first, std::uint64_t last) {
   partial_.clear();
   whole_.clear();
-  stream_ = stream;
   added_ = 0;
-  bool has_new_mirror = false;
-  if (const auto text = catalog{db}.fact("followed"); !text.is_null()) {
-    const auto before = parse_json(text.as_string());
+  if (const auto before = read_progress(db); !before.is_null()) {
+    if (!stream_.empty()) require_unreplaced(before);
     if (before.at("stream") != json::value(stream)) last = 0;
     // A stream that has lost its newest messages uses their numbers again.
     added_ = std::min(before.at("sequence").to_number<std::uint64_t>(), last);
-    has_new_mirror = std::ranges::any_of(mirrors_, [&](const auto& mirror) {
-      return std::ranges::count(before.at("mirrors").as_array(), json::value(mirror.first)) == 0;
-    });
+    const auto is_new = [&](const json::value& name) {
+      return std::ranges::count(before.at_pointer("/wanted/mirrors").as_array(), name) == 0;
+    };
+    if (added_ + 1 < first || std::ranges::any_of(wanted_.at("mirrors").as_array(), is_new))
+      distrust_sources(db);
+    if (before.at_pointer("/wanted/sources") != wanted_.at("sources")) added_ = 0;
   }
-  for (auto [source, state] : read_sources(db)) {
-    state.sequence = std::min(state.sequence, last);
-    if (has_new_mirror) state.through.reset();
-    save(db, source, state);
-  }
+  for (const auto& [source, state] : read_sources(db))
+    if (state.sequence > last) save(db, source, {state.through, last, state.heard});
+  added_ = std::max(added_ + 1, first) - 1;
+  stream_ = stream;
   save_progress(db, added_);
   return added_;
 }
 
 void unpacker::save_progress(sqlite::connection& db, std::uint64_t sequence) const {
-  json::object progress{{"stream", stream_}, {"sequence", sequence}};
-  auto& names = progress["mirrors"].emplace_array();
-  for (const auto& mirror : mirrors_) names.emplace_back(mirror.first);
+  const json::object progress{{"stream", stream_}, {"sequence", sequence}, {"wanted", wanted_}};
   catalog{db}.set_fact("followed", json::value(to_json(progress)));
 }
 
 void unpacker::add(std::uint64_t sequence, const parcel& next) {
   added_ = sequence;
+  if (!sources_.empty() && !std::ranges::binary_search(sources_, next.source)) return;
   auto& open = partial_[next.source];
   // A relay that stopped partway starts its shipment over.
   if (next.part == 0) open = {{next.source, next.after, next.through}, sequence};
@@ -115,6 +137,10 @@ void unpacker::add(std::uint64_t sequence, const parcel& next) {
 }
 
 std::vector<std::string> unpacker::apply(writer& out, timestamp now) {
+  const auto progress = read_progress(out.db());
+  if (progress.is_null() || progress.at("stream") != json::value(stream_))
+    throw error{errc::transport, "the stream has been replaced; resume first"};
+  require_unreplaced(progress);
   std::vector<std::string> gaps;
   for (auto& one : whole_) {
     auto& contents = one.contents;

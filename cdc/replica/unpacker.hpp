@@ -18,13 +18,18 @@ struct source_state {
 
 std::map<std::string, source_state> read_sources(sqlite::connection& db);
 
+/// Marks each source as having a gap, for when the mirrors may no longer equal them.
+void distrust_sources(sqlite::connection& db);
+
 /// Puts parcels together into shipments, and applies those to the mirrors.
 class unpacker {
 public:
-  explicit unpacker(const table_set& tables);
+  /// It takes all sources unless some are named.
+  unpacker(const table_set& tables, std::vector<std::string> sources);
 
   /// Forgets what has been added, and returns the sequence number to read after.
-  std::uint64_t resume(sqlite::connection& db, const std::string& stream, std::uint64_t last);
+  std::uint64_t resume(sqlite::connection& db, const std::string& stream, std::uint64_t first,
+                       std::uint64_t last);
 
   void add(std::uint64_t sequence, const parcel& next);
   bool has_whole() const { return !whole_.empty(); }
@@ -49,9 +54,12 @@ private:
 
   void unpack(writer& out, shipment& contents) const;
   void remove_unlisted(writer& out, const std::string& source, key_list& listed) const;
+  void require_unreplaced(const json::value& progress) const;
   void save_progress(sqlite::connection& db, std::uint64_t sequence) const;
 
   std::map<std::string, const document_table*, std::less<>> mirrors_;
+  std::vector<std::string> sources_;
+  json::value wanted_;  // The names of both, as the file records them.
   std::string stream_;
   std::uint64_t added_ = 0;
   std::map<std::string, arrival> partial_;  // By source.

@@ -130,21 +130,21 @@ bool has_same_types(const shape& before, const shape& after, int depth) {
                         }));
 }
 
-// Whether a view that keeps history reads `source` as it did, and so can be spared a rebuild.
+// Whether a view reads `source` as it did, and so can be spared a rebuild.
 bool reads_as_before(const view_schema& schema, const std::string& name, const std::string& source,
                      const json::value& former) {
   constexpr int deepest = 6;
   const auto view = std::ranges::find(schema.views(), name, &stored_view::name);
   const auto* former_schema = resolve(former, pointer{"schema"});
-  if (view == schema.views().end() || !view->plan.keeps_expired || !view->plan.can_keep() ||
-      former_schema == nullptr)
+  if (view == schema.views().end() || view->plan.rerun_reason || former_schema == nullptr)
     return false;
   const shape before{*former_schema};
   const shape after{schema.tables().at(source).model().schema()};
   return std::ranges::all_of(view->plan.inputs, [&](const view_input& input) {
     return input.collection != source ||
            (input.members && std::ranges::all_of(*input.members, [&](const auto& member) {
-              return has_same_types(before.member(member), after.member(member), deepest);
+              return before.declares(member) == after.declares(member) &&
+                     has_same_types(before.member(member), after.member(member), deepest);
             }));
   });
 }
@@ -304,9 +304,11 @@ std::vector<restarted_view> define_views(sqlite::connection& db, const view_sche
     const bool follows_schemas = planner::is_sql(view.body.at("query"));
     return !stale.contains(view.name) &&
            std::ranges::any_of(sources_of(view), [&](const auto& source) {
-             return stale.contains(source) ||
-                    (follows_schemas && redefined.contains(source) &&
-                     !reads_as_before(schema, view.name, source, redefined.at(source)));
+             const auto former = redefined.find(source);
+             if (former == redefined.end()) return stale.contains(source);
+             return former->second.is_null() ||
+                    (follows_schemas &&
+                     !reads_as_before(schema, view.name, source, former->second));
            });
   };
   for (auto next = all.end(); (next = std::ranges::find_if(all, is_affected)) != all.end();)

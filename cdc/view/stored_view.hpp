@@ -76,7 +76,8 @@ private:
   std::map<std::string, error> refused_;
 };
 
-/// By name, the former definitions of the collections that have been given new ones.
+/// By name, the former definitions of the collections that have been given new ones. Null
+/// if the name now stands for another table.
 using former_definitions = std::map<std::string, json::value>;
 
 struct restarted_view {
@@ -85,8 +86,8 @@ struct restarted_view {
 };
 
 /// Records `views`, which are some of `schema`'s, in the file. A new or changed one starts empty
-/// and awaits its backfill, as does each that reads it, and each in SQL that reads one of the
-/// `redefined` collections. Returns all those.
+/// and awaits its backfill, as does each that reads it, and each whose meaning one of the
+/// `redefined` collections changes. Returns all those.
 std::vector<restarted_view> define_views(sqlite::connection& db, const view_schema& schema,
                                          const std::vector<const stored_view*>& views,
                                          const former_definitions& redefined);

@@ -9,9 +9,6 @@
 
 namespace millrace {
 
-/// Each edit copies the document once, so past a few a rewrite is cheaper.
-inline constexpr std::size_t max_edits = 8;
-
 /// The edits that make SQLite do to a stored document what a patch did to its copy in memory.
 struct in_place_edit {
   std::vector<sql::edit_verb> verbs;
@@ -19,8 +16,10 @@ struct in_place_edit {
 };
 
 /// Applies `steps` to `document`, and returns the same change as edits if SQLite can express it.
+/// Each edit copies the document once, so past a few a rewrite is cheaper.
 std::optional<in_place_edit> apply_and_translate(json::value& document,
-                                                 std::span<const patch_step> steps);
+                                                 std::span<const patch_step> steps,
+                                                 std::size_t max_edits = 8);
 
 /// Steps that turn `before` into `after`, each as deep in the document as it can be.
 std::vector<patch_step> steps_between(const json::value& before, const json::value& after);

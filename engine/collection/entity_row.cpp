@@ -152,7 +152,10 @@ std::optional<row_update> plan_update(const collection_model& model, const json:
   auto rest = rest_of(model, before);
   const auto next_rest = rest_of(model, after);
   const auto steps = steps_between(rest, next_rest);
-  const auto edits = steps.size() <= max_edits ? apply_and_translate(rest, steps) : std::nullopt;
+  // A rewrite would undo other writers' changes to an entity with no version, so it comes late.
+  constexpr std::size_t max_edits = 100;
+  const auto edits =
+      steps.size() <= max_edits ? apply_and_translate(rest, steps, max_edits) : std::nullopt;
   bool differs = std::ranges::any_of(
       steps, [&](const patch_step& step) { return !is_touched(model, step.path.front()); });
 

@@ -1,8 +1,13 @@
 #include "engine/collection/rewrite.hpp"
 
+#include <fmt/format.h>
+#include <re2/re2.h>
+
 #include "engine/json/writer.hpp"
 #include "engine/query/compile.hpp"
 #include "engine/query/evaluate.hpp"
+#include "engine/schema/shape.hpp"
+#include "engine/text.hpp"
 
 namespace millrace {
 namespace {
@@ -54,6 +59,30 @@ std::vector<patch_step> assignments::steps_for(const json::value& document) {
       steps.push_back({.verb = patch_verb::remove, .path = path});
   }
   return steps;
+}
+
+void require_condition(const json::value& written) {
+  const auto* members = written.if_object();
+  const bool builds = written.is_array() || (members != nullptr && !members->empty() &&
+                                             !members->begin()->key().starts_with('$'));
+  if (!written.is_bool() && (builds || to_json(written).find("\"$it") == std::string::npos))
+    throw error{errc::bad_operation, excerpt(written) +
+                                         R"( tests nothing; write a condition such as {"$eq": )"
+                                         R"(["$it.id", "a"]}, or true for every document)"};
+}
+
+void require_declared(const json::value& written, const collection_model& table) {
+  static const RE2 member{R"("\$it\.([\pL\pN_]+))"};
+  const shape known{table.schema()};
+  const auto text = to_json(written);
+  re2::StringPiece rest{text};
+  for (std::string name; RE2::FindAndConsume(&rest, member, &name);)
+    if (!known.declares(name) && !known.takes_any_name())
+      throw error{errc::unknown_member,
+                  fmt::format("{} has no member \"{}\"{} To read one that the schema does not "
+                              "declare, write $it['{}']",
+                              table.name, name, did_you_mean(name, known.member_names()), name),
+                  {.collection = table.name}};
 }
 
 pointer member_pointer(std::string_view written) {

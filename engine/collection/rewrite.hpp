@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/json/patch.hpp"
+#include "engine/model/model.hpp"
 #include "engine/query/program.hpp"
 #include "millrace/operators.hpp"
 
@@ -35,6 +36,12 @@ public:
 private:
   std::vector<std::pair<pointer, document_expression>> members_;
 };
+
+/// Throws MR2003 for JSON that is true of every document by accident, such as `{"id": "a"}`.
+void require_condition(const json::value& written);
+
+/// Throws MR0004 if `written` has `$it.NAME`, and the schema declares other names but not that.
+void require_declared(const json::value& written, const collection_model& table);
 
 /// The member that a name, or a JSON Pointer, stands for. Throws JP0003.
 pointer member_pointer(std::string_view written);

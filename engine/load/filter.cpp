@@ -12,6 +12,7 @@
 #include "engine/json/number.hpp"
 #include "engine/json/sort_key.hpp"
 #include "engine/planner/joins.hpp"
+#include "engine/planner/statement.hpp"
 #include "engine/query/evaluate.hpp"
 
 namespace millrace::load {
@@ -116,7 +117,11 @@ private:
         });
     if (column == nullptr || column->source != column_source::epoch || values.size() != 1)
       return exact;
-    return narrow_to_instant(*column, holds, values.front()) + exact;
+    const auto around = planner::instants_around(*column, holds, values.front());
+    if (!around) return exact;
+    const auto first = bound_.scalar(around->first);
+    const auto last = bound_.scalar(around->second);
+    return fmt::format("{} BETWEEN {} AND {} AND {}", name_of(*column), first, last, exact);
   }
 
   std::string compare_column(const std::string& column, relation holds, const json::array& values) {
@@ -126,20 +131,6 @@ private:
     for (const auto& value : values) listed.push_back(bound_.scalar(value));
     if (holds == relation::equal) return fmt::format("{} IN ({})", column, fmt::join(listed, ", "));
     return fmt::format("{} {} {}", column, symbol_of(holds), listed.front());
-  }
-
-  // Texts of different precision order differently from their instants only within one second.
-  std::string narrow_to_instant(const column_model& column, relation holds,
-                                const json::value& text) {
-    constexpr std::int64_t second = 1000;
-    const auto instant = epoch_in(column, text);
-    if (!instant || (holds != relation::equal && !is_range(holds))) return "";
-    std::string range;
-    if (holds != relation::less && holds != relation::at_most)
-      range += fmt::format("{} >= {} AND ", name_of(column), bound_.scalar(*instant - second));
-    if (holds != relation::greater && holds != relation::at_least)
-      range += fmt::format("{} <= {} AND ", name_of(column), bound_.scalar(*instant + second));
-    return range;
   }
 
   // The test itself is part of what `evaluate` runs.

@@ -74,7 +74,11 @@ public:
       : plan_{planned}, given_{given}, bounds_{planned.root.rows.query->bounds} {
     auto& root = gatherings_.emplace_back(gathering{planned.root});
     auto tests = filter_of(planned.root.rows, true);
-    if (given.key) test_key(tests, *given.key);
+    if (bounds_) held_.emplace(frames_.front(), "");
+    if (given.key)
+      test_key(tests, *given.key);
+    else if (prefers_range())
+      tests = {"rowid IN (SELECT rowid" + from_where(*planned.root.rows.model, tests) + ')'};
     text_ = select_documents(root, tests, 0);
   }
 
@@ -110,6 +114,19 @@ private:
     auto& run = frames_.emplace_back(
         rows.query->program, query::run_options{nullptr, &given_.externals, given_.interrupt});
     return filter(rows, run, bound_, searches);
+  }
+
+  // Given a range and another order, SQLite would scan rather than sort. That pays only for a page.
+  bool prefers_range() const {
+    const auto& rows = plan_.root.rows.scan();
+    const auto is_range = [](const planner::condition& one) {
+      using enum planner::relation;
+      const auto holds = one.test.holds;
+      return one.decides && one.column && one.column->leads &&
+             (holds == less || holds == at_most || holds == greater || holds == at_least);
+    };
+    return (!plan_.root.take || (bounds_ && bounds_->refuse_full_scan)) &&
+           std::ranges::any_of(rows.conditions, is_range);
   }
 
   void test_key(strings& tests, const json::value& key) {
@@ -230,6 +247,7 @@ private:
                               bounds_->max_rows),
                   {.collection = into.planned.table->name()}};
     auto& members = into.rows.emplace_back(*take(into.document, row)).get_object();
+    if (held_) held_->pay_for(into.rows.back());
     for (auto* include : into.includes) {
       members.insert_or_assign(include->planned.relation->name, include->member(row.front()));
       row = row.subspan(1);
@@ -273,8 +291,9 @@ private:
   const std::optional<profile>& bounds_;
   parameters bound_;
   std::deque<query::frame> frames_;
-  std::deque<gathering> gatherings_;  // The root's is the first.
-  planner::reader key_;               // Of a root, as is `place_` in their order.
+  std::optional<query::builder> held_;  // Under a profile.
+  std::deque<gathering> gatherings_;    // The root's is the first.
+  planner::reader key_;                 // Of a root, as is `place_` in their order.
   std::vector<planner::reader> place_;
   std::string text_;
 

@@ -90,6 +90,18 @@ const relation_model& relation_named(const collection_model& entity, std::string
          at);
 }
 
+// It would read as absent, and so quietly match nothing.
+void require_no_relation(const collection_model& entity, const json::value& clause,
+                         const std::string& at) {
+  const auto text = to_json(clause);
+  for (const auto& relation : entity.relations)
+    for (const char next : {'"', '.', '['})
+      if (text.find("\"$it." + relation.name + next) != std::string::npos)
+        refuse(fmt::format(R"("{}" is a relation; filter inside its include, or use a query)",
+                           relation.name),
+               at);
+}
+
 class plan_reader {
 public:
   plan_reader(const table_set& tables, const planner::query_engine& queries,
@@ -157,6 +169,9 @@ private:
     if (const auto* where = spec.find("where")) query["$where"] = *where;
     if (const auto* order = spec.find("orderBy")) query["$orderby"] = *order;
     query["$return"] = "$it";
+    for (const auto* clause : {"where", "orderBy"})
+      if (const auto* written = spec.find(clause))
+        require_no_relation(table.model(), *written, spec.place(clause));
     selection rows{&table.model()};
     try {
       rows.query = queries_.prepare(query, "", tighter_);

@@ -85,13 +85,16 @@ public:
 
   // The table is STRICT and writes check each column, so the types hold even without validation.
   std::optional<index_column> column_at(const member_path& path) const override {
-    const auto* column = path.size() == 1 ? home_of(path.front()) : nullptr;
+    const auto* member = path.size() == 1 ? std::get_if<std::string>(path.data()) : nullptr;
+    const auto* column = member != nullptr ? model_.find_column(*member) : nullptr;
     if (column == nullptr) return std::nullopt;
+    const bool is_epoch = column->source == column_source::epoch;
     return index_column{.sql = sql::quote_name(column->name),
-                        .type = column->type,
+                        .type = is_epoch ? column_type::text : column->type,
                         .leads = model_.is_indexed(*column),
-                        .typed = true,
-                        .sortable = !column->boolean};
+                        .typed = !is_epoch,
+                        .sortable = !is_epoch && !column->boolean,
+                        .epoch = is_epoch ? column : nullptr};
   }
 
   std::string is_array() const override { return ""; }

@@ -49,7 +49,7 @@ public:
   /// `site` is the node that asks, under which the frame keeps a hash.
   bool fetch(const scan_plan& planned, const node* site, frame& run, sink out) {
     return guarded([&] {
-      const statement_context context{run, max_rows(), failure_};
+      const statement_context context{run, max_fetched(), failure_};
       select_statement sql{planned, context};
       const auto rowids = look_up(planned, site, sql, run);
       const std::function<void()> each_row = [&] { out(item::null()); };
@@ -91,6 +91,11 @@ public:
   }
 
 private:
+  // A join's statements stand for one, whose rows are the results.
+  std::optional<std::size_t> max_fetched() const {
+    return plan_.scans.size() > 1 && plan_.first_residual() == nullptr ? std::nullopt : max_rows();
+  }
+
   static int poll(void* self) noexcept {
     auto& running = *static_cast<execution*>(self);
     try {
@@ -114,7 +119,7 @@ private:
 
   bool each_row_of(const scan_plan& planned, sqlite::statement& row, frame& run, sink out) {
     for (std::size_t count = 0; row.step(); ++count) {
-      if (count == max_rows())
+      if (count == max_fetched())
         refuse_rows(fmt::format("\"{}\" gives", planned.from->name()), count, planned.from->name());
       run.tick(64);
       auto document = *read_columns(planned.documents, row);

@@ -289,6 +289,9 @@ std::optional<condition> translate(const comparison& test, loop_scope& scope) {
   }
   found.value = scope.from.value_at(*path);
   found.column = scope.from.column_at(*path);
+  if (found.column && found.column->epoch != nullptr &&
+      (found.joins() || test.holds == relation::starts_with))
+    found.column.reset();
   if (!found.decides && !found.column && !found.joins()) return std::nullopt;
   --scope.room;
   return found;

@@ -81,6 +81,18 @@ bool uses_index(const condition& test) {
 
 }  // namespace
 
+// Texts of different precision order differently from their instants only within one second.
+std::optional<std::pair<std::int64_t, std::int64_t>> instants_around(const column_model& column,
+                                                                     relation holds,
+                                                                     const json::value& text) {
+  constexpr std::int64_t second = 1000;
+  const bool downward = holds == relation::less || holds == relation::at_most;
+  const auto instant = epoch_in(column, text);
+  if (!instant || (holds != relation::equal && !downward && !is_upward(holds))) return std::nullopt;
+  return std::pair{downward ? INT64_MIN : *instant - second,
+                   is_upward(holds) ? INT64_MAX : *instant + second};
+}
+
 std::string spell(const member_path& path) {
   std::string text = "$";
   for (const auto& step : path) {
@@ -231,6 +243,8 @@ bool select_statement::narrow(const condition& test) {
   if (!test.column || holds == relation::exists || holds == relation::not_equal) return false;
   const auto* values = values_of(test);
   if (values == nullptr) return false;
+  if (test.column->epoch != nullptr)
+    return values->size() == 1 && narrow_to_instant(test, **values->begin());
   if (holds == relation::equal) return narrow_to_values(test, *values);
   return values->size() == 1 && narrow_to_range(test, **values->begin());
 }
@@ -305,6 +319,16 @@ bool select_statement::narrow_to_range(const condition& test, const json::value&
       is_strict(holds) && exact && (bound.is_string() || column.type == column_type::integer);
   text_ += fmt::format("{} {}{} ", column.sql, upward ? '>' : '<', open ? "" : "=");
   bind_for(test, exact ? bound : json::value(widened(bound, !upward)), bound);
+  return true;
+}
+
+bool select_statement::narrow_to_instant(const condition& test, const json::value& text) {
+  const auto around = instants_around(*test.column->epoch, test.test.holds, text);
+  if (!around) return false;
+  text_ += test.column->sql + " BETWEEN ";
+  bind_for(test, json::value(around->first), around->first);
+  text_ += " AND ";
+  bind_for(test, json::value(around->second), around->second);
   return true;
 }
 

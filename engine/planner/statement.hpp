@@ -56,6 +56,7 @@ private:
   bool narrow(const condition& test);
   bool narrow_to_values(const condition& test, const query::sequence& values);
   bool narrow_to_range(const condition& test, const json::value& bound);
+  bool narrow_to_instant(const condition& test, const json::value& text);
 
   void decide(const condition& test);
   void decide_equal(const condition& test, const query::sequence& values);
@@ -80,6 +81,11 @@ private:
   std::map<const condition*, std::optional<query::sequence>> values_;
   std::string key_;  // Of the row in hand.
 };
+
+/// The epochs of every text that may be in the relation with `text`, if that is a time.
+std::optional<std::pair<std::int64_t, std::int64_t>> instants_around(const column_model& column,
+                                                                     relation holds,
+                                                                     const json::value& text);
 
 /// A path as a query would write it.
 std::string spell(const member_path& path);

@@ -37,6 +37,9 @@ struct index_column {
 
   /// Whether it is `typed`, and no value is a null or a boolean. A value may still be missing.
   bool sortable = false;
+
+  /// Set if it holds the instants of the texts, and so can only narrow.
+  const column_model* epoch = nullptr;
 };
 
 /// A table with a rowid, whose order is that of its documents. Any thread may use it.

@@ -2,7 +2,7 @@
 # Meters a few events in a scratch folder. Usage: run.sh [PATH OF millrace]
 set -eu
 here=$(dirname "$(realpath "$0")")
-millrace=$(realpath "${1:-$here/../../build/release/bin/millrace}")
+millrace=$(realpath "${1:-$(command -v millrace || echo "$here/../../build/release/bin/millrace")}")
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
 cp "$here/millrace.json" "$here/model.json" "$scratch"

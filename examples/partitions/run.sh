@@ -3,7 +3,7 @@
 # Usage: run.sh [PATH OF millrace]. With STAY=1 it keeps running, and the hub serves its dashboard.
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
-millrace=$(realpath "${1:-$here/../../build/release/bin/millrace}")
+millrace=$(realpath "${1:-$(command -v millrace || echo "$here/../../build/release/bin/millrace")}")
 PATH=$PATH:/usr/sbin
 scratch=$(mktemp -d)
 trap 'kill $(jobs -p); wait; rm -r "$scratch"' EXIT

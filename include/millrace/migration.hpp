@@ -18,8 +18,9 @@ struct migration_options {
 
 /// One thing that a migration did.
 struct migration_step {
-  std::string action;  ///< "run", "create", "validate", "rebuild", "drop", "backfill" or "lose".
-  std::string name;    ///< Of the migration, collection, view or consumer.
+  /// "run", "create", "validate", "rebuild", "drop", "backfill", "note" or "lose".
+  std::string action;
+  std::string name;  ///< Of the migration, collection, view or consumer.
   std::string detail;
   std::uint64_t documents = 0;  ///< How many it read,
   std::uint64_t changed = 0;    ///< and how many of those it changed or removed.

@@ -61,6 +61,8 @@ struct options {
   /// The database file, created if it is missing. Empty, or ":memory:", keeps the store in memory.
   std::filesystem::path path;
   bool read_only = false;
+  /// Without this, a file that holds neither a store nor a table of the model is MR2004.
+  bool creates = true;
   millrace::durability durability = millrace::durability::full;
   millrace::journal_mode journal_mode = millrace::journal_mode::wal;
 

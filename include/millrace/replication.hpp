@@ -19,15 +19,12 @@ class outbox {
 public:
   /// The durable `consumer` says what to send in its `from`, and holds back the change log.
   /// `source` tells this store from others: letters, digits, underscores and hyphens.
-  outbox(const store& from, std::string consumer, std::string source);
+  outbox(const store& from, const std::string& consumer, std::string source);
   ~outbox();
 
   /// Goes on from `last`, the newest parcel of this source that the stream holds. It starts over
   /// with a snapshot if there is none, or if the log cannot continue it, as after a restore.
   void resume(std::optional<std::string_view> last);
-
-  /// Whether this file made the parcel, and not a backup of it or another store.
-  bool made(std::string_view parcel) const;
 
   /// The next parcel, of at most `max_bytes`, if there is one within `patience`.
   std::optional<std::string> next(std::size_t max_bytes, std::chrono::milliseconds patience);
@@ -57,18 +54,21 @@ struct source_status {
 /// Unpacks parcels into the model's mirrors. Each takes effect once, however often it is added.
 class inbox {
 public:
-  explicit inbox(const store& into);
+  /// It takes the parcels of `sources`, or by default of all.
+  explicit inbox(const store& into, std::vector<std::string> sources = {});
   ~inbox();
 
-  /// Returns the sequence number to read after. `stream` must change if the numbering starts again,
-  /// and `last` is the highest number that the stream has used.
-  std::uint64_t resume(const std::string& stream, std::uint64_t last);
+  /// Returns the sequence number to read after. The stream has lost what came before `first`, and
+  /// has used no number past `last`. Its name must change if the numbering starts again.
+  std::uint64_t resume(const std::string& stream, std::uint64_t first, std::uint64_t last);
 
-  /// Takes the stream's next parcel. Throws MR2004 if it is not one, and MR0002 for a later format.
-  void add(std::uint64_t sequence, std::string_view parcel);
+  /// Takes the stream's next parcel. Throws MR2004 unless it is one of `source`'s, and MR0002 for a
+  /// later format.
+  void add(std::uint64_t sequence, std::string_view source, std::string_view parcel);
 
   /// Applies the whole transactions and snapshots that have been added, in one commit with each
-  /// source's position. Returns a sentence for each gap that it found.
+  /// source's position. Returns a sentence for each gap that it found. Throws MR2010 once an
+  /// inbox with other mirrors or sources has resumed.
   std::vector<std::string> commit();
 
   std::vector<source_status> sources() const;

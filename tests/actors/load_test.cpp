@@ -318,3 +318,29 @@ TEST_CASE("hooks run on every level before the factory, and leave the plan alone
   CHECK(users.explain_load(spec) == open_blog().entity("User").explain_load(spec));
   CHECK(db.unit_of_work().get("User", "lin")->at("age") == 64);
 }
+
+TEST_CASE(
+    "under a profile, ranges use their indexes, joins their results' bound, and loads their "
+    "memory") {
+  const auto db = open_blog();
+  const auto users = db.entity("User");
+  users.update(
+      "lin",
+      {{"score", 4}, {"joined", "2021-01-01T00:00:00.5Z"}, {"motto", std::string(40'000, 'x')}});
+  const query_options indexed{.profile = profile{.refuse_full_scan = true}};
+  for (const auto* test :
+       {R"({"$gt": ["$it.score", 3]})", R"({"$le": ["$it.joined", "2021-01-01T00:00:00Z"]})"}) {
+    const auto where = parse_json(test);
+    CHECK(each(users.load({{"where", where}, {"take", 5}}, indexed).rows) == json::array{"lin"});
+    const json::object query{
+        {"$for", json::object{{"it", "$.User[*]"}}}, {"$where", where}, {"$return", "$it.id"}};
+    CHECK(db.query(query, indexed).to_array() == json::array{"lin"});
+  }
+  CHECK(db.query("select u.id from \"User\" u join Card c on c.id = u.cardId",
+                 {.profile = profile{.max_rows = 1}})
+            .to_array()
+            .size() == 1);
+  CHECK(CODE_OF(users.load(json::object{}, {.profile = profile{.memory_bytes = 30'000}})) ==
+        "JQ2009");
+  CHECK(CODE_OF(users.load(R"({"where": {"$eq": ["$it.card.id", 7]}})"_json)) == "JD0032");
+}

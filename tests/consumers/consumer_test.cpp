@@ -310,6 +310,15 @@ TEST_CASE_METHOD(audited, "an abandoned consumer holds the log, and is named") {
   CHECK(CODE_OF(db.consumer("audit")) == "JD2004");
 }
 
+TEST_CASE_METHOD(audited, "one large commit does not make an idle consumer abandoned") {
+  settings.retention.bytes = 0;
+  const auto db = open();
+  put_orders(db, 1, 2);
+  CHECK(db.consumers().at(0).state == "active");
+  sim.advance(defined().lease);
+  CHECK(db.consumers().at(0).state == "abandoned");
+}
+
 TEST_CASE_METHOD(audited, "a cap cuts a consumer off with an error, until it is reset") {
   settings.retention.bytes = 0;
   defined().max_lag_bytes = 500;

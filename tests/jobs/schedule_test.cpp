@@ -79,6 +79,16 @@ TEST_CASE("each tick enqueues once, however many stores run, until the schedule 
   CHECK(CODE_OF(at.queue.drop_schedule("mail")) == "MR2021");
 }
 
+TEST_CASE("a schedule goes on once a clock that was far ahead is corrected") {
+  const post_office at{{}, scheduling({.cron = "@hourly", .catch_up = false})};
+  at.queue.start_upkeep();
+  at.sim.jump_clock(8760h + 30min);
+  at.sim.advance(5min);
+  at.sim.jump_clock(-8760h);
+  at.sim.advance(30min);
+  CHECK(ticks_enqueued(at.db) == texts{"2020-01-01T01:00:00Z"});
+}
+
 TEST_CASE("ticks that pass while nothing runs become one job, or none") {
   const bool catch_up = GENERATE(true, false);
   const post_office at{{}, scheduling({.cron = "@hourly", .catch_up = catch_up})};

@@ -81,7 +81,7 @@ TEST_CASE_METHOD(meter, "a view keeps or retracts what expires, through any writ
   }
   CHECK(expired > 0);
   CHECK(events.all().to_array().size() < 40);
-  CHECK(db.check().problems == lines{});
+  CHECK_THAT(db.check().problems, Catch::Equals(lines{}));
 }
 
 TEST_CASE_METHOD(meter, "a kept maximum holds no state for each expired value") {
@@ -151,7 +151,7 @@ TEST_CASE_METHOD(meter, "expired history is destroyed only with the flag") {
         R"([{"name": "t", "path": "$.tenant"}])"_json;
     migrate(model, settings);
     CHECK(open().view("kept").rows() == rows);
-    CHECK(open().check().problems == lines{});
+    CHECK_THAT(open().check().problems, Catch::Equals(lines{}));
   }
   SECTION("a new query does not") {
     settings.views["kept"].query = "select count(*) as n from events";
@@ -164,7 +164,7 @@ TEST_CASE_METHOD(meter, "expired history is destroyed only with the flag") {
 
 TEST_CASE_METHOD(meter, "check verifies what is left of a kept view") {
   const auto db = with_history();
-  CHECK(db.check().problems == lines{});
+  CHECK_THAT(db.check().problems, Catch::Equals(lines{}));
   const auto* damage =
       GENERATE("UPDATE events SET doc = jsonb_set(doc, '$.units', 2) WHERE key = '1'",
                "UPDATE events SET doc = jsonb_set(doc, '$.tenant', '1')",
@@ -213,7 +213,7 @@ TEST_CASE_METHOD(meter, "times compare as instants, and what is no time stays") 
   CHECK(db.status().at("attention").as_array().size() == 2);
   CHECK(db.expire() == 3);
   CHECK(db.collection("events").get("2030-02-01T11:00:00-02:00"));
-  CHECK(db.check().problems == lines{});
+  CHECK_THAT(db.check().problems, Catch::Equals(lines{}));
 
   db.drop_retention("events");
   sim.jump_clock(2400h);

@@ -73,14 +73,14 @@ struct old_shop {
     fresh.path = folder / "fresh.db";
     store::open(model, fresh).close();
     CHECK(schema_of(settings.path) == schema_of(fresh.path));
-    CHECK(open(model).check().problems == lines{});
+    CHECK_THAT(open(model).check().problems, Catch::Equals(lines{}));
   }
 
   void require_untouched() const {
     const auto db = store::open(shop_model(), {.path = settings.path});
     CHECK(all_of(db, "orders") == json::array{order("c", 2), order("a", 0), order("d", 3)});
     CHECK(db.position() == before);
-    CHECK(db.check().problems == lines{});
+    CHECK_THAT(db.check().problems, Catch::Equals(lines{}));
   }
 
   temp_dir folder;
@@ -103,7 +103,7 @@ TEST_CASE_METHOD(old_shop, "an additive change needs no step, and equals a fresh
              Contains("JD0002") && Contains("millrace migrate"));
 
   const auto plan = migrate(model, settings, {.dry_run = true});
-  CHECK(actions(plan) == lines{"rebuild orders", "create tags", "backfill sum"});
+  CHECK(actions(plan) == lines{"rebuild orders", "create tags"});
   CHECK_THAT(plan[0].detail, Contains("adds index by_day") && Contains("omits index by_total"));
   require_untouched();
 
@@ -125,7 +125,7 @@ TEST_CASE_METHOD(old_shop, "a tightened rule is checked against every document")
   require_untouched();
 
   const auto steps = migrate(with(shop_model(), maximum, 3), settings);
-  CHECK(actions(steps) == lines{"validate orders", "backfill sum"});
+  CHECK(actions(steps) == lines{"validate orders"});
   CHECK(steps[0].documents == 3);
   CHECK(CODE_OF(open(shop_model())) == "JD0002");
 }
@@ -161,7 +161,7 @@ TEST_CASE_METHOD(old_shop, "documents may trade keys") {
   CHECK(events_after(db, before) ==
         lines{"REMOVE orders c", "REMOVE orders a", "INSERT orders a", "INSERT orders c"});
   CHECK(db.view("copy").rows() == json::array{order("a", 2), order("c", 0), order("d", 3)});
-  CHECK(db.check().problems == lines{});
+  CHECK_THAT(db.check().problems, Catch::Equals(lines{}));
 }
 
 TEST_CASE_METHOD(old_shop, "a collection and a member are renamed") {
@@ -283,7 +283,7 @@ TEST_CASE_METHOD(old_shop, "a kill in the middle leaves the old store or the new
     CHECK((document == 1 || file_size(folder / "shop.db-wal") > 0));
     const auto db = store::open(shop_model(), old_settings);
     CHECK(all_of(db, "orders") == old_orders);
-    CHECK(db.check().problems == lines{});
+    CHECK_THAT(db.check().problems, Catch::Equals(lines{}));
   }
   kill_at(count + 1);
   require_fresh_build(indexed_shop());
@@ -316,7 +316,7 @@ TEST_CASE_METHOD(old_blog, "a rebuilt parent keeps its children, and still casca
   CHECK_THAT(
       events_after(db, before),
       Catch::UnorderedEquals(lines{"REMOVE User lin", "REMOVE Post 4", "REMOVE Post_Tag 4/sql"}));
-  CHECK(db.check().problems == lines{});
+  CHECK_THAT(db.check().problems, Catch::Equals(lines{}));
 }
 
 TEST_CASE_METHOD(old_blog, "a new member of an entity takes its default") {
@@ -332,7 +332,7 @@ TEST_CASE_METHOD(old_blog, "a renamed entity keeps its links") {
   migrate(model, settings);
   const auto db = store::open(model, settings);
   CHECK(json_equal(all_of(db, "Label_Post"), renamed(tables.at("Post_Tag"), "Tag", "Label")));
-  CHECK(db.check().problems == lines{});
+  CHECK_THAT(db.check().problems, Catch::Equals(lines{}));
 }
 
 TEST_CASE_METHOD(old_blog, "a migration cannot orphan a row") {

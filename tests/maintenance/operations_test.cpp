@@ -51,7 +51,7 @@ TEST_CASE_METHOD(busy_shop, "an update by query changes each document once, or n
   CHECK(orders.get("9") == R"({"id": "9", "total": 19, "was": 9})"_json);
   orders.update_where("select a.id from orders a, orders b where a.total = 19", raise);
   CHECK(sum() == 75);
-  const auto removal = orders.update_where(true, {{"was", "$it.nothing"}});
+  const auto removal = orders.update_where(true, {{"was", "$it['nothing']"}});
   CHECK(removal.matched == 10);
   CHECK(removal.changed == 2);
 
@@ -88,7 +88,7 @@ TEST_CASE_METHOD(busy_shop, "a backup of a store that is being written restores 
   std::set identities{db.identity()};
   for (int round = 0; round < 5; ++round) {
     written.wait(written);
-    const auto acknowledged = static_cast<std::size_t>(10 + written);
+    const auto acknowledged = 10 + static_cast<std::size_t>(written);
     const auto copy = folder / ("copy" + std::to_string(round));
     db.backup(copy);
     auto restored = settings;
@@ -101,7 +101,7 @@ TEST_CASE_METHOD(busy_shop, "a backup of a store that is being written restores 
     CHECK(count == again.collection("notes").all().to_array().size());
     again.collection("orders").remove("9");
     CHECK(again.view("sum").rows().at(0).at("total") == 36 + count - 10);
-    CHECK(again.check().problems == lines{});
+    CHECK_THAT(again.check().problems, Catch::Equals(lines{}));
     CHECK(identities.insert(again.identity()).second);
     CHECK(identities.insert(store::open(shop_model(), {.path = copy, .read_only = true}).identity())
               .second);
@@ -165,7 +165,7 @@ TEST_CASE_METHOD(busy_shop, "status gives sizes, lags and queues, and names what
   CHECK(calm.at_pointer("/views/0/lag") == 0);
 
   settings.consumers["audit"] = {};
-  settings.retention.bytes = 1;
+  settings.retention.age = {};
   const auto neglected = store::open(shop_model(), settings);
   neglected.jobs().enqueue("mail", 1);
   neglected.jobs().fail(neglected.jobs().claim({{"mail"}}).at(0).lease, {"no", false});

@@ -53,10 +53,12 @@ struct partition {
 
 struct network {
   std::vector<std::string> receive(std::size_t most = SIZE_MAX) {
-    inbox in{hub};
-    auto next = in.resume(stream_name, stream.size());
+    inbox in{hub, sources};
+    auto next = in.resume(stream_name, first, stream.size());
     for (; next < stream.size() && most-- > 0; ++next)
-      if (!stream[next].empty()) in.add(next + 1, stream[next]);
+      if (!stream[next].empty())
+        in.add(next + 1, stream[next].find("\"source\":\"east") < 20 ? "east" : "west",
+               stream[next]);
     return in.commit();
   }
 
@@ -67,6 +69,8 @@ struct network {
 
   std::vector<std::string> stream;
   std::string stream_name = "first";
+  std::uint64_t first = 1;
+  std::vector<std::string> sources;
   partition east{"east", stream};
   partition west{"west", stream};
   store hub = store::open(
@@ -106,6 +110,7 @@ TEST_CASE_METHOD(network,
   east.send();
   receive();
   std::vector<operation> writes;
+  writes.reserve(50);
   for (int i = 0; i < 50; ++i)
     writes.emplace_back(op::put{
         "orders", {{"id", std::to_string(i)}, {"text", std::string(i == 7 ? 3'000'000 : 9, 'x')}}});
@@ -168,6 +173,42 @@ TEST_CASE_METHOD(network, "a store that has gone back in time starts over") {
   CHECK(mirrored() == json::array{order("new"), order("newer"), order("old")});
 }
 
+TEST_CASE_METHOD(network,
+                 "a source that is added is read from the start, and fences the former inbox") {
+  for (auto* one : {&west, &east}) {
+    one->orders().put(order(one->name));
+    one->send();
+  }
+  inbox former{hub, sources = {"east"}};
+  former.resume(stream_name, 1, stream.size());
+  receive();
+  CHECK(mirrored() == json::array{order("east")});
+  sources.clear();
+  receive();
+  CHECK(mirrored() == json::array{order("east"), order("west")});
+  former.add(stream.size(), "east", stream.back());
+  CHECK(CODE_OF(former.commit()) == "MR2010");
+  CHECK(CODE_OF(former.resume(stream_name, 1, stream.size())) == "MR2010");
+}
+
+TEST_CASE_METHOD(network, "messages that expire unread are a gap, though none follows them") {
+  east.send();
+  receive();
+  east.orders().put(order("a"));
+  east.send();
+  first = stream.size() + 1;
+  receive();
+  CHECK_FALSE(inbox{hub}.sources().at(0).position);
+}
+
+TEST_CASE_METHOD(network, "a store that has been migrated sends nothing under its old model") {
+  east.send();
+  east.settings.migrations = {
+      {"free", R"([{"in": "orders", "set": {"total": 0}}])"_json.as_array()}};
+  migrate(shop_model(), east.settings);
+  CHECK(CODE_OF(east.out->next(1024, 0ms)) == "MR2010");
+}
+
 TEST_CASE_METHOD(network, "a view that is redefined is sent afresh") {
   east.orders().put(order("a", 3));
   east.send();
@@ -189,8 +230,9 @@ TEST_CASE_METHOD(network, "what a mirror refuses holds up only its own source") 
 
   inbox in{hub};
   for (const auto* junk : {"", "hello\n", "{\"format\": 1}\n", "[]\n"})
-    CHECK(CODE_OF(in.add(9, junk)) == "MR2004");
-  CHECK(CODE_OF(in.add(9, "{\"format\": 2}\n")) == "MR0002");
+    CHECK(CODE_OF(in.add(9, "east", junk)) == "MR2004");
+  CHECK(CODE_OF(in.add(9, "west", stream.front())) == "MR2004");
+  CHECK(CODE_OF(in.add(9, "east", "{\"format\": 2}\n")) == "MR0002");
 }
 
 TEST_CASE_METHOD(network,

@@ -38,7 +38,7 @@ export function series(points, label, tone = '') {
     h('div', { class: 'times' }, ...[`${seconds} s ago`, `${seconds / 2} s ago`, 'now'].map((text) => h('span', {}, text))));
 }
 
-const NODE = { width: 204, height: 56, across: 268, down: 76 };
+const NODE = { width: 192, height: 56, across: 244, down: 76 };
 
 /** Collections, and the views that are made from them, from left to right. @param {import('./monitor.js').Status} status */
 export function tree({ collections, views }) {

@@ -9,15 +9,16 @@ import { asRecord, columnsOf, itemTable, SHOWN_ROWS } from './table.js';
 export const quoted = (name) => `"${name.replaceAll('"', '""')}"`;
 
 /**
- * Draws a query's rows whenever they change, until `signal` aborts.
- * @param {Context['db']} db @param {import('./millrace.js').LiveQuery} query @param {AbortSignal} signal
- * @param {(error?: unknown) => void} report @param {(rows: any[], position: number) => void} draw
+ * Draws the results whenever they change, until `signal` aborts. A browser allows all its tabs
+ * six connections, so a page follows all its queries on one.
+ * @param {Context['db']} db @param {Record<string, import('./millrace.js').LiveQuery>} queries @param {AbortSignal} signal
+ * @param {(error?: unknown) => void} report @param {(results: Record<string, import('./millrace.js').LiveResult>) => void} draw
  */
-function follow(db, query, signal, report, draw) {
-  signal.addEventListener('abort', db.live({ only: query }, eachFrame(({ only }) => {
+function follow(db, queries, signal, report, draw) {
+  signal.addEventListener('abort', db.live(queries, eachFrame((results) => {
     if (signal.aborted) return;
-    report(only.error);
-    draw(only.rows, only.position);
+    report(Object.values(results).find((result) => result.error)?.error);
+    draw(results);
   }), { onError: report }));
 }
 
@@ -47,7 +48,7 @@ export function viewPage({ db, monitor, name, signal }) {
     }, axes[axis]);
   };
 
-  follow(db, { view: name }, signal, trouble.report, (items, position) => {
+  follow(db, { all: { view: name } }, signal, trouble.report, ({ all: { rows: items, position } }) => {
     records = items.map(asRecord);
     const { names, numbers } = columnsOf(records);
     chart.element.hidden = !numbers.length || names.length < 2;
@@ -69,9 +70,22 @@ function likelyCategory(records, names) {
 
 /** @param {Context} context */
 export function collectionPage({ db, name, signal }) {
-  const [trouble, chartTrouble, rows, chart, count] = [problem(), problem(), itemTable(), chartCard(), faint()];
-  let charting = new AbortController();
-  signal.addEventListener('abort', () => charting.abort());
+  const [trouble, rows, chart, count] = [problem(), itemTable(), chartCard(), faint()];
+  let following = new AbortController();
+  signal.addEventListener('abort', () => following.abort());
+
+  /** @param {string} [sql] The chart's query. */
+  function start(sql) {
+    following.abort();
+    following = new AbortController();
+    const queries = { first: { sql: `select * from ${quoted(name)} limit ${SHOWN_ROWS}` }, ...(sql && { top: { sql } }) };
+    follow(db, queries, following.signal, trouble.report, ({ first, top }) => {
+      rows.draw(first.rows);
+      count.textContent = `${first.rows.length === SHOWN_ROWS ? 'the first ' : ''}${counted(first.rows.length, 'document')}`;
+      if (top) show(chart.body, bars(top.rows));
+      else offerChart(first.rows.map(asRecord));
+    });
+  }
 
   /** @param {Record<string, any>[]} sample */
   function offerChart(sample) {
@@ -85,21 +99,14 @@ export function collectionPage({ db, name, signal }) {
     const group = choice('Chart label', categories, restart, likelyCategory(sample, texts));
     const measure = choice('Chart value', [...measures.keys()], restart);
     function restart() {
-      charting.abort();
-      charting = new AbortController();
-      const sql = `select ${quoted(group.value)} as "label", coalesce(${measures.get(measure.value)}, 0) as "value" from ${quoted(name)}
-        group by 1 order by 2 desc limit ${SHOWN_BARS}`;
-      follow(db, { sql }, charting.signal, chartTrouble.report, (items) => show(chart.body, bars(items)));
+      start(`select ${quoted(group.value)} as "label", coalesce(${measures.get(measure.value)}, 0) as "value" from ${quoted(name)}
+        group by 1 order by 2 desc limit ${SHOWN_BARS}`);
     }
     show(chart.tools, faint('Highest'), measure, faint('by'), group);
     chart.element.hidden = false;
     restart();
   }
 
-  follow(db, { sql: `select * from ${quoted(name)} limit ${SHOWN_ROWS}` }, signal, trouble.report, (items) => {
-    if (chart.element.hidden) offerChart(items.map(asRecord));
-    rows.draw(items);
-    count.textContent = `${items.length === SHOWN_ROWS ? 'the first ' : ''}${counted(items.length, 'document')}`;
-  });
-  return [heading(name, 'A collection'), trouble.element, chartTrouble.element, chart.element, card('Documents', count, rows.element)];
+  start();
+  return [heading(name, 'A collection'), trouble.element, chart.element, card('Documents', count, rows.element)];
 }

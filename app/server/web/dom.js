@@ -126,8 +126,10 @@ export function whenChanged() {
 export function eachFrame(draw) {
   /** @type {T[]} */
   let waiting = [];
+  // A row that is replaced while it is pressed gets no click.
+  const frame = () => void requestAnimationFrame(() => (document.querySelector('table:active') ? frame() : draw(waiting.splice(0)[0])));
   return (/** @type {T} */ latest) => {
-    if (!waiting.length) requestAnimationFrame(() => draw(waiting.splice(0)[0]));
+    if (!waiting.length) frame();
     waiting = [latest];
   };
 }

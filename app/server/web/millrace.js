@@ -107,6 +107,8 @@ export class Millrace {
    * @param {string | (() => string | Promise<string>)} token A function is asked before each request.
    */
   constructor(url, token) {
+    // A stream would take this mistake for a lost connection, and retry for ever.
+    if (/^[\w.-]+:\d/.test(url)) throw new TypeError(`the URL needs its scheme, as in http://${url}`);
     this.#url = url.replace(/\/$/, '');
     this.#token = token;
   }

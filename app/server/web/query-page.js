@@ -25,7 +25,7 @@ export function queryPage({ db, monitor }) {
       const answer = await db.request('POST', '/v1/query', { ...requestFor(editor.value.trim()), explain });
       if (mine !== latest) return;
       trouble.report();
-      show(outcome, explain ? planCard(answer) : resultCard(answer.rows, performance.now() - start));
+      show(outcome, explain ? card('Plan', null, h('div', { class: 'padded' }, facts(answer))) : resultCard(answer.rows, performance.now() - start));
     } catch (error) {
       if (mine !== latest) return;
       trouble.report(error);
@@ -47,11 +47,11 @@ function resultCard(items, ms) {
   return card('Result', faint(`${items.length > SHOWN_ROWS ? `${SHOWN_ROWS} of ` : ''}${counted(items.length, 'row')} in ${Math.round(ms)} ms`), rows.element);
 }
 
-/** @param {Record<string, unknown>} plan */
-function planCard(plan) {
-  const lines = Object.entries(plan).map(([name, value]) => {
-    const texts = [value].flat().map((item) => (typeof item === 'string' ? item : JSON.stringify(item)));
-    return [faint(name), h('pre', {}, value === null || !texts.length ? '–' : texts.join('\n'))];
-  });
-  return card('Plan', null, h('div', { class: 'facts padded' }, ...lines.flat()));
+/** A part of a plan, without its empty members. @param {unknown} part @returns {HTMLElement} */
+function facts(part) {
+  if (Array.isArray(part) && part.some((item) => item && typeof item === 'object')) return h('div', { class: 'steps' }, ...part.map(facts));
+  if (Array.isArray(part)) return h('pre', {}, part.map(String).join(', '));
+  if (!part || typeof part !== 'object') return h('pre', {}, String(part));
+  const members = Object.entries(part).filter(([, value]) => value !== null && value.length !== 0);
+  return h('div', { class: 'facts' }, ...members.flatMap(([name, value]) => [faint(name), facts(value)]));
 }

@@ -20,7 +20,11 @@ export function table(columns, rows, { none, open, isFresh }) {
     class: isFresh?.(row) && 'fresh',
     tabindex: open && 0,
     onclick: open && (() => getSelection()?.isCollapsed !== false && open(row)),
-    onkeyup: open && ((/** @type {KeyboardEvent} */ event) => event.key === 'Enter' && event.target === event.currentTarget && open(row)),
+    onkeydown: open && ((/** @type {KeyboardEvent} */ event) => {
+      if (event.key !== 'Enter' || event.target !== event.currentTarget) return;
+      event.preventDefault(); // Or the same press would close the drawer.
+      open(row);
+    }),
   }, ...columns.map((column) => h('td', aligned(column), column.cell(row))));
   return h('table', {},
     h('thead', {}, h('tr', {}, ...columns.map((column) => h('th', aligned(column), column.title)))),

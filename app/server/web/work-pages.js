@@ -21,7 +21,8 @@ function polledList({ db, monitor, signal }, load, draw) {
   let latest = 0;
   async function refresh() {
     const mine = ++latest;
-    const items = await load().catch(() => undefined); // The frame shows a lost connection.
+    // The frame shows a lost connection.
+    const items = await load().catch((error) => void (error.status === 403 && trouble.report(error)));
     if (items && mine === latest) update(items, () => draw(items));
   }
   monitor.watch(refresh, signal);

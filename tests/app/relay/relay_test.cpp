@@ -91,11 +91,19 @@ TEST_CASE_METHOD(pair_of_stores, "a stream that loses messages is repaired by a 
     east.drain();
     nats.ask("STREAM.PURGE.shop", R"({"keep": 1})");
     const auto relay = east.start({"work"});
-    CHECK_THAT(hub.run({"work", "--drain"}).err, Contains("needs a new snapshot"));
+    hub.drain();
     CHECK(hub.ok({"export", "orders"}) == east.ok({"export", "orders"}));
   }
   SECTION("it has been deleted") {
     nats.ask("STREAM.DELETE.shop");
+  }
+  SECTION("the follower has been migrated") {
+    auto settings = following();
+    settings["migrations"] = R"({"spoil": [{"in": "orders", "set": {"total": 99}}]})"_json;
+    hub.reconfigure(settings);
+    hub.ok({"migrate"});
+    const auto relay = east.start({"work"});
+    hub.drain();
   }
   SECTION("the source has been restored") {
     east.ok({"backup", "copy.db"});
@@ -115,7 +123,8 @@ TEST_CASE_METHOD(pair_of_stores, "of two stores with one source's name, the earl
   auto seen = hub.start({"changes", "--follow"});
   east.ok({"apply"}, put("a", 1));
   seen.read_line();
-  site{relaying()}.drain();
+  const site twin{relaying()};
+  twin.drain();
   east.ok({"apply"}, put("b", 1));
   CHECK_THAT(relay.wait().err, Contains("MR2010") && Contains("another store"));
 }

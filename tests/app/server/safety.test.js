@@ -156,3 +156,38 @@ test('a client that stops reading delays nobody, and gets a snapshot when it com
   assert.ok(text.length < 150 * 100_000 / 2, 'most of what it missed was dropped');
   assert.ok(text.lastIndexOf('event: snapshot') > text.indexOf('event: snapshot'));
 });
+
+test('a query that would run for hours does not hold up a stop', async (t) => {
+  const server = await Server.start(t);
+  const query = { $count: { $for: { i: { $range: [1, 1e15] } }, $where: { $lt: ['$i', 0] }, $return: 1 } };
+  const client = await server.connect(wire('POST', '/v1/query', {}, JSON.stringify({ query })));
+  await server.call('GET', '/healthz');
+  client.destroy();
+  assert.equal(await server.stop(), 0);
+});
+
+test('bodies that are only announced take nothing from others', async (t) => {
+  const server = await Server.start(t, withServer({ tokens: { a: { env: 'A', access: 'write' } } }), { A: 'a' });
+  const announce = wire('POST', '/v1/transactions', { Authorization: 'Bearer a', 'Content-Length': 4 << 20 });
+  const stalled = await Promise.all(Array.from({ length: 20 }, () => server.connect(announce)));
+  assert.equal((await server.call('PUT', '/v1/data/orders/a', { id: 'a', customer: 'x'.repeat(1 << 20) })).status, 201);
+  const answers = stalled.slice(0, 3).map((socket) => {
+    socket.write(' '.repeat(3 << 20));
+    return once(socket, 'data');
+  });
+  assert.match(String(await Promise.any(answers)), /^HTTP\/1.1 429/);
+  for (const socket of stalled) socket.destroy();
+});
+
+test('no condition or key is dropped silently', async (t) => {
+  const server = await Server.start(t);
+  const order = { id: 'a' };
+  assert.equal((await server.call('POST', '/v1/transactions', { op: 'put', in: 'orders', doc: order }, { 'If-Match': '"x"' })).status, 400);
+  const remove = async () => (await server.call('DELETE', '/v1/data/orders/a', undefined, { 'Idempotency-Key': 'k' })).status;
+  assert.equal(await remove(), 404);
+  await server.call('PUT', '/v1/data/orders/a', order);
+  assert.equal(await remove(), 204);
+  const stream = await server.connect(wire('GET', '/v1/changes?after=latest', { Accept: 'text/event-stream' }));
+  assert.match(String(await once(stream, 'data')), /\nid: \d+\n\n/);
+  stream.destroy();
+});

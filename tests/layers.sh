@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Fails if a folder includes what docs/architecture.md does not let it use.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+status=0
+
+# FOLDER, and a pattern for the start of each path that it may not include.
+forbid() {
+  ! grep -rnP --include='*.[ch]pp' "^#include [\"<]($2)" "$1" || status=1
+}
+
+# The program and the config may also use the engine's helpers for JSON, schemas and text.
+store='engine/(?!json/|schema/|select/compile|text|on_exit|overloaded)|cdc/|jobs/|actors/|sqlite3'
+forbid include 'engine/|cdc/|jobs/|actors/|config/|app/|caf/|nats/|sqlite3|valijson/'
+forbid engine 'cdc/|jobs/|actors/|config/|app/|caf/|nats/|thread>'
+forbid cdc 'jobs/|actors/|config/|app/|caf/|nats/|thread>'
+forbid jobs 'actors/|config/|app/|caf/|nats/|thread>'
+forbid actors 'config/|app/|nats/'
+forbid config "$store|app/|caf/|nats/"
+forbid app "$store|caf/"
+exit $status
