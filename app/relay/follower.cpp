@@ -37,8 +37,9 @@ private:
 
   bool step(bool draining) override {
     if (!reader_ && !subscribe()) return true;
-    const bool is_current =
-        take(draining ? 5ms : 500ms) ? reader_->was_last() : ask_server(draining);
+    // A message may have been the last when it was sent, and be far from it by now.
+    const bool may_be_current = !take(draining ? 5ms : 500ms) || reader_->was_last();
+    const bool is_current = may_be_current && ask_server(draining || may_have_gaps_);
     // A snapshot may be further on in the stream.
     if (is_current && may_have_gaps_) request_snapshots();
     if (is_current && draining) require_answers();
