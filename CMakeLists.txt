@@ -46,6 +46,14 @@ add_library(millrace::millrace ALIAS millrace)
 
 # A project that embeds this one gets only the library.
 if(PROJECT_IS_TOP_LEVEL)
+  # Documents are made on one thread and freed on another, at which glibc's malloc is slow. The
+  # library leaves that choice to its host, and a sanitizer brings its own.
+  add_library(allocator INTERFACE)
+  if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+    find_library(JEMALLOC_LIBRARY jemalloc REQUIRED)
+    target_link_libraries(allocator INTERFACE ${JEMALLOC_LIBRARY})
+  endif()
+
   add_subdirectory(config)
   add_subdirectory(app)
   include(cmake/install.cmake)

@@ -7,6 +7,7 @@ namespace {
 
 constexpr std::size_t max_recent_bytes = 4 * log_chunk_bytes;
 constexpr std::chrono::milliseconds poll_interval{50};
+constexpr int polls_until_idle = 20;  // From then on it looks half as often.
 
 }  // namespace
 
@@ -44,6 +45,7 @@ void log_feed::publish(commit_result commit) {
     for (; recent_bytes_ > max_recent_bytes; recent_.pop_front())
       recent_bytes_ -= recent_.front()->bytes.size();
   }
+  if (commit.head > head_) quiet_polls_ = 0;
   head_ = std::max(head_, commit.head);
   std::erase_if(waiting_, [&](auto& entry) {
     if (entry.second.after >= head_) return false;
@@ -70,7 +72,7 @@ void log_feed::serve(waiter next) {
 // Another process's commit sends no signal, so while anyone waits the file has to be asked.
 void log_feed::poll_later() {
   if (!other_writers_ || waiting_.empty() || std::exchange(polling_, true)) return;
-  timers_.after(poll_interval, [this] {
+  timers_.after(++quiet_polls_ > polls_until_idle ? 2 * poll_interval : poll_interval, [this] {
     const std::lock_guard lock{mutex_};
     if (!closed_) post_([this] { poll(); });
   });

@@ -51,6 +51,7 @@ private:
   std::map<actor_id, waiter> waiting_;
   bool requested_ = false;
   bool polling_ = false;
+  std::int64_t quiet_polls_ = 0;
   bool closed_ = false;
 };
 

@@ -11,6 +11,7 @@ struct view_written {
   std::exception_ptr failure;
 };
 struct view_due {};
+struct view_rested {};
 struct wait_expired {
   std::uint64_t waiter;
 };
@@ -19,17 +20,22 @@ struct wait_expired {
 MILLRACE_MESSAGE(await_position)
 MILLRACE_MESSAGE(view_written)
 MILLRACE_MESSAGE(view_due)
+MILLRACE_MESSAGE(view_rested)
 MILLRACE_MESSAGE(wait_expired)
 
 namespace millrace {
 namespace {
 
-using view_handle = accepts<delivery, await_position, view_written, view_due, wait_expired>;
+using view_handle =
+    accepts<delivery, await_position, view_written, view_due, view_rested, wait_expired>;
 
 // Changes gather for this long unless a reader waits. The log can replay them, so nothing is at
 // risk.
 constexpr std::chrono::milliseconds linger{100};
 constexpr std::chrono::seconds retry_delay{1};
+// To be woken for every commit would cost the writer more than the folding does.
+constexpr std::chrono::milliseconds between_small_batches{5};
+constexpr std::size_t small_batch = 500;
 
 class view_write final : public write_request {
 public:
@@ -64,6 +70,14 @@ public:
     step();
     return {[this](const delivery& next) {
               follower_.receive(next.after, next.batch.get());
+              if (waiters_.empty() && next.batch && next.batch->records.size() < small_batch &&
+                  !std::exchange(gathering_, true))
+                store_.timers.after(between_small_batches,
+                                    [to = self()] { tell(to, view_rested{}); });
+              step();
+            },
+            [this](const view_rested&) {
+              gathering_ = false;
               step();
             },
             [this](await_position& waiter) {
@@ -92,7 +106,7 @@ public:
 
 private:
   void restart(const std::exception_ptr& cause) override {
-    timer_set_ = false;
+    timer_set_ = gathering_ = false;
     failed(std::make_exception_ptr(error{errc::view_behind, message_of(cause)}));
   }
 
@@ -111,7 +125,8 @@ private:
 
     if (auto update = follower_.take_update(wanted))
       store_.writes.post(std::make_unique<view_write>(tree_, *std::move(update), self()));
-    if (const auto after = follower_.take_demand()) tell(shard_, demand{*after, self()});
+    if (const auto after = gathering_ && !wanted ? std::nullopt : follower_.take_demand())
+      tell(shard_, demand{*after, self()});
     if (follower_.has_unwritten()) set_timer(std::max(tree_->throttle(), linger));
   }
 
@@ -151,6 +166,7 @@ private:
   std::uint64_t last_waiter_ = 0;
   std::exception_ptr superseded_;
   bool timer_set_ = false;
+  bool gathering_ = false;
   bool resting_ = false;  // After a failure, until the timer.
 };
 

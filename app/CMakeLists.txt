@@ -22,7 +22,7 @@ add_executable(millrace-cli)
 millrace_sources(millrace-cli cli commands server sim)
 millrace_reuse_engine_header(millrace-cli)
 set_target_properties(millrace-cli PROPERTIES OUTPUT_NAME millrace)
-target_link_libraries(millrace-cli PRIVATE millrace_input millrace_relay CLI11::CLI11 PkgConfig::utf8proc
+target_link_libraries(millrace-cli PRIVATE allocator millrace_input millrace_relay CLI11::CLI11 PkgConfig::utf8proc
                                            Threads::Threads OpenSSL::Crypto ${JWT_LIBRARY})
 
 file(GLOB web_files CONFIGURE_DEPENDS server/web/*)

@@ -2,20 +2,31 @@
 
 #include <array>
 #include <csignal>
+#include <fstream>
 #include <string>
 #include <vector>
 
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "bench/harness.hpp"
 
 namespace millrace::bench {
 
-/// A server that a workload runs beside itself. It dies with the workload's process.
+/// The number after `label` in a process's /proc status.
+inline std::size_t status_figure(pid_t process, std::string_view label) {
+  std::ifstream status{"/proc/" + std::to_string(process) + "/status"};
+  std::size_t figure = 0;
+  for (std::string word; status >> word && word != label;) continue;
+  status >> figure;
+  return figure;
+}
+
+/// A program that a workload runs beside itself, and that prints little. It dies with the workload.
 struct child {
-  /// Waits until it prints `announcement`, which its port must follow.
-  child(std::vector<std::string> command, std::string_view announcement) {
+  explicit child(std::vector<std::string> command) {
     std::vector<char*> words(command.size() + 1);
     std::ranges::transform(command, words.begin(), [](auto& word) { return word.data(); });
     std::array<int, 2> ends{};
@@ -29,14 +40,29 @@ struct child {
       _exit(1);
     }
     close(ends[1]);
+    output = ends[0];
+  }
+
+  /// Waits until it prints `announcement`, on a line that ends with its port.
+  std::uint16_t await_port(std::string_view announcement) {
     std::string printed;
     for (char next = 0; next != '\n' || printed.find(announcement) == std::string::npos;
          printed += next)
-      verify(read(ends[0], &next, 1) == 1, command[0] + " starts");
-    port = static_cast<std::uint16_t>(std::stoi(printed.substr(printed.rfind(':') + 1)));
+      verify(read(output, &next, 1) == 1, "a server starts");
+    return port = static_cast<std::uint16_t>(std::stoi(printed.substr(printed.rfind(':') + 1)));
+  }
+
+  /// Waits for it to succeed, and returns its peak memory in MB.
+  long wait() const {
+    int status = 1;
+    rusage usage{};
+    wait4(id, &status, 0, &usage);
+    verify(status == 0, "the program succeeds");
+    return usage.ru_maxrss / 1024;
   }
 
   pid_t id = 0;
+  int output = -1;
   std::uint16_t port = 0;
 };
 

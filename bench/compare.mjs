@@ -1,10 +1,13 @@
 // Runs Millrace and its peers in turns, and prints each ratio against its target as a Markdown table.
-// Usage: node compare.mjs MILLRACE_BENCH PEERS_SCRIPT [--runs=N] [workload ...]
+// Usage: node compare.mjs MILLRACE_BENCH PEERS_SCRIPT [--runs=N] [--chart=FILE] [workload ...]
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 
+import { chart } from './chart.mjs';
+
 const [ours, peers, ...args] = process.argv.slice(2);
-const runs = Number(args.find((arg) => arg.startsWith('--runs='))?.slice(7) ?? 3);
+const option = (name) => args.find((arg) => arg.startsWith(`--${name}=`))?.slice(name.length + 3);
+const runs = Number(option('runs') ?? 3);
 const targets = JSON.parse(fs.readFileSync(new URL('targets.json', import.meta.url), 'utf8'));
 const named = args.filter((arg) => !arg.startsWith('--'));
 const workloads = named.length ? named : [...new Set(targets.map((row) => row.workload))];
@@ -30,29 +33,52 @@ function round(rows) {
     return printed.get(key);
   };
   const lineOf = (row, peer, variant, workload = row.workload) => {
-    const lines = peer === 'Millrace' ? linesOf(ours, workload) : linesOf(process.execPath, peers, `--only=${peer} ${variant ?? ''}`, workload);
-    const line = lines.find((one) => one.variant === (variant ?? undefined) && one.op === row.op);
+    const lines = peer === 'Millrace' ? linesOf(ours, `${workload}:${variant ?? ''}`) : linesOf(process.execPath, peers, `--only=${peer} ${variant ?? ''}`, workload);
+    const line = lines.find((one) => one.variant === (variant ?? undefined) && (one.op === row.op || workload === 'limit'));
     if (!line) throw new Error(`${peer} gave no figure for ${workload}: ${JSON.stringify(lines)}`);
     return { ...line, name: label(peer, workload !== row.workload && `\`${workload}\``, variant) };
   };
   return rows.map((row) => {
     const mine = lineOf(row, 'Millrace', row.variant);
     const best = row.against.map((rival) => lineOf(row, ...rival)).reduce((a, b) => (speed(a) > speed(b) ? a : b));
-    return { mine, best, ratio: speed(mine) / speed(best) };
+    const limit = row.limit && lineOf(row, 'Millrace', row.limit, 'limit');
+    return { mine, best, limit, ratio: speed(mine) / speed(best) };
   });
 }
 
-console.log('| Workload | Millrace | Against | Its figure | Ratio | Range | Target |\n|---|--:|---|--:|--:|--:|--:|');
+/** Writes of each shape: the rate and the memory at ten times the size, and in brackets at the usual one. */
+function printWide() {
+  const table = new Map();
+  for (const line of execFileSync(ours, ['wide'], { encoding: 'utf8' }).trim().split('\n').map((text) => JSON.parse(text))) {
+    const [shape, way] = line.variant.split(', ');
+    const cells = table.get(shape) ?? table.set(shape, {}).get(shape);
+    (cells[way] ??= []).push(line);
+  }
+  const ways = Object.keys([...table.values()][0]);
+  console.log(`| Data | Writes | ${ways.join(' | ')} |\n|---|--:|${'--:|'.repeat(ways.length)}`);
+  const shown = ([usual, large]) => `${figure(large)} (${figure(usual)}), ${large.program_rss_mb} MB (${usual.program_rss_mb})`;
+  for (const [shape, cells] of table) console.log(`| ${[shape, cells[ways[0]][1].n.toLocaleString('en'), ...Object.values(cells).map(shown)].join(' | ')} |`);
+}
+
+if (named[0] === 'wide') {
+  printWide();
+  process.exit();
+}
+
+const bars = [];
+console.log('| Workload | Millrace | Against | Its figure | Ratio | Range | Target | SQLite alone |\n|---|--:|---|--:|--:|--:|--:|--:|');
 for (const workload of workloads) {
   const rows = targets.filter((row) => row.workload === workload);
   const rounds = Array.from({ length: runs }, () => round(rows));
   rows.forEach((row, i) => {
     const results = rounds.map((one) => one[i]);
-    const { mine, best, ratio } = median(results, (result) => result.ratio);
+    const { mine, best, limit, ratio } = median(results, (result) => result.ratio);
     const range = [Math.min, Math.max].map((end) => end(...results.map((result) => result.ratio)).toFixed(2));
     console.log(`| ${[
       label(`\`${workload}\``, row.op, row.variant), figure(mine), best.name, figure(best), `${ratio.toFixed(2)}×`,
-      range.join('–'), row.target ? `${row.target}×${ratio < row.target ? ', missed' : ''}` : '',
+      range.join('–'), row.target ? `${row.target}×${ratio < row.target ? ', missed' : ''}` : '', limit ? figure(limit) : '',
     ].join(' | ')} |`);
+    if (row.target) bars.push({ name: label(workload, row.op, row.variant), against: best.name.replaceAll('`', ''), ratio, target: row.target });
   });
 }
+if (option('chart')) fs.writeFileSync(option('chart'), chart(bars));

@@ -2,6 +2,7 @@
 #include <atomic>
 #include <map>
 
+#include "bench/http_client.hpp"
 #include "bench/orders.hpp"
 
 namespace millrace::bench {
@@ -27,11 +28,6 @@ const cell put_single{"put_single", "full",
 const cell put_concurrent{"put_concurrent", "full",
                           [](const auto& settings) { return puts(settings, true); }};
 
-json::object rate_since(clock::time_point start, std::size_t count) {
-  const std::chrono::duration<double> took = clock::now() - start;
-  return {{"n", count}, {"ops_per_s", static_cast<double>(count) / took.count()}};
-}
-
 json::object bulk_load(const options& settings) {
   const auto orders = make_orders(stored_orders);
   const auto transactions = in_thousands(orders);
@@ -44,6 +40,22 @@ json::object bulk_load(const options& settings) {
 }
 
 const cell put_bulk{"put_bulk", "", bulk_load};
+
+json::object import_file(const options& settings) {
+  const auto orders = make_orders(stored_orders);
+  const auto file = settings.path.parent_path() / "orders.jsonl";
+  std::ofstream lines{file};
+  for (const auto& order : orders) lines << to_json(order) << '\n';
+  lines.close();
+  const auto config = write_config(settings, {{"model", order_model()}, {"capture", false}});
+  const auto start = clock::now();
+  child{program_with(config, {"import", "orders", file})}.wait();
+  const auto figures = rate_since(start, orders.size());
+  verify_holds(store::open(order_model(), settings), orders);
+  return figures;
+}
+
+const cell importing{"import", "", import_file};
 
 json::object point_reads(const options& settings) {
   const auto orders = make_orders(stored_orders);

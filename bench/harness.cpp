@@ -158,13 +158,18 @@ int main(int argc, char** argv) {
   for (const auto& one : variants()) known.insert(one.workload);
   std::vector<std::string> wanted{argv + 1, argv + argc};
   if (wanted.empty()) wanted.assign(known.begin(), known.end());
-  if (!std::ranges::all_of(wanted, [&](const auto& name) { return known.contains(name); })) {
-    std::cerr << "usage: millrace-bench [WORKLOAD...]\nworkloads:";
+  const auto is_known = [&](const std::string& name) {
+    return known.contains(name.substr(0, name.find(':')));
+  };
+  if (!std::ranges::all_of(wanted, is_known)) {
+    std::cerr << "usage: millrace-bench [WORKLOAD[:VARIANT]...]\nworkloads:";
     for (const auto& name : known) std::cerr << ' ' << name;
     std::cerr << '\n';
     return 2;
   }
   for (const auto& workload : wanted)
     for (const auto& one : variants())
-      if (one.workload == workload && !run_apart(one)) return 1;
+      if ((workload == one.workload || workload == one.workload + ':' + one.name) &&
+          !run_apart(one))
+        return 1;
 }

@@ -41,6 +41,14 @@ json::object time_callers(const loop_limits& limits,
 /// The median milliseconds of `action` after one call to warm up. `check` runs outside the timing.
 double median_ms(const std::function<void()>& action, const std::function<void()>& check);
 
+inline double seconds_since(clock::time_point start) {
+  return std::chrono::duration<double>{clock::now() - start}.count();
+}
+
+inline json::object rate_since(clock::time_point start, std::size_t count) {
+  return {{"n", count}, {"ops_per_s", static_cast<double>(count) / seconds_since(start)}};
+}
+
 inline std::size_t count_of(const json::object& figures) {
   return figures.at("n").to_number<std::size_t>();
 }

@@ -48,8 +48,7 @@ struct node {
   json::object time_drain(std::size_t count) const {
     const auto start = clock::now();
     link->drain({});
-    const std::chrono::duration<double> took = clock::now() - start;
-    return {{"n", count}, {"ops_per_s", static_cast<double>(count) / took.count()}};
+    return rate_since(start, count);
   }
 
   config settings;
@@ -75,8 +74,8 @@ struct topology {
 
   std::filesystem::path folder;
   std::vector<json::value> orders = make_orders(stored_orders);
-  child server{nats_command(folder), "client connections"};
-  node source{folder, "relay", server.port};
+  child server{nats_command(folder)};
+  node source{folder, "relay", server.await_port("client connections")};
   node hub{folder, "follow", server.port};
 };
 
@@ -94,16 +93,14 @@ const cell relaying{"relay", "full", [](const auto& settings) { return backlog(s
 const cell following{"follow", "full",
                      [](const auto& settings) { return backlog(settings, true); }};
 
-// The callers' own rate with the relay running, and how long it needs after their last commit.
+// The callers' own rate with the relay running, and how many changes it is behind at their end.
 json::object relayed_writes(const options& settings) {
   const topology all{settings};
   auto running = all.source.run();
   auto figures = all.write_all();
   running.request_stop();
-  const auto start = clock::now();
   running.join();
-  all.source.link->drain({});
-  figures["behind_ms"] = std::chrono::duration<double, std::milli>{clock::now() - start}.count();
+  figures["behind"] = all.source.db.consumer(relay_consumer).status().lag;
   all.verify_mirrored();
   return figures;
 }

@@ -1,5 +1,7 @@
 #include "cdc/live/answer.hpp"
 
+#include <forward_list>
+
 #include <fmt/format.h>
 
 #include "cdc/view/merge.hpp"
@@ -110,7 +112,7 @@ void live_answer::rerun(sqlite::connection& db) {
       require_room(items.size() + 1, bytes += item.size());
       items.emplace_back(item);
     });
-    rows_.assign(std::move(items));
+    rows_.assign(std::vector<std::string_view>(items.begin(), items.end()));
   });
 }
 
@@ -200,9 +202,13 @@ void live_answer::conclude() {
     if (!stages_.has_window()) {
       require_answer(stages_, stored);
     } else {
-      std::vector<std::string> items;
-      read_answer(stages_, stored, [&](const view_item& item) { items.emplace_back(item.text); });
-      rows_.assign(std::move(items));
+      std::vector<std::string_view> items;
+      std::forward_list<std::string> copies;  // Of rows that are not in memory.
+      items.reserve(rows_.size() + 1);
+      read_answer(stages_, stored, [&](const view_item& item) {
+        items.push_back(window_ ? item.text : copies.emplace_front(item.text));
+      });
+      rows_.assign(items);
     }
     require_room(rows_.size(), rows_.bytes());
   });

@@ -37,17 +37,36 @@ private:
 
 }  // namespace
 
+// Most changes add or remove a row or two, which a short look ahead finds without hashing.
+void live_rows::assign(std::span<const std::string_view> rows) {
+  constexpr std::size_t look_ahead = 8;
+  auto held = rows_.begin();
+  while (!rows.empty() && held != rows_.end()) {
+    const auto near = rows.first(std::min(look_ahead, rows.size()));
+    const auto found = std::ranges::find(near, held->text);
+    if (found != near.begin() && std::next(held) != rows_.end() &&
+        std::next(held)->text == rows.front()) {
+      held = erase(held);
+      continue;
+    }
+    if (found == near.end()) break;
+    for (const auto added : std::span{near.begin(), found}) insert(held, {"", std::string{added}});
+    rows = rows.subspan(static_cast<std::size_t>(found - near.begin()) + 1);
+    ++held;
+  }
+  assign_from(held, rows);
+}
+
 // One pass over both lists. It is not always the shortest patch, which takes quadratic time.
-void live_rows::assign(std::vector<std::string> rows) {
+void live_rows::assign_from(row_set::iterator held, std::span<const std::string_view> rows) {
   tally old_rows;
   tally new_rows;
-  for (const auto& held : rows_) old_rows.add(held.text);
+  for (auto rest = held; rest != rows_.end(); ++rest) old_rows.add(rest->text);
   for (const auto& text : rows) new_rows.add(text);
   old_rows.sort();
   new_rows.sort();
 
-  auto held = rows_.begin();
-  for (auto& next : rows) {
+  for (const auto next : rows) {
     const auto differs = [&] { return held != rows_.end() && held->text != next; };
     // A row that moved down goes now. One that moved up is added now, and goes when it is met.
     const auto moved_up = [&] { return new_rows.has(held->text) && std::next(held)->text != next; };
@@ -58,10 +77,10 @@ void live_rows::assign(std::vector<std::string> rows) {
     const bool keeps_held = held == rows_.end() || (differs() && new_rows.has(held->text));
     new_rows.pass(next);
     if (keeps_held) {
-      insert(held, {"", std::move(next)});
+      insert(held, {"", std::string{next}});
     } else {
       old_rows.pass(held->text);
-      replace(held++, std::move(next));
+      replace(held++, next);
     }
   }
   while (held != rows_.end()) held = erase(held);
@@ -70,7 +89,7 @@ void live_rows::assign(std::vector<std::string> rows) {
 void live_rows::put(std::string order, std::string_view text) {
   const auto at = rows_.lower_bound(order);
   if (at != rows_.end() && at->order == order)
-    replace(at, std::string{text});
+    replace(at, text);
   else
     insert(at, {std::move(order), std::string{text}});
 }
@@ -85,10 +104,10 @@ void live_rows::insert(row_set::iterator before, row added) {
   note("add", at, at->text);
 }
 
-void live_rows::replace(row_set::iterator at, std::string text) {
+void live_rows::replace(row_set::iterator at, std::string_view text) {
   if (at->text == text) return;
   bytes_ += text.size() - at->text.size();
-  at->text = std::move(text);
+  at->text = text;
   note("replace", at, at->text);
 }
 

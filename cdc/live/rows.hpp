@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,7 +17,7 @@ namespace millrace {
 /// them either all at once with `assign`, or one by one under bytes that give their order.
 class live_rows {
 public:
-  void assign(std::vector<std::string> rows);
+  void assign(std::span<const std::string_view> rows);
 
   void put(std::string order, std::string_view text);
   void remove(const std::string& order);
@@ -46,8 +47,9 @@ private:
       row, boost::multi_index::indexed_by<boost::multi_index::ranked_non_unique<
                boost::multi_index::member<row, std::string, &row::order>>>>;
 
+  void assign_from(row_set::iterator held, std::span<const std::string_view> rows);
   void insert(row_set::iterator before, row added);
-  void replace(row_set::iterator at, std::string text);
+  void replace(row_set::iterator at, std::string_view text);
   row_set::iterator erase(row_set::iterator at);
   void note(const char* op, row_set::iterator at, std::string_view text);
 

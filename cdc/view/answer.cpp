@@ -63,7 +63,8 @@ void read_answer(const view_plan& plan, const row_source& storage, item_visitor 
   std::size_t position = 0;
   std::string previous_keys;
   const auto emit = [&](const view_row& row) {
-    compare_neighbours(plan, std::exchange(previous_keys, row.keys), row.keys);
+    compare_neighbours(plan, previous_keys, row.keys);
+    previous_keys = row.keys;
     each_item_of(row, [&](const view_item& item) {
       if (position >= plan.first && position < plan.end) visit(item);
       ++position;
