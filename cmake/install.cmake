@@ -14,7 +14,7 @@ write_basic_package_version_file(millrace-config-version.cmake COMPATIBILITY Sam
 install(FILES cmake/millrace-config.cmake cmake/dependencies.cmake
               ${PROJECT_BINARY_DIR}/millrace-config-version.cmake DESTINATION ${package_files})
 
-install(FILES LICENSE README.md packaging/millrace.service TYPE DOC)
+install(FILES CHANGELOG.md LICENSE README.md packaging/millrace.service TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC USE_SOURCE_PERMISSIONS PATTERN *.db* EXCLUDE)
 
 set(CPACK_GENERATOR DEB TGZ)
