@@ -64,7 +64,11 @@ void owner::commit_group(write_group& group) {
   std::exception_ptr shared_failure;
   try {
     writer_.begin();
-    for (std::size_t next = 0; next < group.size(); ++next) {
+    if (!group.empty() && group.front()->is_large()) {
+      writer_.alone([&] { group.front()->run_alone(writer_); });
+      outcomes.push_back({writer_.end_transaction(), nullptr});
+    }
+    for (std::size_t next = outcomes.size(); next < group.size(); ++next) {
       try {
         group[next]->run(writer_);
         outcomes.push_back({writer_.end_transaction(), nullptr});

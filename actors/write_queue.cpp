@@ -69,11 +69,12 @@ void write_queue::take(write_group& group, std::size_t max) {
   const std::lock_guard lock{mutex_};
   for (; max > 0 && !waiting_.empty() && waiting_.front().work.index() == 0; --max) {
     auto& next = std::get<0>(waiting_.front().work);
-    const bool alone = next->is_callback();
+    const bool alone = next->is_callback() || next->is_large();
     if (alone && !group.empty()) return;
     group.push_back(std::move(next));
     waiting_.pop_front();
-    if (alone) return lend();
+    if (group.back()->is_callback()) lend();
+    if (alone) return;
   }
 }
 

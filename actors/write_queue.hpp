@@ -28,6 +28,11 @@ public:
 
   /// Whether `run` calls a user's callback, which has a commit to itself and may take any time.
   virtual bool is_callback() const { return false; }
+
+  /// Whether it is so large that it gets a commit to itself, and `run_alone` in place of `run`. A
+  /// throw from that undoes the commit.
+  virtual bool is_large() const { return false; }
+  virtual void run_alone(writer& out) { run(out); }
 };
 
 using write_group = std::vector<std::unique_ptr<write_request>>;

@@ -23,12 +23,16 @@ public:
   }
 
   void run(writer& out) override {
-    const auto apply_all = [&] {
-      for (const auto& write : writes_) results_.push_back(out.apply(write));
-    };
+    if (writes_.size() > 1) return out.atomically([&] { run_alone(out); });
+    run_alone(out);  // One write is one statement, which SQLite undoes by itself.
+  }
+
+  // SQLite walks a savepoint's whole journal after many kinds of statement, which is quadratic.
+  bool is_large() const override { return writes_.size() >= 256; }
+
+  void run_alone(writer& out) override {
     results_.reserve(writes_.size());
-    if (writes_.size() > 1) return out.atomically(apply_all);
-    apply_all();  // One write is one statement, which SQLite undoes by itself.
+    for (const auto& write : writes_) results_.push_back(out.apply(write));
   }
 
   void succeed(log_position position) noexcept override {

@@ -1,11 +1,10 @@
 // Ingestion with random keys into a table ten times the page cache: first with nothing due, and
 // then while expiry works through a backlog. MILLRACE_BENCH_CACHE_MB scales both.
 #include <cstdlib>
-#include <random>
 
 #include <fmt/format.h>
 
-#include "bench/harness.hpp"
+#include "bench/orders.hpp"
 
 namespace millrace::bench {
 namespace {
@@ -26,8 +25,10 @@ timestamp now() {
 }
 
 json::value make_event(std::size_t number, timestamp time) {
-  const auto mixed = [&](std::uint64_t salt) { return std::mt19937_64{2 * number + salt}(); };
-  return {{"id", fmt::format("{:016x}{:016x}", mixed(0), mixed(1))},
+  const auto mixed = [&](std::uint64_t salt) {
+    return pick(4 * number + salt, std::size_t{1} << 32);
+  };
+  return {{"id", fmt::format("{:08x}{:08x}{:08x}{:08x}", mixed(0), mixed(1), mixed(2), mixed(3))},
           {"tenant", fmt::format("tenant-{}", number % 20)},
           {"occurredAt", to_text(time)},
           {"units", number % 100}};

@@ -281,3 +281,20 @@ TEST_CASE("the WAL stays bounded under steady writes") {
   }
   CHECK(largest < 140 << 20);
 }
+
+TEST_CASE("a large transaction that fails undoes itself, and neither neighbour") {
+  const auto db = store::open(shop_model(), {.capture = true});
+  std::vector<operation> large(1000, op::insert{"notes", 1});
+  large.emplace_back(op::insert{"orders", order("before")});
+  const auto orders = db.collection("orders").async();
+  auto before = orders.insert(order("before"));
+  auto refused = db.apply_async(large);
+  auto after = orders.insert(order("after"));
+  CHECK(CODE_OF(refused.get()) == "JD2001");
+  CHECK(before.get() == "before");
+  CHECK(after.get() == "after");
+  CHECK(all_changes(db).size() == 2);
+  large.pop_back();
+  CHECK(db.apply(large).position == 1002);
+  CHECK(db.check().documents == 1002);
+}
