@@ -34,6 +34,7 @@ constexpr auto tables = R"(
     ON _millrace_dead_letters (consumer, redriving);
 )";
 
+constexpr milliseconds time_to_notice{10'000};
 constexpr std::size_t whole_hash = std::size_t{1} << 32;
 constexpr std::size_t max_page_bytes = 4 * log_chunk_bytes;
 
@@ -249,10 +250,10 @@ consumer_status ledger::status(sqlite::connection& db, const log_retention& keep
   out.lag = log.head() - std::min(log.head(), out.position);
   const bool is_run = std::ranges::any_of(rows, [&](auto& one) { return one.is_leased(now); });
   const auto held = log.backlog_after(out.position);
-  // An idle consumer holds no lease, so it gets the time of one to notice a change.
+  // An idle consumer holds no lease, so it gets some time to act on a change.
   if (!is_run && held &&
       now - held->since >=
-          (held->bytes > keep.bytes ? std::min(defined_.lease, keep.age) : keep.age))
+          (held->bytes > keep.bytes ? std::min(time_to_notice, keep.age) : keep.age))
     out.state = "abandoned";
   else
     out.state = any_in_snapshot(rows) ? "snapshot" : "active";

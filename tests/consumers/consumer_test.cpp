@@ -315,7 +315,7 @@ TEST_CASE_METHOD(audited, "one large commit does not make an idle consumer aband
   const auto db = open();
   put_orders(db, 1, 2);
   CHECK(db.consumers().at(0).state == "active");
-  sim.advance(defined().lease);
+  sim.advance(10s);
   CHECK(db.consumers().at(0).state == "abandoned");
 }
 
