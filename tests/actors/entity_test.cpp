@@ -189,7 +189,7 @@ TEST_CASE("cascades and set-null reach the log and views as whole documents") {
       {"op": "insert", "in": "Post", "doc": {"authorId": "u", "title": "one", "tags": ["c++"]}},
       {"op": "insert", "in": "Post", "doc": {"authorId": "u", "title": "two"}}])"_json));
   CHECK(db.view("perAuthor").rows() == R"([{"author": "u", "posts": 2}])"_json);
-  CHECK(db.view("links").rows() == json::array({1}));
+  CHECK(db.view("links").rows() == json::array{1});
 
   db.collection("Card").remove(5);
   CHECK(all_changes(db).back().old_image ==

@@ -72,7 +72,7 @@ TEST_CASE("a save orders inserts, updates, links and removals by their foreign k
                         "INSERT Post_Tag 6/sql", "REMOVE User lin", "REMOVE User ada"});
   CHECK(std::ranges::count(db.changes({.after = before}).changes, true,
                            &change::ends_transaction) == 1);
-  CHECK(report.allocated == json::array({6}));
+  CHECK(report.allocated == json::array{6});
   CHECK(std::array{report.inserted, report.updated, report.join_inserted, report.deleted} ==
         std::array<std::size_t, 4>{5, 1, 2, 2});
 
@@ -181,7 +181,7 @@ TEST_CASE("a row that has gone conflicts with an update, even if its key is used
   work.discard("Post", 4);
   work.remove("Post", 99);
   const auto report = work.save();
-  CHECK(report.allocated == json::array({4}));
+  CHECK(report.allocated == json::array{4});
   CHECK(report.deleted == 0);
 }
 
@@ -243,7 +243,7 @@ TEST_CASE("the store's predicates bind a save") {
   CHECK(CODE_OF(work.save()) == "JD0011");
   work.discard("Post", 9);
   const auto report = work.save();
-  CHECK(report.allocated == json::array({5}));
+  CHECK(report.allocated == json::array{5});
   CHECK(report.join_inserted == 1);
   CHECK(report.deleted == 0);
   work.put("Post", with(work.get("Post", 1), {{"authorId", "lin"}}));
