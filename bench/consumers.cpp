@@ -40,9 +40,9 @@ json::object catch_up(options settings) {
   const auto rate_of = [&](const auto& deliver) {
     const auto start = clock::now();
     deliver();
-    const std::chrono::duration<double> took = clock::now() - start;
+    const auto took = seconds_since(start);
     verify(count.exchange(0) == backlog && sum.exchange(0) == expected, "each change came once");
-    return backlog / took.count();
+    return backlog / took;
   };
   const auto subscribed = rate_of([&] {
     const auto reader = db.subscribe(add_up, {.after = 0, .shard_count = default_shard_count});

@@ -62,7 +62,7 @@ json::object drain(options settings, std::size_t backlog, std::size_t wanted) {
       batching);
   std::uint64_t done = 0;
   while ((done = count_in(queue, job_state::done)) < wanted) std::this_thread::sleep_for(1ms);
-  const std::chrono::duration<double> took = clock::now() - start;
+  const auto took = seconds_since(start);
   worker.stop();
   verify(std::cmp_equal(std::ranges::count_if(runs, [](auto& n) { return n == 1; }),
                         count_in(queue, job_state::done)),
@@ -70,7 +70,7 @@ json::object drain(options settings, std::size_t backlog, std::size_t wanted) {
   return {{"op", "drain"},
           {"backlog", backlog},
           {"n", done},
-          {"ops_per_s", static_cast<double>(done) / took.count()},
+          {"ops_per_s", static_cast<double>(done) / took},
           {"durability", "full"}};
 }
 

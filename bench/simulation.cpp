@@ -38,9 +38,9 @@ const cell simulated{"simulation", "", [](const options&) -> json::object {
                          passed += run.virtual_time;
                          steps += run.steps;
                        }
-                       const std::chrono::duration<double> took = clock::now() - start;
-                       return {{"virtual_s_per_s", passed / took},
-                               {"steps_per_s", static_cast<double>(steps) / took.count()}};
+                       const auto took = seconds_since(start);
+                       return {{"virtual_s_per_s", passed.count() / took},
+                               {"steps_per_s", static_cast<double>(steps) / took}};
                      }};
 
 }  // namespace

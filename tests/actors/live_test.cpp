@@ -3,6 +3,7 @@
 #include "millrace/simulation.hpp"
 #include "tests/support/blog.hpp"
 #include "tests/support/random_view.hpp"
+#include "tests/support/setting.hpp"
 #include "tests/support/shop.hpp"
 
 using namespace millrace;
@@ -93,11 +94,10 @@ int compare_live(std::uint64_t seed, std::map<std::string, int>& modes) {
 }  // namespace
 
 TEST_CASE("generated live queries equal their views after every commit") {
-  const char* wanted = std::getenv("MILLRACE_VIEW_CASES");
+  const auto wanted = static_cast<int>(setting("MILLRACE_VIEW_CASES", 5000));
   std::map<std::string, int> modes;
   int cases = 0;
-  for (std::uint64_t seed = 1; cases < (wanted != nullptr ? std::stoi(wanted) : 5000); ++seed)
-    cases += compare_live(seed, modes);
+  for (std::uint64_t seed = 1; cases < wanted; ++seed) cases += compare_live(seed, modes);
   CHECK(modes["incremental"] > cases / 3);
   CHECK(modes["rerun"] > cases / 50);
 }

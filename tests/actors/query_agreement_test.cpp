@@ -5,6 +5,7 @@
 #include "engine/query/evaluate.hpp"
 #include "engine/select/compile.hpp"
 #include "tests/actors/random_query.hpp"
+#include "tests/support/setting.hpp"
 #include "tests/support/shop.hpp"
 
 namespace millrace::test {
@@ -129,11 +130,6 @@ json::value from_first_document(std::string_view path) {
     if (quote == 0 ? c == '\'' || c == '"' : c == quote) quote = quote == 0 ? c : '\0';
   }
   return json::value(moved);
-}
-
-std::size_t setting(const char* name, std::size_t otherwise) {
-  const auto* given = std::getenv(name);
-  return given != nullptr ? std::stoul(given) : otherwise;
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "engine/sqlite/connection.hpp"
 #include "millrace/millrace.hpp"
 #include "tests/actors/random_select.hpp"
+#include "tests/support/setting.hpp"
 #include "tests/support/support.hpp"
 
 namespace millrace::test {
@@ -193,11 +194,6 @@ std::string first_difference(rows ours, rows sqlites, bool ordered) {
   return fmt::format("row {} of {} is {}, and of SQLite's {} it is {}", left - ours.begin(),
                      ours.size(), left == ours.end() ? "absent" : to_json(*left), sqlites.size(),
                      right == sqlites.end() ? "absent" : to_json(*right));
-}
-
-std::uint64_t setting(const char* variable, std::uint64_t otherwise) {
-  const auto* given = std::getenv(variable);
-  return given != nullptr ? std::stoull(given) : otherwise;
 }
 
 }  // namespace
