@@ -15,5 +15,5 @@ export default [
     },
   },
   { files: ['app/**'], languageOptions: { globals: globals.browser } },
-  { files: ['tests/**'], languageOptions: { globals: globals.node } },
+  { files: ['bench/**', 'tests/**'], languageOptions: { globals: globals.node } },
 ];
