@@ -63,8 +63,9 @@ void owner::commit_group(write_group& group) {
   std::vector<outcome> outcomes;
   std::exception_ptr shared_failure;
   try {
-    writer_.begin();
-    if (!group.empty() && group.front()->is_large()) {
+    const bool is_large = !group.empty() && group.front()->is_large();
+    writer_.begin(is_large ? commit_size::any : commit_size::small);
+    if (is_large) {
       writer_.alone([&] { group.front()->run_alone(writer_); });
       outcomes.push_back({writer_.end_transaction(), nullptr});
     }

@@ -17,8 +17,13 @@ public:
         answer_{std::move(answer)} {}
 
   void run(writer& out) override {
-    out.atomically(
-        [&] { planned_->run(out.db(), [&](const row_write& write) { return out.apply(write); }); });
+    out.atomically([&] { run_alone(out); });
+  }
+
+  bool is_large() const override { return bytes_ >= large_request_bytes; }
+
+  void run_alone(writer& out) override {
+    planned_->run(out.db(), [&](const row_write& write) { return out.apply(write); });
   }
 
   void succeed(log_position position) noexcept override {

@@ -11,6 +11,9 @@
 
 namespace millrace {
 
+/// From this size on, a request of many small writes is large.
+inline constexpr std::size_t large_request_bytes = 128 << 10;
+
 /// One caller's transaction, which may share its commit with others.
 class write_request {
 public:

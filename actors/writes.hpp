@@ -27,8 +27,10 @@ public:
     run_alone(out);  // One write is one statement, which SQLite undoes by itself.
   }
 
-  // SQLite walks a savepoint's whole journal after many kinds of statement, which is quadratic.
-  bool is_large() const override { return writes_.size() >= 256; }
+  // One write of `instead` can stand for many.
+  bool is_large() const override {
+    return writes_.size() >= 256 || (bytes_ >= large_request_bytes && writes_.front().instead);
+  }
 
   void run_alone(writer& out) override {
     results_.reserve(writes_.size());

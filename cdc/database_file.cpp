@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <sqlite3.h>
 
+#include "engine/sqlite/gathered_commit.hpp"
+
 namespace millrace {
 namespace {
 
@@ -59,8 +61,6 @@ database_file::database_file(const options& settings, const environment& world,
 }
 
 void database_file::set_up_writer(const options& settings) {
-  // A savepoint's journal would otherwise go to a temporary file.
-  writer_->execute("PRAGMA temp_store = MEMORY");
   if (in_memory()) return;
   // Another VFS brings its own locks, of which a lock file on the real disk would know nothing.
   if (file_.vfs == nullptr) turnstile_.emplace(sqlite3_db_filename(writer_->handle(), "main"));
@@ -72,10 +72,21 @@ void database_file::set_up_writer(const options& settings) {
                                settings.durability == durability::full ? full : "NORMAL"));
 }
 
-void database_file::begin_write() {
+void database_file::begin_write(commit_size size) {
+  // A savepoint's journal is quicker in memory, but there many statements walk the whole of it.
+  if (in_memory()) size = commit_size::small;
+  if (std::exchange(prepared_for_, size) != size)
+    writer_->execute(size == commit_size::small ? "PRAGMA temp_store = MEMORY"
+                                                : "PRAGMA temp_store = FILE");
   if (turnstile_) return turnstile_->begin(*writer_);
   // Reads may share a transaction even if the store is read-only. SQLite refuses each write.
   writer_->run(read_only_ ? "BEGIN" : "BEGIN IMMEDIATE");
+}
+
+// A simulated disk draws its faults page by page.
+void database_file::commit_write() {
+  if (uses_wal() && file_.vfs == nullptr && !read_only_) return sqlite::commit_gathered(*writer_);
+  writer_->run("COMMIT");
 }
 
 database_file::reader database_file::borrow_reader() {

@@ -11,6 +11,8 @@
 
 namespace millrace {
 
+enum class commit_size { small, any };
+
 /// A store's connections: one to write with, and a pool to read with.
 class database_file {
   struct give_back {
@@ -35,7 +37,8 @@ public:
   sqlite::connection& writer() { return *writer_; }
 
   /// Begins a transaction on the writer, taking turns with other processes for the lock.
-  void begin_write();
+  void begin_write(commit_size size = commit_size::any);
+  void commit_write();
 
   /// A read connection for this thread alone, until it is dropped. Callable from any thread.
   reader borrow_reader();
@@ -56,6 +59,7 @@ private:
   std::unique_ptr<sqlite::connection> writer_;
   std::optional<sqlite::turnstile> turnstile_;
   bool read_only_;
+  std::optional<commit_size> prepared_for_;
   std::string journal_mode_;
 
   std::mutex mutex_;

@@ -15,8 +15,8 @@ writer::writer(database_file& file, const table_set& tables, log_retention reten
                environment& world)
     : file_{file}, db_{file.writer()}, tables_{tables}, retention_{retention}, world_{world} {}
 
-void writer::begin() {
-  file_.begin_write();
+void writer::begin(commit_size size) {
+  file_.begin_write(size);
   try {
     if (seen_version_ != data_version() || seen_definitions_.is_null()) refresh();
   } catch (...) {
@@ -229,7 +229,7 @@ commit_result writer::commit() {
   flush_log();
   auto warnings = trim_if_due();
   try {
-    db_.run("COMMIT");
+    file_.commit_write();
   } catch (const sqlite::failure& failure) {
     seen_version_.reset();
     if (failure.status() != SQLITE_IOERR) throw;

@@ -32,7 +32,7 @@ public:
 
   /// Takes the write lock, and catches up with what other processes have done. Throws MR2010 if
   /// the file has had more than `opened_after` migrations.
-  void begin();
+  void begin(commit_size size = commit_size::any);
   void opened_after(std::int64_t migrations) { migrations_ = migrations; }
 
   /// Says that the open commit changes a definition, so the next must read them again.

@@ -15,19 +15,17 @@ namespace {
 class writer {
 public:
   writer(std::size_t max_bytes, std::size_t max_depth)
-      : max_bytes_{max_bytes}, max_depth_{max_depth} {
-    out_.reserve(std::min<std::size_t>(max_bytes, 384));
-  }
+      : max_bytes_{max_bytes}, max_depth_{max_depth} {}
 
-  std::string& text() { return out_; }
+  std::string text() const { return {out_.data(), out_.size()}; }
 
   void write(const json::value& value, std::size_t depth = 0) {
     if (value.is_structured() && depth == max_depth_)
       throw error{errc::limit_exceeded,
                   fmt::format("a document may nest at most {} levels deep", max_depth_)};
     switch (value.kind()) {
-      case json::kind::null: out_ += "null"; break;
-      case json::kind::bool_: out_ += value.get_bool() ? "true" : "false"; break;
+      case json::kind::null: put("null"); break;
+      case json::kind::bool_: put(value.get_bool() ? "true" : "false"); break;
       case json::kind::string: write_string(value.get_string()); break;
       case json::kind::array: write_array(value.get_array(), depth + 1); break;
       case json::kind::object: write_object(value.get_object(), depth + 1); break;
@@ -39,42 +37,56 @@ public:
   }
 
 private:
+  void put(char next) { out_.push_back(next); }
+  void put(std::string_view text) { std::ranges::copy(text, grow(text.size())); }
+
+  char* grow(std::size_t more) {
+    out_.resize(out_.size() + more);
+    return out_.end() - more;
+  }
+
   void write_number(const json::value& number) {
+    if (number.is_int64()) {
+      const fmt::format_int digits{number.get_int64()};
+      return put({digits.data(), digits.size()});
+    }
     if (number.is_double() && !std::isfinite(number.get_double()))
       throw error{errc::bad_json, fmt::format("JSON has no number {}", number.get_double())};
-    append_number(out_, number);
+    std::string digits;
+    append_number(digits, number);
+    put(digits);
   }
 
   void write_array(const json::array& items, std::size_t depth) {
-    out_ += '[';
+    put('[');
     for (const auto& item : items) {
-      if (&item != items.begin()) out_ += ',';
+      if (&item != items.begin()) put(',');
       write(item, depth);
     }
-    out_ += ']';
+    put(']');
   }
 
   void write_object(const json::object& members, std::size_t depth) {
-    out_ += '{';
+    put('{');
     for (const auto& member : members) {
-      if (&member != members.begin()) out_ += ',';
+      if (&member != members.begin()) put(',');
       write_string(member.key());
-      out_ += ':';
+      put(':');
       write(member.value(), depth);
     }
-    out_ += '}';
+    put('}');
   }
 
   void write_string(std::string_view text) {
-    out_ += '"';
+    put('"');
     while (!text.empty()) {
       const auto plain = plain_prefix(text);
-      out_ += text.substr(0, plain);
+      put(text.substr(0, plain));
       if (plain == text.size()) break;
       write_escape(text[plain]);
       text.remove_prefix(plain + 1);
     }
-    out_ += '"';
+    put('"');
   }
 
   static std::size_t plain_prefix(std::string_view text) {
@@ -92,12 +104,12 @@ private:
   void write_escape(char c) {
     const auto known = std::string_view{"\"\\\b\f\n\r\t"}.find(c);
     if (known == std::string_view::npos)
-      out_ += fmt::format("\\u{:04x}", static_cast<int>(c));
+      put(fmt::format("\\u{:04x}", static_cast<int>(c)));
     else
-      out_ += {'\\', "\"\\bfnrt"[known]};
+      put(std::string{'\\', "\"\\bfnrt"[known]});
   }
 
-  std::string out_;
+  fmt::memory_buffer out_;  // Unlike a string's, its appends are inlined.
   std::size_t max_bytes_;
   std::size_t max_depth_;
 };
@@ -105,7 +117,7 @@ private:
 std::string write_within(const json::value& value, std::size_t max_bytes, std::size_t max_depth) {
   writer out{max_bytes, max_depth};
   out.write(value);
-  return std::move(out.text());
+  return out.text();
 }
 
 }  // namespace
@@ -132,7 +144,7 @@ std::string excerpt(const json::value& value) {
     out.write(value);
     return out.text();
   } catch (const error&) {
-    return valid_utf8(std::string_view{out.text()}.substr(0, max_bytes)) + "…";
+    return valid_utf8(out.text().substr(0, max_bytes)) + "…";
   }
 }
 

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "engine/sqlite/connection.hpp"
+
+namespace millrace::sqlite {
+
+/// Runs COMMIT on a database in WAL mode. SQLite would make two system calls for each page, which
+/// is most of what a small commit costs, so its writes are gathered into few.
+void commit_gathered(connection& db);
+
+}  // namespace millrace::sqlite
