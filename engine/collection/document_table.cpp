@@ -5,6 +5,7 @@
 #include "engine/collection/edit.hpp"
 #include "engine/collection/indexable.hpp"
 #include "engine/collection/keys.hpp"
+#include "engine/json/number.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/overloaded.hpp"
 #include "engine/sqlite/jsonb.hpp"
@@ -164,7 +165,13 @@ write_result document_table::apply(sqlite::connection& db, const row_write& writ
         return write_result{db.changes() > 0, db.changes() > 0};
       }};
   try {
-    return std::visit(cases, write.action);
+    if (!is_taken_by_twin(db, write.key)) return std::visit(cases, write.action);
+    if (std::holds_alternative<row_write::remove>(write.action)) return {false, false};
+    if (!std::holds_alternative<row_write::store>(write.action)) no_such_key(write.key);
+    throw error{errc::bad_key,
+                fmt::format("the key {} is stored just as that of another document in \"{}\", of "
+                            "another type; give the key one type in the schema",
+                            excerpt(write.key), name())};
   } catch (const sqlite::failure& failure) {
     const bool removing = std::holds_alternative<row_write::remove>(write.action);
     throw about(write.key, {failure.code(), with_remedy(model_, failure.reason(), removing),
@@ -181,6 +188,23 @@ sqlite::statement document_table::with_key(sqlite::connection& db, std::string_v
   auto statement = db.query(sql);
   for (const auto& part : stored->get_array()) statement.bind(part);
   return statement;
+}
+
+// Where keys may be numbers or strings, the number 1 is stored as the string "1.0" is.
+bool document_table::is_twin(const json::value& document, const json::value& key) const {
+  return model_.mixed_keys && document_key(model_, document).is_string() != key.is_string();
+}
+
+bool document_table::is_taken_by_twin(sqlite::connection& db, const json::value& key) const {
+  if (!model_.mixed_keys || (key.is_string() && !parse_number(key.get_string()))) return false;
+  auto row = with_key(db, sql_.select, key);
+  return row.step() &&
+         is_twin(jsonb::decode_members(row.bytes(0), {model_.key_path.data(), 1}), key);
+}
+
+void document_table::no_such_key(const json::value& key) const {
+  throw error{errc::no_such_document,
+              fmt::format("\"{}\" has no document with the key {}", name(), excerpt(key))};
 }
 
 void document_table::key_taken(const json::value& key) const {
@@ -212,8 +236,7 @@ write_result document_table::edit(sqlite::connection& db, const row_write& write
     stored = row.bytes(0);
     rowid = row.integer(1);
   } else {
-    throw error{errc::no_such_document,
-                fmt::format("\"{}\" has no document with the key {}", name(), excerpt(write.key))};
+    no_such_key(write.key);
   }
 
   auto document = jsonb::decode(stored);
@@ -250,7 +273,9 @@ std::optional<json::value> document_table::get(sqlite::connection& db,
   try {
     auto row = with_key(db, sql_.select, key);
     if (!row.step()) return std::nullopt;
-    return jsonb::decode(row.bytes(0));
+    auto found = jsonb::decode(row.bytes(0));
+    if (is_twin(found, key)) return std::nullopt;
+    return found;
   } catch (const error& failure) {
     throw about(key, failure);
   }
