@@ -1,6 +1,8 @@
 #include "jobs/leases.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <span>
 
 #include <fmt/format.h>
 
@@ -93,6 +95,21 @@ std::vector<grant> pick_ready(board& queue, kind_row& kind, std::int64_t wanted,
   return picked;
 }
 
+// Jobs mostly come and go in the order of their ids, so one statement can serve many.
+template <class Visit>
+void each_run(std::vector<job_lease> leases, const Visit& visit) {
+  std::ranges::sort(leases, {}, &job_lease::id);
+  const auto is_break = [](job_lease a, job_lease b) {
+    return a.id + 1 != b.id || a.token != b.token;
+  };
+  for (std::span rest{leases}; !rest.empty();) {
+    const auto last = std::ranges::adjacent_find(rest, is_break);
+    const auto size = last == rest.end() ? rest.size() : 1 + (last - rest.begin());
+    visit(rest.first(size));
+    rest = rest.subspan(size);
+  }
+}
+
 void wait_again(board& queue, entry& job, milliseconds delay, phase why) {
   job.run_at = queue.now() + delay;
   job.since = queue.now();
@@ -128,13 +145,16 @@ std::vector<grant> claim(board& queue, kind_row& kind, std::size_t max, quaranti
   if (granted.empty()) return granted;
   const auto token = static_cast<std::int64_t>(queue.random() >> 11);
   const auto now = number(queue.now());
-  for (auto& one : granted) {
-    one.job.lease.token = token;
+  std::vector<job_lease> leases;
+  leases.reserve(granted.size());
+  for (auto& one : granted) leases.push_back(one.job.lease = {one.job.lease.id, token});
+  each_run(std::move(leases), [&](std::span<const job_lease> run) {
     queue.db().run(
         "UPDATE _millrace_jobs SET phase = ?1, rank = ?2, lease = ?3, since = ?4, started = ?4, "
-        "attempts = attempts + 1 WHERE id = ?5",
-        number(phase::running), now + rules.lease.count(), token, now, one.job.lease.id);
-  }
+        "attempts = attempts + 1 WHERE id BETWEEN ?5 AND ?6",
+        number(phase::running), now + rules.lease.count(), token, now, run.front().id,
+        run.back().id);
+  });
   board::tally(kind, phase::ready, phase::running, std::ssize(granted));
   if (rules.rate) {
     queue.db().run("INSERT INTO _millrace_job_starts VALUES (?, ?, ?, ?)", kind.id, now, token,
@@ -207,15 +227,19 @@ std::optional<job_state> settle(board& queue, job_lease lease, const outcome& en
   return state_of(job->at);
 }
 
-bool complete_plainly(board& queue, kind_row& kind, job_lease lease, const outcome& end) {
-  if (end.how != outcome::done ||
-      queue.db().run(
-          "UPDATE _millrace_jobs SET phase = ?1, rank = ?2, finished = ?2, lease = NULL, "
-          "result = ?3 WHERE id = ?4 AND lease = ?5 AND flags = 0 AND key IS NULL",
-          number(phase::done), number(queue.now()), end.text, lease.id, lease.token) == 0)
-    return false;
-  board::tally(kind, phase::running, phase::done);
-  return true;
+// The statement passes over a job that has a key or children, or has been cancelled or lost.
+void complete(board& queue, kind_row& kind, std::vector<job_lease> leases,
+              const std::optional<std::string>& result) {
+  each_run(std::move(leases), [&](std::span<const job_lease> run) {
+    const auto plain = queue.db().run(
+        "UPDATE _millrace_jobs SET phase = ?1, rank = ?2, finished = ?2, lease = NULL, result = ?3 "
+        "WHERE id BETWEEN ?4 AND ?5 AND lease = ?6 AND flags = 0 AND key IS NULL",
+        number(phase::done), number(queue.now()), result, run.front().id, run.back().id,
+        run.front().token);
+    board::tally(kind, phase::running, phase::done, plain);
+    if (plain < std::ssize(run))
+      for (const auto lease : run) settle(queue, lease, {outcome::done, result});
+  });
 }
 
 milliseconds backoff_after(const job_backoff& rule, std::int64_t failures, std::uint64_t random) {

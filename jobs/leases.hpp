@@ -54,9 +54,9 @@ struct outcome {
 /// Returns the job's new state, or nothing if the lease has ended.
 std::optional<job_state> settle(board& queue, job_lease lease, const outcome& end);
 
-/// Completes a job of `kind` in one statement, unless it has a key or children, or has been
-/// cancelled or lost. Returns whether it did.
-bool complete_plainly(board& queue, kind_row& kind, job_lease lease, const outcome& end);
+/// As `settle` for each of these jobs of `kind`, which are done with the same `result`.
+void complete(board& queue, kind_row& kind, std::vector<job_lease> leases,
+              const std::optional<std::string>& result);
 
 /// The wait after a job's `failures`th failure. `random` is any number.
 milliseconds backoff_after(const job_backoff& rule, std::int64_t failures, std::uint64_t random);

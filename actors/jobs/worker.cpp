@@ -63,11 +63,15 @@ private:
 
   void settle_renew_and_claim(jobs::board& queue) {
     auto& kind = queue.kind(worker_->kind_);
+    std::map<std::optional<std::string>, std::vector<job_lease>> done;  // By result.
     for (const auto& one : errand_.ended) {
-      const auto lease = one->granted.job.lease;
-      if (one->writes.empty() && !jobs::complete_plainly(queue, kind, lease, one->end))
-        jobs::settle(queue, lease, one->end);
+      if (!one->writes.empty()) continue;
+      if (one->end.how == outcome::done)
+        done[one->end.text].push_back(one->granted.job.lease);
+      else
+        jobs::settle(queue, one->granted.job.lease, one->end);
     }
+    for (auto& [result, leases] : done) jobs::complete(queue, kind, std::move(leases), result);
     for (const auto& [one, progress] : errand_.renewing)
       if (jobs::renew(queue, one->granted.job.lease, progress) != jobs::renewal::renewed)
         errand_.revoked.push_back(one);
