@@ -49,7 +49,7 @@ public:
   /// `site` is the node that asks, under which the frame keeps a hash.
   bool fetch(const scan_plan& planned, const node* site, frame& run, sink out) {
     return guarded([&] {
-      const statement_context context{run, max_fetched(), failure_};
+      const statement_context context{run, max_fetched_, failure_};
       select_statement sql{planned, context};
       const auto rowids = look_up(planned, site, sql, run);
       const std::function<void()> each_row = [&] { out(item::null()); };
@@ -91,11 +91,6 @@ public:
   }
 
 private:
-  // A join's statements stand for one, whose rows are the results.
-  std::optional<std::size_t> max_fetched() const {
-    return plan_.scans.size() > 1 && plan_.first_residual() == nullptr ? std::nullopt : max_rows();
-  }
-
   static int poll(void* self) noexcept {
     auto& running = *static_cast<execution*>(self);
     try {
@@ -119,7 +114,7 @@ private:
 
   bool each_row_of(const scan_plan& planned, sqlite::statement& row, frame& run, sink out) {
     for (std::size_t count = 0; row.step(); ++count) {
-      if (count == max_fetched())
+      if (count == max_fetched_)
         refuse_rows(fmt::format("\"{}\" gives", planned.from->name()), count, planned.from->name());
       run.tick(64);
       auto document = *read_columns(planned.documents, row);
@@ -185,6 +180,7 @@ private:
   }
 
   const plan& plan_;
+  std::optional<std::size_t> max_fetched_ = plan_.max_fetched();
   sqlite::connection& db_;
   const std::function<void()>& interrupt_;
   std::exception_ptr failure_;

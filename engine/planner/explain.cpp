@@ -73,14 +73,26 @@ json::object explain_scan(const scan_plan& planned, sqlite::connection& db,
           {"decodes", decoded_members(planned)}};
 }
 
+// The two sides of the first equality through which a loop finds its rows.
+json::value first_join(const plan& planned) {
+  const auto side = [](const expr& one) {
+    const auto* steps = one->as<path>();
+    return steps != nullptr ? steps->text : one->doc_path;
+  };
+  for (const auto& scan : planned.scans)
+    for (const auto& test : scan->conditions)
+      if (test.joins())
+        return {{"left", side(test.test.right.front())}, {"right", side(test.test.left)}};
+  return nullptr;
+}
+
 }  // namespace
 
 json::object explain(const plan& planned, sqlite::connection& db, const query_options& options,
                      const std::function<void()>& interrupt, const countdown& time_left) {
   frame state{planned.program, {nullptr, &options.externals, interrupt, false, time_left}};
   std::exception_ptr unused;
-  const statement_context context{
-      state, planned.bounds ? std::optional{planned.bounds->max_rows} : std::nullopt, unused, true};
+  const statement_context context{state, planned.max_fetched(), unused, true};
   json::array scans;
   json::array indexes;
   for (const auto& one : planned.scans) {
@@ -97,6 +109,7 @@ json::object explain(const plan& planned, sqlite::connection& db, const query_op
   return {{"sql", std::move(first_sql)},
           {"indexes", std::move(indexes)},
           {"residual", reasons.empty() ? json::value() : json::object{{"reasons", reasons}}},
+          {"join", first_join(planned)},
           {"scans", std::move(scans)},
           {"evaluator", std::move(following)}};
 }

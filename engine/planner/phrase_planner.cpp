@@ -8,6 +8,7 @@
 #include "engine/planner/execution.hpp"
 #include "engine/planner/joins.hpp"
 #include "engine/planner/planning.hpp"
+#include "engine/planner/semi_join.hpp"
 
 namespace millrace::planner {
 namespace {
@@ -135,6 +136,7 @@ private:
         const auto* link = joins.direct(i);
         if (link != nullptr) sources[link->from]->joined = true;
         plan_loop(i, link != nullptr ? link->test : joins.implied(i), link == nullptr);
+        if (i == 0 && scans_[0]) narrow_by_joins(tests);
       }
       unbound_.erase(loop.slot);
       if (loop.position) unbound_.erase(*loop.position);
@@ -155,6 +157,17 @@ private:
       if (auto hint = translate(*key, scope)) add_condition(rows, *std::move(hint));
     choose_hashed(rows);
     push_callback(i);
+  }
+
+  // Under a profile the extra statements would count against its bounds.
+  void narrow_by_joins(std::span<const expr> tests) {
+    auto& rows = *scans_[0];
+    if (within_.untrusted() || keys_[0] || !rows.hashed.empty() ||
+        std::ranges::any_of(rows.conditions, &condition::uses_index))
+      return;
+    auto scope = scope_of(0);
+    if (const auto key = semi_join(within_, clauses_, tests, unbound_))
+      if (auto hint = translate(*key, scope)) rows.conditions.push_back(*std::move(hint));
   }
 
   void push_conditions(std::size_t loop) {
@@ -257,6 +270,8 @@ private:
     if (!pushable) return;
     rows.yields = only_counts ? scan_plan::output::count : scan_plan::output::aggregates;
     rows.aggregated = std::move(row);
+    if (!rows.callback && rows.hashed.empty())
+      rows.ends = ends_of(*clauses_.group, loop.slot, *rows.from);
     rows.grouped = !group.keys.empty();
     clauses_.group = std::move(group);
     if (!only_counts) return;
@@ -320,6 +335,9 @@ private:
       within_.residual("$for", "it loops over values that are not rows", *loop.source);
     else if (keys_[i])
       within_.follows("$for", "a hash join, over items that are read once", *loop.source);
+    else if (i > 0 && scans_[i] && std::ranges::none_of(scans_[i]->conditions, &condition::joins))
+      within_.residual("$for", "no equality joins it, so it is read again for each outer tuple",
+                       *loop.source);
     else if (i > 0)
       within_.follows("$for", "a join: its statement runs for each outer tuple", *loop.source);
   }

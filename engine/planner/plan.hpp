@@ -37,6 +37,15 @@ struct condition {
   bool varies = false;
   /// Whether it is an equality through which the statement finds rows for an outer tuple.
   bool joins() const { return shape == form::test && test.holds == relation::equal && varies; }
+
+  bool uses_index() const {
+    switch (shape) {
+      case form::all: return std::ranges::any_of(parts, &condition::uses_index);
+      case form::any: return std::ranges::all_of(parts, &condition::uses_index);
+      case form::negation: return false;
+      default: return column && column->leads;
+    }
+  }
 };
 
 /// Values that are read from each row into slots, for expressions that run inside the statement.
@@ -86,6 +95,8 @@ struct scan_plan {
   output yields = output::documents;
   row_slots aggregated;
   bool grouped = false;
+  /// If set, the aggregates need only the first row with a value in each of these orders.
+  std::vector<sort_term> ends;
 };
 
 /// Work on rows that is left to the evaluator.
@@ -112,6 +123,14 @@ struct plan {
   std::optional<profile> bounds;
   std::vector<std::shared_ptr<const scan_plan>> scans;  ///< Those of `program`.
   std::vector<evaluator_step> steps;
+
+  bool gathers_rows = false;  ///< Whether it puts what a statement gives into an array.
+
+  /// The profile's bound on one statement. A join's stand for one, whose rows are the results.
+  std::optional<std::size_t> max_fetched() const {
+    const bool only_joins = scans.size() > 1 && first_residual() == nullptr && !gathers_rows;
+    return bounds && !only_joins ? std::optional{bounds->max_rows} : std::nullopt;
+  }
 
   const evaluator_step* first_residual() const {
     const auto found = std::ranges::find(steps, true, &evaluator_step::residual);

@@ -39,6 +39,8 @@ void planning::survey(const node& what, const planning_inputs& inputs,
   if (const auto* documents = what.as<scan>()) add_plain(*documents);
   if (const auto* whole = what.as<input>()) add_plain({whole->collection});
 
+  if (what.as<array_of>() != nullptr && reads_input(what)) made.gathers_rows = true;
+
   const auto* clauses = what.as<phrase>();
   each_bound_slot(what, [&](slot_id slot) { varying.insert(slot); });
   if (clauses == nullptr) return;

@@ -1,50 +1,17 @@
 #include "engine/planner/query_engine.hpp"
 
-#include <list>
-#include <mutex>
-#include <unordered_map>
-
 #include <boost/json/value_from.hpp>
 #include <fmt/format.h>
 
 #include "engine/json/writer.hpp"
 #include "engine/planner/compile.hpp"
+#include "engine/planner/plan_cache.hpp"
 #include "engine/planner/planning.hpp"
 
 namespace millrace::planner {
 namespace {
 
 using names = std::vector<std::string>;
-
-// The plans that were used last. Both bounds limit its memory.
-class plan_cache {
-public:
-  std::shared_ptr<const plan> find(const std::string& key) {
-    const std::lock_guard lock{mutex_};
-    const auto found = by_key_.find(key);
-    if (found == by_key_.end()) return nullptr;
-    by_use_.splice(by_use_.begin(), by_use_, found->second);
-    return found->second->second;
-  }
-
-  void add(std::string key, std::shared_ptr<const plan> made) {
-    const std::lock_guard lock{mutex_};
-    if (key.size() > most_key_bytes || by_key_.contains(key)) return;
-    by_use_.emplace_front(std::move(key), std::move(made));
-    by_key_[by_use_.front().first] = by_use_.begin();
-    if (by_use_.size() <= most_plans) return;
-    by_key_.erase(by_use_.back().first);
-    by_use_.pop_back();
-  }
-
-private:
-  static constexpr std::size_t most_plans = 256;
-  static constexpr std::size_t most_key_bytes = std::size_t{16} << 10;
-
-  std::mutex mutex_;
-  std::list<std::pair<std::string, std::shared_ptr<const plan>>> by_use_;
-  std::unordered_map<std::string_view, decltype(by_use_)::iterator> by_key_;
-};
 
 // The limits of both. Names and predicates are checked against each in turn.
 profile tighter_of(profile a, const profile& b) {
@@ -91,7 +58,7 @@ struct query_engine::state {
   table_map mapped;
   std::optional<profile> bounds;
   predicate_set predicates;
-  plan_cache plans;
+  plan_cache<plan> plans;
 
   void add_predicates(predicate_set& to, const profile& from) const {
     for (const auto& name : from.collections.value_or(names{})) tables.at(name);
@@ -148,10 +115,8 @@ std::shared_ptr<const plan> query_engine::prepare(const json::value& written,
                                                   const std::optional<profile>& tighter) const {
   auto key =
       fmt::format("{} {} {}", collection, tighter ? signature(*tighter) : "", to_json(written));
-  if (auto known = state_->plans.find(key)) return known;
-  auto made = std::make_shared<const plan>(state_->make(written, collection, tighter));
-  state_->plans.add(std::move(key), made);
-  return made;
+  return state_->plans.find_or(std::move(key),
+                               [&] { return state_->make(written, collection, tighter); });
 }
 
 std::optional<std::chrono::milliseconds> query_engine::timeout(const query_options& options) const {

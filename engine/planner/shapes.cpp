@@ -333,6 +333,24 @@ std::vector<sort_term> sort_terms(std::span<const order_spec> order, slot_id slo
   return terms;
 }
 
+std::vector<sort_term> ends_of(const grouping& group, slot_id slot, const table& from) {
+  if (!group.keys.empty()) return {};
+  std::vector<order_spec> orders;
+  for (const auto& one : group.aggregates) {
+    const bool greatest = one.function == &builtin("$max");
+    if (!greatest && one.function != &builtin("$min")) return {};
+    const auto* share = one.argument->as<call>();
+    const bool sql =
+        share != nullptr && (share->op == &select::if_number || share->op == &select::if_text);
+    orders.push_back({.key = sql ? share->args.front() : one.argument,
+                      .descending = greatest,
+                      .mode = sql ? order_mode::sql : order_mode::strict});
+  }
+  auto ends = sort_terms(orders, slot, from);
+  if (std::ranges::any_of(ends, [](const sort_term& end) { return !end.column; })) ends.clear();
+  return ends;
+}
+
 // The operands only tell the enclosing phrases which variables to keep.
 expr stand_in(const operator_def& op, std::any prepared, const slot_set& reads,
               const node& replaced) {

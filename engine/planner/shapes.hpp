@@ -59,6 +59,10 @@ std::optional<condition> translate(const comparison& test, loop_scope& scope);
 std::vector<sort_term> sort_terms(std::span<const query::order_spec> order, query::slot_id slot,
                                   const table& from);
 
+/// If `group` is one group of minimums and maximums, of members that columns order, those orders.
+std::vector<sort_term> ends_of(const query::grouping& group, query::slot_id slot,
+                               const table& from);
+
 /// A call of one of the planner's own operators, which runs `prepared` in place of `replaced`.
 query::expr stand_in(const query::operator_def& op, std::any prepared, const slot_set& reads,
                      const query::node& replaced);

@@ -70,15 +70,6 @@ bool is_nan(const json::value& value) {
   return value.is_double() && std::isnan(value.get_double());
 }
 
-bool uses_index(const condition& test) {
-  switch (test.shape) {
-    case condition::form::all: return std::ranges::any_of(test.parts, uses_index);
-    case condition::form::any: return std::ranges::all_of(test.parts, uses_index);
-    case condition::form::negation: return false;
-    default: return test.column && test.column->leads;
-  }
-}
-
 }  // namespace
 
 // Texts of different precision order differently from their instants only within one second.
@@ -136,13 +127,28 @@ void select_statement::write(const std::vector<std::int64_t>* rowids,
   text_ = "SELECT ";
   write_columns(each_row);
   text_ += " FROM " + sql::quote_name(plan_.from->name());
+  if (!plan_.ends.empty()) return write_ends();
   // Groups come in order of first appearance, so their rows must come by rowid.
   if (plan_.yields == scan_plan::output::aggregates) text_ += " NOT INDEXED";
   write_where(rowids);
   if (plan_.yields == scan_plan::output::count || plan_.yields == scan_plan::output::aggregates)
     return;
-  write_order();
+  write_order(plan_.order);
+  text_ += "rowid";
   write_window();
+}
+
+void select_statement::write_ends() {
+  text_ += " WHERE rowid IN (";
+  for (const auto& end : plan_.ends) {
+    text_ += &end == plan_.ends.data() ? "(" : ", (";
+    text_ += "SELECT rowid FROM " + sql::quote_name(plan_.from->name());
+    text_ += write_where(nullptr) ? " AND " : " WHERE ";
+    text_ += end.column->sql + " IS NOT NULL";
+    write_order({&end, 1});
+    text_ += end.spec.descending ? "rowid DESC LIMIT 1)" : "rowid LIMIT 1)";
+  }
+  text_ += ")";
 }
 
 void select_statement::write_columns(const std::function<void()>& each_row) {
@@ -159,7 +165,8 @@ void select_statement::write_columns(const std::function<void()>& each_row) {
     text_ += columns.empty() ? "rowid" : fmt::to_string(fmt::join(columns, ", "));
 }
 
-void select_statement::write_where(const std::vector<std::int64_t>* rowids) {
+// Returns whether there was anything to write.
+bool select_statement::write_where(const std::vector<std::int64_t>* rowids) {
   text_ += " WHERE ";
   if (rowids != nullptr && rowids->size() == 1) {
     text_ += "rowid = ";
@@ -189,24 +196,27 @@ void select_statement::write_where(const std::vector<std::int64_t>* rowids) {
                });
     if (filters) text_ += " END";
   }
-  if (!any && !filters && !plan_.callback) text_.resize(text_.rfind(" WHERE "));
+  if (any || filters || plan_.callback) return true;
+  text_.resize(text_.rfind(" WHERE "));
+  return false;
 }
 
 bool select_statement::narrow_all() {
   const auto& tests = plan_.conditions;
-  const auto is_probe = [](const condition& test) { return test.joins() && uses_index(test); };
+  const auto is_probe = [](const condition& test) { return test.joins() && test.uses_index(); };
   const auto is_point = [&](const condition& test) {
     if (test.shape != condition::form::test || test.test.holds != relation::equal ||
-        !uses_index(test))
+        !test.uses_index())
       return false;
     const auto* values = values_of(test);
     return values != nullptr && values->size() == 1 &&
            (!(*values->begin())->is_number() || is_exact(**values->begin(), *test.column));
   };
-  if (std::ranges::none_of(tests, uses_index)) return false;
+  if (std::ranges::none_of(tests, &condition::uses_index)) return false;
   // Asked for a range in rowid order, SQLite would scan the table rather than sort.
-  const bool by_rowids = plan_.yields == scan_plan::output::aggregates ||
-                         (plan_.order.empty() && std::ranges::none_of(tests, is_point));
+  const bool by_rowids =
+      plan_.ends.empty() && (plan_.yields == scan_plan::output::aggregates ||
+                             (plan_.order.empty() && std::ranges::none_of(tests, is_point)));
   // With no statistics, SQLite might prefer a constant's index to the join's.
   const bool probes = std::ranges::any_of(tests, is_probe);
   return attempt([&] {
@@ -215,10 +225,10 @@ bool select_statement::narrow_all() {
     bool any = false;
     bool indexed = false;
     for (const auto& test : tests) {
-      if (probes && uses_index(test) && !test.varies) continue;
+      if (probes && test.uses_index() && !test.varies) continue;
       if (!attempt([&] { return text_ += any ? " AND " : "", narrow(test); })) continue;
       any = true;
-      indexed = indexed || uses_index(test);
+      indexed = indexed || test.uses_index();
     }
     if (by_rowids) text_ += ")";
     return indexed;
@@ -410,9 +420,10 @@ void select_statement::write_key(const condition& test) {
              });
 }
 
-void select_statement::write_order() {
+// The caller adds the last term, which is the rowid.
+void select_statement::write_order(std::span<const sort_term> terms) {
   text_ += " ORDER BY ";
-  for (const auto& term : plan_.order) {
+  for (const auto& term : terms) {
     const auto* direction = term.spec.descending ? " DESC" : "";
     if (term.column) {
       const auto* nulls = !term.spec.empty_greatest ? ""
@@ -425,7 +436,6 @@ void select_statement::write_order() {
     write_sort_key(term);
     text_.append(direction).append(", ");
   }
-  text_ += "rowid";
 }
 
 void select_statement::write_sort_key(const sort_term& term) {

@@ -47,8 +47,9 @@ private:
       std::variant<json::value, std::string, sqlite::callback*>;  // A string is a blob.
 
   void write_columns(const std::function<void()>& each_row);
-  void write_where(const std::vector<std::int64_t>* rowids);
-  void write_order();
+  void write_ends();
+  bool write_where(const std::vector<std::int64_t>* rowids);
+  void write_order(std::span<const sort_term> terms);
   void write_sort_key(const sort_term& term);
   void write_window();
 
