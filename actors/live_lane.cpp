@@ -27,7 +27,8 @@ live_lane::live_lane(runtime& store, traits kind, std::size_t max_bytes)
     : store_{store},
       kind_{kind},
       max_bytes_{max_bytes},
-      worker_{store.for_views().group, "live", 1} {
+      worker_{store.for_views().group, "live", 1},
+      reader_{store.feed().new_reader()} {
   engine_.emplace(max_bytes_, [this] { return store_.steady_now(); });
 }
 
@@ -93,7 +94,7 @@ void live_lane::acquire(live_subscriber& watcher) {
   for (std::size_t i = 0; i < watcher.queries.size(); ++i) {
     auto& query = watcher.queries[i];
     query.answer = engine_->acquire(query.plan);
-    listeners_[query.answer].emplace(watcher.number, i);
+    listeners_[query.answer].insert({&watcher, i});
   }
 }
 
@@ -107,7 +108,7 @@ void live_lane::admit(const subscriber& watcher) {
   }
 }
 
-void live_lane::dismiss(const live_subscriber& watcher) {
+void live_lane::dismiss(live_subscriber& watcher) {
   unserved_.erase(watcher.number);
   if (watchers_.erase(watcher.number) == 0) return;
   for (std::size_t i = 0; i < watcher.queries.size(); ++i) {
@@ -115,7 +116,7 @@ void live_lane::dismiss(const live_subscriber& watcher) {
     for (const auto& name : query.plan->view_names())
       if (--views_[name].users == 0) views_.erase(name);
     for (const auto& name : mixed_sources(*query.plan)) mixed_.erase(mixed_.find(name));
-    if (auto& others = listeners_[query.answer]; others.erase({watcher.number, i}), others.empty())
+    if (auto& others = listeners_[query.answer]; others.erase({&watcher, i}), others.empty())
       listeners_.erase(query.answer);
   }
   for (const auto& query : watcher.queries) engine_->release(query.answer);
@@ -172,31 +173,30 @@ void live_lane::inspect_views(sqlite::connection& db, const std::optional<error>
 }
 
 void live_lane::publish() {
-  struct letter {
-    std::vector<std::pair<std::size_t, live_news>> news;
-    bool is_whole = false;
-  };
-  std::map<std::uint64_t, letter> letters;
+  std::vector<std::pair<listener, live_news>> all;
   engine_->take_news([&](live_engine::answer_id answer, const live_news& news) {
-    for (const auto& [watcher, query] : listeners_.at(answer))
-      if (!unserved_.contains(watcher)) letters[watcher].news.emplace_back(query, news);
+    for (const auto& one : listeners_.at(answer))
+      if (!unserved_.contains(one.watcher->number)) all.emplace_back(one, news);
   });
-  for (const auto number : std::exchange(unserved_, {})) {
-    auto& whole = letters[number] = {.is_whole = true};
-    for (const auto& query : watchers_.at(number)->queries)
-      whole.news.emplace_back(whole.news.size(), engine_->snapshot(query.answer));
-  }
-  for (auto& [number, letter] : letters) {
+  for (const auto number : unserved_) {
     auto& watcher = *watchers_.at(number);
-    std::ranges::sort(letter.news, {}, [](const auto& one) { return one.first; });
+    for (std::size_t i = 0; i < watcher.queries.size(); ++i)
+      all.emplace_back(listener{&watcher, i}, engine_->snapshot(watcher.queries[i].answer));
+  }
+  const auto by_listener = [](const auto& a, const auto& b) { return a.first < b.first; };
+  if (!std::ranges::is_sorted(all, by_listener)) std::ranges::sort(all, by_listener);
+  for (auto next = all.begin(); next != all.end();) {
+    auto& watcher = *next->first.watcher;
     live_event event{*engine_->position()};
     std::size_t bytes = 0;
-    for (auto& [query, news] : letter.news) {
-      event.updates.emplace_back(std::move(news.update)).id = watcher.queries[query].id;
+    for (; next != all.end() && next->first.watcher == &watcher; ++next) {
+      auto& [to, news] = *next;
+      event.updates.emplace_back(std::move(news.update)).id = watcher.queries[to.query].id;
       bytes += sizeof news + news.bytes;
     }
-    watcher.mailbox.push(std::move(event), bytes, letter.is_whole);
+    watcher.mailbox.push(std::move(event), bytes, unserved_.contains(watcher.number));
   }
+  unserved_.clear();
 }
 
 // No state can be trusted, so every query reports the failure, and starts again later.
@@ -230,10 +230,7 @@ void live_lane::follow(std::chrono::nanoseconds worked) {
   if (kind_.reads_views) look_after(view_interval);
   // Resting for as long as the reruns took leaves them half of a core at most.
   if (kind_.reruns && worked > std::chrono::milliseconds{1}) return look_after(worked);
-  // No actor has such an id.
-  const actor_id reader =
-      std::numeric_limits<actor_id>::max() - (kind_.reruns ? 1 : 0) - (kind_.reads_views ? 2 : 0);
-  store_.feed().request(reader, *position,
+  store_.feed().request(reader_, *position,
                         [this](std::vector<chunk_ptr> chunks, const std::exception_ptr& failure) {
                           post([&](inbox& to) {
                             std::ranges::move(chunks, back_inserter(to.chunks));

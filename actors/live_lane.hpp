@@ -1,6 +1,9 @@
 #pragma once
 
+#include <boost/unordered/unordered_flat_map.hpp>
+
 #include "actors/live_mailbox.hpp"
+#include "actors/log_feed.hpp"
 #include "cdc/live/engine.hpp"
 
 namespace millrace {
@@ -54,13 +57,19 @@ private:
     std::vector<chunk_ptr> chunks;
     bool look = false;  // Whether to read the file, whatever else has come.
   };
-  using listener = std::pair<std::uint64_t, std::size_t>;  // A watcher, and one of its queries.
+  struct listener {
+    live_subscriber* watcher;
+    std::size_t query;
+
+    auto order() const { return std::pair{watcher->number, query}; }
+    bool operator<(const listener& other) const { return order() < other.order(); }
+  };
 
   void post(const std::function<void(inbox&)>& add);
   void step();
   void acquire(live_subscriber& watcher);
   void admit(const subscriber& watcher);
-  void dismiss(const live_subscriber& watcher);
+  void dismiss(live_subscriber& watcher);
   void settle_from_file(bool current_views);
   void inspect_views(sqlite::connection& db, const std::optional<error>& lagging);
   void publish();
@@ -72,6 +81,7 @@ private:
   traits kind_;
   std::size_t max_bytes_;
   worker_pool worker_;
+  log_feed::reader_id reader_;
 
   std::mutex mutex_;
   inbox inbox_;
@@ -81,7 +91,7 @@ private:
   // The worker's own.
   std::optional<live_engine> engine_;
   std::map<std::uint64_t, subscriber> watchers_;
-  std::unordered_map<live_engine::answer_id, std::set<listener>> listeners_;
+  boost::unordered_flat_map<live_engine::answer_id, std::set<listener>> listeners_;
   std::set<std::uint64_t> unserved_;  // Watchers that need a snapshot.
   std::atomic<bool> look_is_due_ = false;
 

@@ -4,7 +4,6 @@
 
 #include "actors/live_lane.hpp"
 #include "actors/runtime.hpp"
-#include "engine/json/patch.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/load/load.hpp"
 #include "millrace/store.hpp"
@@ -32,20 +31,21 @@ live_plan plan_view_rows(runtime& store, const live_query& wanted,
     const sqlite::snapshot one_state{db};
     return store.views().current(db)->tree_of(name);
   });
-  live_plan plan{.identity = "view " + name, .predicates = store.queries().predicates(tighter)};
+  const auto visible = store.queries().predicates(tighter);
+  live_plan plan{.identity = "view " + name};
   // A profile allows the view's rows just where it allows a query for them.
   if (store.queries().timeout({.profile = tighter}))
     plan.bounds = store.queries().prepare("$[*]", name, tighter)->bounds;
-  plan.run = [&store, name, visible = plan.predicates, tree](sqlite::connection& db,
-                                                             const live_plan::interrupt& stop,
-                                                             live_plan::text_sink add) {
+  plan.run = [&store, name, visible, tree](sqlite::connection& db, const live_plan::interrupt& stop,
+                                           live_plan::text_sink add) {
     const auto now = store.views().current(db)->tree_of(name);
     now->read(db, now->index_of(name), [&](const view_item& item) {
       stop();
       if (!visible.binds(name) || visible.admits(name, parse_json(item.text))) add(item.text);
     });
   };
-  plan.rerun_on({&tree->tables().at(name)}, "a view's rows are read again, to keep its order");
+  plan.rerun_on({&tree->tables().at(name)}, "a view's rows are read again, to keep its order",
+                visible);
   plan.follows_view_order = tree->views()[tree->index_of(name)]->plan.is_sorted();
   return plan;
 }
@@ -56,12 +56,11 @@ live_plan plan_load(runtime& store, const live_query& wanted,
                                store.queries(), tighter);
   live_plan plan{
       .identity = "load " + to_json(json::array{wanted.query, wanted.from, wanted.externals}),
-      .bounds = planned.root.rows.query->bounds,
-      .predicates = store.queries().predicates(tighter)};
+      .bounds = planned.root.rows.query->bounds};
   std::vector<const document_table*> tables;
   tables.reserve(planned.tables.size());
   for (const auto& name : planned.tables) tables.push_back(&store.tables().at(name));
-  plan.rerun_on(tables, "a graph is loaded again");
+  plan.rerun_on(tables, "a graph is loaded again", store.queries().predicates(tighter));
   plan.run = [&store, planned = std::move(planned), externals = wanted.externals](
                  sqlite::connection& db, const live_plan::interrupt& stop,
                  live_plan::text_sink add) {
@@ -77,8 +76,9 @@ std::shared_ptr<const live_plan> plan_of(runtime& store, const live_query& wante
   auto plan = wanted.kind == live_kind::view ? plan_view_rows(store, wanted, options.profile)
               : wanted.kind == live_kind::load
                   ? plan_load(store, wanted, options.profile)
-                  : plan_live(store.queries(), store.tables(), wanted, options.profile);
-  if (wanted.incremental && plan.reruns()) throw error{*plan.stages.rerun_reason};
+                  : plan_live(store.queries(), store.tables(), store.live().shapes(), wanted,
+                              options.profile);
+  if (wanted.incremental && plan.reruns()) throw error{*plan.shape->stages.rerun_reason};
   if (plan.bounds) plan.bounds->timeout = *store.queries().timeout({.profile = options.profile});
   if (options.profile)
     plan.identity +=
@@ -91,7 +91,7 @@ void require_captured(runtime& store, const std::vector<live_subscriber::query>&
     const sqlite::snapshot one_state{db};
     const bool installed = catalog{db}.installed();
     for (const auto& query : queries)
-      for (const auto& source : query.plan->sources) {
+      for (const auto& source : query.plan->sources()) {
         const auto& name = source.table->name();
         if (!source.table->model().is_view() &&
             !(installed && catalog{db}.generation(kind::capture, name)))
@@ -160,10 +160,7 @@ json::object store::explain_live(const live_query& query, const live_options& op
 void live_update::apply_to(json::array& copy) const {
   if (failure) throw error{*failure};
   if (rows) return void(copy = *rows);
-  json::value document{{"rows", nullptr}};
-  document.at("rows") = std::move(copy);
-  apply_patch(document, parse_patch(*patch));
-  copy = std::move(document.at("rows").as_array());
+  for (const auto& step : *patch) apply_row_step(step.as_object(), copy);
 }
 
 watcher::watcher(std::shared_ptr<impl> state) : impl_{std::move(state)} {}

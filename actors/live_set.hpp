@@ -5,7 +5,7 @@
 #include <memory>
 #include <mutex>
 
-#include "millrace/live.hpp"
+#include "cdc/live/plan.hpp"
 
 namespace millrace {
 
@@ -21,6 +21,7 @@ public:
 
   watcher watch(std::shared_ptr<runtime> store, const std::vector<live_query>& queries,
                 const live_options& options);
+  live_shapes& shapes() { return shapes_; }
   void forget(std::size_t queries) { queries_ -= queries; }
 
   /// How many queries are being watched.
@@ -31,6 +32,7 @@ public:
 private:
   runtime& store_;
   live_limits limits_;
+  live_shapes shapes_;
   std::atomic<std::size_t> queries_ = 0;
   std::atomic<std::uint64_t> last_watcher_ = 0;
 

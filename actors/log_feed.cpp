@@ -18,19 +18,19 @@ log_feed::log_feed(const scheduler& timers, std::function<void(std::function<voi
       read_{std::move(read)},
       other_writers_{other_writers} {}
 
-void log_feed::request(actor_id shard, log_position after, receiver deliver) {
+void log_feed::request(reader_id reader, log_position after, receiver deliver) {
   const std::lock_guard lock{mutex_};
   if (closed_) return;
   requested_ = true;
-  waiting_.erase(shard);
+  waiting_.erase(reader);
   if (after < head_) return serve({after, std::move(deliver)});
-  waiting_.emplace(shard, waiter{after, std::move(deliver)});
+  waiting_.emplace(reader, waiter{after, std::move(deliver)});
   poll_later();
 }
 
-void log_feed::forget(actor_id shard) {
+void log_feed::forget(reader_id reader) {
   const std::lock_guard lock{mutex_};
-  waiting_.erase(shard);
+  waiting_.erase(reader);
 }
 
 void log_feed::publish(commit_result commit) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <vector>
 
@@ -19,10 +20,13 @@ public:
   log_feed(const scheduler& timers, std::function<void(std::function<void()>)> post,
            log_reader read, bool other_writers);
 
+  enum class reader_id : std::uint64_t {};
+  reader_id new_reader() { return reader_id{++last_reader_}; }
+
   /// Calls `deliver` once, as soon as there is anything past `after`, and perhaps from this call.
-  /// It must not block. A later request by the same `shard` replaces one that is still waiting.
-  void request(actor_id shard, log_position after, receiver deliver);
-  void forget(actor_id shard);
+  /// It must not block. A later request by the same `reader` replaces one that is still waiting.
+  void request(reader_id reader, log_position after, receiver deliver);
+  void forget(reader_id reader);
 
   /// Announces a durable commit: this process's, or with no chunk one that was found in the file.
   void publish(commit_result commit);
@@ -43,12 +47,13 @@ private:
   std::function<void(std::function<void()>)> post_;
   log_reader read_;
   bool other_writers_;
+  std::atomic<std::uint64_t> last_reader_ = 0;
 
   std::mutex mutex_;
   log_position head_ = 0;
   std::deque<chunk_ptr> recent_;  // Consecutive.
   std::size_t recent_bytes_ = 0;
-  std::map<actor_id, waiter> waiting_;
+  std::map<reader_id, waiter> waiting_;
   bool requested_ = false;
   bool polling_ = false;
   std::int64_t quiet_polls_ = 0;

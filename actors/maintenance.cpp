@@ -64,8 +64,7 @@ void restore(const std::filesystem::path& file, const std::filesystem::path& dat
 
 void store::backup(const std::filesystem::path& file) const {
   const auto pass = runtime_->enter_between_transactions("backup");
-  if (!runtime_->queries().predicates().empty())
-    throw error{errc::profile_refused, "a backup would hold the rows that the profile hides"};
+  runtime_->require_unrestricted("a backup");
   runtime_->read([&](sqlite::connection& db) { copy_database(db, file, runtime_->where()); });
 }
 

@@ -7,7 +7,6 @@
 #include "cdc/replica/packer.hpp"
 #include "cdc/replica/unpacker.hpp"
 #include "engine/json/writer.hpp"
-#include "engine/planner/predicates.hpp"
 #include "engine/text.hpp"
 
 namespace millrace {
@@ -17,11 +16,6 @@ using std::chrono::milliseconds;
 
 // A backfill logs nothing, so its end has to be asked for.
 constexpr milliseconds backfill_poll{50};
-
-void require_unrestricted(runtime& store) {
-  if (!store.queries().predicates().empty())
-    throw error{errc::profile_refused, "a copy would hold the rows that the profile hides"};
-}
 
 template <class Read>
 auto in_snapshot(runtime& store, const Read& action) {
@@ -49,7 +43,7 @@ void await_commit(runtime& store, std::optional<log_position> after,
     bool rung = false;
   };
   const auto shared = std::make_shared<bell>();
-  const auto id = reinterpret_cast<std::uintptr_t>(shared.get());  // Far above any actor's.
+  const auto id = store.feed().new_reader();
   const on_exit stop_listening{[&] { store.feed().forget(id); }};
   if (after)
     store.feed().request(id, *after, [shared](const auto&, const auto&) {
@@ -105,7 +99,7 @@ outbox::outbox(const store& from, const std::string& consumer, std::string sourc
     throw error{errc::bad_option,
                 "a source's name must be up to 100 letters, digits, underscores and hyphens"};
   auto& opened = *from.runtime_;
-  require_unrestricted(opened);
+  opened.require_unrestricted("a copy");
   impl_ = std::make_unique<impl>(
       impl{from.runtime_,
            from.consumer(consumer),
@@ -166,7 +160,7 @@ struct inbox::impl {
 inbox::inbox(const store& into, std::vector<std::string> sources)
     : impl_{std::make_unique<impl>(
           impl{into.runtime_, {into.runtime_->tables(), std::move(sources)}})} {
-  require_unrestricted(*into.runtime_);
+  into.runtime_->require_unrestricted("a copy");
 }
 
 inbox::~inbox() = default;

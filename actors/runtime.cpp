@@ -110,6 +110,12 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
   jobs::blame_trigger(failure);
 }
 
+void runtime::require_unrestricted(std::string_view what) const {
+  if (!planner_.predicates().empty())
+    throw error{errc::profile_refused,
+                fmt::format("{} would cover the rows that the profile hides", what)};
+}
+
 bool runtime::may_close() const {
   return !group_.runs_caller() && !in_transaction() && !calling_out_.holds_caller() &&
          !callbacks_->committing().holds_caller() && !jobs_.handlers().holds_caller();

@@ -56,6 +56,9 @@ public:
     if (const auto seen = registration_.migrations_seen()) catalog{db}.require_migrations(*seen);
   }
 
+  /// Throws JD0011 if the store's profile has predicates, which `what` cannot honour.
+  void require_unrestricted(std::string_view what) const;
+
   bool in_transaction() const { return owner_.in_transaction(); }
   void require_may_block() const { callbacks_->require_may_block(); }
 

@@ -28,7 +28,7 @@ public:
   }
 
   void on_exit() override {
-    feed_.forget(id());
+    feed_.forget(reader_);
     consumer_ = nullptr;
   }
 
@@ -37,7 +37,7 @@ private:
     const auto after = shard_.position();
     if (shard_.has_batch())
       return answer({after, std::make_shared<change_batch>(shard_.take_batch())});
-    feed_.request(id(), after, [to = self(), after](auto chunks, auto failure) {
+    feed_.request(reader_, after, [to = self(), after](auto chunks, auto failure) {
       tell(to, chunks_arrived{after, std::move(chunks), std::move(failure)});
     });
   }
@@ -56,6 +56,7 @@ private:
   void answer(delivery next) { tell(std::exchange(consumer_, nullptr), std::move(next)); }
 
   log_feed& feed_;
+  log_feed::reader_id reader_ = feed_.new_reader();
   shard shard_;
   consumer_handle consumer_;  // Set while a demand is open.
 };

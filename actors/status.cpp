@@ -186,8 +186,7 @@ json::object to_object(const view_status& view) {
 
 json::object store::status() const {
   const auto pass = runtime_->enter_between_transactions("status");
-  if (!runtime_->queries().predicates().empty())
-    throw error{errc::profile_refused, "the status would count the rows that the profile hides"};
+  runtime_->require_unrestricted("the status");
   const auto now = runtime_->where().now();
   status_report report;
   report.set("identity", json::value(identity()));

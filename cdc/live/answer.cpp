@@ -43,9 +43,13 @@ std::string order_of(const view_row& row, std::string_view key, std::size_t ordi
 
 live_answer::live_answer(std::shared_ptr<const live_plan> plan, const live_workspace& shared,
                          std::int64_t number)
-    : plan_{std::move(plan)}, shared_{shared}, number_{number}, stages_{plan_->stages} {
+    : plan_{std::move(plan)},
+      shared_{shared},
+      number_{number},
+      stages_{plan_->shape->stages},
+      options_{.externals = &plan_->externals} {
   if (plan_->bounds)
-    stages_.interrupt = [this] {
+    options_.interrupt = [this] {
       if (shared_.now() < *deadline_) return;
       throw out_of_bounds{
           {errc::timeout,
@@ -53,7 +57,7 @@ live_answer::live_answer(std::shared_ptr<const live_plan> plan, const live_works
                        plan_->bounds->timeout.count())}};
     };
   else
-    stages_.interrupt = [] {};
+    options_.interrupt = [] {};
 }
 
 void live_answer::bounded(query::function_ref<void()> work) {
@@ -71,6 +75,7 @@ void live_answer::reset(std::optional<error> why) {
   if (has_ended()) return;
   pipeline_.reset();
   window_.reset();
+  shows_window_ = false;
   if (storage_) storage_->clear();
   storage_.reset();
   failure_ = std::move(why);
@@ -80,10 +85,9 @@ void live_answer::reset(std::optional<error> why) {
 void live_answer::add_change(std::size_t source, const log_record& record) {
   if (state_ != state::running) return;
   auto seen = record;
-  if (plan_->predicates.binds(record.collection))
+  if (const auto& visible = plan_->shape->predicates; visible.binds(record.collection))
     for (auto* image : {&seen.old_image, &seen.new_image})
-      if (!image->empty() && !plan_->predicates.admits(record.collection, jsonb::decode(*image)))
-        *image = {};
+      if (!image->empty() && !visible.admits(record.collection, jsonb::decode(*image))) *image = {};
   if (seen.old_image.empty() && seen.new_image.empty()) return;
   if (plan_->reruns())
     state_ = state::unstarted;
@@ -108,7 +112,7 @@ void live_answer::rerun(sqlite::connection& db) {
   failure_ = failure_of([&] {
     std::vector<std::string> items;
     std::size_t bytes = 0;
-    plan_->run(db, stages_.interrupt, [&](std::string_view item) {
+    plan_->run(db, options_.interrupt, [&](std::string_view item) {
       require_room(items.size() + 1, bytes += item.size());
       items.emplace_back(item);
     });
@@ -120,7 +124,7 @@ void live_answer::seed(sqlite::connection& db) {
   // Only a real run tells whether the query is within every bound of the profile.
   if (plan_->bounds)
     if (auto failure =
-            failure_of([&] { plan_->run(db, stages_.interrupt, [](std::string_view) {}); });
+            failure_of([&] { plan_->run(db, options_.interrupt, [](std::string_view) {}); });
         failure && is_bound(failure->code()))
       throw out_of_bounds{*std::move(failure)};
 
@@ -133,8 +137,8 @@ void live_answer::seed(sqlite::connection& db) {
     rows_.drop_patch();
   }
   store(initial_delta(stages_));
-  for (auto source = plan_->sources.size(); source-- > 0;) {
-    auto candidates = plan_->sources[source].candidates;
+  for (auto source = plan_->sources().size(); source-- > 0;) {
+    auto candidates = plan_->sources()[source].candidates;
     if (!window_) candidates.order.clear();
     try {
       scan(db, source, candidates);
@@ -150,11 +154,11 @@ void live_answer::seed(sqlite::connection& db) {
 void live_answer::scan(sqlite::connection& db, std::size_t source,
                        const planner::scan_plan& candidates) {
   const bool in_order = window_ && candidates.order.size() == stages_.order.size();
-  const auto& table = *plan_->sources[source].table;
-  query::frame run{stages_.program, stages_.frame_options()};
+  const auto& table = *plan_->sources()[source].table;
+  query::frame run{stages_.program, options_};
   std::size_t count = 0;
   planner::each_rowid(candidates, db, run, [&](std::int64_t rowid) {
-    stages_.interrupt();
+    options_.interrupt();
     if (auto row = table.scan(db, rowid); row.step())
       pipeline().add_document(source, rowid, table.scanned_key(row), row.bytes(0));
     if (!in_order || ++count <= window_->capacity()) return true;
@@ -165,18 +169,21 @@ void live_answer::scan(sqlite::connection& db, std::size_t source,
 
 view_pipeline& live_answer::pipeline() {
   if (!pipeline_) {
-    pipeline_ = std::make_unique<view_pipeline>(stages_, storage_ ? &*storage_ : nullptr);
+    pipeline_ = std::make_unique<view_pipeline>(stages_, storage_ ? &*storage_ : nullptr, options_);
     pipeline_->when_full = [this] { store(pipeline_->take()); };
   }
   return *pipeline_;
 }
 
 void live_answer::store(view_delta delta) {
-  if (window_) return window_->merge(std::move(delta));
-  merge(stages_, *storage_, delta,
-        [&](std::string_view key, const view_row* before, const view_row* after) {
-          if (!stages_.has_window()) show(key, before, after);
-        });
+  shows_window_ = false;
+  if (window_) return void(window_->merge(std::move(delta)));
+  merge(
+      stages_, *storage_, delta,
+      [&](std::string_view key, const view_row* before, const view_row* after) {
+        if (!stages_.has_window()) show(key, before, after);
+      },
+      options_);
   require_room(0, rows_.bytes());
 }
 
@@ -194,24 +201,33 @@ void live_answer::show(std::string_view key, const view_row* before, const view_
 }
 
 void live_answer::conclude() {
-  if (pipeline_) store(pipeline_->take());
+  std::optional<live_window::movement> moved;
+  if (pipeline_ && std::exchange(shows_window_, false))
+    moved = window_->merge(pipeline_->take());
+  else if (pipeline_)
+    store(pipeline_->take());
   pipeline_.reset();
   if (window_ && window_->starved()) return reset();
   const auto& stored = window_ ? static_cast<const row_source&>(*window_) : *storage_;
   failure_ = failure_of([&] {
-    if (!stages_.has_window()) {
+    if (moved && stages_.end > 0) require_one_kind(stages_, stored);
+    if (!stages_.has_window())
       require_answer(stages_, stored);
-    } else {
-      std::vector<std::string_view> items;
-      std::forward_list<std::string> copies;  // Of rows that are not in memory.
-      items.reserve(rows_.size() + 1);
-      read_answer(stages_, stored, [&](const view_item& item) {
-        items.push_back(window_ ? item.text : copies.emplace_front(item.text));
-      });
-      rows_.assign(items);
-    }
+    else if (!moved || !window_->repeat(*moved, rows_))
+      read_window(stored);
     require_room(rows_.size(), rows_.bytes());
   });
+  shows_window_ = window_ && !failure_;
+}
+
+void live_answer::read_window(const row_source& stored) {
+  std::vector<std::string_view> items;
+  std::forward_list<std::string> copies;  // Of rows that are not in memory.
+  items.reserve(rows_.size() + 1);
+  read_answer(stages_, stored, [&](const view_item& item) {
+    items.push_back(window_ ? item.text : copies.emplace_front(item.text));
+  });
+  rows_.assign(items);
 }
 
 void live_answer::require_room(std::size_t rows, std::size_t bytes) const {

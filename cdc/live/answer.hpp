@@ -63,12 +63,14 @@ private:
   void store(view_delta delta);
   void show(std::string_view key, const view_row* before, const view_row* after);
   void conclude();
+  void read_window(const row_source& stored);
   void require_room(std::size_t rows, std::size_t bytes) const;
 
   std::shared_ptr<const live_plan> plan_;
   const live_workspace& shared_;
   std::int64_t number_;
-  view_plan stages_;  // The plan's, with this answer's deadline.
+  const view_plan& stages_;
+  query::run_options options_;  // The parameters, and an interrupt at the deadline.
   std::optional<std::chrono::steady_clock::time_point> deadline_;
 
   state state_ = state::unstarted;
@@ -76,6 +78,7 @@ private:
   std::optional<view_storage> storage_;      // Unless there is a window.
   std::unique_ptr<view_pipeline> pipeline_;  // Only while changes are being added.
   live_rows rows_;
+  bool shows_window_ = false;  // Whether `rows_` is the answer for the window as it stands.
   std::optional<error> failure_;
 
   std::optional<std::string> told_failure_;  // What the watchers last heard: empty for rows.

@@ -37,9 +37,9 @@ live_engine::answer_id live_engine::acquire(std::shared_ptr<const live_plan> pla
   if (known == by_identity_.end()) {
     const auto id = last_id_ += id_step;
     auto& added = answers_.try_emplace(id, plan, shared_, id).first->second;
-    for (const auto& source : plan->sources)
+    for (std::size_t source = 0; source < plan->tests.size(); ++source)
       added.filed_under.push_back(
-          indexes_[source.table->name()].add(id + added.filed_under.size(), source.tests));
+          indexes_[plan->sources()[source].table->name()].add(id + source, plan->tests[source]));
     known = by_identity_.emplace(plan->identity, id).first;
     touched_.insert(id);
   }
@@ -51,8 +51,8 @@ void live_engine::release(answer_id id) {
   auto& leaving = answers_.at(id);
   if (--leaving.users > 0) return;
   const auto& plan = leaving.answer.plan();
-  for (std::size_t source = 0; source < plan.sources.size(); ++source)
-    indexes_.at(plan.sources[source].table->name())
+  for (std::size_t source = 0; source < plan.tests.size(); ++source)
+    indexes_.at(plan.sources()[source].table->name())
         .remove(id + source, leaving.filed_under[source]);
   if (const auto known = by_identity_.find(plan.identity);
       known != by_identity_.end() && known->second == id)

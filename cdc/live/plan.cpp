@@ -81,7 +81,7 @@ std::vector<range_test> tests_of(std::span<const condition> all, frame& run) {
 
 class live_planner {
 public:
-  live_planner(live_plan& plan, const planner::query_engine& queries, const table_set& tables)
+  live_planner(live_shape& plan, const planner::query_engine& queries, const table_set& tables)
       : plan_{plan}, queries_{queries}, tables_{tables} {}
 
   void add_incremental() {
@@ -125,13 +125,10 @@ private:
         if (auto found = planner::translate(*test, scope))
           candidates.conditions.push_back(*std::move(found));
     }
-    const auto& compiled = plan_.reruns() ? plan_.stages.original : plan_.stages.program;
-    frame run{compiled, plan_.stages.frame_options()};
-    auto tests = tests_of(candidates.conditions, run);
-    plan_.sources.push_back({&tables_.at(name), std::move(tests), std::move(candidates)});
+    plan_.sources.push_back({&tables_.at(name), std::move(candidates)});
   }
 
-  live_plan& plan_;
+  live_shape& plan_;
   const planner::query_engine& queries_;
   const table_set& tables_;
 };
@@ -151,25 +148,29 @@ json::object used_externals(const program& compiled, const json::object& given) 
 
 std::set<std::string> live_plan::source_names() const {
   std::set<std::string> names;
-  for (const auto& source : sources) names.insert(source.table->name());
+  for (const auto& source : sources()) names.insert(source.table->name());
   return names;
 }
 
 std::set<std::string> live_plan::view_names() const {
   std::set<std::string> names;
-  for (const auto& source : sources)
+  for (const auto& source : sources())
     if (source.table->model().is_view()) names.insert(source.table->name());
   return names;
 }
 
-void live_plan::rerun_on(const std::vector<const document_table*>& tables,
-                         std::string_view reason) {
-  stages.rerun_reason = error{errc::not_incremental, std::string{reason}};
-  for (const auto* table : tables) sources.push_back({table});
+void live_plan::rerun_on(const std::vector<const document_table*>& tables, std::string_view reason,
+                         planner::predicate_set visible) {
+  live_shape made{.stages = {.rerun_reason = error{errc::not_incremental, std::string{reason}}},
+                  .predicates = std::move(visible)};
+  for (const auto* table : tables) made.sources.push_back({table});
+  shape = std::make_shared<const live_shape>(std::move(made));
+  tests.resize(tables.size());
 }
 
 live_plan plan_live(const planner::query_engine& queries, const table_set& tables,
-                    const live_query& wanted, const std::optional<profile>& tighter) {
+                    live_shapes& known, const live_query& wanted,
+                    const std::optional<profile>& tighter) {
   const auto fresh = queries.prepare(wanted.query, wanted.from, tighter);
   auto compiled = fresh->unplanned;
   if (!wanted.from.empty()) compiled.root = over(wanted.from, compiled.root);
@@ -178,32 +179,43 @@ live_plan plan_live(const planner::query_engine& queries, const table_set& table
   compiled.limits.sequence_items.reset();
   const query_options options{.externals = used_externals(compiled, wanted.externals)};
 
+  auto stages = plan_view(std::move(compiled), options.externals);
+  auto key = to_json(json::array{wanted.query, wanted.from, stages.first, stages.end,
+                                 tighter ? planner::signature(*tighter) : ""});
+  const auto make_shape = [&] {
+    live_shape made{.stages = std::move(stages), .predicates = queries.predicates(tighter)};
+    live_planner planner{made, queries, tables};
+    made.stages.rerun_reason ? planner.add_rerun() : planner.add_incremental();
+    return made;
+  };
+
   live_plan plan{.identity = to_json(json::array{wanted.query, wanted.from, options.externals}),
                  .bounds = fresh->bounds,
-                 .predicates = queries.predicates(tighter),
-                 .run =
-                     [fresh, options](sqlite::connection& db, const live_plan::interrupt& stop,
-                                      live_plan::text_sink add) {
-                       for (const auto& item : planner::run(*fresh, db, options, stop))
-                         add(to_document_json(item));
-                     },
-                 .stages = plan_view(std::move(compiled), options.externals)};
-  live_planner planner{plan, queries, tables};
-  plan.reruns() ? planner.add_rerun() : planner.add_incremental();
+                 .shape = known.find_or(std::move(key), make_shape),
+                 .externals = options.externals,
+                 .run = [fresh, options](sqlite::connection& db, const live_plan::interrupt& stop,
+                                         live_plan::text_sink add) {
+                   for (const auto& item : planner::run(*fresh, db, options, stop))
+                     add(to_document_json(item));
+                 }};
+  frame run{plan.reruns() ? plan.shape->stages.original : plan.shape->stages.program,
+            {.externals = &plan.externals}};
+  for (const auto& source : plan.sources())
+    plan.tests.push_back(tests_of(source.candidates.conditions, run));
   return plan;
 }
 
 json::object explain(const live_plan& plan) {
   json::object facts{{"mode", plan.reruns() ? "rerun" : "incremental"}};
   json::array sources;
-  for (const auto& source : plan.sources) {
+  for (const auto& source : plan.sources()) {
     json::array members;
-    for (const auto& test : source.tests)
+    for (const auto& test : plan.tests[sources.size()])
       if (!test.empty()) members.emplace_back(planner::spell(test.front().path));
     sources.push_back({{"name", source.table->name()}, {"indexedBy", std::move(members)}});
   }
   facts["sources"] = std::move(sources);
-  if (const auto& why = plan.stages.rerun_reason) {
+  if (const auto& why = plan.shape->stages.rerun_reason) {
     facts["reason"] = why->reason();
     facts["docPath"] = why->details().doc_path.value_or("");
   }

@@ -2,8 +2,13 @@
 
 #include <algorithm>
 
+#include "engine/json/pointer.hpp"
+#include "millrace/error.hpp"
+
 namespace millrace {
 namespace {
+
+constexpr std::string_view rows_path = "/rows/";
 
 // How often each row is still to come. Two rows that share a hash only make a patch longer.
 class tally {
@@ -86,6 +91,10 @@ void live_rows::assign_from(row_set::iterator held, std::span<const std::string_
   while (held != rows_.end()) held = erase(held);
 }
 
+void live_rows::insert_at(std::size_t index, std::string_view text) {
+  insert(rows_.nth(index), {"", std::string{text}});
+}
+
 void live_rows::put(std::string order, std::string_view text) {
   const auto at = rows_.lower_bound(order);
   if (at != rows_.end() && at->order == order)
@@ -144,11 +153,25 @@ std::optional<std::pair<json::array, std::size_t>> live_rows::take_patch() {
   for (const auto& [op, index, text] : std::exchange(edits_, {})) {
     auto& step = patch.emplace_back(json::object(3)).get_object();
     step.emplace("op", op);
-    step.emplace("path", "/rows/" + std::to_string(index));
+    step.emplace("path", std::string{rows_path} + std::to_string(index));
     if (!text.empty()) step.emplace("value", parse_json(text));
     size += bytes_per_edit + text.size();
   }
   return std::pair{std::move(patch), size};
+}
+
+void apply_row_step(const json::object& step, json::array& rows) {
+  const auto& op = step.at("op").as_string();
+  const auto index = array_index(step.at("path").as_string().subview(rows_path.size()));
+  if (!index || *index >= rows.size() + (op == "add" ? 1 : 0))
+    throw error{errc::patch_bad_index,
+                "the rows do not fit the patch; apply every update, in order"};
+  if (op == "add")
+    rows.insert(rows.begin() + *index, step.at("value"));
+  else if (op == "remove")
+    rows.erase(rows.begin() + *index);
+  else
+    rows[*index] = step.at("value");
 }
 
 }  // namespace millrace

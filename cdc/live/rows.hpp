@@ -14,10 +14,14 @@
 namespace millrace {
 
 /// A live query's rows as JSON text, and the RFC 6902 patch of what has happened to them. Change
-/// them either all at once with `assign`, or one by one under bytes that give their order.
+/// them either by position, or under bytes that give their order.
 class live_rows {
 public:
   void assign(std::span<const std::string_view> rows);
+  std::string_view at(std::size_t index) const { return rows_.nth(index)->text; }
+  void insert_at(std::size_t index, std::string_view text);
+  void replace_at(std::size_t index, std::string_view text) { replace(rows_.nth(index), text); }
+  void erase_at(std::size_t index) { erase(rows_.nth(index)); }
 
   void put(std::string order, std::string_view text);
   void remove(const std::string& order);
@@ -58,5 +62,8 @@ private:
   std::vector<edit> edits_;
   bool overflowed_ = false;
 };
+
+/// Applies one operation of such a patch. Throws if it does not fit the rows.
+void apply_row_step(const json::object& step, json::array& rows);
 
 }  // namespace millrace

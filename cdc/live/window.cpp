@@ -5,44 +5,80 @@
 namespace millrace {
 
 live_window::live_window(const view_plan& plan)
-    : needed_{plan.end}, capacity_{needed_ + std::max<std::size_t>(needed_ / 2, 8)} {}
+    : has_offset_{plan.first > 0},
+      needed_{plan.end},
+      capacity_{needed_ + std::max<std::size_t>(needed_ / 2, 8)} {}
 
 bool live_window::suits(const view_plan& plan) {
   constexpr std::size_t longest = 100'000;
   return plan.end <= longest && !plan.grouped && !plan.has_joins();
 }
 
-void live_window::merge(view_delta delta) {
+std::optional<live_window::movement> live_window::merge(view_delta delta) {
+  const bool is_simple = delta.rows.size() == 1 && odd_rows_ == 0 && !has_offset_;
+  movement moved;
   while (!delta.rows.empty()) {
     auto change = delta.rows.extract(delta.rows.begin());
-    if (const auto old = rows_.find(change.key()); old != rows_.end()) erase(old);
-    auto& row = change.mapped();
-    if (!row || row->sort[0] == static_cast<char>(row_rank::hidden) ||
-        (horizon_ &&
-         std::tie(row->sort, change.key()) >= std::tie(horizon_->first, horizon_->second)))
-      continue;
-    const auto added = rows_.emplace(std::move(change.key()), *std::move(row)).first;
-    order_.emplace(place{added->second.sort, added->first}, added);
+    moved = set(std::move(change.key()), std::move(change.mapped()));
   }
-  while (order_.size() > capacity_) {
-    horizon_.emplace(order_.rbegin()->first);
-    erase(order_.rbegin()->second);
+  while (rows_.size() > capacity_) {
+    horizon_.emplace(rows_.rbegin()->order());
+    erase(std::prev(rows_.end()));
   }
+  return is_simple && odd_rows_ == 0 ? std::optional{moved} : std::nullopt;
 }
 
-void live_window::erase(row_map::iterator row) {
-  order_.erase(place{row->second.sort, row->first});
+live_window::movement live_window::set(std::string key, std::optional<view_row> row) {
+  movement moved;
+  if (const auto old = rows_.project<0>(rows_.get<1>().find(key)); old != rows_.end()) {
+    moved.from = rows_.rank(old);
+    erase(old);
+  }
+  if (!row || row->sort[0] == static_cast<char>(row_rank::hidden) ||
+      (horizon_ && place{row->sort, key} >= place{*horizon_}))
+    return moved;
+  const bool is_plain =
+      !row->failure && row->keys.empty() && row->items.find('\n') + 1 == row->items.size();
+  odd_rows_ += is_plain ? 0 : 1;
+  moved.to = rows_.rank(rows_.insert({std::move(key), *std::move(row), is_plain}).first);
+  return moved;
+}
+
+void live_window::erase(entries::iterator row) {
+  odd_rows_ -= row->is_plain ? 0 : 1;
   rows_.erase(row);
 }
 
+std::string_view live_window::text_at(std::size_t index) const {
+  const std::string_view line = rows_.nth(index)->row.items;
+  return line.substr(0, line.size() - 1);
+}
+
+bool live_window::repeat(const movement& moved, live_rows& shown) const {
+  const auto from = std::min(moved.from.value_or(needed_), needed_);
+  const auto to = std::min(moved.to.value_or(needed_), needed_);
+  if (from == to) {
+    if (to < needed_) shown.replace_at(to, text_at(to));
+    return true;
+  }
+  const auto count = std::min(rows_.size(), needed_);
+  const auto first = std::min(from, to);
+  if (count == shown.size() && shown.at(first) == text_at(first)) return false;
+  if (from < needed_) shown.erase_at(from);
+  if (to < needed_) shown.insert_at(to, text_at(to));
+  if (shown.size() > count) shown.erase_at(count);
+  if (shown.size() < count) shown.insert_at(count - 1, text_at(count - 1));
+  return true;
+}
+
 void live_window::each_row(row_visitor visit) const {
-  for (const auto& entry : rows_)
-    if (!visit(entry.second)) return;
+  for (const auto& one : rows_.get<1>())
+    if (!visit(one.row)) return;
 }
 
 void live_window::each_sorted_row(row_visitor visit) const {
-  for (const auto& entry : order_)
-    if (!visit(entry.second->second)) return;
+  for (const auto& one : rows_)
+    if (!visit(one.row)) return;
 }
 
 void live_window::each_failed_row(row_visitor visit) const {
@@ -50,8 +86,8 @@ void live_window::each_failed_row(row_visitor visit) const {
 }
 
 bool live_window::has_sort_between(std::string_view from, std::string_view to) const {
-  const auto first = order_.lower_bound(place{from, ""});
-  return first != order_.end() && first->first.first < to;
+  const auto first = rows_.lower_bound(place{from, ""});
+  return first != rows_.end() && first->row.sort < to;
 }
 
 }  // namespace millrace

@@ -1,7 +1,9 @@
 #pragma once
 
-#include <map>
+#include <boost/multi_index/mem_fun.hpp>
+#include <boost/multi_index/ordered_index.hpp>
 
+#include "cdc/live/rows.hpp"
 #include "cdc/view/answer.hpp"
 
 namespace millrace {
@@ -10,18 +12,29 @@ namespace millrace {
 /// most removals need no refill, and ignores every row from its horizon on.
 class live_window final : public row_source {
 public:
+  /// Where one row was, and where it is now, if it is in the window.
+  struct movement {
+    std::optional<std::size_t> from;
+    std::optional<std::size_t> to;
+  };
+
   explicit live_window(const view_plan& plan);
 
   /// Whether this is enough for the plan: it has a short window, and each row stands alone.
   static bool suits(const view_plan& plan);
 
-  void merge(view_delta delta);
+  /// If the delta is one row's, and each row is one item that cannot fail, says how it moved.
+  std::optional<movement> merge(view_delta delta);
+
+  /// Makes the same move in `shown`, which holds the answer from before it. That spares a look at
+  /// every row. Returns false, having done nothing, if the answer may be the same as it was.
+  bool repeat(const movement& moved, live_rows& shown) const;
 
   std::size_t capacity() const { return capacity_; }
   bool has_horizon() const { return horizon_.has_value(); }
 
   /// Whether it lacks rows that the plan would show.
-  bool starved() const { return horizon_ && order_.size() < needed_; }
+  bool starved() const { return horizon_ && rows_.size() < needed_; }
 
   void each_row(row_visitor visit) const override;
   void each_sorted_row(row_visitor visit) const override;
@@ -30,14 +43,30 @@ public:
 
 private:
   using place = std::pair<std::string_view, std::string_view>;  // A row's sort bytes and key.
-  using row_map = std::map<std::string, view_row, std::less<>>;
 
-  void erase(row_map::iterator row);
+  struct entry {
+    std::string key;
+    view_row row;
+    bool is_plain;
 
+    place order() const { return {row.sort, key}; }
+  };
+  using entries = boost::multi_index_container<
+      entry, boost::multi_index::indexed_by<
+                 boost::multi_index::ranked_unique<
+                     boost::multi_index::const_mem_fun<entry, place, &entry::order>>,
+                 boost::multi_index::ordered_unique<
+                     boost::multi_index::member<entry, std::string, &entry::key>>>>;
+
+  movement set(std::string key, std::optional<view_row> row);
+  void erase(entries::iterator row);
+  std::string_view text_at(std::size_t index) const;
+
+  bool has_offset_;
   std::size_t needed_;
   std::size_t capacity_;
-  row_map rows_;
-  std::map<place, row_map::iterator> order_;
+  entries rows_;
+  std::size_t odd_rows_ = 0;  // Those that are not plain.
   std::optional<std::pair<std::string, std::string>> horizon_;
 };
 

@@ -63,11 +63,9 @@ json::value group_name(const group_delta& group) {
 
 class merger {
 public:
-  merger(const view_plan& plan, const view_storage& storage, row_listener changed)
-      : plan_{plan},
-        storage_{storage},
-        changed_{changed},
-        run_{plan.program, plan.frame_options()} {}
+  merger(const view_plan& plan, const view_storage& storage, row_listener changed,
+         query::run_options options)
+      : plan_{plan}, storage_{storage}, changed_{changed}, run_{plan.program, std::move(options)} {}
 
   void set_row(std::string_view key, const std::optional<view_storage::entry>& before,
                const std::optional<view_row>& after, std::string_view state = {}) {
@@ -182,9 +180,9 @@ private:
 }  // namespace
 
 void merge(const view_plan& plan, const view_storage& storage, const view_delta& delta,
-           row_listener changed) {
+           row_listener changed, query::run_options options) {
   if (delta.rows.empty() && delta.groups.empty()) return;
-  merger into{plan, storage, changed};
+  merger into{plan, storage, changed, std::move(options)};
   for (const auto& [key, row] : delta.rows) into.set_row(key, storage.find(key), row);
   for (const auto& [key, group] : delta.groups) into.merge_group(key, group);
 }

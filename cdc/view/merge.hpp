@@ -13,7 +13,7 @@ using row_listener =
 /// Adds `delta` to the stored view, and renders the row of each group that it touches. The work
 /// follows the size of the delta, not of the groups.
 void merge(const view_plan& plan, const view_storage& storage, const view_delta& delta,
-           row_listener changed);
+           row_listener changed, query::run_options options = {});
 
 /// A delta that every view takes once: a query with no group keys has a row even for no documents.
 view_delta initial_delta(const view_plan& plan);

@@ -50,9 +50,10 @@ private:
   std::unique_ptr<weighted_operator> output_;
 };
 
-view_pipeline::view_pipeline(const view_plan& plan, const view_storage* storage)
+view_pipeline::view_pipeline(const view_plan& plan, const view_storage* storage,
+                             query::run_options options)
     : plan_{plan},
-      run_{plan.program, plan.frame_options()},
+      run_{plan.program, std::move(options)},
       output_{std::make_unique<spilling>(*this)} {
   INVARIANT(!plan.rerun_reason && (storage != nullptr || !plan.has_joins()));
   if (plan.has_joins()) joins_.emplace(plan, run_, *storage, *output_);

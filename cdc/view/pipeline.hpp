@@ -9,8 +9,10 @@ namespace millrace {
 /// one thread. The plan outlives it.
 class view_pipeline {
 public:
-  /// Only a plan with joins needs `storage`, which it reads and writes as changes are added.
-  explicit view_pipeline(const view_plan& plan, const view_storage* storage = nullptr);
+  /// Only a plan with joins needs `storage`, which it reads and writes as changes are added. An
+  /// interrupt among the `options` may throw anything but an `error`.
+  explicit view_pipeline(const view_plan& plan, const view_storage* storage = nullptr,
+                         query::run_options options = {});
 
   /// Retracts the old image and adds the new one, if the input reads the record's collection.
   void add_change(std::size_t input, const log_record& record);

@@ -62,13 +62,13 @@ expr for_each_of(const expr& items, slot_id slot) {
 }
 
 // Peels a constant `$subsequence` off the query.
-expr take_window(view_plan& plan, const expr& root) {
+expr take_window(view_plan& plan, const expr& root, const json::object& externals) {
   const auto* applied = root->as<call>();
   if (applied == nullptr || applied->op != &builtin("$subsequence")) return root;
   if (std::any_of(applied->args.begin() + 1, applied->args.end(),
                   [](const expr& bound) { return reads_input(*bound); }))
     not_incremental("a window whose bounds depend on the data", *root);
-  frame run{plan.program, plan.frame_options()};
+  frame run{plan.program, {.externals = &externals}};
   const auto window = selected_positions({*root, *applied, run});
   plan.first = window.first;
   plan.end = window.end;
@@ -135,9 +135,10 @@ void choose_members(view_plan& plan) {
   }
 }
 
-void plan_incremental(view_plan& plan) {
+void plan_incremental(view_plan& plan, const json::object& externals) {
   plan.program = plan.original;
-  const auto root = take_window(plan, with_running_aggregates(plan.original.root, plan.program));
+  const auto root =
+      take_window(plan, with_running_aggregates(plan.original.root, plan.program), externals);
   plan.program.root = root;
   const auto tuples =
       root->as<phrase>() != nullptr ? root : for_each_of(root, plan.program.new_slot());
@@ -152,14 +153,14 @@ void plan_incremental(view_plan& plan) {
 
 }  // namespace
 
-view_plan plan_view(program compiled, json::object externals) {
-  view_plan plan{std::move(compiled), std::move(externals)};
+view_plan plan_view(program compiled, const json::object& externals) {
+  view_plan plan{std::move(compiled)};
   try {
-    plan_incremental(plan);
+    plan_incremental(plan, externals);
     return plan;
   } catch (const error& reason) {
     if (reason.code() != errc::not_incremental) throw;
-    return {.original = plan.original, .externals = plan.externals, .rerun_reason = reason};
+    return {.original = plan.original, .rerun_reason = reason};
   }
 }
 

@@ -69,8 +69,6 @@ struct view_aggregate {
 /// it.
 struct view_plan {
   query::program original;  ///< For recomputing.
-  json::object externals;
-  std::function<void()> interrupt;  ///< May throw anything but an `error`.
 
   /// Why the query has to be run again after every change. If it is set, only `original` is.
   std::optional<error> rerun_reason;
@@ -97,8 +95,6 @@ struct view_plan {
   std::size_t first = 0;  ///< The window of results to show: from `first` up to `end`.
   std::size_t end = std::numeric_limits<std::size_t>::max();
 
-  query::run_options frame_options() const { return {nullptr, &externals, interrupt}; }
-
   bool has_joins() const { return !steps.empty(); }
   /// Any other plan keeps state by rowid, which SQLite hands out again.
   bool can_keep() const { return !rerun_reason && grouped && !has_joins(); }
@@ -112,6 +108,7 @@ struct view_plan {
 };
 
 /// A program whose work per change would follow its whole input gets a `rerun_reason`: a JD0051.
-view_plan plan_view(query::program compiled, json::object externals = {});
+/// Of the plan, only the window depends on `externals`.
+view_plan plan_view(query::program compiled, const json::object& externals = {});
 
 }  // namespace millrace
