@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <fstream>
@@ -24,9 +25,9 @@ inline std::size_t status_figure(pid_t process, std::string_view label) {
   return figure;
 }
 
-/// A program that a workload runs beside itself, and that prints little. It dies with the workload.
+/// A program that a workload runs beside itself. It dies with the workload.
 struct child {
-  explicit child(std::vector<std::string> command) {
+  explicit child(std::vector<std::string> command, bool shows_errors = false) {
     std::vector<char*> words(command.size() + 1);
     std::ranges::transform(command, words.begin(), [](auto& word) { return word.data(); });
     std::array<int, 2> ends{};
@@ -35,7 +36,7 @@ struct child {
     if (id == 0) {
       prctl(PR_SET_PDEATHSIG, SIGKILL);
       dup2(ends[1], STDOUT_FILENO);
-      dup2(ends[1], STDERR_FILENO);
+      if (!shows_errors) dup2(ends[1], STDERR_FILENO);
       execvp(words[0], words.data());
       _exit(1);
     }
@@ -50,6 +51,16 @@ struct child {
          printed += next)
       verify(read(output, &next, 1) == 1, "a server starts");
     return port = static_cast<std::uint16_t>(std::stoi(printed.substr(printed.rfind(':') + 1)));
+  }
+
+  /// Reads all that it prints.
+  std::size_t count_lines() const {
+    std::vector<char> bytes(1 << 16);
+    std::size_t lines = 0;
+    for (ssize_t size = 0; (size = read(output, bytes.data(), bytes.size())) > 0;)
+      lines += std::count(bytes.begin(), bytes.begin() + size, '\n');
+    close(output);
+    return lines;
   }
 
   /// Waits for it to succeed, and returns its peak memory in MB.

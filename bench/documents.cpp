@@ -61,13 +61,17 @@ json::object point_reads(const options& settings) {
   const auto orders = make_orders(stored_orders);
   const auto db = open_with(orders, settings);
   const auto stored = db.collection("orders");
+  // Apart from the documents, so that looking a key up here is no part of the time.
+  std::vector<std::pair<json::value, std::int64_t>> totals;
+  totals.reserve(orders.size());
+  for (const auto& order : orders) totals.emplace_back(order.at("id"), total_of(order));
   return time_loop({200'000}, [&](auto i) {
-    const auto& order = orders[pick(i, orders.size())];
-    verify(total_of(*stored.get(order.at("id"))) == total_of(order), "a read finds its order");
+    const auto& [key, total] = totals[pick(i, totals.size())];
+    verify(total_of(*stored.get(key)) == total, "a read finds its order");
   });
 }
 
-const cell get{"get", "", point_reads};
+const cell reading{"get", "", point_reads};
 
 // Raises the total of a pseudo-random order, in `orders` too, and passes `send` the patch.
 template <class Send>

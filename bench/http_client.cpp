@@ -7,6 +7,8 @@
 #include <sys/epoll.h>
 #include <sys/wait.h>
 
+#include "config/config.hpp"
+
 namespace millrace::bench {
 
 std::filesystem::path write_config(const options& settings, json::object members) {
@@ -15,6 +17,11 @@ std::filesystem::path write_config(const options& settings, json::object members
   members["durability"] = settings.durability == durability::full ? "full" : "normal";
   std::ofstream{config} << to_json(members);
   return config;
+}
+
+store open_config(const std::filesystem::path& file) {
+  const auto settings = load_config(file);
+  return store::open(settings.model, settings.store);
 }
 
 std::vector<std::string> program_with(const std::filesystem::path& config,
@@ -44,6 +51,11 @@ std::size_t server::stop() const {
   kill(id, SIGTERM);
   wait();
   return peak;
+}
+
+std::string get(std::string_view path) {
+  return fmt::format("GET {} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer bench\r\n\r\n",
+                     path);
 }
 
 std::string post(std::string_view path, const json::value& body) {
@@ -91,7 +103,7 @@ void send_from_64(const server& target, clients& loop, std::size_t count,
     const int caller = target.connect();
     loop.add(caller, [&](int client, std::string& unread) {
       if (!unread.ends_with("}\n")) return;
-      verify(unread.starts_with("HTTP/1.1 200"), "a write is acknowledged");
+      verify(unread.starts_with("HTTP/1.1 20"), "a request succeeds");
       unread.clear();
       ++answered;
       if (sent < count) send_all(client, request(sent++));

@@ -10,6 +10,8 @@ namespace millrace::bench {
 /// Writes a `millrace.json` for the workload's file and durability, with any further `members`.
 std::filesystem::path write_config(const options& settings, json::object members);
 
+store open_config(const std::filesystem::path& file);
+
 /// The program beside this one, with that configuration.
 std::vector<std::string> program_with(const std::filesystem::path& config,
                                       std::vector<std::string> words);
@@ -24,6 +26,7 @@ public:
   std::size_t stop() const;
 };
 
+std::string get(std::string_view path);
 std::string post(std::string_view path, const json::value& body);
 void send_all(int client, std::string_view text);
 

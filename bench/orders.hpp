@@ -5,7 +5,7 @@
 
 #include "bench/harness.hpp"
 
-// The documents that peers/peers.mjs generates, byte for byte.
+// The documents that peers/orders.mjs generates, byte for byte.
 namespace millrace::bench {
 
 inline constexpr std::size_t stored_orders = 100'000;

@@ -4,7 +4,6 @@
 
 #include "bench/http_client.hpp"
 #include "bench/orders.hpp"
-#include "config/config.hpp"
 
 namespace millrace::bench {
 namespace {
@@ -78,11 +77,6 @@ std::vector<shape> shapes() {
        .views = {{"v", json::object{{"sql", "select id, count(*), max(n) from t group by 1"}}}}}};
 }
 
-store open_config(const std::filesystem::path& file) {
-  const auto settings = load_config(file);
-  return store::open(settings.model, settings.store);
-}
-
 // Each gives its figures once the views have every write.
 using interface = json::object (*)(const shape&, std::size_t count,
                                    const std::filesystem::path& config);
@@ -94,6 +88,22 @@ json::object in_one_transaction(const shape& data, std::size_t count,
   const auto start = clock::now();
   db.transaction([&] {
     for (std::size_t i = 0; i < count; ++i) stored.put(data.document(i));
+  });
+  db.catch_up();
+  return rate_since(start, count);
+}
+
+// Each write replaces a stored document, inside a savepoint.
+json::object in_nested_transaction(const shape& data, std::size_t count,
+                                   const std::filesystem::path& config) {
+  in_one_transaction(data, count, config);
+  const auto db = open_config(config);
+  const auto stored = db.collection("t");
+  const auto start = clock::now();
+  db.transaction([&] {
+    db.transaction([&] {
+      for (std::size_t i = 0; i < count; ++i) stored.increment(data.document(i).at("id"), "/n");
+    });
   });
   db.catch_up();
   return rate_since(start, count);
@@ -116,11 +126,13 @@ json::object by_import(const shape& data, std::size_t count, const std::filesyst
                                : data.document(i))
           << '\n';
   lines.close();
-  auto command = program_with(config, data.keys ? std::vector<std::string>{"apply", file}
-                                                : std::vector<std::string>{"import", "t", file});
-  command.insert(command.begin(), {"sh", "-c", R"(exec "$@" >/dev/null)", "sh"});
+  const auto command =
+      program_with(config, data.keys ? std::vector<std::string>{"apply", file}
+                                     : std::vector<std::string>{"import", "t", file});
   const auto start = clock::now();
-  const auto peak = child{command}.wait();
+  const child program{command};
+  program.count_lines();
+  const auto peak = program.wait();
   auto figures = rate_since(start, count);
   figures["program_rss_mb"] = peak;
   return figures;
@@ -159,8 +171,9 @@ json::object measure(const shape& data, interface write, std::size_t count, opti
 }
 
 const auto wide_cells = [] {
-  constexpr std::array<std::pair<const char*, interface>, 4> interfaces{
+  constexpr std::array<std::pair<const char*, interface>, 5> interfaces{
       {{"one transaction", in_one_transaction},
+       {"nested increments", in_nested_transaction},
        {"64 callers", from_64_callers},
        {"CLI", by_import},
        {"HTTP", over_http}}};
