@@ -63,8 +63,9 @@ connection::connection(const connection_options& options)
   };
   sqlite3_busy_handler(handle(), on_busy, this);
   sqlite3_db_config(handle(), SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, nullptr);
-  sqlite3_db_config(handle(), SQLITE_DBCONFIG_ENABLE_FKEY, 1, nullptr);
-  if (scalar("PRAGMA foreign_keys") != 1)
+  int has_keys = 0;
+  sqlite3_db_config(handle(), SQLITE_DBCONFIG_ENABLE_FKEY, 1, &has_keys);
+  if (has_keys == 0 || sqlite3_compileoption_used("OMIT_FOREIGN_KEY") != 0)
     throw error{errc::database, "this SQLite was built without foreign keys; use another build"};
   // Otherwise a build with STAT4 prepares many statements again whenever their values are bound.
   sqlite3_db_config(handle(), SQLITE_DBCONFIG_ENABLE_QPSG, 1, nullptr);

@@ -253,3 +253,20 @@ TEST_CASE("a cursor holds a result larger than its memory, and outlives the stor
   for (const auto& note : all) REQUIRE(note == json::value{{"n", n++}, {"page", page}});
   CHECK(n == 120);
 }
+
+TEST_CASE("a number and a string that are stored under one key never stand in for each other") {
+  const auto db = open_with(R"({"schema": {}, "key": "/id"})");
+  const auto t = db.collection("t");
+  const auto keys = GENERATE(std::pair<json::value, json::value>{1, "1.0"},
+                             std::pair<json::value, json::value>{"2.5", 2.5});
+  const auto& held = keys.first;
+  const auto& twin = keys.second;
+  const json::value document{{"id", held}};
+  t.put(document);
+  CHECK(CODE_OF(t.put({{"id", twin}})) == "JD2002");
+  CHECK(CODE_OF(t.increment(twin, "/n")) == "JD2006");
+  CHECK_FALSE(t.get(twin));
+  CHECK_FALSE(t.remove(twin));
+  CHECK(t.get(held) == document);
+  CHECK(t.remove(held));
+}

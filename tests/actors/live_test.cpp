@@ -150,6 +150,30 @@ TEST_CASE("a window refills as its rows are deleted") {
   CHECK(top.sync() == json::array{2, 1});
 }
 
+TEST_CASE("a window's patch is as short as the move, and none comes if its rows look the same") {
+  const simulation sim{1};
+  const auto db = sim.open(shop_model(), {.capture = true});
+  const auto notes = db.collection("notes");
+  for (const auto* colour : {"red", "red", "red"}) notes.insert({{"n", 5}, {"colour", colour}});
+  auto top = watch(db, "SELECT colour FROM notes ORDER BY n DESC LIMIT 2");
+  const auto put = [&](int key, int n, const char* colour) {
+    notes.put({{"n", n}, {"colour", colour}}, key);
+    sim.advance(1ms);
+  };
+  put(4, 9, "red");
+  top.sync();
+  CHECK(top.events.empty());
+  put(4, 8, "blue");
+  CHECK(top.patch() ==
+        R"([{"op": "replace", "path": "/rows/0", "value": {"colour": "blue"}}])"_json);
+  put(5, 9, "green");
+  CHECK(top.patch() == R"([{"op": "add", "path": "/rows/0", "value": {"colour": "green"}},
+                           {"op": "remove", "path": "/rows/2"}])"_json);
+
+  json::array out_of_step;
+  CHECK(CODE_OF(top.events[0].updates[0].apply_to(out_of_step)) == "JP2002");
+}
+
 TEST_CASE("a row that leaves a filter and returns is one removal and one addition") {
   const auto db = open_shop();
   db.collection("notes").insert({{"status", "open"}});

@@ -187,9 +187,41 @@ TEST_CASE("equi-joins take work in proportion to their rows") {
   }
   const auto by_key = db.explain("SELECT u.n FROM posts p JOIN users u ON u.id = p.by");
   CHECK(by_key.at("residual").is_null());
+  CHECK(by_key.at("join") == json::object{{"left", "p.by"}, {"right", "u.id"}});
+  CHECK(CODE_OF(db.query("SELECT 1 FROM posts p JOIN users u ON u.n < p.stars",
+                         {.strict = true})) == "JD0010");
   CHECK(by_key.at("scans").at(1).at("indexes") == json::array{"key"});
   const auto hashed = db.explain("SELECT p.stars FROM users u LEFT JOIN posts p ON u.id = p.by");
   CHECK(hashed.at("scans").at(1).at("hashed") == json::array{"$.by"});
+}
+
+TEST_CASE("a filter on a later loop narrows the first, however many rows it picks") {
+  const auto db = people(2500);
+  for (const auto* sql :
+       {"SELECT a.n FROM users a JOIN users b ON b.score = a.n WHERE b.n < :most",
+        "SELECT a.n FROM users a JOIN users b ON b.score = a.n JOIN users c ON c.id = b.id "
+        "WHERE c.n < :most",
+        "SELECT n FROM users a WHERE EXISTS (SELECT 1 FROM users WHERE score = a.n AND n < "
+        ":most)"}) {
+    INFO(sql);
+    const auto plan = db.explain(sql, {.externals = {{"most", 5}}});
+    for (const auto& scan : plan.at("scans").as_array()) CHECK(scan.at("indexes") != json::array{});
+    CHECK(answer(db, sql, {.externals = {{"most", 5}}, .strict = true}) ==
+          R"([{"n":0},{"n":1},{"n":2}])");
+    CHECK(db.query(sql, {.externals = {{"most", 2400}}}).to_array().size() == 1200);
+  }
+}
+
+TEST_CASE("the least and the greatest come from the ends of an index") {
+  const auto db = people(50);
+  db.collection("users").insert({{"id", "blank"}});
+  const auto* ends = "SELECT min(n) AS a, max(score) AS b FROM users WHERE tenant = :tenant";
+  const query_options zeta{.externals = {{"tenant", "zeta"}}};
+  CHECK(answer(db, ends, zeta) == R"([{"a":1,"b":24.5}])");
+  CHECK(answer(db, ends, {.externals = {{"tenant", "none"}}}) == R"([{"a":null,"b":null}])");
+  CHECK(db.explain(ends, zeta).at("indexes") == json::array{"users_n", "users_score"});
+  CHECK(answer(db, R"({"$min": "$.users[*].n"})"_json) == "[0]");
+  CHECK(answer(db, R"({"$max": "$.users[*].n"})"_json, {.profile = parse_profile(acme)}) == "[48]");
 }
 
 TEST_CASE("a query reads one snapshot, and its cursor outlives the store") {
@@ -288,6 +320,7 @@ TEST_CASE("every bound of the safe profile fires, and the store stays usable") {
   CHECK(refused("SELECT id FROM users ORDER BY tenant") == "JD2007");
   CHECK(refused(where(R"({"$match": ["$it.id", "u1"]})")) == "JD2007");
   CHECK(refused(R"({"$count": "$"})"_json) == "JD2007");
+  CHECK(refused(R"({"a": ["$.users[*]"], "b": ["$.posts[*]"]})"_json) == "JD2007");
   CHECK(refused("SELECT n FROM users GROUP BY n") == "JD2007");
   CHECK(allowed(where(R"({"$match": ["$it.id", "u1"]})"), R"({"maxRows": 1001})"_json) == "[1]");
   CHECK(allowed(where(R"({"$eq": ["$it.tenant", "none"]})"), "safe") == "[]");
