@@ -283,9 +283,27 @@ TEST_CASE("a recorded file that is damaged is refused, with its place") {
   }
   write_file(file, whole + "{}\n");
   CHECK_THAT(error_of([&] { event_log::load(file); }).what(), Contains("log.jsonl, line 4"));
+  write_file(file, R"({"eventLog": 1, "seed": "-1", "events": 0})");
+  CHECK(CODE_OF(event_log::load(file)) == "MR2004");
+  CHECK(CODE_OF(event_log::load("/dev/zero")) == "MR2002");
   CHECK(CODE_OF(event_log::load(dir / "none")) == "MR2004");
   CHECK(CODE_OF(event_log::load(dir.path())) == "MR2004");
   CHECK(CODE_OF(event_log{}.save(dir / "no/such")) == "MR2004");
+}
+
+TEST_CASE("a recorded file loads however it was saved again") {
+  const temp_dir dir;
+  const auto file = dir / "log.jsonl";
+  stream s{{.seed = 7}};
+  s.put(1, 2);
+  s.cdc.record().save(file);
+  const auto clean = read_file(file);
+  const std::string line_end = GENERATE("\r\n", "\r", " \n\t\n");
+  std::string saved = "\xEF\xBB\xBF";
+  for (const char c : clean) saved += c == '\n' ? line_end : std::string{c};
+  write_file(file, saved);
+  event_log::load(file).save(file);
+  CHECK(read_file(file) == clean);
 }
 
 }  // namespace
