@@ -1,6 +1,7 @@
 #include "engine/model/columns.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include <fmt/format.h>
 #include <re2/re2.h>
@@ -66,13 +67,11 @@ std::string column_name(const collection_model& collection, const member_path& p
   RE2::GlobalReplace(&stem, separators, "_");
   if (stem != "gx_") stem.pop_back();  // A path ends in a quote or a bracket.
 
-  const auto is_taken = [&](const std::string& name) {
-    return std::ranges::any_of(collection.columns, [&](const column_model& column) {
-      return ascii_lower(column.name) == ascii_lower(name);
-    });
-  };
+  std::set<std::string> taken;
+  for (const auto& column : collection.columns) taken.insert(ascii_lower(column.name));
   auto name = stem;
-  for (int suffix = 2; is_taken(name); ++suffix) name = fmt::format("{}_{}", stem, suffix);
+  for (int suffix = 2; taken.contains(ascii_lower(name)); ++suffix)
+    name = fmt::format("{}_{}", stem, suffix);
   return name;
 }
 

@@ -86,6 +86,9 @@ void read_key(collection_model& collection) {
   map_key(collection);
 }
 
+// Each path may take a column, of which SQLite allows 2,000.
+constexpr std::size_t max_index_paths = 1000;
+
 index_model read_index(collection_model& collection, const json::value& value,
                        const std::string& at) {
   const auto& index = object_with(value, {"name", "path", "unique"}, "an index", at);
@@ -96,7 +99,12 @@ index_model read_index(collection_model& collection, const json::value& value,
   if (result.unique && collection.is_mirror)
     refuse("a mirror's index cannot be unique, since two sources may agree", at + "/unique");
 
+  std::size_t earlier_paths = 0;
+  for (const auto& earlier : collection.indexes) earlier_paths += earlier.columns.size();
   const auto add = [&](const json::value& path, const std::string& where) {
+    if (earlier_paths + result.columns.size() == max_index_paths)
+      refuse(fmt::format("a collection's indexes may list {} paths in all", max_index_paths),
+             where);
     if (!path.is_string())
       refuse(R"("path" must be a JSONPath such as "$.email", or a list of them)", where);
     result.columns.push_back(map_column(collection, path.get_string(), where));

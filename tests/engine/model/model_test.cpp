@@ -135,3 +135,15 @@ TEST_CASE("column order and the guards are not drift") {
       error_of([&] { ensure_table(db, indexed(R"([{"name": "x", "path": "$.n"}])")); }).reason(),
       Contains("does not declare") && Contains("gx_a_b"));
 }
+
+TEST_CASE("a collection's indexes may list a thousand paths") {
+  json::array indexes;
+  for (int i = 0; i < 500; ++i)
+    indexes.push_back(json::object{{"name", fmt::format("i{}", i)},
+                                   {"path", json::array{"$.n", fmt::format("$.a{}", i)}}});
+  CHECK(indexed(to_json(indexes)).columns.size() == 501);
+  indexes.push_back(json::object{{"name", "more"}, {"path", "$.n"}});
+  const auto failure = error_of([&] { indexed(to_json(indexes)); });
+  CHECK(failure.id() == "JD0005");
+  CHECK(failure.details().doc_path == "/collections/t/indexes/500/path");
+}
