@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 #include "millrace/error.hpp"
@@ -9,7 +10,16 @@ namespace millrace {
 
 inline constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
-/// Reads a file of one JSON value, in UTF-8 and at most 16 MiB. Every error names the file.
+void drop_byte_order_mark(std::string& text);
+
+/// Throws MR2004 unless `text` is UTF-8 with no NUL, which would be half of a wider character.
+void require_saved_as_utf8(std::string_view text);
+
+/// The bytes of a file of at most 16 MiB, less any byte-order mark.
+std::string read_small_file(const std::filesystem::path& file);
+
+/// Reads a small file of one JSON value, in which no object repeats a member. Every error names the
+/// file.
 json::value read_json_file(const std::filesystem::path& file);
 
 /// `failure`, with `place` before its reason.

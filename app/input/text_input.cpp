@@ -70,8 +70,7 @@ std::string_view text_input::read() {
     if (at_end_) break;
     converter_ ? fetch_converted() : fetch(text_);
   }
-  if (std::exchange(at_start_, false) && text_.starts_with(byte_order_mark))
-    text_.erase(0, byte_order_mark.size());
+  if (std::exchange(at_start_, false)) drop_byte_order_mark(text_);
   return text_;
 }
 

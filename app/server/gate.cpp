@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "app/server/assets.hpp"
+#include "config/files.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/text.hpp"
 
@@ -181,6 +182,7 @@ admission admit(const route& chosen, const std::shared_ptr<exchange>& current) {
   const auto start = [chosen, current](std::string body, responder respond) {
     auto& asked = current->asked;
     asked.body = std::move(body);
+    drop_byte_order_mark(asked.body);  // A client may send a file as it was saved.
     if (chosen.pace == pace::quick && asked.body.size() <= quick_body_bytes)
       return run(chosen, current, respond);
     asked.server->turns->post(asked.who->id(), [chosen, current, respond = std::move(respond)] {

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdlib>
-#include <fstream>
 
 #include <fmt/format.h>
 #include <jwt.h>
@@ -47,11 +46,8 @@ std::string secret_in(const std::string& variable) {
 }
 
 std::string key_of(const jwt_settings& settings) {
-  std::string key;
-  if (settings.key_file.empty())
-    key = secret_in(settings.env);
-  else if (std::ifstream file{settings.key_file}; !std::getline(file, key, '\0'))
-    throw file_error("read", settings.key_file.string());
+  auto key =
+      settings.key_file.empty() ? secret_in(settings.env) : read_small_file(settings.key_file);
   key.erase(key.find_last_not_of("\r\n") + 1);
   // Anyone could sign with a public key, if that were taken for a shared secret.
   const bool is_pem = key.find("-----BEGIN") != std::string::npos;

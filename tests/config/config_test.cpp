@@ -19,7 +19,10 @@ struct folder : temp_dir {
   }
 
   config load_with(const std::string& members) const {
-    return load(R"({"model": "model.json", "database": "a.db", )" + members + "}");
+    auto whole = parse_json("{" + members + "}").as_object();
+    whole.emplace("model", "model.json");
+    whole.emplace("database", "a.db");
+    return load(to_json(whole));
   }
 };
 
@@ -98,6 +101,18 @@ TEST_CASE_METHOD(folder, "a file that cannot be read is named") {
 TEST_CASE_METHOD(folder, "the config and the model may have a byte-order mark and CRLF") {
   write_file(path() / "model.json", "\xEF\xBB\xBF{}\r\n");
   CHECK(load("\xEF\xBB\xBF{\"model\": \"model.json\",\r\n\"database\": \"a\"}").model == "{}"_json);
+}
+
+TEST_CASE_METHOD(folder, "a file in UTF-16 is told to be UTF-8, even with no byte-order mark") {
+  CHECK_THROWS_WITH(load({"{\0}\0", 4}), Contains("millrace.json: the text is not UTF-8"));
+}
+
+TEST_CASE_METHOD(folder, "a member that is written twice is refused, with its line") {
+  CHECK_THROWS_WITH(load("{\"views\": {\"v\": {}},\r\n\"vi\\u0065ws\" : {}}"),
+                    Contains(R"(millrace.json: line 2 repeats the member "views")"));
+  const std::string model = R"({"a": {"a": "a", "b": "\\\":{"}, "b": [{"a": 1}, {"a": "}\\"}]})";
+  write_file(path() / "model.json", model);
+  CHECK(load_with("").model == parse_json(model));
 }
 
 TEST_CASE_METHOD(folder, "the manual lists exactly the members that exist, and its example loads") {

@@ -1,8 +1,11 @@
 // Two tenants in one store. Every row of Globex's holds the word "secret", and Acme tries each route.
 import assert from 'node:assert/strict';
+import { createHmac } from 'node:crypto';
+import fs from 'node:fs';
+import path from 'node:path';
 import test from 'node:test';
 
-import { jwtSecret, liveUrl, put, Server, sign } from './server.js';
+import { jwtSecret, liveUrl, put, Server, shop, sign } from './server.js';
 
 const text = { type: 'string' };
 const entity = (more) => ({ schema: { type: 'object', properties: { id: { ...text, 'x-entity': { key: true } }, tenant: text, note: text, ...more } } });
@@ -162,4 +165,18 @@ test('end users read their tenant and write only their own rows, and a claim is 
   }
   await assert.rejects(ann.transact(put(ours('a', { owner: 'bob' }))), { status: 403 });
   for (const org of ['$it.tenant', '$auth.sub', '$$acme']) assert.deepEqual(await store.client(sign({ sub: 'acme', org })).query('select id from orders'), []);
+});
+
+test('a key file is read whole, and it or a body may start with a byte-order mark', async (t) => {
+  const secret = `${jwtSecret}\0and more`;
+  const server = new Server(t, { ...shop, server: { jwt: { keyFile: 'key', access: 'write', profile: { collections: ['orders'] } } } });
+  fs.writeFileSync(path.join(server.folder, 'key'), `\ufeff${secret}\r\n`);
+  await server.start();
+  const token = sign({ sub: 'ann' }, { signer: (data) => createHmac('sha256', secret).update(data).digest() });
+  const reply = await fetch(`http://127.0.0.1:${server.port}/v1/data/orders`, {
+    method: 'POST',
+    headers: { Authorization: `Bearer ${token}`, 'Content-Type': 'application/json' },
+    body: '\ufeff{"id": "a"}\r\n',
+  });
+  assert.deepEqual([reply.status, await reply.json()], [201, { id: 'a' }]);
 });
