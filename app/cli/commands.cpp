@@ -46,8 +46,7 @@ file_format format_named(const std::string& name) {
 
 char delimiter_named(const std::string& name) {
   if (name == "tab" || name == "\\t") return '\t';
-  if (name.size() != 1 || name.find_first_of("\"\r\n ") == 0 || (name[0] & 0x80) != 0)
-    throw bad_argument{"one character, or tab"};
+  if (!can_delimit(name)) throw bad_argument{"one character, or tab"};
   return name[0];
 }
 

@@ -40,9 +40,21 @@ submission submit(const store& db, const line& next) {
   }
 }
 
+// Some of such a file's lines could be valid alone, and would run without the others.
+void refuse_pretty_printed(std::string_view first_line) {
+  const auto start = first_line.find_first_not_of(blanks);
+  if (start == first_line.find_first_of("[{") && start < first_line.size() &&
+      is_blank(first_line.substr(start + 1)))
+    throw error{errc::bad_json,
+                "this JSON spans several lines; put each transaction on one, as `jq -c` does"};
+}
+
 void submit_lines(const store& db, text_input& input, const read_ahead<submission>::sender& send) {
+  bool at_start = true;
   const line_splitter::handler on_line = [&](const line& next) {
-    if (next.too_long || !is_blank(next.text)) send(submit(db, next));
+    if (!next.too_long && is_blank(next.text)) return;
+    if (std::exchange(at_start, false)) refuse_pretty_printed(next.text);
+    send(submit(db, next));
   };
   line_splitter lines;
   try {

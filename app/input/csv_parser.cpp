@@ -1,6 +1,7 @@
 #include "app/input/csv_parser.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -8,6 +9,7 @@
 #include "app/input/csv_totals.hpp"
 #include "app/input/lines.hpp"
 #include "app/input/text_input.hpp"
+#include "engine/text.hpp"
 
 namespace millrace::app {
 namespace {
@@ -34,6 +36,19 @@ bool is_empty(const csv_row& row) {
   throw error{errc::bad_input, std::move(reason)};
 }
 
+// Excel's `sep=;` line, which a spreadsheet that saves it again may put in quotes.
+std::optional<char> declared_delimiter(std::string_view line) {
+  constexpr std::string_view prefix = "sep=";
+  line = line.substr(0, line.find_last_not_of(" \r\n") + 1);
+  if (line.starts_with('"') && line.ends_with('"')) line = line.substr(1, line.size() - 2);
+  if (ascii_lower(line.substr(0, prefix.size())) != prefix) return std::nullopt;
+  const auto named = line.substr(prefix.size());
+  if (can_delimit(named)) return named.front();
+  if (utf8_width(named) == named.size())
+    refuse("after sep= must come one ASCII character, other than a space or a quote");
+  return std::nullopt;
+}
+
 class parser final : public record_parser {
 public:
   parser(const json::value& schema, const csv_options& options)
@@ -57,13 +72,23 @@ private:
 
   void take_line(const line& next, std::vector<record>& out) {
     if (next.too_long) throw record_too_large();
-    if (!inside_row() && (next.number < options_.header_line || is_blank(next.text))) return;
+    if (!inside_row() && (is_blank(next.text) || take_preamble(next))) return;
     header_ ? require_utf8(next.text) : require_plain_text(next.text);
     if (!inside_row()) start_row(next);
     const auto* row = rows_->feed(next.text);
     if (row == nullptr) return;
     if (!is_empty(*row)) header_ ? take_row(*row, out) : take_header(*row);
     row_line_.reset();
+  }
+
+  // Returns whether the line is one of those above the header.
+  bool take_preamble(const line& next) {
+    if (!std::exchange(any_line_, true) && next.number != options_.header_line)
+      if (const auto declared = declared_delimiter(next.text)) {
+        if (!options_.delimiter) options_.delimiter = declared;
+        return true;
+      }
+    return next.number < options_.header_line;
   }
 
   void start_row(const line& first) {
@@ -134,10 +159,15 @@ private:
   totals_detector totals_;
   std::optional<std::uint64_t> row_line_;  // Where the row in progress starts.
   std::uint64_t header_line_ = 0;
+  bool any_line_ = false;
   bool any_row_ = false;
 };
 
 }  // namespace
+
+bool can_delimit(std::string_view text) {
+  return text.size() == 1 && text.find_first_of("\"\r\n ") != 0 && (text[0] & 0x80) == 0;
+}
 
 std::unique_ptr<record_parser> make_csv_parser(const json::value& schema,
                                                const csv_options& options) {

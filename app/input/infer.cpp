@@ -149,13 +149,18 @@ public:
                               "as numbers, or --decimal . to keep them as text",
                               name_, decimal_comma_.substr(0, 32))};
     // `name,total` under `Sales,2024`: a title, and then the real header.
-    if (first_text_ && is_plain_number(name_, '.') && numbers_ > 0 && numbers_ + 1 == values &&
-        may_be_title)
+    const bool under_title = may_be_title && first_text_ && numbers_ > 0 && numbers_ + 1 == values;
+    if (under_title && is_plain_number(name_, '.'))
       throw error{errc::bad_input,
                   fmt::format("the column \"{}\" is numbers, but for line {}, which looks like the "
                               "header; pass --header-line with the header's line",
                               name_, *first_text_)};
-    if (2 * (numbers_ + commas_) > values)
+    if (under_title)
+      notes.push_back(
+          fmt::format("the column \"{}\" is text, because of {}, or with --header-line {} if that "
+                      "is the header",
+                      name_, obstacle_, *first_text_));
+    else if (2 * (numbers_ + commas_) > values)
       notes.push_back(
           fmt::format("the column \"{}\" is text, because of {}", name_,
                       obstacle_.empty() ? "cells that are no plain numbers" : obstacle_));

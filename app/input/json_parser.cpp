@@ -4,6 +4,7 @@
 
 #include "app/input/lines.hpp"
 #include "app/input/text_input.hpp"
+#include "config/files.hpp"
 
 namespace millrace::app {
 namespace {
@@ -169,6 +170,9 @@ json::value parse_record(std::string_view text, text_position origin) {
     return parse_json_at(text, origin);
   } catch (const error&) {
     require_plain_text(text);
+    if (text.starts_with(byte_order_mark))
+      throw error{errc::bad_json,
+                  "a byte-order mark starts this line, as where two files were joined; remove it"};
     throw;
   }
 }

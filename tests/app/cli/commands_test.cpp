@@ -202,6 +202,16 @@ TEST_CASE_METHOD(shop, "import's options reach the reader") {
   CHECK(ok({"export", "orders"}) == R"([{"id": "café", "total": 5}])"_json);
 }
 
+TEST_CASE_METHOD(shop, "apply runs no part of a transaction that spans lines") {
+  CHECK_THAT(fails({"apply"}, R"(
+[
+  {"op": "put", "in": "orders", "doc": {"id": "a"}},
+  {"op": "put", "in": "orders", "doc": {"id": "b"}}
+])"),
+             Contains("line 2: this JSON spans several lines"));
+  CHECK(ok({"export", "orders"}) == "[]"_json);
+}
+
 TEST_CASE_METHOD(shop, "apply answers each line in order, and goes on after a refusal") {
   const auto done = run({"apply"},
                         "\xEF\xBB\xBF"

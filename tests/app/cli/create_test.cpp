@@ -53,6 +53,13 @@ TEST_CASE_METHOD(empty_folder, "cells that stand for no value do not make a colu
         R"([{"most": 10, "known": 2, "all": 4}])"_json);
 }
 
+TEST_CASE_METHOD(empty_folder, "a title that is as wide as the header is pointed out") {
+  const std::string text = "Sales, first quarter\nname,total\nann,5\n";
+  CHECK_THAT(run({"import", "--create", "t", "-"}, text).err, Catch::Contains("--header-line 2"));
+  ok({"import", "--create", "u", "-", "--header-line", "2"}, text);
+  CHECK(ok({"export", "u"}) == R"([{"name": "ann", "total": 5}])"_json);
+}
+
 TEST_CASE_METHOD(empty_folder, "the whole file decides, in any format and encoding") {
   std::string lines;
   for (int i = 0; i < 20'000; ++i)

@@ -102,6 +102,7 @@ TEST_CASE("bad JSON names its line and cause") {
       {"[{}, 12", "cut short"},
       {"[{},,{}]", "item 2: invalid JSON"},
       {"[1]\n[2]", "--format jsonl"},
+      {"{}\n\xEF\xBB\xBF{}\n", "line 2: a byte-order mark"},
       {"{}}", "invalid JSON at column 3"},
       {"{}\n{\"a\": \"caf\xE9\"}", "line 2: the text is not UTF-8; name its encoding with --enc"},
       {"[\0{\0}\0]\0"s, "--encoding"},
@@ -180,6 +181,18 @@ TEST_CASE("CSV gives the same documents however it was saved") {
         R"([{"id": "a", "age": 1}, {"id": "b", "name": "B b", "age": 2}])"_json);
 }
 
+TEST_CASE("a sep= line names the delimiter") {
+  const std::string text = GENERATE(
+      "sep=;\nid;x,y\na;b\n", "\xEF\xBB\xBFSEP=;\r\n\r\nid;x,y\r\na;b", "\"sep=;\"\nid;x,y\na;b\n",
+      "\nsep=\t\nid\tx,y\na\tb\n", "sep=: \nid:x,y\na:b\n", "sep=,\nid,\"x,y\"\na,b\n");
+  const auto expected = R"([{"id": "a", "x,y": "b"}])"_json;
+  CHECK(csv(text) == expected);
+  CHECK(reading{.options = {.csv = {.header_line = 3}}}("sep=;\nTitle\nid;x,y\na;b") == expected);
+  CHECK(reading{.options = {.csv = {.delimiter = '|'}}}("sep=;\nid|x,y\na|b") == expected);
+  CHECK(csv("id\nsep=;\n") == R"([{"id": "sep=;"}])"_json);
+  CHECK(csv("sep=x,id\nb,a\n") == R"([{"sep=x": "b", "id": "a"}])"_json);
+}
+
 TEST_CASE("CSV that could be misread names its line and cause") {
   const auto [text, words] = GENERATE(table<std::string, std::string>({
       {"id,age\na,1\nb,n/a\n", R"(line 3: column "age": expected an integer, but found "n/a")"},
@@ -201,7 +214,9 @@ TEST_CASE("CSV that could be misread names its line and cause") {
       {"id,name\na,5\" nail\n", "line 2: a quote is out of place"},
       {"People\n\nid,name\na,b\n", "line 1: this is no header"},
       {"id,score\na,0.1\nb,0.2\nTotal:,0.3\n", "line 4: this row totals those above it"},
-      {"sep=;\nid;name\n", "--header-line"},
+      {"sep=§\nid§name\n", "line 1: after sep= must come one ASCII character"},
+      {"sep= \nid name\n", "line 1: after sep= must come one ASCII character"},
+      {"sep=;\nid;age\na;x\n", R"(line 3: column "age")"},
       {"id;price, EUR\n", "--delimiter"},
       {"id,name\na,b\n\xEF\xBB\xBFid,name\n", "line 3: the header appears again"},
       {"id,name\na,b\nc,caf\xE9\n", "line 3: the text is not UTF-8"},
