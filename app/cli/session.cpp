@@ -49,13 +49,8 @@ void session::with_store(const config& settings, intent purpose,
 
 void session::with_followed_store(const config& settings,
                                   const std::function<void(const store&, output&)>& body) const {
-  std::error_code unknown;
-  const auto& path = settings.store.path;
-  // One that is being created has its tables only in its WAL at first.
-  const bool is_new = !exists(path, unknown) || file_size(path, unknown) <= 4096;
-  const bool comes_first = is_new && (!files_.database || exists(path, unknown));
   leave_with_reader();
-  with_store(settings, comes_first ? intent::write : intent::catch_up, body);
+  with_store(settings, intent::follow, body);
 }
 
 bool session::shows_tables() const {

@@ -18,11 +18,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_there(const fs::path& file) {
-  std::error_code unknown;
-  return fs::exists(file, unknown) || unknown;
-}
-
 // For people to read: whatever is short stays on one line.
 std::string laid_out(const json::value& value, std::size_t indent = 0) {
   constexpr std::size_t widest = 60;
@@ -44,9 +39,9 @@ std::string laid_out(const json::value& value, std::size_t indent = 0) {
 class staged_file {
 public:
   staged_file(const fs::path& file, const json::value& contents)
-      : file_{is_there(file) ? fs::canonical(file) : file},
+      : file_{is_missing(file) ? file : fs::canonical(file)},
         draft_{fmt::format("{}.{}.new", file_.string(), getpid())} {
-    if (is_there(file_) && access(file_.c_str(), W_OK) != 0)
+    if (!is_missing(file_) && access(file_.c_str(), W_OK) != 0)
       throw file_error("write", file.string());
     const auto text = laid_out(contents) + '\n';
     const std::unique_ptr<std::FILE, int (*)(std::FILE*)> out{std::fopen(draft_.c_str(), "we"),
@@ -56,7 +51,7 @@ public:
       const on_exit discard{[&] { std::remove(draft_.c_str()); }};
       throw file_error("write", file.string());
     }
-    if (is_there(file_)) fs::permissions(draft_, fs::status(file_).permissions());
+    if (!is_missing(file_)) fs::permissions(draft_, fs::status(file_).permissions());
   }
 
   staged_file(const staged_file&) = delete;
@@ -73,13 +68,11 @@ private:
 
 // The project's settings or, with no config, those of the one that will be written.
 config settings_of(const project& files) {
-  if (is_there(files.config_file)) return load_config(files.config_file, files.database);
+  if (!is_missing(files.config_file)) return load_config(files.config_file, files.database);
   const auto folder = files.config_file.parent_path();
-  config settings{.file = files.config_file, .model_file = folder / "model.json"};
-  if (settings.model_file == settings.file)
-    throw error{errc::bad_input, "the model is model.json, so give the config another name"};
-  settings.model = is_there(*settings.model_file) ? read_json_file(*settings.model_file)
-                                                  : json::object{{"$model", "0.1"}};
+  config settings{.file = files.config_file, .model_file = new_model_file(files)};
+  settings.model = is_missing(*settings.model_file) ? json::object{{"$model", "0.1"}}
+                                                    : read_json_file(*settings.model_file);
   settings.store.path = files.database.value_or(folder / database_member(files));
   settings.store.capture = true;
   return settings;
@@ -116,7 +109,7 @@ std::list<staged_file> stage(const project& files, const config& settings) {
     whole.at("model") = settings.model;
     staged.emplace_back(settings.file, whole);
   }
-  if (!is_there(settings.file))
+  if (is_missing(settings.file))
     staged.emplace_back(
         settings.file, json::object{{"model", "model.json"}, {"database", database_member(files)}});
   return staged;
@@ -133,7 +126,7 @@ store open_with(const config& settings) {
 }  // namespace
 
 bool has_collection(const project& files, const std::string& name) {
-  return is_there(files.config_file) && declares(settings_of(files).model, name);
+  return !is_missing(files.config_file) && declares(settings_of(files).model, name);
 }
 
 std::vector<std::string> import_new(const project& files, text_input& input,
@@ -153,10 +146,10 @@ std::vector<std::string> import_new(const project& files, text_input& input,
     found.notes.push_back(
         fmt::format("added {} to {}", name, settings.model_file.value_or(settings.file).string()));
   }
-  if (!is_there(settings.file)) found.notes.push_back("wrote " + settings.file.string());
+  if (is_missing(settings.file)) found.notes.push_back("wrote " + settings.file.string());
 
   const auto staged = stage(files, settings);
-  bool keeps_database = is_there(settings.store.path);
+  bool keeps_database = !is_missing(settings.store.path);
   const on_exit clean_up{[&] {
     for (const auto* suffix : {"", "-wal", "-shm", "-turn"})
       if (!keeps_database) std::remove((settings.store.path.string() + suffix).c_str());

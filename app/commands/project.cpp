@@ -47,11 +47,6 @@ constexpr std::string_view starter_views = R"({
     }
   })";
 
-bool is_missing(const fs::path& file) {
-  std::error_code ignored;
-  return fs::status(file, ignored).type() == fs::file_type::not_found;
-}
-
 bool is_writable(const fs::path& file) {
   return access(file.c_str(), W_OK) == 0;
 }
@@ -69,9 +64,16 @@ void write_file(const fs::path& file, std::string_view text) {
 
 }  // namespace
 
+bool is_missing(const fs::path& file) {
+  std::error_code ignored;
+  return fs::status(file, ignored).type() == fs::file_type::not_found;
+}
+
 store open_store(const project& files, config settings, intent purpose,
                  const std::function<void(std::string_view)>& notify) {
   auto& path = settings.store.path;
+  const bool may_come_first = purpose == intent::follow && !files.database;
+  if (may_come_first && is_missing(path)) purpose = intent::write;
   if (purpose != intent::write && is_missing(path)) {
     if (files.database)
       throw error{errc::bad_input, fmt::format("there is no database {}; check --db, or create it "
@@ -80,7 +82,7 @@ store open_store(const project& files, config settings, intent purpose,
     notify(fmt::format("{} does not exist yet, so it reads as empty", path.string()));
     path = ":memory:";
   } else if (purpose != intent::write) {
-    settings.store.creates = false;
+    settings.store.creates = may_come_first;
     settings.store.retain.clear();  // Looking at a store never changes what expires.
     settings.store.read_only =
         purpose == intent::read || !is_writable(path) || is_in_read_only_folder(path);
@@ -100,6 +102,13 @@ store open_store(const project& files, config settings, intent purpose,
   }
 }
 
+fs::path new_model_file(const project& files) {
+  auto file = files.config_file.parent_path() / "model.json";
+  if (file == files.config_file)
+    throw error{errc::bad_input, "the model is model.json, so give the config another name"};
+  return file;
+}
+
 std::string database_member(const project& files) {
   if (!files.database) return "millrace.db";
   if (files.database->is_absolute()) return files.database->string();
@@ -108,13 +117,11 @@ std::string database_member(const project& files) {
 }
 
 void create_project(const project& files, output& out) {
-  const auto model_file = files.config_file.parent_path() / "model.json";
+  const auto model_file = new_model_file(files);
   for (const auto& file : {files.config_file, model_file})
     if (std::error_code ignored; fs::exists(file, ignored))
       throw error{errc::bad_input,
                   file.string() + " exists already; move it away, or start in another folder"};
-  if (model_file == files.config_file)
-    throw error{errc::bad_input, "the model is model.json, so give the config another name"};
 
   const auto config_text =
       fmt::format("{{\n  \"model\": \"model.json\",\n  \"database\": {},\n  \"views\": {}\n}}\n",

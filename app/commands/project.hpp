@@ -20,14 +20,21 @@ struct project {
 enum class intent {
   read,      ///< Opens the file read-only.
   catch_up,  ///< Opens it writable if it can be written, so that views advance.
+  follow,    ///< As `catch_up`, but it may start before the config's own database is complete.
   write,     ///< Creates it if it is missing.
 };
 
-/// Opens the project's store. An error names the file at fault. Only `intent::write` creates the
-/// database. For the others, a missing `project::database` is MR2004, and the config's own reads as
-/// empty until its first write, which `notify` is told.
+/// Opens the project's store. An error names the file at fault. `intent::write` creates the
+/// database, and `intent::follow` the config's own. Otherwise a missing `project::database` is
+/// MR2004, and the config's own reads as empty until its first write, which `notify` is told.
 store open_store(const project& files, config settings, intent purpose,
                  const std::function<void(std::string_view)>& notify);
+
+/// False also if it cannot be told, so that using the file reports why.
+bool is_missing(const std::filesystem::path& file);
+
+/// Where the model of a new config goes. Throws MR2004 if the config has that name itself.
+std::filesystem::path new_model_file(const project& files);
 
 /// How a new config names the database, since its paths start from its own folder.
 std::string database_member(const project& files);

@@ -27,6 +27,19 @@ TEST_CASE("watch prints rows, and then a patch for another process's commit") {
   CHECK(parse_json(view.read_line().value()).at("patch").at(0).at("path") == "/rows/1");
 }
 
+TEST_CASE("watch can start before the first write, but not on a stranger's file") {
+  const shop store;
+  if (GENERATE(false, true)) write_file(store.folder / "shop.db", "");
+  auto query = store.start({"watch", "select id from orders"});
+  CHECK(parse_json(query.read_line().value()).at("rows") == "[]"_json);
+  store.ok({"apply"}, first);
+  CHECK(parse_json(query.read_line().value()).at("patch").at(0).at("value").at("id") == "a");
+
+  write_file(store.folder / "other.db", "");
+  CHECK_THAT(store.fails({"watch", "select 1", "--db", "other.db"}), Contains("not a Millrace"));
+  CHECK(read_file(store.folder / "other.db").empty());
+}
+
 TEST_CASE("watch redraws a table on a terminal") {
   const shop store;
   store.ok({"apply"}, first);
