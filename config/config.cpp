@@ -17,7 +17,6 @@ using std::chrono::milliseconds;
 
 // SQLite takes a timeout as an int.
 constexpr milliseconds longest_wait{std::numeric_limits<int>::max()};
-constexpr milliseconds longest_age = std::chrono::years{100};
 
 milliseconds duration(const config_node& node, milliseconds most = longest_wait) {
   return milliseconds{node.whole_number(most.count())};
@@ -53,8 +52,8 @@ void read_database(config& to, const config_node& node) {
 }
 
 void read_durability(config& to, const config_node& node) {
-  if (node.value() != "full" && node.value() != "normal") node.refuse(R"("full" or "normal")");
-  to.store.durability = node.value() == "full" ? durability::full : durability::normal;
+  to.store.durability =
+      node.word({"full", "normal"}) == "full" ? durability::full : durability::normal;
 }
 
 void read_capture(config& to, const config_node& node) {
@@ -75,14 +74,12 @@ constexpr auto view_members = std::to_array<config_member<view_definition>>({
     {"throttleMs", [](auto& to, auto& node) { to.throttle = duration(node); }},
     {"onError",
      [](auto& to, auto& node) {
-       if (node.value() != "fail" && node.value() != "skip") node.refuse(R"("fail" or "skip")");
-       to.on_error = node.value() == "skip" ? on_error::skip : on_error::fail;
+       to.on_error = node.word({"fail", "skip"}) == "skip" ? on_error::skip : on_error::fail;
      }},
     {"onExpiry",
      [](auto& to, auto& node) {
-       if (node.value() != "keep" && node.value() != "retract")
-         node.refuse(R"("keep" or "retract")");
-       to.on_expiry = node.value() == "keep" ? on_expiry::keep : on_expiry::retract;
+       to.on_expiry =
+           node.word({"keep", "retract"}) == "keep" ? on_expiry::keep : on_expiry::retract;
      }},
     {"indexes",
      [](auto& to, auto& node) {
@@ -91,9 +88,7 @@ constexpr auto view_members = std::to_array<config_member<view_definition>>({
      }},
     {"mode",
      [](auto& to, auto& node) {
-       if (node.value() != "auto" && node.value() != "incremental")
-         node.refuse(R"("auto" or "incremental")");
-       to.incremental = node.value() == "incremental";
+       to.incremental = node.word({"auto", "incremental"}) == "incremental";
      }},
 });
 
@@ -168,17 +163,12 @@ constexpr auto rate_members = std::to_array<config_member<job_rate>>({
     {"periodMs", [](auto& to, auto& node) { to.period = duration(node, longest_age); }},
 });
 
-void read_when(job_trigger& to, const config_node& node) {
-  if (node.value() != "matches" && node.value() != "enters")
-    node.refuse(R"("matches" or "enters")");
-  to.enters = node.value() == "enters";
-}
-
 constexpr auto trigger_members = std::to_array<config_member<job_trigger>>({
     {"from", [](auto& to, auto& node) { to.from = node.names(); }},
     {"events", [](auto& to, auto& node) { to.events = node.names(); }},
     {"where", [](auto& to, auto& node) { to.where = node.value(); }},
-    {"when", read_when},
+    {"when",
+     [](auto& to, auto& node) { to.enters = node.word({"matches", "enters"}) == "enters"; }},
 });
 
 struct job_entry : job_definition, command_job {

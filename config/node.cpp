@@ -32,6 +32,13 @@ bool config_node::truth() const {
   return value().get_bool();
 }
 
+std::string_view config_node::word(std::initializer_list<std::string_view> words) const {
+  for (const auto one : words)
+    if (value().is_string() && value().get_string() == one) return one;
+  const auto* last = words.end() - 1;
+  refuse(fmt::format(R"("{}" or "{}")", fmt::join(words.begin(), last, R"(", ")"), *last));
+}
+
 std::vector<std::string> config_node::names() const {
   constexpr std::string_view expected = "a name, or a list of at least one";
   if (value().is_string()) return {text(expected)};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <limits>
 #include <string>
@@ -11,6 +12,8 @@
 #include "millrace/json.hpp"
 
 namespace millrace {
+
+inline constexpr std::chrono::milliseconds longest_age = std::chrono::years{100};
 
 class config_node;
 
@@ -43,6 +46,8 @@ public:
   std::int64_t whole_number(std::int64_t most = std::numeric_limits<std::int64_t>::max()) const;
   std::int64_t count(std::int64_t most = std::numeric_limits<int>::max()) const;  ///< From 1.
   bool truth() const;
+  /// Which of two or more `words` it is.
+  std::string_view word(std::initializer_list<std::string_view> words) const;
   /// One name, or a list that has some: an empty one would mean all.
   std::vector<std::string> names() const;
   std::vector<std::string> texts(std::string_view list, std::string_view item) const;

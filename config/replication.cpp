@@ -46,7 +46,6 @@ constexpr auto address_members_and(More... more) {
 }
 
 using relay_member = config_member<relay_settings>;
-constexpr auto longest_keep = std::chrono::milliseconds{std::chrono::years{100}}.count();
 
 constexpr auto relay_members = address_members_and<relay_settings>(
     relay_member{"source", [](auto& to, auto& node) { to.source = subject_token(node); }},
@@ -54,7 +53,7 @@ constexpr auto relay_members = address_members_and<relay_settings>(
                  [](auto& to, auto& node) { to.max_lag_bytes = node.whole_number(); }},
     relay_member{"replicas", [](auto& to, auto& node) { to.replicas = node.count(5); }},
     relay_member{"keepMs", [](auto& to, auto& node) {
-                   to.keep = std::chrono::milliseconds{node.count(longest_keep)};
+                   to.keep = std::chrono::milliseconds{node.count(longest_age.count())};
                  }});
 
 constexpr auto follow_members = address_members_and<follow_settings>(config_member<follow_settings>{

@@ -12,10 +12,10 @@ namespace {
 using std::chrono::milliseconds;
 
 void read_access(grant& to, const config_node& node) {
-  constexpr std::array levels{"read", "write", "admin"};
-  const auto* found = std::ranges::find_if(levels, [&](auto name) { return node.value() == name; });
-  if (found == levels.end()) node.refuse(R"("read", "write" or "admin")");
-  to.access = static_cast<access_level>(found - levels.begin());
+  const auto level = node.word({"read", "write", "admin"});
+  to.access = level == "read"    ? access_level::read
+              : level == "write" ? access_level::write
+                                 : access_level::admin;
 }
 
 void read_profile(grant& to, const config_node& node) {

@@ -35,6 +35,12 @@ std::vector<std::string> variables_of(const claimed_job& claim) {
 
 }  // namespace
 
+std::optional<job_state> job_state_named(std::string_view name) {
+  const auto* found = std::ranges::find(job_state_names, name);
+  if (found == job_state_names.end()) return std::nullopt;
+  return static_cast<job_state>(found - job_state_names.begin());
+}
+
 void list_jobs(const job_queue& queue, job_query query, output& out) {
   for_each_job(queue, std::move(query),
                [&](job_info& one) { out.write(to_object(std::move(one))); });

@@ -7,6 +7,10 @@
 // What the program does with jobs.
 namespace millrace::app {
 
+inline constexpr std::string_view job_state_choices = "waiting, running, done, dead or cancelled";
+
+std::optional<job_state> job_state_named(std::string_view name);
+
 /// Writes every job that matches.
 void list_jobs(const job_queue& queue, job_query query, output& out);
 

@@ -11,14 +11,17 @@ void export_documents(const store& db, std::string_view collection, output& out)
   for (const auto& document : db.collection(collection).all()) out.write(document);
 }
 
+error missing_document(const std::string& collection, const json::value& key) {
+  return {errc::no_such_document,
+          fmt::format("{} has no document with the key {}", collection, excerpt(key)),
+          {.collection = collection, .key = key}};
+}
+
 void get_document(const store& db, std::string_view collection, std::string_view key, output& out) {
   const auto source = db.collection(collection);
   const auto typed_key = source.parse_key(key);
   const auto document = source.get(typed_key);
-  if (!document)
-    throw error{errc::no_such_document,
-                fmt::format("{} has no document with the key {}", collection, excerpt(typed_key)),
-                {.collection = source.name(), .key = typed_key}};
+  if (!document) throw missing_document(source.name(), typed_key);
   out.write(*document);
 }
 

@@ -1,9 +1,9 @@
 // Transactions, and documents by key.
 #include <fmt/format.h>
 
+#include "app/commands/read.hpp"
 #include "app/server/routes.hpp"
 #include "app/server/tokens.hpp"
-#include "engine/json/writer.hpp"
 
 namespace millrace::server {
 namespace {
@@ -27,12 +27,6 @@ response document_response(const json::value& document, int status = 200) {
   return reply;
 }
 
-error missing(const std::string& collection, const json::value& key) {
-  return {errc::no_such_document,
-          fmt::format("{} has no document with the key {}", collection, excerpt(key)),
-          {.collection = collection, .key = key}};
-}
-
 json::value key_of(const call& asked) {
   asked.who->require_readable(asked.names[0]);
   return asked.db().collection(asked.names[0]).parse_key(asked.names[1]);
@@ -50,7 +44,7 @@ decltype(apply_options::precondition) precondition_of(const call& asked) {
   const std::optional<std::string> unwanted{asked.header("if-none-match")};
   // A refusal from here leaves no idempotency key behind.
   const auto if_absent = asked.method == "DELETE"
-                             ? std::optional{missing(asked.names[0], key_of(asked))}
+                             ? std::optional{app::missing_document(asked.names[0], key_of(asked))}
                              : std::nullopt;
   if (!wanted && !unwanted && !if_absent) return nullptr;
   return [wanted, unwanted, if_absent](const image& stored) {
@@ -98,7 +92,7 @@ answer get_document(const call& asked) {
   const auto bounds = asked.who->reading();
   const auto found =
       bounds ? asked.db().get(name, key, *bounds) : asked.db().collection(name).get(key);
-  if (!found) throw missing(name, key);
+  if (!found) throw app::missing_document(name, key);
   if (const auto known = asked.header("if-none-match"); known && matches(*known, found))
     return response{304, {{"ETag", etag_of(*found)}}};
   return document_response(*found);

@@ -1,6 +1,7 @@
 // Jobs, for those who enqueue them, work them and look after them.
 #include <fmt/format.h>
 
+#include "app/commands/jobs.hpp"
 #include "app/server/routes.hpp"
 #include "millrace/jobs.hpp"
 
@@ -62,10 +63,8 @@ answer list(const call& asked) {
   job_query wanted{.after = asked.number("after").value_or(0), .limit = asked.page_size()};
   wanted.kind = asked.parameter("kind");
   if (const auto state = asked.parameter("state")) {
-    const auto* found = std::ranges::find(job_state_names, *state);
-    if (found == job_state_names.end())
-      members::refuse("state", "waiting, running, done, dead or cancelled");
-    wanted.state = static_cast<job_state>(found - job_state_names.begin());
+    wanted.state = app::job_state_named(*state);
+    if (!wanted.state) members::refuse("state", app::job_state_choices);
   }
   if (wanted.kind)
     asked.who->require_kind(*wanted.kind);
