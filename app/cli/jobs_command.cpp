@@ -56,7 +56,7 @@ struct context {
   void enqueue() const {
     auto job = request.job;
     job.kind = request.kind();
-    job.payload = parse_json(text_of(request.payload));
+    job.payload = read_json(request.payload, "PAYLOAD is JSON, or @FILE");
     std::vector<std::string> known;
     for (const auto& status : queue.kinds()) known.push_back(status.kind);
     show(queue.enqueue(job));
@@ -151,10 +151,8 @@ timestamp time_named(const std::string& text) {
 }
 
 job_state state_named(const std::string& text) {
-  const auto* found = std::ranges::find(job_state_names, text);
-  if (found == job_state_names.end())
-    throw bad_argument{"waiting, running, done, dead or cancelled"};
-  return static_cast<job_state>(found - job_state_names.begin());
+  if (const auto state = job_state_named(text)) return *state;
+  throw bad_argument{std::string{job_state_choices}};
 }
 
 std::int32_t priority_named(std::string_view text) {

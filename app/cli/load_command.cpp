@@ -1,6 +1,7 @@
 #include "app/cli/load_command.hpp"
 
 #include "app/cli/query_command.hpp"
+#include "app/cli/spec.hpp"
 
 namespace millrace::app {
 namespace {

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "app/cli/query_command.hpp"
+#include "app/cli/spec.hpp"
 #include "app/cli/terminal.hpp"
 #include "app/cli/values.hpp"
 #include "app/commands/maintenance.hpp"
@@ -27,7 +28,7 @@ parameter file_parameter(std::string help, std::filesystem::path& file) {
 // For the commands that would otherwise work on an empty store, and seem to succeed.
 config existing_configuration(const session& cli) {
   auto settings = cli.configuration();
-  if (std::error_code unknown; !exists(settings.store.path, unknown) && !unknown)
+  if (is_missing(settings.store.path))
     throw error{errc::bad_input, "there is no database " + settings.store.path.string()};
   return settings;
 }

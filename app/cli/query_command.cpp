@@ -1,11 +1,7 @@
 #include "app/cli/query_command.hpp"
 
-#include <fmt/format.h>
-
 #include "app/cli/spec.hpp"
 #include "app/cli/values.hpp"
-#include "config/files.hpp"
-#include "engine/select/compile.hpp"
 #include "engine/text.hpp"
 
 namespace millrace::app {
@@ -19,18 +15,9 @@ struct query_request {
   query_options options;
 };
 
-json::value parse_or_explain(const std::string& text, std::string_view expected) {
-  try {
-    return parse_json(text);
-  } catch (const error& failure) {
-    throw located(failure, expected);
-  }
-}
-
 profile profile_named(const std::string& argument) {
-  return parse_profile(argument == "safe"
-                           ? json::value(argument)
-                           : parse_or_explain(text_of(argument), "--profile is safe, or JSON"));
+  return parse_profile(argument == "safe" ? json::value(argument)
+                                          : read_json(argument, "--profile is safe, or JSON"));
 }
 
 void run_query(const session& cli, query_request request) {
@@ -49,17 +36,6 @@ void run_query(const session& cli, query_request request) {
 }
 
 }  // namespace
-
-json::value read_query(const std::string& argument) {
-  const auto text = text_of(argument);
-  if (select::is_statement(text)) return json::value(text);
-  if (text.starts_with('$')) return json::value(text.substr(0, text.find_last_not_of("\r\n") + 1));
-  return parse_or_explain(text, "a query is SQL that starts with SELECT, or else JSON");
-}
-
-json::value read_json(const std::string& argument, std::string_view expected) {
-  return parse_or_explain(text_of(argument), expected);
-}
 
 parameter variable_option(json::object& values) {
   const auto take = [&values](const std::string& text) {

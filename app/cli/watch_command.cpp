@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "app/cli/query_command.hpp"
+#include "app/cli/spec.hpp"
 #include "app/cli/table.hpp"
 #include "app/cli/terminal.hpp"
 #include "app/cli/values.hpp"

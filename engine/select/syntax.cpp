@@ -21,6 +21,9 @@ constexpr std::size_t max_operators = 2000;
 constexpr std::size_t max_brackets = 64;
 constexpr std::size_t max_tree_depth = 512;
 
+// It comes with text copied from a web page, and would pass for a letter of a name.
+constexpr std::string_view no_break_space = "\u00A0";
+
 std::size_t match_length(std::string_view text, const RE2& pattern) {
   re2::StringPiece rest{text};
   return RE2::Consume(&rest, pattern) ? text.size() - rest.size() : 0;
@@ -64,7 +67,8 @@ std::pair<token::type, std::size_t> first_token(std::string_view text) {
 
 token take_token(std::string_view& text) {
   text.remove_prefix(blank_length(text));
-  const token taken{.text = text.substr(0, first_token(text).second)};
+  const auto whole = text.substr(0, first_token(text).second);
+  const token taken{.text = whole.substr(0, whole.find(no_break_space))};
   text.remove_prefix(taken.text.size());
   return taken;
 }
@@ -75,6 +79,8 @@ void check_token(const token& next, std::string_view rest) {
   if (next.spells_any({"'", "\""})) next.fail("this quote is never closed");
   if (next.spells("/") && rest.starts_with('*'))
     next.fail("close this comment with */ before any other /*");
+  if (next.is == token::type::word && next.text.find(no_break_space) != std::string_view::npos)
+    next.fail("a no-break space is in or beside this word; type a plain space in its place");
   if (next.spells("`")) next.fail(R"(write a name in double quotes, as in "order")");
   if (next.spells_any({"$", "?", "@"})) next.fail("write a parameter with a colon, as in :min");
   if ((next.spells_any({"b", "e", "n", "x"}) && rest.starts_with('\'')) ||

@@ -82,6 +82,19 @@ TEST_CASE_METHOD(stocked, "a query is SQL, JSON or a path, from wherever it is r
             R"(who="ann")", "--var", "min=5"}) == R"([{"id": "c"}])"_json);
 }
 
+TEST_CASE_METHOD(stocked, "a query's file is read as it was saved, or named with its fault") {
+  const auto saved = [&](const std::string& text) {
+    write_file(folder / "saved", text);
+    return arguments{"query", "@saved"};
+  };
+  CHECK(ok(saved("\xEF\xBB\xBF\r\n $.orders[*].total \r\n\t\r\n")) == "[5, 7]"_json);
+  CHECK(ok(saved("select '\u00A0' as \"\u00A0\"")) == R"([{"\u00A0": "\u00A0"}])"_json);
+  CHECK_THAT(fails(saved("select 'caf\xE9'")), Contains("saved: the text is not UTF-8"));
+  CHECK_THAT(fails(saved("select\u00A0id from orders")), Contains("no-break space"));
+  CHECK_THAT(fails(saved("{\n]")), Contains("saved: ") && Contains("line 2"));
+  CHECK_THAT(fails({"jobs", "enqueue", "mail", "@saved"}), Contains("saved: PAYLOAD is JSON"));
+}
+
 TEST_CASE_METHOD(stocked, "a query that cannot run says what would work") {
   CHECK_THAT(fails({"query", "select totl from orders"}),
              Contains(R"(did you mean "total"?)") && Contains("line 1, column 8"));
