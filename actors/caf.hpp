@@ -9,6 +9,7 @@
 #include <caf/typed_event_based_actor.hpp>
 
 #include "actors/actor_group.hpp"
+#include "actors/sanitizers.hpp"
 #include "engine/invariant.hpp"
 
 /// Declares a struct as a message. None ever leaves the process, so none needs serialising.
@@ -53,6 +54,30 @@ public:
 
   const char* name() const override { return name_; }
 
+  // ThreadSanitizer cannot see the atomics inside the packaged CAF, so it is told what they order:
+  // a message after its sending, and each of an actor's turns after the last.
+  using Handle::base::enqueue;
+  void enqueue(caf::mailbox_element_ptr message, caf::execution_unit* sender) override {
+    tell_sanitizer(__tsan_release, this);
+    Handle::base::enqueue(std::move(message), sender);
+  }
+
+  void initialize() override {
+    Handle::base::initialize();
+    tell_sanitizer(__tsan_release, this);
+  }
+
+  bool cleanup(caf::error&& reason, caf::execution_unit* here) override {
+    const bool was_alive = Handle::base::cleanup(std::move(reason), here);
+    tell_sanitizer(__tsan_release, this);
+    return was_alive;
+  }
+
+  void on_destroy() override {
+    tell_sanitizer(__tsan_acquire, this);
+    Handle::base::on_destroy();
+  }
+
 protected:
   Handle self() { return Handle{this}; }
 
@@ -62,6 +87,7 @@ protected:
 
 private:
   caf::invoke_message_result consume(caf::mailbox_element& message) override {
+    tell_sanitizer(__tsan_acquire, this);
     const region::visit inside{member_of.acting()};
     auto result = caf::invoke_message_result::consumed;
     try {
@@ -71,6 +97,7 @@ private:
       member_of.crashed(name_, std::current_exception());
       restart(std::current_exception());
     }
+    tell_sanitizer(__tsan_release, this);
     return result;
   }
 

@@ -3,13 +3,8 @@
 #include <boost/context/protected_fixedsize_stack.hpp>
 #include <cxxabi.h>
 
+#include "actors/sanitizers.hpp"
 #include "engine/invariant.hpp"
-
-// AddressSanitizer must hear of each change of stack. These are null in a build without it.
-extern "C" {
-[[gnu::weak]] void __sanitizer_start_switch_fiber(void** saved, const void* bottom, size_t size);
-[[gnu::weak]] void __sanitizer_finish_switch_fiber(void* saved, const void** bottom, size_t* size);
-}
 
 namespace millrace {
 namespace {
@@ -17,18 +12,16 @@ namespace {
 constexpr std::size_t stack_bytes = std::size_t{8} << 20;  // As a thread's. Most is never touched.
 
 void leaving(void** saved, const void* bottom, std::size_t size) {
-  if (__sanitizer_start_switch_fiber != nullptr)
-    __sanitizer_start_switch_fiber(saved, bottom, size);
+  tell_sanitizer(__sanitizer_start_switch_fiber, saved, bottom, size);
 }
 
 void arrived(void* saved, const void** bottom, std::size_t* size) {
-  if (__sanitizer_finish_switch_fiber != nullptr)
-    __sanitizer_finish_switch_fiber(saved, bottom, size);
+  tell_sanitizer(__sanitizer_finish_switch_fiber, saved, bottom, size);
 }
 
 }  // namespace
 
-fiber::fiber() {
+fiber::fiber() : as_thread_{tell_sanitizer(__tsan_create_fiber, 0U)} {
   boost::context::protected_fixedsize_stack allocator{stack_bytes};
   const auto stack = allocator.allocate();
   own_stack_ = {static_cast<char*>(stack.sp) - stack.size, stack.size};
@@ -47,13 +40,17 @@ fiber::fiber() {
 fiber::~fiber() {
   INVARIANT(idle());
   resume();  // With no work, it returns.
+  tell_sanitizer(__tsan_destroy_fiber, as_thread_);
 }
 
 void fiber::resume() {
   void* saved = nullptr;
   swap_thread_state();
   leaving(&saved, own_stack_.bottom, own_stack_.size);
+  auto* caller = tell_sanitizer(__tsan_get_current_fiber);
+  tell_sanitizer(__tsan_switch_to_fiber, as_thread_, 0U);
   inside_ = std::move(inside_).resume();
+  tell_sanitizer(__tsan_switch_to_fiber, caller, 0U);
   arrived(saved, nullptr, nullptr);
   swap_thread_state();
 }

@@ -44,6 +44,7 @@ private:
   std::function<void()> work_;
   boost::context::fiber inside_;
   boost::context::fiber outside_;
+  void* as_thread_;  // To ThreadSanitizer.
   stack_bounds own_stack_;
   stack_bounds outer_stack_;
   const region::visit* regions_ = nullptr;
