@@ -1,9 +1,10 @@
 // Runs Millrace and its peers in turns, and prints each ratio against its target as a Markdown table.
 // Usage: node compare.mjs MILLRACE_BENCH PEERS_SCRIPT [--runs=N] [--chart=FILE] [workload ...]
-import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 
 import { chart } from './chart.mjs';
+import { figure, linesFrom, printHead, printRow } from './report.mjs';
+import { printWide } from './wide.mjs';
 
 const [ours, peers, ...args] = process.argv.slice(2);
 const option = (name) => args.find((arg) => arg.startsWith(`--${name}=`))?.slice(name.length + 3);
@@ -16,20 +17,12 @@ const median = (items, by) => items.toSorted((a, b) => by(a) - by(b))[items.leng
 const speed = (line) => line.ops_per_s ?? 1 / (line.ms ?? line.p50_us);
 const label = (...parts) => parts.filter(Boolean).join(', ');
 
-function figure(line) {
-  if (line.ops_per_s) return `${Number(line.ops_per_s.toPrecision(3)).toLocaleString('en')}/s`;
-  return line.ms ? `${line.ms.toPrecision(3)} ms` : `${Math.round(line.p50_us)} µs`;
-}
-
 /** One turn each at a workload. For each of its rows: our line, and the best that the row is held against. */
 function round(rows) {
   const printed = new Map();
   const linesOf = (...command) => {
     const key = command.join(' ');
-    if (!printed.has(key)) {
-      const text = execFileSync(command[0], command.slice(1), { encoding: 'utf8', stdio: ['ignore', 'pipe', 'inherit'] });
-      printed.set(key, text.trim().split('\n').map((line) => JSON.parse(line)));
-    }
+    if (!printed.has(key)) printed.set(key, linesFrom(...command));
     return printed.get(key);
   };
   const lineOf = (row, peer, variant, workload = row.workload) => {
@@ -46,27 +39,13 @@ function round(rows) {
   });
 }
 
-/** Writes of each shape: the rate and the memory at ten times the size, and in brackets at the usual one. */
-function printWide() {
-  const table = new Map();
-  for (const line of execFileSync(ours, ['wide'], { encoding: 'utf8' }).trim().split('\n').map((text) => JSON.parse(text))) {
-    const [shape, way] = line.variant.split(', ');
-    const cells = table.get(shape) ?? table.set(shape, {}).get(shape);
-    (cells[way] ??= []).push(line);
-  }
-  const ways = Object.keys([...table.values()][0]);
-  console.log(`| Data | Writes | ${ways.join(' | ')} |\n|---|--:|${'--:|'.repeat(ways.length)}`);
-  const shown = ([usual, large]) => `${figure(large)} (${figure(usual)}), ${large.program_rss_mb} MB (${usual.program_rss_mb})`;
-  for (const [shape, cells] of table) console.log(`| ${[shape, cells[ways[0]][1].n.toLocaleString('en'), ...Object.values(cells).map(shown)].join(' | ')} |`);
-}
-
 if (named[0] === 'wide') {
-  printWide();
+  printWide(ours);
   process.exit();
 }
 
 const bars = [];
-console.log('| Workload | Millrace | Against | Its figure | Ratio | Range | Target | SQLite alone |\n|---|--:|---|--:|--:|--:|--:|--:|');
+printHead(['Workload', 'Millrace', 'Against', 'Its figure', 'Ratio', 'Range', 'Target', 'SQLite alone'], ['Against']);
 for (const workload of workloads) {
   const rows = targets.filter((row) => row.workload === workload);
   const rounds = Array.from({ length: runs }, () => round(rows));
@@ -74,10 +53,10 @@ for (const workload of workloads) {
     const results = rounds.map((one) => one[i]);
     const { mine, best, limit, ratio } = median(results, (result) => result.ratio);
     const range = [Math.min, Math.max].map((end) => end(...results.map((result) => result.ratio)).toFixed(2));
-    console.log(`| ${[
+    printRow([
       label(`\`${workload}\``, row.op, row.variant), figure(mine), best.name, figure(best), `${ratio.toFixed(2)}×`,
       range.join('–'), row.target ? `${row.target}×${ratio < row.target ? ', missed' : ''}` : '', limit ? figure(limit) : '',
-    ].join(' | ')} |`);
+    ]);
     if (row.target) bars.push({ name: label(workload, row.op, row.variant), against: best.name.replaceAll('`', ''), ratio, target: row.target });
   });
 }

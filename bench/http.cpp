@@ -117,28 +117,43 @@ const cell events{"http_live", "N=10000",
 const cell events_stalled{"http_live", "N=10000, one stalled",
                           [](const auto& settings) { return subscribers(settings, true); }};
 
-// A server with a view and a subscriber, and nothing to do.
-json::object idle(const options& settings) {
-  const auto views = parse_json(R"({"n": {"sql": "select count(*) from orders"}})");
-  const server target{write_config(settings, {{"model", order_model()}, {"views", views}})};
-  send_all(target.connect(), watch_request("select count(*) from orders"));
+json::object cost_of_idling(const child& program) {
   clockid_t used{};
-  clock_getcpuclockid(target.id, &used);
+  clock_getcpuclockid(program.id, &used);
   const auto cpu_seconds = [&] {
     timespec time{};
     clock_gettime(used, &time);
     return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
   };
+  const auto in_mb = [&](const char* label) {
+    return static_cast<double>(status_figure(program.id, label)) / 1024;
+  };
   sleep(1);
   const auto before = cpu_seconds();
   const auto start = clock::now();
   sleep(5);
-  return {{"percent_of_core", 100 * (cpu_seconds() - before) / seconds_since(start)},
-          {"private_rss_mb", static_cast<double>(status_figure(target.id, "RssAnon:")) / 1024},
-          {"server_rss_mb", target.stop()}};
+  json::object figures{{"percent_of_core", 100 * (cpu_seconds() - before) / seconds_since(start)},
+                       {"private_rss_mb", in_mb("RssAnon:")},
+                       {"program_rss_mb", in_mb("VmHWM:")}};
+  kill(program.id, SIGTERM);
+  program.wait();
+  return figures;
 }
 
-const cell idling{"idle", "", idle};
+std::filesystem::path with_a_view(const options& settings) {
+  const auto views = parse_json(R"({"n": {"sql": "select count(*) from orders"}})");
+  return write_config(settings, {{"model", order_model()}, {"views", views}});
+}
+
+const cell idle_store{"idle", "store", [](const options& settings) {
+                        return cost_of_idling(child{program_with(with_a_view(settings), {"work"})});
+                      }};
+
+const cell idle_server{"idle", "server", [](const options& settings) {
+                         const server target{with_a_view(settings)};
+                         send_all(target.connect(), watch_request("select count(*) from orders"));
+                         return cost_of_idling(target);
+                       }};
 
 }  // namespace
 }  // namespace millrace::bench
