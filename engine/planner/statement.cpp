@@ -144,7 +144,10 @@ void select_statement::write_ends() {
     text_ += &end == plan_.ends.data() ? "(" : ", (";
     text_ += "SELECT rowid FROM " + sql::quote_name(plan_.from->name());
     text_ += write_where(nullptr) ? " AND " : " WHERE ";
-    text_ += end.column->sql + " IS NOT NULL";
+    // A REAL column gives only part of the order, and SQLite then needs a range to choose its
+    // index.
+    text_ +=
+        end.column->sql + (end.column->type == column_type::real ? " >= -9e999" : " IS NOT NULL");
     write_order({&end, 1});
     text_ += end.spec.descending ? "rowid DESC LIMIT 1)" : "rowid LIMIT 1)";
   }

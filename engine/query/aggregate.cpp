@@ -155,7 +155,8 @@ running_aggregate::running_aggregate(const operator_def& function, const node& a
 void running_aggregate::feed(frame& run) {
   if (failure_) return;
   try {
-    add_all(*state_, *argument_, run);
+    if (argument_->count == cardinality::many) return add_all(*state_, *argument_, run);
+    if (const auto only = single(*argument_, run)) state_->add(only, run);
   } catch (const error& failure) {
     if (!is_data_error(failure)) throw;
     failure_ = failure;

@@ -122,7 +122,7 @@ public:
   /// Pays for a value that is already there.
   void pay_for(const json::value& value, std::size_t depth = 0);
 
-  item finish(json::value built) { return {std::move(built), std::move(cost_)}; }
+  item finish(json::value&& built) { return {std::move(built), std::move(cost_)}; }
 
 private:
   frame& run_;

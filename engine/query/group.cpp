@@ -91,7 +91,7 @@ private:
   std::vector<item> keys_;  // Of the tuple in hand, as is `bytes_`.
   std::string bytes_;
   std::deque<group> groups_;
-  boost::unordered_flat_map<std::string_view, group*, std::hash<std::string_view>> by_bytes_;
+  boost::unordered_flat_map<std::string_view, group*, boost::hash<std::string_view>> by_bytes_;
   lease cost_;
 };
 

@@ -15,7 +15,7 @@ void lease::refuse() const {
        "");
 }
 
-item::item(json::value value, lease cost) {
+item::item(json::value&& value, lease cost) {
   cost.add(sizeof(box));
   owner_ = new box{std::move(value), std::move(cost)};
   value_ = &owner_->value;

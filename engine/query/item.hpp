@@ -57,7 +57,7 @@ public:
   ~item() { drop(); }
 
   /// Owns `value`, whose memory `cost` covers. `frame::own` works the cost out.
-  item(json::value value, lease cost);
+  item(json::value&& value, lease cost);
 
   /// Refers to a value that outlives every use of the item.
   static item borrow(const json::value& value) noexcept {

@@ -69,25 +69,28 @@ void replace_lone_surrogates(std::string& escaped) {
   }
 }
 
-// The characters of a string element, kept in `unescaped` if they differ from its payload.
-std::string_view text_of(const element& item, json::value& unescaped) {
-  if (item.kind == type::text || item.kind == type::raw_text) return item.payload;
+std::string unescape(const element& item) {
   if (item.kind != type::escaped_text && item.kind != type::json5_text) malformed();
   auto quoted = '"' + std::string{item.payload} + '"';
   replace_lone_surrogates(quoted);
   try {
-    unescaped = parse_json(quoted);
+    return std::string{parse_json(quoted).get_string()};
   } catch (const error&) {
     malformed();
   }
-  return unescaped.get_string();
+}
+
+// The characters of a string element, kept in `unescaped` if they differ from its payload.
+inline std::string_view text_of(const element& item, std::string& unescaped) {
+  if (item.kind == type::text || item.kind == type::raw_text) return item.payload;
+  return unescaped = unescape(item);
 }
 
 void read(const element& item, json::value& into, int depth);
 
 template <class Wanted>
 void read_members(std::string_view rest, json::object& into, int depth, const Wanted& wanted) {
-  json::value unescaped;
+  std::string unescaped;
   while (!rest.empty()) {
     const auto name = text_of(take(rest), unescaped);
     const auto member = take(rest);
@@ -127,7 +130,7 @@ void read(const element& item, json::value& into, int depth) {
       into.emplace_object().reserve(count(item.payload) / 2);
       return read_members(item.payload, into.get_object(), depth, [](auto) { return true; });
     default: {
-      json::value unescaped;
+      std::string unescaped;
       into.emplace_string().assign(text_of(item, unescaped));
     }
   }
@@ -141,12 +144,11 @@ json::value value_of(const element& item, const json::storage_ptr& storage = {})
 
 std::optional<element> child_of(const element& parent, const std::string& name) {
   if (parent.kind != type::object) return std::nullopt;
-  json::value unescaped;
+  std::string unescaped;
   for (auto rest = parent.payload; !rest.empty();) {
     const auto label = take(rest);
     const auto member = take(rest);
-    if ((label.kind == type::text ? label.payload : text_of(label, unescaped)) == name)
-      return member;
+    if (text_of(label, unescaped) == name) return member;
   }
   return std::nullopt;
 }
@@ -176,7 +178,7 @@ bool same(const element& a, const element& b, int depth) {
 }
 
 bool same(const element& item, const json::value& value) {
-  json::value unescaped;
+  std::string unescaped;
   auto rest = item.payload;
   if (item.kind == type::array && value.is_array()) {
     for (const auto& expected : value.get_array())

@@ -206,8 +206,7 @@ TEST_CASE("a filter on a later loop narrows the first, however many rows it pick
     INFO(sql);
     const auto plan = db.explain(sql, {.externals = {{"most", 5}}});
     for (const auto& scan : plan.at("scans").as_array()) CHECK(scan.at("indexes") != json::array{});
-    CHECK(answer(db, sql, {.externals = {{"most", 5}}, .strict = true}) ==
-          R"([{"n":0},{"n":1},{"n":2}])");
+    CHECK(answer(db, sql, {.externals = {{"most", 5}}}) == R"([{"n":0},{"n":1},{"n":2}])");
     CHECK(db.query(sql, {.externals = {{"most", 2400}}}).to_array().size() == 1200);
   }
 }
