@@ -38,7 +38,8 @@ public:
 
   void documents(const document_table& source) {
     for (auto row = source.scan(db_); row.step(); ++report_.documents) {
-      const auto key = source.scanned_key(row);
+      // The column itself, since the document may be damaged or disagree with it.
+      const auto key = source.model().is_collection() ? row.scalar(2) : source.scanned_key(row);
       try {
         document(source, key, jsonb::decode(row.bytes(0)));
       } catch (const error& failure) {

@@ -10,12 +10,6 @@
 namespace millrace::migrating {
 namespace {
 
-// As callers give it, which a column of mixed keys does not say.
-json::value key_in(const document_table& table, const sqlite::statement& row) {
-  return table.model().mixed_keys ? document_key(table.model(), jsonb::decode(row.bytes(0)))
-                                  : table.scanned_key(row);
-}
-
 template <class Action>
 void about_document(const std::string& collection, const json::value& key, const Action& action) {
   try {
@@ -48,14 +42,14 @@ public:
 
   rebuild_tally run(const std::vector<document_edit>& edits) {
     for (auto row = source_.scan(db_); row.step(); ++tally_.documents) {
-      const auto key = key_in(source_, row);
+      const auto key = source_.scanned_key(row);
       about_document(target_.name(), key, [&] { copy(row, key, edits); });
     }
     // Last, since a document may take the key or the rowid that a later one gives up.
     for (const auto& rowid : std::move(rekeyed_).finish()) {
       auto row = target_.scan(db_, rowid.as_int64());
       row.step();
-      record({.rowid = row.integer(1), .new_image = row.bytes(0)}, key_in(target_, row));
+      record({.rowid = row.integer(1), .new_image = row.bytes(0)}, target_.scanned_key(row));
     }
     return std::move(tally_);
   }
@@ -74,7 +68,7 @@ private:
     auto after = target_.scan(db_, insert(document, key, change.rowid));
     after.step();
     const bool is_same_row =
-        after.integer(1) == change.rowid && json_equal(key_in(target_, after), key);
+        after.integer(1) == change.rowid && json_equal(target_.scanned_key(after), key);
     if (is_same_row && jsonb::equal(change.old_image, after.bytes(0))) return;
     ++tally_.changed;
     if (is_same_row)

@@ -287,7 +287,12 @@ sqlite::statement document_table::scan(sqlite::connection& db, std::int64_t from
 
 json::value document_table::scanned_key(const sqlite::statement& row) const {
   if (model_.is_view()) return parse_json(row.bytes(2));
-  return model_.is_collection() ? row.scalar(2) : document_key(model_, jsonb::decode(row.bytes(2)));
+  if (!model_.is_collection()) return document_key(model_, jsonb::decode(row.bytes(2)));
+  if (model_.key_type == column_type::integer ||
+      (model_.key_type == column_type::text && !model_.mixed_keys))
+    return row.scalar(2);
+  // The column holds the key 7 as "7.0" or as 7.0.
+  return document_key(model_, jsonb::decode_members(row.bytes(0), {model_.key_path.data(), 1}));
 }
 
 error document_table::about(const json::value& key, const error& cause) const {

@@ -106,7 +106,7 @@ public:
   /// The rows from `from_rowid` on, in rowid order, as the columns image, rowid and key.
   sqlite::statement scan(sqlite::connection& db, std::int64_t from_rowid = first_rowid) const;
 
-  /// The key in a row that `scan` gave.
+  /// The key in a row that `scan` gave, as callers and the change log have it.
   json::value scanned_key(const sqlite::statement& row) const;
 
   /// Throws JD2003 unless `document` matches the schema.
