@@ -5,6 +5,7 @@
 #include "cdc/backup.hpp"
 #include "cdc/consumer/ledger.hpp"
 #include "cdc/migration/migrate.hpp"
+#include "cdc/view/define.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/planner/predicates.hpp"
 #include "jobs/triggers.hpp"

@@ -33,12 +33,16 @@ public:
     return in_transaction() ? nullptr : gate_.enter();
   }
 
-  /// As `enter`, for a call that would see part of what has not been committed. Throws MR2006.
+  /// As `enter`, for a call that would see uncommitted writes or wait for them. Throws MR2006.
   gate::pass enter_between_transactions(std::string_view call) {
+    require_between_transactions(call);
+    return enter();
+  }
+
+  void require_between_transactions(std::string_view call) const {
     if (in_transaction())
       throw error{errc::would_deadlock,
                   std::string{call} + " cannot be called inside a transaction"};
-    return enter();
   }
 
   /// As `enter`, for a call that returns a future. Waits while continuations lag (JD0012).
@@ -73,6 +77,15 @@ public:
     }
     if (!file_.has_readers()) return owner_.borrow_for(action);
     return action(*file_.borrow_reader());
+  }
+
+  /// As `read`, with all of `action`'s statements seeing one state of the file.
+  template <class Read>
+  auto read_snapshot(Read&& action) {
+    return read([&](sqlite::connection& db) {
+      const sqlite::snapshot one_state{db};
+      return action(db);
+    });
   }
 
   /// As `read`, for an action that reads the tables `names`. The views among them are current.
@@ -112,6 +125,8 @@ public:
   promise<T> make_promise() {
     return callbacks_->make_state<T>();
   }
+
+  std::shared_ptr<detail::dispatcher> dispatcher() const { return callbacks_; }
 
   std::shared_ptr<subscriber> subscribe(change_handler handler, subscribe_options settings);
 

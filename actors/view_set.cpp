@@ -12,44 +12,6 @@
 namespace millrace {
 namespace {
 
-// The time of the first change to one of `collections` after `position`, if there is one.
-std::optional<timestamp> first_change(sqlite::connection& db,
-                                      const std::vector<std::string>& collections,
-                                      log_position position) {
-  std::optional<timestamp> time;
-  change_log{db}.scan(position, [&](const log_record& record) {
-    if (std::ranges::count(collections, record.collection) > 0) time = record.time;
-    return !time;
-  });
-  return time;
-}
-
-struct standing {
-  log_position position = 0;
-  log_position head = 0;
-  bool backfilling = false;
-};
-
-// A view that no later change concerns is as good as at the head, unless `wanted` is met anyway.
-standing standing_of(sqlite::connection& db, const view_tree& tree, std::size_t view,
-                     std::optional<log_position> wanted = std::nullopt) {
-  const auto progress = tree.progress(db);
-  standing now{progress.position, change_log{db}.head(), progress.backfilling[view]};
-  if (now.position < wanted.value_or(now.head) &&
-      !first_change(db, tree.collections(), now.position))
-    now.position = now.head;
-  return now;
-}
-
-error behind(std::string_view name, const standing& now, std::string_view why) {
-  const auto lag = now.head - now.position;
-  return {errc::view_behind,
-          fmt::format("the view \"{}\" is {}, and {}", name,
-                      now.backfilling ? "still backfilling"
-                                      : fmt::format("{} change{} behind", lag, lag == 1 ? "" : "s"),
-                      why)};
-}
-
 void require_outside_transaction(const runtime& store) {
   if (store.in_transaction())
     throw error{errc::would_deadlock,
@@ -102,10 +64,7 @@ std::shared_ptr<const view_forest> view_set::current(sqlite::connection& db) {
 void view_set::reload() {
   if (const std::lock_guard lock{mutex_}; closed_) return;
   try {
-    store_.read([&](sqlite::connection& db) {
-      const sqlite::snapshot one_state{db};
-      current(db);
-    });
+    store_.read_snapshot([&](sqlite::connection& db) { current(db); });
   } catch (const error& failure) {
     store_.logger().warn("the views in the file could not be loaded: {}", failure.what());
   }
@@ -148,10 +107,33 @@ void view_set::require_all_visible(const target& found) const {
 
 void view_set::require_known(std::string_view name) {
   if (declared_.contains(name)) return;
-  store_.read([&](sqlite::connection& db) {
-    const sqlite::snapshot one_state{db};
-    current(db)->tree_of(name);
-  });
+  store_.read_snapshot([&](sqlite::connection& db) { current(db)->tree_of(name); });
+}
+
+std::optional<timestamp> view_set::first_change(sqlite::connection& db,
+                                                const std::vector<std::string>& collections,
+                                                log_position after) {
+  return changes_.find(db, collections, after, !store_.in_transaction());
+}
+
+// A view that no later change concerns is as good as at the head, unless `wanted` is met anyway.
+view_set::standing view_set::standing_of(sqlite::connection& db, const view_tree& tree,
+                                         std::size_t view, std::optional<log_position> wanted) {
+  const auto progress = tree.progress(db);
+  standing now{progress.position, change_log{db}.head(), progress.backfilling[view]};
+  if (now.position < wanted.value_or(now.head) &&
+      !first_change(db, tree.collections(), now.position))
+    now.position = now.head;
+  return now;
+}
+
+error view_set::behind(std::string_view name, const standing& now, std::string_view why) {
+  const auto lag = now.head - now.position;
+  return {errc::view_behind,
+          fmt::format("the view \"{}\" is {}, and {}", name,
+                      now.backfilling ? "still backfilling"
+                                      : fmt::format("{} change{} behind", lag, lag == 1 ? "" : "s"),
+                      why)};
 }
 
 void view_set::read_view(std::string_view name, const view_read_options& options,
@@ -162,8 +144,7 @@ void view_set::read_view(std::string_view name, const view_read_options& options
   for (;;) {
     target found;
     standing now;
-    const bool done = store_.read([&](sqlite::connection& db) {
-      const sqlite::snapshot one_state{db};
+    const bool done = store_.read_snapshot([&](sqlite::connection& db) {
       found = find(*current(db), name);
       now = standing_of(db, *found.tree, found.view, wanted);
       wanted = wanted.value_or(now.head);
@@ -214,8 +195,7 @@ std::vector<error> view_set::skipped(std::string_view name) {
 }
 
 json::object view_set::explain(std::string_view name) {
-  return store_.read([&](sqlite::connection& db) {
-    const sqlite::snapshot one_state{db};
+  return store_.read_snapshot([&](sqlite::connection& db) {
     const auto found = find(*current(db), name);
     const auto& view = *found.tree->views()[found.view];
     json::object facts{{"name", name}, {"mode", mode_of(view)}};
@@ -230,8 +210,7 @@ json::object view_set::explain(std::string_view name) {
 }
 
 std::vector<view_status> view_set::statuses() {
-  return store_.read([&](sqlite::connection& db) {
-    const sqlite::snapshot one_state{db};
+  return store_.read_snapshot([&](sqlite::connection& db) {
     const auto forest = current(db);
     std::vector<view_status> all;
     const auto add = [&](const std::string& name, std::string_view mode,

@@ -4,6 +4,7 @@
 
 #include "actors/callbacks.hpp"
 #include "actors/view_consumer.hpp"
+#include "cdc/change_finder.hpp"
 
 namespace millrace {
 
@@ -51,10 +52,21 @@ private:
     std::shared_ptr<const view_tree> tree;
     std::size_t view;
   };
+  struct standing {
+    log_position position = 0;
+    log_position head = 0;
+    bool backfilling = false;
+  };
   using view_action = std::function<void(sqlite::connection&, const target&, log_position)>;
 
   target find(const view_forest& forest, std::string_view name) const;
   void require_all_visible(const target& found) const;
+  std::optional<timestamp> first_change(sqlite::connection& db,
+                                        const std::vector<std::string>& collections,
+                                        log_position after);
+  standing standing_of(sqlite::connection& db, const view_tree& tree, std::size_t view,
+                       std::optional<log_position> wanted = std::nullopt);
+  static error behind(std::string_view name, const standing& now, std::string_view why);
   void read_view(std::string_view name, const view_read_options& options,
                  const view_action& action);
   bool try_together(sqlite::connection& db, const std::vector<std::string>& views, bool advance,
@@ -63,6 +75,7 @@ private:
 
   runtime& store_;
   std::map<std::string, std::string, std::less<>> declared_;  // Each one's body.
+  change_finder changes_;
 
   std::mutex mutex_;
   std::shared_ptr<const view_forest> forest_;

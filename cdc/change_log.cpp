@@ -2,14 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "cdc/times.hpp"
 #include "engine/invariant.hpp"
 
 namespace millrace {
 namespace {
-
-timestamp time_at(const sqlite::statement& row, int column) {
-  return timestamp{std::chrono::milliseconds{row.integer(column)}};
-}
 
 std::uint64_t count_at(const sqlite::statement& row, int column) {
   return static_cast<std::uint64_t>(row.integer(column));
@@ -58,7 +55,7 @@ log_end change_log::append(const log_chunk& chunk, log_end end) {
   INVARIANT(chunk.first == end.position + 1 && chunk.last >= chunk.first);
   end = {chunk.last, end.bytes + chunk.bytes.size()};
   db_.run("INSERT INTO _millrace_log VALUES (?, ?, ?, ?, ?)", chunk.last, chunk.first,
-          chunk.time.time_since_epoch().count(), end.bytes, sqlite::blob{chunk.bytes});
+          millis(chunk.time), end.bytes, sqlite::blob{chunk.bytes});
   return end;
 }
 

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "cdc/times.hpp"
 #include "cdc/view/stored_view.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/model/columns.hpp"
@@ -20,10 +21,6 @@ std::string index_name(std::string_view collection) {
 
 std::string newest_expired(std::string_view collection) {
   return fmt::format("expired:{}", collection);
-}
-
-std::int64_t millis(timestamp time) {
-  return time.time_since_epoch().count();
 }
 
 std::string text_of(std::int64_t time) {

@@ -1,15 +1,9 @@
 #include "cdc/receipts.hpp"
 
+#include "cdc/times.hpp"
 #include "millrace/error.hpp"
 
 namespace millrace {
-namespace {
-
-std::int64_t millis(timestamp time) {
-  return time.time_since_epoch().count();
-}
-
-}  // namespace
 
 std::optional<json::value> recall_receipt(sqlite::connection& db, const idempotency& once,
                                           timestamp now) {
@@ -30,7 +24,7 @@ void remember_receipt(sqlite::connection& db, const idempotency& once, const jso
       "(SELECT rowid FROM _millrace_receipts WHERE expires <= ? LIMIT 8)",
       millis(now));
   db.run("INSERT OR REPLACE INTO _millrace_receipts VALUES (?, ?, ?, ?)", once.key,
-         once.fingerprint, millis(now + once.keep), to_json(answer));
+         once.fingerprint, millis(now + clamp_span(once.keep)), to_json(answer));
 }
 
 }  // namespace millrace

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cdc/database_file.hpp"
-#include "cdc/view/stored_view.hpp"
+#include "cdc/view/define.hpp"
 
 namespace millrace {
 

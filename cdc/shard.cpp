@@ -36,7 +36,7 @@ change_batch shard::take_batch() {
   INVARIANT(has_batch());
   const auto end =
       records_.begin() + static_cast<std::ptrdiff_t>(std::min(filter_.batch_size, records_.size()));
-  change_batch batch{.after = position_, .records = {records_.begin(), end}};
+  change_batch batch{.records = {records_.begin(), end}};
   records_.erase(records_.begin(), end);
   if (records_.empty()) {
     batch.through = loaded_;

@@ -21,7 +21,6 @@ struct shard_filter {
 
 /// A shard's records in a stretch of the log. It may have none, and still moves a checkpoint on.
 struct change_batch {
-  log_position after = 0;
   log_position through = 0;
   bool ends_transaction = false;  ///< Whether `through` is the end of one.
   std::vector<log_record> records;

@@ -1,11 +1,11 @@
 #include "jobs/leases.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <span>
 
 #include <fmt/format.h>
 
+#include "cdc/times.hpp"
 #include "engine/json/writer.hpp"
 
 namespace millrace::jobs {
@@ -243,9 +243,7 @@ void complete(board& queue, kind_row& kind, std::vector<job_lease> leases,
 }
 
 milliseconds backoff_after(const job_backoff& rule, std::int64_t failures, std::uint64_t random) {
-  const auto doublings = static_cast<int>(std::clamp<std::int64_t>(failures - 1, 0, 64));
-  const auto wait = std::llround(
-      std::min(std::ldexp(rule.base.count(), doublings), static_cast<double>(rule.cap.count())));
+  const auto wait = doubling_wait(rule.base, rule.cap, failures).count();
   const auto jitter = rule.jitter ? random % static_cast<std::uint64_t>(wait / 2 + 1) : 0;
   return milliseconds{wait - static_cast<std::int64_t>(jitter)};
 }

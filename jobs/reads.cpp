@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "engine/json/writer.hpp"
-#include "engine/query/time/moment.hpp"
 #include "engine/text.hpp"
 #include "jobs/schedule.hpp"
 
@@ -201,20 +200,6 @@ json::object to_object(const job_kind_status& status) {
   out["paused"] = status.paused;
   if (status.next_tick) out["nextTick"] = to_text(*status.next_tick);
   return out;
-}
-
-std::string to_text(timestamp time) {
-  const auto moment = query::moment_at(static_cast<double>(jobs::number(time)));
-  if (!moment) throw error{errc::limit_exceeded, "a time must be in the years 0 to 9999"};
-  return query::format_moment(*moment);
-}
-
-timestamp parse_time(std::string_view text) {
-  const auto time = query::parse_moment(text);
-  if (!time || !time->date)
-    throw error{errc::bad_input,
-                excerpt(json::value(text)) + " is not a time such as 2027-03-14T07:00:00Z"};
-  return timestamp{query::epoch_of(*time)};
 }
 
 }  // namespace millrace

@@ -127,14 +127,32 @@ error wrong_state(const entry& job, std::string_view why) {
   return {errc::wrong_job_state, fmt::format("job {} is {}, {}", job.id, state, why)};
 }
 
+// A parent that has failed the job. The search spreads out from `near`, so that retrying each of
+// many parents does not step over all that were retried before.
+std::optional<job_id> failed_parent(sqlite::connection& db, job_id child, job_id near) {
+  const auto parents = [&](std::string_view which) {
+    return db.query(
+        fmt::format("SELECT parent, (SELECT finished FROM _millrace_jobs WHERE id = parent) "
+                    "FROM _millrace_job_edges INDEXED BY _millrace_job_edges_up "
+                    "WHERE child = ? AND pending = 1 AND {}",
+                    which),
+        child, near);
+  };
+  auto above = parents("parent > ? ORDER BY parent");
+  auto below = parents("parent <= ? ORDER BY parent DESC");
+  for (bool more_above = true, more_below = true; more_above || more_below;) {
+    more_above = more_above && above.step();
+    if (more_above && !above.is_null(1)) return above.integer(0);
+    more_below = more_below && below.step();
+    if (more_below && !below.is_null(1)) return below.integer(0);
+  }
+  return std::nullopt;
+}
+
 // Why a dead or cancelled job cannot wait again, if it cannot.
-std::optional<std::string> obstacle(sqlite::connection& db, job_id id) {
-  const auto parent = db.scalar(
-      "SELECT id FROM _millrace_job_edges JOIN _millrace_jobs ON id = parent "
-      "WHERE child = ? AND pending = 1 AND finished IS NOT NULL",
-      id);
-  if (!parent.is_null())
-    return fmt::format("and waits for job {}; retry that one", parent.as_int64());
+std::optional<std::string> obstacle(sqlite::connection& db, job_id id, job_id revived_parent = 0) {
+  if (const auto parent = failed_parent(db, id, revived_parent))
+    return fmt::format("and waits for job {}; retry that one", *parent);
   const auto twin = db.scalar(
       "SELECT other.id FROM _millrace_jobs own JOIN _millrace_jobs other "
       "INDEXED BY _millrace_jobs_unique USING (kind, unique_key) "
@@ -145,17 +163,18 @@ std::optional<std::string> obstacle(sqlite::connection& db, job_id id) {
 }
 
 void revive(board& queue, job_id first) {
-  for (std::vector<job_id> left{first}; !left.empty();) {
-    auto job = queue.at(left.back());
+  for (std::vector<std::pair<job_id, job_id>> left{{first, 0}}; !left.empty();) {
+    const auto [id, parent] = left.back();
     left.pop_back();
-    if (job.id != first && (job.at != phase::dead || obstacle(queue.db(), job.id))) continue;
+    auto job = queue.at(id);
+    if (job.id != first && (job.at != phase::dead || obstacle(queue.db(), id, parent))) continue;
     job.attempts = 0;
     if (job.id == first) job.run_at = std::nullopt;
     queue.has_pending_parent(job.id) ? queue.move(job, phase::blocked) : queue.release(job);
     for (auto row = queue.db().query(
              "SELECT child FROM _millrace_job_edges WHERE parent = ? AND pending", job.id);
          row.step();)
-      left.push_back(row.integer(0));
+      left.emplace_back(row.integer(0), id);
   }
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cdc/times.hpp"
+
 namespace millrace {
 namespace {
 
@@ -191,10 +193,7 @@ void delivery_machine::accept(const verdict& committed, time now) {
 }
 
 milliseconds delivery_machine::backoff(std::size_t attempts) const {
-  const auto [base, cap] = policy_.backoff;
-  auto wait = base;
-  for (; attempts > 1 && wait < cap && wait.count() > 0; --attempts) wait *= 2;
-  return std::min(wait, cap);
+  return doubling_wait(policy_.backoff.base, policy_.backoff.cap, attempts);
 }
 
 }  // namespace millrace

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "cdc/change_log.hpp"
+#include "cdc/times.hpp"
 #include "engine/collection/document_table.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/text.hpp"
@@ -83,10 +84,6 @@ consumer_definition decode(const definition& stored) {
   return out;
 }
 
-timestamp time_at(const sqlite::statement& row, int column) {
-  return timestamp{milliseconds{row.integer(column)}};
-}
-
 const shard_state& slowest(const std::vector<shard_state>& shards) {
   return *std::ranges::min_element(shards, {},
                                    [](const shard_state& one) { return one.reached.position; });
@@ -118,8 +115,7 @@ ledger::ledger(sqlite::connection& db, std::string_view name) : name_{name} {
 std::vector<std::string> ledger::names(sqlite::connection& db) {
   std::vector<std::string> live;
   if (!catalog{db}.installed()) return live;
-  for (const auto& stored : catalog{db}.all(kind::consumer))
-    if (!stored.body.is_null()) live.push_back(stored.name);
+  for (const auto& stored : catalog{db}.all(kind::consumer)) live.push_back(stored.name);
   return live;
 }
 
@@ -217,8 +213,7 @@ void ledger::write_shard(sqlite::connection& db, std::size_t index, const shard_
          index, row.reached.position, cursor ? std::optional{cursor->source} : std::nullopt,
          cursor ? std::optional{cursor->rowid} : std::nullopt);
   db.run("INSERT OR REPLACE INTO _millrace_leases VALUES (?, ?, ?, ?, ?, ?, ?)", name_, index,
-         row.version, row.attempts, row.holder, row.renewed.time_since_epoch().count(),
-         row.expires.time_since_epoch().count());
+         row.version, row.attempts, row.holder, millis(row.renewed), millis(row.expires));
 }
 
 shard_state ledger::store(sqlite::connection& db, std::size_t index, shard_state next,
@@ -230,17 +225,31 @@ shard_state ledger::store(sqlite::connection& db, std::size_t index, shard_state
     if (source.letter && discard(db, source.letter) == 0) continue;
     const auto record = source.record.decode();
     db.run("INSERT INTO _millrace_dead_letters VALUES (?, ?, 0, ?, ?, ?, ?, ?)", source.letter,
-           name_, shard_of(record, whole_hash), attempts, next.renewed.time_since_epoch().count(),
-           valid_utf8(reason), to_json(to_stored(record)));
+           name_, shard_of(record, whole_hash), attempts, millis(next.renewed), valid_utf8(reason),
+           to_json(to_stored(record)));
   }
   return next;
+}
+
+std::string_view ledger::state(sqlite::connection& db, const log_retention& keep,
+                               timestamp now) const {
+  const auto rows = read_shards(db);
+  if (rows.empty()) return "cut off";
+  const bool is_run = std::ranges::any_of(rows, [&](auto& one) { return one.is_leased(now); });
+  const auto held = change_log{db}.backlog_after(slowest(rows).reached.position);
+  // An idle consumer holds no lease, so it gets some time to act on a change.
+  if (!is_run && held &&
+      now - held->since >=
+          (held->bytes > keep.bytes ? std::min(time_to_notice, keep.age) : keep.age))
+    return "abandoned";
+  return any_in_snapshot(rows) ? "snapshot" : "active";
 }
 
 consumer_status ledger::status(sqlite::connection& db, const log_retention& keep,
                                timestamp now) const {
   change_log log{db};
   const auto rows = read_shards(db);
-  consumer_status out{.name = name_, .state = "cut off"};
+  consumer_status out{.name = name_, .state = std::string{state(db, keep, now)}};
   out.dead_letters =
       db.scalar("SELECT count(*) FROM _millrace_dead_letters WHERE consumer = ?", name_)
           .to_number<std::uint64_t>();
@@ -248,15 +257,6 @@ consumer_status ledger::status(sqlite::connection& db, const log_retention& keep
   for (const auto& one : rows) out.checkpoints.push_back(one.reached.position);
   out.position = slowest(rows).reached.position;
   out.lag = log.head() - std::min(log.head(), out.position);
-  const bool is_run = std::ranges::any_of(rows, [&](auto& one) { return one.is_leased(now); });
-  const auto held = log.backlog_after(out.position);
-  // An idle consumer holds no lease, so it gets some time to act on a change.
-  if (!is_run && held &&
-      now - held->since >=
-          (held->bytes > keep.bytes ? std::min(time_to_notice, keep.age) : keep.age))
-    out.state = "abandoned";
-  else
-    out.state = any_in_snapshot(rows) ? "snapshot" : "active";
   return out;
 }
 
@@ -290,9 +290,10 @@ stretch ledger::redriven(sqlite::connection& db, std::size_t index) const {
 }
 
 std::size_t ledger::redrive(sqlite::connection& db, std::optional<std::int64_t> id) const {
-  return db.run(
-      "UPDATE _millrace_dead_letters SET redriving = 1 WHERE consumer = ? AND id = ifnull(?, id)",
-      name_, id);
+  if (!id)
+    return db.run("UPDATE _millrace_dead_letters SET redriving = 1 WHERE consumer = ?", name_);
+  return db.run("UPDATE _millrace_dead_letters SET redriving = 1 WHERE consumer = ? AND id = ?",
+                name_, id);
 }
 
 std::size_t ledger::discard(sqlite::connection& db, std::optional<std::int64_t> id) const {
@@ -304,7 +305,7 @@ void ledger::reset(sqlite::connection& db, starting_position start,
                    const std::vector<std::string>& sources) const {
   change_log log{db};
   if (start == starting_position::snapshot)
-    return reset(db, {log.head(), snapshot_cursor{0, first_rowid}}, {.snapshot_sources = sources});
+    return reset(db, {log.head(), scan_cursor{0, first_rowid}}, {.snapshot_sources = sources});
   reset(db, checkpoint{start == starting_position::latest ? log.head() : log.trimmed()});
 }
 
@@ -344,7 +345,7 @@ std::vector<std::string> consumer_warnings(sqlite::connection& db, const log_ret
                                            timestamp now) {
   std::vector<std::string> warnings;
   for (const auto& name : ledger::names(db)) {
-    const auto state = ledger{db, name}.status(db, keep, now).state;
+    const auto state = ledger{db, name}.state(db, keep, now);
     if (state == "cut off") warnings.push_back(cut_off_message(name));
     if (state == "abandoned")
       warnings.push_back(

@@ -59,6 +59,8 @@ public:
   shard_state store(sqlite::connection& db, std::size_t index, shard_state next,
                     const verdict& outcome) const;
 
+  /// As in `status`, which also counts the dead letters.
+  std::string_view state(sqlite::connection& db, const log_retention& keep, timestamp now) const;
   consumer_status status(sqlite::connection& db, const log_retention& keep, timestamp now) const;
 
   std::vector<dead_letter> dead_letters(sqlite::connection& db, std::int64_t after,

@@ -1,25 +1,17 @@
 #pragma once
 
-#include <compare>
 #include <variant>
 
 #include "cdc/log_format.hpp"
+#include "cdc/scan_cursor.hpp"
 #include "millrace/consumer.hpp"
 
 namespace millrace {
 
-/// The first row that a snapshot has yet to deliver.
-struct snapshot_cursor {
-  std::size_t source = 0;
-  std::int64_t rowid = 0;
-
-  auto operator<=>(const snapshot_cursor&) const = default;
-};
-
 /// How far a shard has got.
 struct checkpoint {
   log_position position = 0;
-  std::optional<snapshot_cursor> snapshot;
+  std::optional<scan_cursor> snapshot;
 
   bool operator==(const checkpoint&) const = default;
 };

@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 
 #include "cdc/change_log.hpp"
-#include "engine/collection/keys.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/query/compile.hpp"
 #include "engine/query/evaluate.hpp"
@@ -68,9 +67,9 @@ bool was_handled(const log_record& record, const consumer_origin& origin) {
 }
 
 bool is_passed(const log_record& record, const std::vector<std::string>& sources,
-               const snapshot_cursor& cursor) {
+               const scan_cursor& cursor) {
   const std::size_t source = std::ranges::find(sources, record.collection) - sources.begin();
-  return source == sources.size() || snapshot_cursor{source, record.rowid} < cursor;
+  return source == sources.size() || scan_cursor{source, record.rowid} < cursor;
 }
 
 }  // namespace
@@ -183,9 +182,7 @@ void selection::scan_rows(sqlite::connection& db, const shard_filter& filter,
     for (auto row = table.scan(db, cursor.rowid); row.step(); ++rows) {
       cursor.rowid = row.integer(1);
       if (rows == max_step_rows || bytes >= max_step_bytes) return;
-      auto key = table.model().identity == identity::caller
-                     ? document_key(table.model(), jsonb::decode(row.bytes(0)))
-                     : table.scanned_key(row);
+      auto key = table.scanned_key(row);
       if (shard_of(partition_key(key), filter.count) != filter.index) continue;
       auto record = to_record({.position = to.through->position,
                                .time = now,

@@ -4,6 +4,7 @@
 
 #include "cdc/change_log.hpp"
 #include "cdc/log_reads.hpp"
+#include "cdc/scratch.hpp"
 
 namespace millrace {
 namespace {
@@ -16,12 +17,9 @@ constexpr live_engine::answer_id id_step = live_engine::answer_id{1} << 20;
 live_engine::live_engine(std::size_t max_bytes, clock now)
     : shared_{[this]() -> sqlite::connection& { return scratch(); }, std::move(now), max_bytes} {}
 
-// Nothing in it need outlive the process, so its one transaction never ends.
 sqlite::connection& live_engine::scratch() {
   if (!scratch_) {
-    auto db = std::make_unique<sqlite::connection>(
-        sqlite::connection_options{.cache_bytes = std::size_t{32} << 20, .spills = true});
-    db->execute("PRAGMA journal_mode = OFF; BEGIN");
+    auto db = open_scratch();
     view_storage::install(*db);
     scratch_ = std::move(db);
   }

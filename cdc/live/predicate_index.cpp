@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/invariant.hpp"
 #include "engine/json/sort_key.hpp"
 #include "engine/sqlite/jsonb.hpp"
 
@@ -14,39 +15,67 @@ std::string index_key(const json::value& value) {
   return key;
 }
 
+void predicate_index::interval_tree::node::measure() {
+  highest = range->greatest;
+  for (const auto* child : {left.get(), right.get()})
+    if (child != nullptr) highest = std::max(highest, child->highest);
+}
+
+auto predicate_index::interval_tree::join(link low, link high) -> link {
+  if (!low) return high;
+  if (!high) return low;
+  if (low->priority > high->priority) {
+    low->right = join(std::move(low->right), std::move(high));
+    low->measure();
+    return low;
+  }
+  high->left = join(std::move(low), std::move(high->left));
+  high->measure();
+  return high;
+}
+
+// Into the nodes before `at`, and the rest.
+auto predicate_index::interval_tree::split(link tree, const node& at) -> std::pair<link, link> {
+  if (!tree) return {};
+  const bool is_low = tree->order() < at.order();
+  auto& inner = is_low ? tree->right : tree->left;
+  auto parts = split(std::move(inner), at);
+  auto& own_side = is_low ? parts.first : parts.second;
+  inner = std::move(own_side);
+  tree->measure();
+  own_side = std::move(tree);
+  return parts;
+}
+
+void predicate_index::interval_tree::erase(link& tree, const node& like) {
+  INVARIANT(tree != nullptr);
+  if (tree->order() == like.order()) {
+    tree = join(std::move(tree->left), std::move(tree->right));
+    return;
+  }
+  erase(like.order() < tree->order() ? tree->left : tree->right, like);
+  tree->measure();
+}
+
 void predicate_index::interval_tree::add(query_id query, const key_range& range) {
-  const auto by_least = [](const node& one) -> const std::string& { return one.range->least; };
-  nodes_.insert(std::ranges::upper_bound(nodes_, range.least, {}, by_least), {&range, query, {}});
-  measured_ = false;
+  auto added = std::make_unique<node>(node{&range, query, priorities_(), range.greatest});
+  auto [low, high] = split(std::move(root_), *added);
+  root_ = join(join(std::move(low), std::move(added)), std::move(high));
+  ++size_;
 }
 
 void predicate_index::interval_tree::remove(query_id query, const key_range& range) {
-  std::erase_if(nodes_, [&](const node& one) { return one.query == query && one.range == &range; });
-  measured_ = false;
+  erase(root_, {&range, query});
+  --size_;
 }
 
-std::string_view predicate_index::interval_tree::measure(std::span<node> subtree) {
-  if (subtree.empty()) return {};
-  const auto middle = subtree.size() / 2;
-  return subtree[middle].highest =
-             std::max({std::string_view{subtree[middle].range->greatest},
-                       measure(subtree.first(middle)), measure(subtree.subspan(middle + 1))});
-}
-
-void predicate_index::interval_tree::stab(std::string_view key,
+void predicate_index::interval_tree::stab(const node* tree, std::string_view key,
                                           query::function_ref<void(query_id)> visit) {
-  if (!std::exchange(measured_, true)) measure(nodes_);
-  stab(nodes_, key, visit);
-}
-
-void predicate_index::interval_tree::stab(std::span<const node> subtree, std::string_view key,
-                                          query::function_ref<void(query_id)> visit) const {
-  const auto middle = subtree.size() / 2;
-  if (subtree.empty() || subtree[middle].highest < key) return;
-  stab(subtree.first(middle), key, visit);
-  if (key < subtree[middle].range->least) return;
-  if (key <= subtree[middle].range->greatest) visit(subtree[middle].query);
-  stab(subtree.subspan(middle + 1), key, visit);
+  if (tree == nullptr || tree->highest < key) return;
+  stab(tree->left.get(), key, visit);
+  if (key < tree->range->least) return;
+  if (key <= tree->range->greatest) visit(tree->query);
+  stab(tree->right.get(), key, visit);
 }
 
 // Roughly how many other queries a document that passes the test would meet.

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <map>
+#include <memory>
+#include <random>
 #include <set>
+#include <tuple>
 #include <unordered_map>
 
 #include "engine/model/model.hpp"
@@ -38,26 +41,40 @@ public:
   void each_match(std::string_view image, query::function_ref<void(query_id)> visit);
 
 private:
-  // Sorted by their lower ends, as an implicit search tree whose nodes know the highest end below.
+  // A treap in the order of the lower ends, whose nodes know the highest end below them.
   class interval_tree {
   public:
     void add(query_id query, const key_range& range);
     void remove(query_id query, const key_range& range);
-    void stab(std::string_view key, query::function_ref<void(query_id)> visit);
-    std::size_t size() const { return nodes_.size(); }
+    void stab(std::string_view key, query::function_ref<void(query_id)> visit) const {
+      stab(root_.get(), key, visit);
+    }
+    std::size_t size() const { return size_; }
 
   private:
+    struct node;
+    using link = std::unique_ptr<node>;
     struct node {
       const key_range* range;
       query_id query;
+      std::uint_fast32_t priority = 0;
       std::string_view highest;
-    };
-    std::string_view measure(std::span<node> subtree);
-    void stab(std::span<const node> subtree, std::string_view key,
-              query::function_ref<void(query_id)> visit) const;
+      link left;
+      link right;
 
-    std::vector<node> nodes_;
-    bool measured_ = true;
+      auto order() const { return std::tie(range->least, query, range->greatest); }
+      void measure();
+    };
+
+    static link join(link low, link high);
+    static std::pair<link, link> split(link tree, const node& at);
+    static void erase(link& tree, const node& like);
+    static void stab(const node* tree, std::string_view key,
+                     query::function_ref<void(query_id)> visit);
+
+    link root_;
+    std::size_t size_ = 0;
+    std::minstd_rand priorities_;
   };
 
   struct member_index {

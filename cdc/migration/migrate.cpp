@@ -8,6 +8,7 @@
 #include "cdc/expiry.hpp"
 #include "cdc/migration/rebuild.hpp"
 #include "cdc/replica/unpacker.hpp"
+#include "cdc/view/define.hpp"
 #include "engine/model/tables.hpp"
 #include "engine/schema/shape.hpp"
 

@@ -4,8 +4,7 @@
 
 #include "cdc/catalog.hpp"
 #include "cdc/change_log.hpp"
-#include "cdc/view/stored_view.hpp"
-#include "engine/collection/keys.hpp"
+#include "cdc/view/progress.hpp"
 #include "engine/sqlite/jsonb.hpp"
 
 namespace millrace::replica {
@@ -106,12 +105,9 @@ std::optional<shipment> packer::snapshot(sqlite::connection& db) {
                place_of(db, log.head(), mark_at(log, log.head()).value_or(0))};
   for (const auto& name : names_) {
     const auto& table = tables_.at(name);
-    const bool holds_its_key = table.model().identity == identity::caller;
     for (auto row = table.scan(db); row.step();) {
       const auto document = jsonb::decode(row.bytes(0));
-      add_line(all.lines, name,
-               holds_its_key ? document_key(table.model(), document) : table.scanned_key(row),
-               &document);
+      add_line(all.lines, name, table.scanned_key(row), &document);
     }
   }
   sent_ = scanned_ = all.through;

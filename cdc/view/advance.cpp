@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "cdc/scratch.hpp"
 #include "cdc/view/merge.hpp"
 #include "cdc/view/pipeline.hpp"
 #include "cdc/view/publisher.hpp"
@@ -44,7 +45,7 @@ public:
       must_rerun_ =
           must_rerun_ || view_.plan.original.collections.contains(std::string{record.collection});
     for (std::size_t input = 0; input < view_.plan.inputs.size(); ++input)
-      if (!progress_.backfill || backfill_cursor{input, record.rowid} < *progress_.backfill)
+      if (!progress_.backfill || scan_cursor{input, record.rowid} < *progress_.backfill)
         pipeline_->add_change(input, record);
   }
 
@@ -103,28 +104,51 @@ private:
 
   void republish() {
     if (fails()) return;  // Readers get the error, and the change that ends it publishes the rows.
-    publisher_.remove_all();
+    if (view_.plan.end - view_.plan.first > rows_per_step) return republish_in_pieces();
+    publisher_.each_name([&](std::string_view name) { publisher_.remove(name); });
+    if (try_read([&](const auto& item) { publisher_.add(item.name(), item.text); })) publish();
+  }
+
+  // For an answer of any size. The first reading also shows that the second will not fail.
+  void republish_in_pieces() {
+    const auto kept = open_scratch();
+    kept->execute("CREATE TABLE names (name TEXT PRIMARY KEY) WITHOUT ROWID");
+    const auto keep = [&](const view_item& item) {
+      kept->run("INSERT OR IGNORE INTO names VALUES (?)", item.name());
+    };
+    if (!try_read(keep)) return;
+    publisher_.each_name([&](std::string_view name) {
+      if (kept->query("SELECT 1 FROM names WHERE name = ?", name).step()) return;
+      publisher_.remove(name);
+      publish();
+    });
+    read_answer(view_.plan, storage_, [&](const view_item& item) {
+      publisher_.add(item.name(), item.text);
+      publish();
+    });
+  }
+
+  bool try_read(item_visitor visit) const {
     try {
-      read_answer(view_.plan, storage_,
-                  [&](const auto& item) { publisher_.add(item.name(), item.text); });
+      read_answer(view_.plan, storage_, visit);
+      return true;
     } catch (const sqlite::failure&) {
       throw;
     } catch (const error&) {
-      return;  // Two later sort keys clash, which only a full read finds.
+      return false;  // Two later sort keys clash, which only a full read finds.
     }
-    publish();
   }
 
   // Returns whether it reached the end.
   bool backfill(const table_set& tables) {
     auto& cursor = *progress_.backfill;
-    for (std::size_t scanned = 0; cursor.input < view_.plan.inputs.size();
-         cursor = {cursor.input + 1, first_rowid}) {
-      const auto& source = tables.at(view_.plan.inputs[cursor.input].collection);
+    for (std::size_t scanned = 0; cursor.source < view_.plan.inputs.size();
+         cursor = {cursor.source + 1, first_rowid}) {
+      const auto& source = tables.at(view_.plan.inputs[cursor.source].collection);
       for (auto row = source.scan(db_, cursor.rowid); row.step(); ++scanned) {
         cursor.rowid = row.integer(1);
         if (scanned == rows_per_step) return false;
-        pipeline_->add_document(cursor.input, cursor.rowid, source.scanned_key(row), row.bytes(0));
+        pipeline_->add_document(cursor.source, cursor.rowid, source.scanned_key(row), row.bytes(0));
       }
     }
     return true;

@@ -17,8 +17,8 @@ view_publisher::view_publisher(sqlite::connection& db, const std::string& view)
           .remove = fmt::format("DELETE FROM {} WHERE rowid = ?", table)};
 }
 
-void view_publisher::remove_all() {
-  for (auto row = db_.query(sql_.keys); row.step();) remove(row.bytes(0));
+void view_publisher::each_name(query::function_ref<void(std::string_view)> visit) {
+  for (auto row = db_.query(sql_.keys); row.step();) visit(row.bytes(0));
 }
 
 void view_publisher::apply(query::function_ref<void(const log_record&)> changed) {
@@ -51,11 +51,8 @@ void view_publisher::write(const std::string& name, const std::string* item,
     db_.run(sql_.update, sqlite::blob{after}, record.rowid);
   }
 
-  const auto key = parse_json(name);
-  const auto first_part = partition_key(key);
-  record.key = first_part;
-  record.key_is_number = key.is_number();
-  if (!key.is_number() && !key.is_string()) record.whole_key = name;
+  const record_key key{parse_json(name)};
+  key.put_in(record);
   record.old_image = before;
   record.new_image = after;
   changed(record);

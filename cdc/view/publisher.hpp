@@ -17,11 +17,13 @@ public:
   /// `name` is an item's key, and both it and `item` are JSON text.
   void add(std::string_view name, std::string_view item) { added_.emplace_back(name, item); }
   void remove(std::string_view name) { removed_.emplace(name); }
-  void remove_all();
   void discard() {
     added_.clear();
     removed_.clear();
   }
+
+  /// Visits the keys that the collection holds. `visit` may remove the one that it is given.
+  void each_name(query::function_ref<void(std::string_view)> visit);
 
   /// Writes what has gathered, and reports each document that really changed.
   void apply(query::function_ref<void(const log_record&)> changed);

@@ -2,45 +2,25 @@
 
 #include "cdc/catalog.hpp"
 #include "cdc/view/plan.hpp"
+#include "cdc/view/progress.hpp"
 #include "cdc/view/storage.hpp"
 #include "engine/planner/query_engine.hpp"
 #include "millrace/view.hpp"
 
 namespace millrace {
 
-/// How far a backfill has scanned: all earlier inputs, and this one's rows before `rowid`.
-struct backfill_cursor {
-  std::size_t input = 0;
-  std::int64_t rowid = 0;
-
-  auto operator<=>(const backfill_cursor&) const = default;
-};
-
-/// A view's checkpoint, which is committed together with its rows.
-struct view_progress {
-  log_position position = 0;
-  std::optional<backfill_cursor> backfill;  ///< While it is set, the rows are not yet to be read.
-};
-
-view_progress read_progress(sqlite::connection& db, std::string_view view);
-void write_progress(sqlite::connection& db, std::string_view view, const view_progress& progress);
-
 definition definition_of(const std::string& name, const view_definition& view);
 
 /// `failure`, placed at one member of the view's definition.
 error within(const definition& view, std::string_view member, const error& failure);
 
+/// The number that a definition from the file has in `view_storage`.
+std::int64_t number_of(const definition& view);
+
 /// The collections and views that a definition from the file reads.
 std::vector<std::string> sources_of(const definition& view);
 
 std::optional<on_expiry> on_expiry_of(const definition& view);
-
-/// Whether the view counts documents that have expired, so that it cannot be built again.
-bool holds_history(sqlite::connection& db, std::string_view view);
-void set_holds_history(sqlite::connection& db, std::string_view view, bool holds);
-
-/// Removes the view and all its state, whoever reads it. Throws JD2004 if there is none.
-void remove_view(sqlite::connection& db, std::string_view name);
 
 /// A view's definition, compiled.
 struct stored_view {
@@ -75,21 +55,5 @@ private:
   std::vector<stored_view> views_;
   std::map<std::string, error> refused_;
 };
-
-/// By name, the former definitions of the collections that have been given new ones. Null
-/// if the name now stands for another table.
-using former_definitions = std::map<std::string, json::value>;
-
-struct restarted_view {
-  std::string name;
-  bool lost_history = false;
-};
-
-/// Records `views`, which are some of `schema`'s, in the file. A new or changed one starts empty
-/// and awaits its backfill, as does each that reads it, and each whose meaning one of the
-/// `redefined` collections changes. Returns all those.
-std::vector<restarted_view> define_views(sqlite::connection& db, const view_schema& schema,
-                                         const std::vector<const stored_view*>& views,
-                                         const former_definitions& redefined);
 
 }  // namespace millrace

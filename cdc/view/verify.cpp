@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "cdc/scratch.hpp"
 #include "cdc/view/merge.hpp"
 #include "cdc/view/pipeline.hpp"
 #include "engine/json/writer.hpp"
@@ -15,36 +16,46 @@ namespace {
 
 using text_sink = query::function_ref<void(std::string_view)>;
 
+constexpr std::size_t max_evaluator_bytes = std::size_t{64} << 20;
+
 // The tables as they were at a past position: each later change is undone by its old image. The
 // views of one tree are at that position already.
 class past_source final : public query::source {
 public:
   past_source(sqlite::connection& db, const view_tree& tree, log_position position)
       : db_{db}, tables_{tree.tables()} {
+    undone_->execute(
+        "CREATE TABLE undone (collection TEXT, id INT, image BLOB, PRIMARY KEY (collection, id))");
     change_log{db}.scan(position, [&](const log_record& record) {
-      const std::string name{record.collection};
-      if (std::ranges::count(tree.collections(), name) > 0)
-        undone_[name].try_emplace(record.rowid, record.old_image);
+      if (std::ranges::count(tree.collections(), record.collection) == 0) return true;
+      is_present_ = false;
+      undone_->run("INSERT OR IGNORE INTO undone VALUES (?, ?, ?)", record.collection, record.rowid,
+                   sqlite::blob{record.old_image});
       return true;
     });
   }
 
-  bool is_present() const { return undone_.empty(); }
+  bool is_present() const { return is_present_; }
 
   bool each_row(const std::string& collection,
                 query::function_ref<bool(std::int64_t, std::string_view)> visit) {
     const auto emit = [&](std::int64_t rowid, std::string_view image) {
       return image.empty() || visit(rowid, image);
     };
-    const auto& undone = undone_[collection];
-    auto past = undone.begin();
+    auto past =
+        undone_->query("SELECT id, image FROM undone WHERE collection = ? ORDER BY id", collection);
+    bool has_past = past.step();
     for (auto row = tables_.at(collection).scan(db_); row.step();) {
-      for (; past != undone.end() && past->first <= row.integer(1); ++past)
-        if (!emit(past->first, past->second)) return false;
-      if (!undone.contains(row.integer(1)) && !emit(row.integer(1), row.bytes(0))) return false;
+      bool is_undone = false;
+      for (; has_past && past.integer(0) <= row.integer(1); has_past = past.step()) {
+        is_undone = past.integer(0) == row.integer(1);
+        if (!emit(past.integer(0), past.bytes(1))) return false;
+      }
+      if (!is_undone && !emit(row.integer(1), row.bytes(0))) return false;
     }
-    return std::all_of(past, undone.end(),
-                       [&](const auto& last) { return emit(last.first, last.second); });
+    for (; has_past; has_past = past.step())
+      if (!emit(past.integer(0), past.bytes(1))) return false;
+    return true;
   }
 
   bool each_document(const query::scan& which, query::frame& run, query::sink out) override {
@@ -56,13 +67,16 @@ public:
 private:
   sqlite::connection& db_;
   const table_set& tables_;
-  std::map<std::string, std::map<std::int64_t, std::string>> undone_;
+  std::unique_ptr<sqlite::connection> undone_ = open_scratch();
+  bool is_present_ = true;
 };
 
 void evaluate(const stored_view& view, past_source& input, text_sink add) {
   const auto& plan = view.plan;
   auto whole = plan.original;
-  whole.limits.memory_bytes = std::numeric_limits<std::size_t>::max();
+  // An incremental view that needs more is rebuilt instead.
+  whole.limits.memory_bytes =
+      view.query ? std::numeric_limits<std::size_t>::max() : max_evaluator_bytes;
   query::frame run{whole,
                    {.input = &input, .groups_by_key = !view.query || view.query->groups_by_key}};
   run_program(whole, run, [&](const query::item& next) {
@@ -73,10 +87,9 @@ void evaluate(const stored_view& view, past_source& input, text_sink add) {
 
 void rebuild_state(const view_plan& plan, past_source& input,
                    query::function_ref<void(const view_storage&)> use) {
-  sqlite::connection scratch{{}};
-  scratch.execute("BEGIN");
-  view_storage::install(scratch);
-  const view_storage storage{scratch, 0};
+  const auto scratch = open_scratch();
+  view_storage::install(*scratch);
+  const view_storage storage{*scratch, 0};
   view_pipeline pipeline{plan, &storage};
   const auto store = [&](const view_delta& delta) {
     merge(plan, storage, delta, [](auto, auto*, auto*) {});
@@ -197,7 +210,7 @@ std::optional<std::string> find_difference(sqlite::connection& db, const view_tr
     else
       evaluate(checked, input, add);
   });
-  if (fresh.failure && !stored.failure && !checked.query)  // It may lie behind a guard.
+  if (fresh.failure && !checked.query)  // It may lie behind a guard, or be for want of memory.
     fresh = answer_of([&](text_sink add) { rebuild(plan, input, add); });
   if (auto difference = compare(std::move(stored), std::move(fresh))) return difference;
   return compare_collection(db, checked, tree.tables().at(checked.name()));

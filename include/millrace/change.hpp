@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "millrace/error.hpp"
@@ -14,6 +15,11 @@
 namespace millrace {
 
 inline constexpr std::size_t default_shard_count = 8;
+
+/// The time in UTC, such as "2027-03-14T07:00:00Z", and back. Parsing takes any RFC 3339 time, and
+/// throws MR2004 for other text.
+std::string to_text(timestamp time);
+timestamp parse_time(std::string_view text);
 
 /// One committed change to one document.
 struct change {
@@ -70,8 +76,9 @@ public:
   subscription& operator=(subscription&& other) noexcept;
   ~subscription();
 
-  /// Ends delivery, and waits for handler calls in progress. On the store's own threads, as in a
-  /// handler or a continuation, it does not wait: those calls may be waiting for the caller.
+  /// Ends delivery, and waits for handler calls in progress. In a handler, a continuation, a
+  /// transaction or a validator it does not wait: those calls may be waiting for the caller. The
+  /// destructor cancels too.
   void cancel();
 
 private:

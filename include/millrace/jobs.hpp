@@ -47,11 +47,6 @@ struct job_info {
 /// `{"id", "kind", "state", "attempts", "payload", "result", ...}`.
 json::object to_object(job_info job);
 
-/// The time in UTC, such as "2027-03-14T07:00:00Z", and back. Parsing takes any RFC 3339 time, and
-/// throws MR2004 for other text.
-std::string to_text(timestamp time);
-timestamp parse_time(std::string_view text);
-
 struct job_query {
   std::optional<std::string> kind;
   std::optional<job_state> state;
@@ -109,7 +104,8 @@ struct job_attempt;
 }
 
 /// What a handler is given: one attempt at a job. The job is done when the handler returns, and is
-/// retried if it throws.
+/// retried if it throws. A `job&` lasts only for its handler: until that returns, or the future
+/// that it returns is ready.
 class job {
 public:
   explicit job(detail::job_attempt& attempt) : attempt_{attempt} {}
@@ -325,7 +321,7 @@ private:
   job_worker start_worker(std::string kind, detail::job_handler handler,
                           const worker_options& settings) const;
 
-  std::shared_ptr<runtime> runtime_;
+  detail::handle<runtime> runtime_;
 };
 
 }  // namespace millrace

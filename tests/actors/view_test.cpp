@@ -254,3 +254,85 @@ TEST_CASE("a backfill goes on beside writes, and a large transaction appears who
   }
   CHECK(db.check().problems.empty());
 }
+
+TEST_CASE("a backfill names rows as the log does, whatever the type of the key") {
+  const auto key_schema = GENERATE("{}"_json, R"({"type": "number"})"_json);
+  auto model = shop_model();
+  model.at("collections").at("orders").at("schema").at("properties").at("id") = key_schema;
+  const temp_dir dir;
+  const options plain{.path = dir / "a.db"};
+  store::open(model, plain).collection("orders").insert({{"id", 7}, {"total", 1}});
+
+  const auto db = store::open(model, with_view("$.orders[*]", plain));
+  const auto rows = db.collection("v");
+  CHECK(rows.get(7) == R"({"id": 7, "total": 1})"_json);
+  db.collection("orders").increment(7, "/total");
+  CHECK(rows.all().to_array() == R"([{"id": 7, "total": 2}])"_json);
+  const auto last = db.changes({.from = {"v"}}).changes.back();
+  CHECK(last.key == 7);
+  CHECK((last.old_image && last.new_image));
+  CHECK(db.check().problems.empty());
+}
+
+TEST_CASE("a view that heals logs just what changed meanwhile, and passes that up its tree") {
+  auto settings =
+      with_view(R"({"$for": {"n": "$.notes[*]"}, "$return": {"$add": ["$n.x", 1]}})"_json);
+  settings.views["sum"] = {{{"$sum", "$.v[*]"}}};
+  const auto db = store::open(shop_model(), settings);
+  const auto notes = db.collection("notes");
+  for (int x = 1; x <= 4; ++x) notes.insert({{"x", x}});
+  CHECK(db.view("sum").rows() == json::array{14});
+  const auto before = db.position();
+
+  notes.put({{"x", "bad"}}, 1);
+  CHECK(CODE_OF(db.view("sum").rows()) == "JQ2001");
+  db.apply(
+      {op::remove{"notes", 2}, op::put{"notes", {{"x", 30}}, 3}, op::put{"notes", {{"x", 9}}, 9}});
+  CHECK(CODE_OF(db.view("sum").rows()) == "JQ2001");
+  notes.put({{"x", 1}}, 1);
+  CHECK(db.view("sum").rows() == json::array{2 + 31 + 5 + 10});
+  json::array changed;
+  for (const auto& one : db.changes({.after = before, .from = {"v"}}).changes)
+    changed.emplace_back(json::array{one.key, one.new_image.value_or(nullptr)});
+  CHECK(changed == "[[2, null], [3, 31], [9, 10]]"_json);
+  CHECK(db.check().problems.empty());
+}
+
+TEST_CASE("a view that is behind is checked at its own position") {
+  const temp_dir dir;
+  const simulation sim{1};
+  options settings{.path = dir / "a.db", .views = {{"v", {"$.notes[*]", 1h}}}};
+  const auto db = sim.open(shop_model(), settings);
+  for (const int key : {2, 4, 6, 8}) db.collection("notes").put(key, key);
+  db.catch_up();
+  db.apply({op::put{"notes", 1, 1}, op::remove{"notes", 4}, op::put{"notes", 0, 6},
+            op::put{"notes", 1, 6}, op::remove{"notes", 8}});
+  settings.read_only = true;
+  const auto report = sim.open(shop_model(), settings).check();
+  CHECK(db.views().at(0).lag == 5);
+  CHECK(report.views == 1);
+  CHECK(report.problems == std::vector<std::string>{});
+}
+
+TEST_CASE("reads of a throttled view pass over other collections' changes only once") {
+  const temp_dir dir;
+  const simulation sim{1};
+  const options settings{
+      .path = dir / "a.db", .capture = true, .views = {{"v", {{{"$count", "$.notes[*]"}}, 1h}}}};
+  const auto db = sim.open(shop_model(), settings);
+  CHECK(db.view("v").rows() == json::array{0});
+  for (const auto* id : {"a", "b"}) db.collection("orders").insert(order(id));
+  CHECK(db.view("v").read().position == 2);
+  sim.advance(1s);
+
+  back_door(settings.path).run("UPDATE _millrace_log SET changes = x'ff'");  // To read is to fail.
+  db.collection("orders").insert(order("c"));
+  CHECK(db.view("v").read().position == 3);
+  CHECK(db.views().at(0).lag == 0);
+  db.collection("notes").insert(0);
+  for (const auto age : {1s, 2s}) {
+    sim.advance(1s);
+    CHECK(db.views().at(0).staleness == age);
+  }
+  CHECK(db.view("v").rows() == json::array{1});
+}

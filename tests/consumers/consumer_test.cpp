@@ -155,6 +155,20 @@ TEST_CASE_METHOD(audited, "a throw is bisected to its record, whose dead letter 
   CHECK(audit.dead_letters().empty());
 }
 
+TEST_CASE_METHOD(audited, "a dead letter is redriven alone, and only by its own consumer") {
+  defined().max_retries = 0;
+  settings.consumers["other"] = defined();
+  const auto db = open();
+  put_orders(db, 1, 2);
+  const auto audit = db.consumer("audit");
+  audit.start([](record_batch& batch) { batch.fail_all("no"); }).drain();
+  const auto id = audit.dead_letters().at(1).id;
+  CHECK(db.consumer("other").redrive(id) == 0);
+  CHECK(audit.redrive(id) == 1);
+  CHECK_FALSE(audit.dead_letters().at(0).redriving);
+  CHECK(audit.dead_letters().at(1).redriving);
+}
+
 TEST_CASE_METHOD(audited, "a deferred batch waits, and spends no retry") {
   defined().max_retries = 0;
   const auto db = open();

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <algorithm>
+
+#include "engine/sqlite/statement.hpp"
+#include "millrace/change.hpp"
+
+namespace millrace {
+
+/// A time as the file holds it, and back.
+constexpr std::int64_t millis(timestamp time) {
+  return time.time_since_epoch().count();
+}
+
+inline timestamp time_at(const sqlite::statement& row, int column) {
+  return timestamp{std::chrono::milliseconds{row.integer(column)}};
+}
+
+/// Stands for "for ever", and can be added to a clock's reading without overflow.
+inline constexpr std::chrono::milliseconds longest_span = std::chrono::years{100};
+
+constexpr std::chrono::milliseconds clamp_span(std::chrono::milliseconds span) {
+  return std::clamp(span, {}, longest_span);
+}
+
+/// The wait after some failures: `base` after the first, and then doubling up to `cap`.
+std::chrono::milliseconds doubling_wait(std::chrono::milliseconds base,
+                                        std::chrono::milliseconds cap, std::uint64_t failures);
+
+}  // namespace millrace
