@@ -27,12 +27,6 @@ bool injects(const delivery_faults& faults) {
          faults.drop_then_redeliver > 0 || faults.partial_batch_failure > 0;
 }
 
-std::uint64_t random_seed(environment& world) {
-  std::array<std::uint8_t, sizeof(std::uint64_t)> bytes{};
-  world.fill_random(bytes);
-  return std::bit_cast<std::uint64_t>(bytes);
-}
-
 record_batch decode(const std::vector<held_record>& records, std::size_t shard) {
   std::vector<change_record> decoded;
   decoded.reserve(records.size());
@@ -138,7 +132,7 @@ void consumer_run::announce() {
 
 std::vector<shard_seen> consumer_run::read_shards() const {
   std::vector<shard_seen> shards;
-  in_snapshot([&](sqlite::connection& db) {
+  store().read_snapshot([&](sqlite::connection& db) {
     const auto origin = std::make_shared<const consumer_origin>(book_.origin(db));
     for (auto& row : book_.shards(db)) shards.push_back({std::move(row), origin});
   });
@@ -217,13 +211,6 @@ void consumer_run::post(std::function<void()> task) {
 void consumer_run::task_ended() {
   const std::lock_guard lock{mutex_};
   if (--tasks_ == 0) announce();
-}
-
-void consumer_run::in_snapshot(const std::function<void(sqlite::connection&)>& action) const {
-  store().read([&](sqlite::connection& db) {
-    const sqlite::snapshot one_state{db};
-    action(db);
-  });
 }
 
 void consumer_run::call(std::vector<held_record> records, std::size_t shard,

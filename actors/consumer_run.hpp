@@ -64,7 +64,6 @@ public:
 
   /// Runs a task that may block. `stop` waits for it.
   void post(std::function<void()> task);
-  void in_snapshot(const std::function<void(sqlite::connection&)>& action) const;
   /// `done` gets null if a record is damaged, which ends delivery.
   void call(std::vector<held_record> records, std::size_t shard,
             std::function<void(std::shared_ptr<handled_batch>)> done);

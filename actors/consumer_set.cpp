@@ -18,19 +18,14 @@ struct running_consumer::impl {
 namespace {
 
 gate::pass enter(runtime& store) {
-  if (store.in_transaction())
-    throw error{errc::would_deadlock, "a consumer cannot be used inside a transaction"};
   store.require_may_block();
-  return store.enter();
+  return store.enter_between_transactions("a consumer");
 }
 
 template <class Read>
 auto read_file(runtime& store, const Read& action) {
   const auto pass = enter(store);
-  return store.read([&](sqlite::connection& db) {
-    const sqlite::snapshot one_state{db};
-    return action(db);
-  });
+  return store.read_snapshot(action);
 }
 
 void edit(runtime& store, const std::string& name,
@@ -116,6 +111,13 @@ void consumer_set::refresh(const std::string& name) {
   if (run) run->look();
 }
 
+void consumer_set::ask_all_to_stop() {
+  std::unique_lock lock{mutex_};
+  const auto all = running_;
+  lock.unlock();
+  for (const auto& [name, run] : all) run->ask_to_stop();
+}
+
 void consumer_set::stop_all() {
   std::unique_lock lock{mutex_};
   const auto all = std::exchange(running_, {});
@@ -125,10 +127,8 @@ void consumer_set::stop_all() {
 }
 
 std::vector<std::string> consumer_set::warnings() const {
-  return store_.read([&](sqlite::connection& db) {
-    const sqlite::snapshot one_state{db};
-    return consumer_warnings(db, retention_, now());
-  });
+  return store_.read_snapshot(
+      [&](sqlite::connection& db) { return consumer_warnings(db, retention_, now()); });
 }
 
 void consumer_set::warn(std::vector<std::string> current) {

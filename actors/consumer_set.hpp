@@ -20,6 +20,8 @@ public:
                                       std::shared_ptr<manual_drive> drive = nullptr);
   /// Tells the consumer, if it runs here, that its rows in the file have been changed.
   void refresh(const std::string& name);
+  /// Has them start no more batches. It does not wait.
+  void ask_all_to_stop();
   void stop_all();
 
   const log_retention& retention() const { return retention_; }
@@ -32,7 +34,6 @@ public:
 
   /// Where handlers run. It grows as needed, since each shard has one call in flight.
   worker_pool& pool() { return pool_; }
-  const worker_pool& pool() const { return pool_; }
 
 private:
   runtime& store_;

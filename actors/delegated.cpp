@@ -164,9 +164,7 @@ std::optional<json::value> store::get(std::string_view name, const json::value& 
 }
 
 change_page store::changes(change_query query, const profile& bounds) const {
-  if (runtime_->in_transaction())
-    throw error{errc::would_deadlock, "changes cannot be called inside a transaction"};
-  const auto pass = runtime_->enter();
+  const auto pass = runtime_->enter_between_transactions("changes");
   if (query.from.empty() && bounds.collections) {
     for (const auto& name : collections())
       if (std::ranges::count(*bounds.collections, name) > 0) query.from.push_back(name);

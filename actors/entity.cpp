@@ -130,6 +130,7 @@ future<json::value> entity::update_async(const json::value& key, const json::val
 }
 
 const std::string& entity::name() const {
+  runtime_.checked();  // The table is a part of it.
   return table_->name();
 }
 

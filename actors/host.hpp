@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <bit>
 #include <chrono>
 #include <condition_variable>
 #include <functional>
@@ -66,6 +68,12 @@ private:
   std::condition_variable released_;
   bool held_ = false;
 };
+
+inline std::uint64_t random_seed(environment& world) {
+  std::array<std::uint8_t, sizeof(std::uint64_t)> bytes{};
+  world.fill_random(bytes);
+  return std::bit_cast<std::uint64_t>(bytes);
+}
 
 std::shared_ptr<host> make_threaded_host();
 

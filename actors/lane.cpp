@@ -2,11 +2,10 @@
 
 #include <set>
 
-#include <sqlite3.h>
-
 #include "actors/consumer_run.hpp"
 #include "actors/delivery.hpp"
 #include "actors/runtime.hpp"
+#include "cdc/blame.hpp"
 #include "engine/overloaded.hpp"
 
 namespace millrace {
@@ -49,13 +48,6 @@ using lane_handle =
 constexpr std::chrono::seconds quiet_delay{1};
 constexpr std::chrono::seconds retry_delay{1};
 constexpr std::chrono::milliseconds restart_delay{10};
-
-// Whether the write itself is at fault, rather than the disk or this process's model.
-bool blames_write(const error& failure) {
-  if (const auto* from_sqlite = dynamic_cast<const sqlite::failure*>(&failure))
-    return from_sqlite->status() == SQLITE_CONSTRAINT || from_sqlite->status() == SQLITE_TOOBIG;
-  return failure.code() != errc::superseded;
-}
 
 struct shard_update {
   std::int64_t version = 0;  // That the row must still have.
@@ -195,7 +187,7 @@ private:
     run_->post([run = run_, action = std::move(action), to = self(), epoch = epoch_] {
       stretch_read result{epoch};
       try {
-        run->in_snapshot([&](sqlite::connection& db) { result.found = action(db); });
+        result.found = run->store().read_snapshot(action);
       } catch (...) {
         result.failure = std::current_exception();
       }

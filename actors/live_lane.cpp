@@ -40,15 +40,17 @@ void live_lane::leave(subscriber watcher) {
   post([&](inbox& to) { to.leaving.push_back(std::move(watcher)); });
 }
 
-void live_lane::catch_up(promise<void> done) {
-  post([&](inbox& to) { to.waits.push_back(std::move(done)); });
+void live_lane::catch_up(const promise<void>& done) {
+  if (!post([&](inbox& to) { to.waits.push_back(done); }))
+    done->finish(std::make_exception_ptr(error{errc::closed, "the store is closed"}));
 }
 
-void live_lane::post(const std::function<void(inbox&)>& add) {
+bool live_lane::post(const std::function<void(inbox&)>& add) {
   const std::lock_guard lock{mutex_};
-  if (closed_) return;
+  if (closed_) return false;
   add(inbox_);
   if (!std::exchange(scheduled_, true)) worker_.post([this] { step(); });
+  return true;
 }
 
 void live_lane::close() {
@@ -99,6 +101,7 @@ void live_lane::acquire(live_subscriber& watcher) {
 }
 
 void live_lane::admit(const subscriber& watcher) {
+  if (watcher->mailbox.has_ended()) return;  // It has left, and nothing would dismiss it again.
   unserved_.insert(watcher->number);
   if (!watchers_.emplace(watcher->number, watcher).second) return;
   acquire(*watcher);

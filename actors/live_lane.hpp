@@ -44,7 +44,7 @@ public:
   void leave(subscriber watcher);
 
   /// Finishes `done` once the events so far cover every acknowledged commit.
-  void catch_up(promise<void> done);
+  void catch_up(const promise<void>& done);
 
   /// Ends every watcher with MR2005.
   void close();
@@ -65,7 +65,8 @@ private:
     bool operator<(const listener& other) const { return order() < other.order(); }
   };
 
-  void post(const std::function<void(inbox&)>& add);
+  /// Returns false once it is closed.
+  bool post(const std::function<void(inbox&)>& add);
   void step();
   void acquire(live_subscriber& watcher);
   void admit(const subscriber& watcher);

@@ -62,4 +62,9 @@ void live_mailbox::end(const error& why) {
   if (answer) answer->finish(failure);
 }
 
+bool live_mailbox::has_ended() {
+  const std::lock_guard lock{mutex_};
+  return ended_ != nullptr;
+}
+
 }  // namespace millrace

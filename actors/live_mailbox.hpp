@@ -25,6 +25,7 @@ public:
 
   /// Drops what waits, and fails every `take` with `why`.
   void end(const error& why);
+  bool has_ended();
 
 private:
   enum class state { open, overflowed, awaiting_snapshot };

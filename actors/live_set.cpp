@@ -10,11 +10,39 @@
 
 namespace millrace {
 
+namespace {
+
+// No event comes while a transaction is open, so its thread must not wait for one.
+class watcher_dispatcher final : public detail::dispatcher {
+public:
+  explicit watcher_dispatcher(const std::shared_ptr<runtime>& store)
+      : store_{store}, inner_{store->dispatcher()} {}
+
+  void post(std::function<void()> continuation) override { inner_->post(std::move(continuation)); }
+  void wait(std::unique_lock<std::mutex>& lock, std::condition_variable& signal,
+            const std::function<bool()>& done) override {
+    if (const auto store = store_.lock()) store->require_between_transactions("a watcher");
+    inner_->wait(lock, signal, done);
+  }
+
+private:
+  std::weak_ptr<runtime> store_;  // Futures may outlive it.
+  std::shared_ptr<detail::dispatcher> inner_;
+};
+
+}  // namespace
+
 struct watcher::impl {
   std::shared_ptr<runtime> store;  // The lane is a part of it.
   live_lane& lane;
   std::shared_ptr<live_subscriber> user;
   std::atomic<bool> cancelled = false;
+  std::shared_ptr<detail::dispatcher> via = std::make_shared<watcher_dispatcher>(store);
+
+  template <class T>
+  promise<T> make_promise() const {
+    return std::make_shared<detail::future_state<T>>(via);
+  }
 
   // A reader that fell behind gets its snapshot only once it is back.
   void rejoin_if_dropped() const {
@@ -27,10 +55,8 @@ namespace {
 live_plan plan_view_rows(runtime& store, const live_query& wanted,
                          const std::optional<profile>& tighter) {
   const auto& name = wanted.from;
-  const auto tree = store.read([&](sqlite::connection& db) {
-    const sqlite::snapshot one_state{db};
-    return store.views().current(db)->tree_of(name);
-  });
+  const auto tree = store.read_snapshot(
+      [&](sqlite::connection& db) { return store.views().current(db)->tree_of(name); });
   const auto visible = store.queries().predicates(tighter);
   live_plan plan{.identity = "view " + name};
   // A profile allows the view's rows just where it allows a query for them.
@@ -87,8 +113,7 @@ std::shared_ptr<const live_plan> plan_of(runtime& store, const live_query& wante
 }
 
 void require_captured(runtime& store, const std::vector<live_subscriber::query>& queries) {
-  store.read([&](sqlite::connection& db) {
-    const sqlite::snapshot one_state{db};
+  store.read_snapshot([&](sqlite::connection& db) {
     const bool installed = catalog{db}.installed();
     for (const auto& query : queries)
       for (const auto& source : query.plan->sources()) {
@@ -131,6 +156,10 @@ watcher live_set::watch(std::shared_ptr<runtime> store, const std::vector<live_q
   }
 
   const std::lock_guard lock{mutex_};
+  if (closed_) {
+    forget(queries.size());
+    throw error{errc::closed, "the store is closing"};
+  }
   auto& lane = lanes_.at((needs.reruns ? 1 : 0) + (needs.reads_views ? 2 : 0));
   if (!lane) lane = std::make_unique<live_lane>(store_, needs, limits_.max_bytes);
   const auto user = std::make_shared<live_subscriber>(++last_watcher_, std::move(planned),
@@ -139,16 +168,16 @@ watcher live_set::watch(std::shared_ptr<runtime> store, const std::vector<live_q
   return watcher{std::make_shared<watcher::impl>(std::move(store), *lane, user)};
 }
 
-// No call is in progress by now, so no lane can be added.
 void live_set::close() {
+  std::unique_lock lock{mutex_};
+  closed_ = true;  // So no lane can be added.
+  lock.unlock();
   for (const auto& lane : lanes_)
     if (lane) lane->close();
 }
 
 watcher store::watch(const std::vector<live_query>& queries, const live_options& options) const {
-  if (runtime_->in_transaction())
-    throw error{errc::would_deadlock, "watch cannot be called inside a transaction"};
-  const auto pass = runtime_->enter();
+  const auto pass = runtime_->enter_between_transactions("watch");
   return runtime_->live().watch(runtime_, queries, options);
 }
 
@@ -176,7 +205,8 @@ watcher::~watcher() {
 }
 
 future<live_event> watcher::next() const {
-  const auto answer = impl_->store->make_promise<live_event>();
+  impl_->store->require_between_transactions("a watcher");
+  const auto answer = impl_->make_promise<live_event>();
   impl_->user->mailbox.take(answer);
   impl_->rejoin_if_dropped();
   return future<live_event>{answer};
@@ -188,10 +218,8 @@ std::optional<live_event> watcher::poll() const {
 }
 
 future<void> watcher::catch_up() const {
-  const auto done = impl_->store->make_promise<void>();
-  const auto pass = impl_->store->enter();
-  if (impl_->store->in_transaction())
-    throw error{errc::would_deadlock, "a watcher cannot catch up inside a transaction"};
+  const auto pass = impl_->store->enter_between_transactions("a watcher");
+  const auto done = impl_->make_promise<void>();
   impl_->rejoin_if_dropped();
   impl_->lane.catch_up(done);
   return future<void>{done};

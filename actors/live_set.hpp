@@ -27,6 +27,7 @@ public:
   /// How many queries are being watched.
   std::size_t size() const { return queries_; }
 
+  /// Ends every watcher, and refuses new ones, with MR2005.
   void close();
 
 private:
@@ -38,6 +39,7 @@ private:
 
   std::mutex mutex_;
   std::array<std::unique_ptr<live_lane>, 4> lanes_;
+  bool closed_ = false;
 };
 
 }  // namespace millrace

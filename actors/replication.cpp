@@ -6,6 +6,7 @@
 #include "cdc/consumer/ledger.hpp"
 #include "cdc/replica/packer.hpp"
 #include "cdc/replica/unpacker.hpp"
+#include "cdc/times.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/text.hpp"
 
@@ -16,12 +17,13 @@ using std::chrono::milliseconds;
 
 // A backfill logs nothing, so its end has to be asked for.
 constexpr milliseconds backfill_poll{50};
+// Nor does anything announce that the store has closed.
+constexpr milliseconds close_poll{1000};
 
 template <class Read>
 auto in_snapshot(runtime& store, const Read& action) {
   const auto pass = store.enter_between_transactions("an outbox or an inbox");
-  return store.read([&](sqlite::connection& db) {
-    const sqlite::snapshot one_state{db};
+  return store.read_snapshot([&](sqlite::connection& db) {
     store.require_current(db);
     return action(db);
   });
@@ -81,14 +83,14 @@ struct outbox::impl {
 
   // Changes that are not sent are owned up to in the end, so that the checkpoint can pass them.
   bool pack_within(std::size_t enough, milliseconds patience) {
-    const auto deadline = store->steady_now() + patience;
+    const auto deadline = store->steady_now() + clamp_span(patience);
     while (!pack(enough, must_beat)) {
       const auto left = deadline - store->steady_now();
       const auto scanned = packer.scanned();
       if (left <= left.zero())
         return scanned && scanned != packer.sent()->position && pack(enough, true);
       await_commit(*store, scanned,
-                   scanned ? left : std::min<std::chrono::nanoseconds>(left, backfill_poll));
+                   std::min<std::chrono::nanoseconds>(left, scanned ? close_poll : backfill_poll));
     }
     return true;
   }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <spdlog/logger.h>
 
+#include "actors/require_option.hpp"
 #include "jobs/triggers.hpp"
 #include "jobs/upkeep.hpp"
 
@@ -10,20 +11,16 @@ namespace millrace {
 namespace {
 
 void validate(const options& settings) {
-  const auto require = [](bool holds, std::string_view rule) {
-    if (!holds) throw error{errc::bad_option, std::string{rule}};
-  };
-  const auto is_span = [](std::chrono::milliseconds span) {
-    return span.count() >= 0 && span <= std::chrono::years{100};
-  };
-  require(settings.max_pending_writes > 0 && settings.max_pending_bytes > 0 &&
-              settings.max_pending_tasks > 0,
-          "max_pending_writes, max_pending_bytes and max_pending_tasks must be at least 1");
-  require(is_span(settings.busy_timeout) && is_span(settings.queue_timeout) &&
-              is_span(settings.retention.age),
-          "timeouts and the log's retention must be from 0 to 100 years");
+  using jobs::is_span;
+  require_option(settings.max_pending_writes > 0 && settings.max_pending_bytes > 0 &&
+                     settings.max_pending_tasks > 0,
+                 "max_pending_writes, max_pending_bytes and max_pending_tasks must be at least 1");
+  require_option(is_span(settings.busy_timeout) && is_span(settings.queue_timeout) &&
+                     is_span(settings.retention.age),
+                 "timeouts and the log's retention must be from 0 to 100 years");
   for (const auto& [name, view] : settings.views)
-    require(is_span(view.throttle), "the throttle of " + name + " must be from 0 to 100 years");
+    require_option(is_span(view.throttle),
+                   "the throttle of " + name + " must be from 0 to 100 years");
   jobs::validate(settings.jobs);
 }
 
@@ -66,10 +63,7 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
       callbacks_{std::make_shared<callbacks>(host_, group_, settings)},
       feed_{timers_, [this](auto task) { log_reader_.post(std::move(task)); },
             [this](const auto& action) {
-              read([&](sqlite::connection& db) {
-                const sqlite::snapshot one_state{db};
-                action(change_log{db});
-              });
+              read_snapshot([&](sqlite::connection& db) { action(change_log{db}); });
             },
             !file_.in_memory()},
       consumers_{*this, group_, timers_, settings, !file_.in_memory()},
@@ -95,10 +89,7 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
   owner_.held().opened_after(registration_.migrations_seen().value_or(0));
   tables_.enqueue_with([this](const op::enqueue& job) { return jobs_.prepare(job); });
   try {
-    read([&](sqlite::connection& db) {
-      const sqlite::snapshot one_state{db};
-      views_.current(db);
-    });
+    read_snapshot([&](sqlite::connection& db) { views_.current(db); });
     if (!read_only()) consumers_.warn(consumers_.warnings());
     if (settings.starts_expiry) expiry_.start();
   } catch (...) {
@@ -129,10 +120,12 @@ std::size_t runtime::close() {
   std::size_t left_running = 0;
   if (!std::exchange(closed_, true)) {
     left_running = jobs_.stop();
-    cancel_subscribers();  // First, so that a handler in progress can still use the store.
+    consumers_.ask_all_to_stop();
+    live_.close();         // A handler may be waiting for a watcher.
+    cancel_subscribers();  // Before the gate, so that a handler in progress can still use the
+                           // store.
     gate_.close(*host_);
     cancel_subscribers();
-    live_.close();
     views_.catch_up(last_logged_);
     stop_actors();
     logger_->info("closed");
@@ -154,7 +147,10 @@ void runtime::cancel_subscribers() {
   const auto all = std::exchange(subscribers_, {});
   lock.unlock();
   for (const auto& known : all)
-    if (const auto user = known.lock()) user->cancel();
+    if (const auto user = known.lock()) {
+      user->cancel();
+      user->await_calls();
+    }
 }
 
 // Each step comes after all that could still send it work.

@@ -190,8 +190,7 @@ json::object store::status() const {
   const auto now = runtime_->where().now();
   status_report report;
   report.set("identity", json::value(identity()));
-  runtime_->read([&](sqlite::connection& db) {
-    const sqlite::snapshot one_state{db};
+  runtime_->read_snapshot([&](sqlite::connection& db) {
     report.file(db);
     report.tables(db);
     if (!catalog{db}.installed()) return;

@@ -10,11 +10,6 @@
 
 namespace millrace {
 
-struct subscription::impl {
-  std::shared_ptr<runtime> store;  // The subscriber refers to its parts.
-  std::shared_ptr<subscriber> user;
-};
-
 namespace {
 
 // A callback that waits its turn among the writes, and then runs on the owner's thread.
@@ -62,7 +57,7 @@ store store::open(const json::value& model, const options& settings) {
 store::store(std::shared_ptr<runtime> opened) : runtime_{std::move(opened)} {}
 
 store& store::operator=(store&& other) noexcept {
-  release(std::exchange(runtime_, std::move(other.runtime_)));
+  if (this != &other) release(std::exchange(runtime_, std::move(other.runtime_)));
   return *this;
 }
 
@@ -82,19 +77,8 @@ collection store::collection(std::string_view name) const {
   return {runtime_, runtime_->tables().at(name)};
 }
 
-view store::view(std::string_view name) const {
-  const auto pass = runtime_->enter();
-  runtime_->views().require_known(name);
-  return {runtime_, std::string{name}};
-}
-
 std::vector<std::string> store::collections() const {
   return runtime_->tables().names_without_views();
-}
-
-std::vector<view_status> store::views() const {
-  const auto pass = runtime_->enter();
-  return runtime_->views().statuses();
 }
 
 receipt store::apply(const std::vector<operation>& operations) const {
@@ -140,31 +124,10 @@ change_page store::changes(const change_query& query) const {
   });
 }
 
-subscription store::subscribe(change_handler handler, subscribe_options settings) const {
-  constexpr std::size_t max_shards = 1024;
-  if (!handler || settings.batch_size == 0 || settings.shard_count == 0 ||
-      settings.shard_count > max_shards)
-    throw error{errc::bad_option, "subscribe needs a handler, a batch size, and 1 to 1024 shards"};
-  const auto pass = runtime_->enter_between_transactions("subscribe");
-  for (const auto& name : settings.from) runtime_->queries().require_visible(name, std::nullopt);
-  const auto head = runtime_->read([&](sqlite::connection& db) {
-    const sqlite::snapshot one_state{db};
-    require_captured(db, runtime_->tables(), settings.from);
-    if (settings.after) require_kept(db, *settings.after);
-    return read_head(db);
-  });
-  settings.after = settings.after.value_or(head);
-  runtime_->feed().publish({head});
-  handler = runtime_->queries().predicates().restrict(std::move(handler));
-  return subscription{std::make_shared<subscription::impl>(
-      subscription::impl{runtime_, runtime_->subscribe(std::move(handler), std::move(settings))})};
-}
-
 check_report store::check() const {
   const auto pass = runtime_->enter_between_transactions("check");
   catch_up();
-  auto report = runtime_->read([&](sqlite::connection& db) {
-    const sqlite::snapshot one_state{db};
+  auto report = runtime_->read_snapshot([&](sqlite::connection& db) {
     auto found = check_store(db, runtime_->tables(), *runtime_->views().current(db));
     if (found.problems.empty()) found.problems = jobs::find_problems(db);
     return found;
@@ -173,59 +136,8 @@ check_report store::check() const {
   return report;
 }
 
-void store::catch_up() const {
-  const auto pass = runtime_->enter_between_transactions("catch_up");
-  runtime_->require_may_block();
-  runtime_->views().reload();
-  runtime_->views().catch_up(runtime_->read(read_head));
-}
-
 const json::object& store::capabilities() const {
   return runtime_->capabilities();
-}
-
-view::view(std::shared_ptr<runtime> store, std::string name)
-    : runtime_{std::move(store)}, name_{std::move(name)} {}
-
-view_rows view::read(const view_read_options& options) const {
-  const auto pass = runtime_->enter();
-  return runtime_->views().read(name_, options);
-}
-
-future<view_rows> view::read_async(const view_read_options& options) const {
-  return runtime_->query_async(
-      [&views = runtime_->views(), name = name_, options] { return views.read(name, options); },
-      !options.stale);
-}
-
-std::vector<error> view::skipped() const {
-  const auto pass = runtime_->enter();
-  return runtime_->views().skipped(name_);
-}
-
-json::object view::explain() const {
-  const auto pass = runtime_->enter();
-  return runtime_->views().explain(name_);
-}
-
-json::array view::rows() const {
-  return read().rows.to_array();
-}
-
-subscription::subscription(std::shared_ptr<impl> state) : impl_{std::move(state)} {}
-
-subscription& subscription::operator=(subscription&& other) noexcept {
-  if (this != &other) cancel();
-  impl_ = std::move(other.impl_);
-  return *this;
-}
-
-subscription::~subscription() {
-  cancel();
-}
-
-void subscription::cancel() {
-  if (impl_) impl_->user->cancel();
 }
 
 }  // namespace millrace

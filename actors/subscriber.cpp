@@ -122,9 +122,7 @@ std::shared_ptr<const subscriber::callbacks> subscriber::end_delivery() {
   return std::exchange(callbacks_, nullptr);
 }
 
-void subscriber::cancel() {
-  const auto released_last = end_delivery();
-  if (store_.group.runs_caller()) return;
+void subscriber::await_calls() {
   std::unique_lock lock{mutex_};
   store_.group.where().wait(lock, returned_, [&] { return running_ == 0; });
 }

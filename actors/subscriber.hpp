@@ -27,8 +27,9 @@ public:
   subscriber(services store, change_handler handler,
              std::function<void(std::exception_ptr)> on_error);
 
-  /// Ends delivery. Waits for calls in progress, except on the store's own threads.
-  void cancel();
+  /// Ends delivery. Calls in progress go on.
+  void cancel() { end_delivery(); }
+  void await_calls();
 
   /// On a handler thread: passes on a batch, or the failure to read one. Returns whether to go on.
   bool deliver(const change_batch* batch, std::exception_ptr failure);

@@ -150,7 +150,7 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
 };
 
 unit_of_work store::unit_of_work() const {
-  return millrace::unit_of_work{runtime_};
+  return millrace::unit_of_work{runtime_.checked()};
 }
 
 unit_of_work::unit_of_work(std::shared_ptr<runtime> store)

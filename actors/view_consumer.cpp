@@ -3,6 +3,7 @@
 #include <spdlog/logger.h>
 
 #include "actors/delivery.hpp"
+#include "cdc/times.hpp"
 #include "cdc/view/follower.hpp"
 
 namespace millrace {
@@ -132,8 +133,9 @@ private:
 
   void add_waiter(await_position waiter) {
     const auto id = ++last_waiter_;
-    if (waiter.timeout)
-      store_.timers.after(*waiter.timeout, [to = self(), id] { tell(to, wait_expired{id}); });
+    if (waiter.timeout.value_or(longest_span) < longest_span)
+      store_.timers.after(clamp_span(*waiter.timeout),
+                          [to = self(), id] { tell(to, wait_expired{id}); });
     waiters_.emplace(id, std::move(waiter));
   }
 

@@ -1,7 +1,5 @@
 #include "actors/jobs/hub.hpp"
 
-#include <bit>
-
 #include <spdlog/logger.h>
 
 #include "actors/consumer_run.hpp"
@@ -38,11 +36,7 @@ job_hub::job_hub(runtime& store, actor_group& group, const scheduler& timers, st
 job_hub::~job_hub() = default;
 
 void job_hub::edit(const std::function<void(jobs::board&)>& action) {
-  if (!random_) {
-    std::array<std::uint8_t, sizeof(std::uint64_t)> seed{};
-    host_.fill_random(seed);
-    random_.emplace(std::bit_cast<std::uint64_t>(seed));
-  }
+  if (!random_) random_.emplace(random_seed(host_));
   jobs::board queue{store_.writes().held().db(), host_.now(), *random_};
   action(queue);
   for (const auto& kind : queue.close()) {
@@ -86,11 +80,26 @@ bell* job_hub::shared_bell() {
   return bell_.get();
 }
 
+// With the mutex.
+void job_hub::choose(const roster& among, const std::string& kind, std::size_t most,
+                     claimer_list& chosen) {
+  for (auto next = among.lower_bound({kind, 0});
+       next != among.end() && next->first == kind && most > 0; ++next, --most) {
+    auto& one = members_.at(next->second);
+    one.was_chosen = true;
+    chosen.push_back(one.self);
+  }
+}
+
+// A claim for each ready job, so that they share a commit. If that is too few, the turn is passed
+// on.
 void job_hub::tell_claimers(const jobs::kind_row& kind, bool has_work) {
-  std::vector<std::shared_ptr<claimer>> concerned;
+  const bool is_limited = kind.paused || kind.rules.max_running || kind.rules.rate;
+  const auto turns = is_limited ? 1 : std::max<std::size_t>(kind.count(jobs::phase::ready), 1);
+  claimer_list concerned;
   std::unique_lock lock{mutex_};
-  for (auto [next, end] = claimers_.equal_range(kind.name); next != end; ++next)
-    concerned.push_back(next->second);
+  choose(workers_, kind.name, workers_.size(), concerned);
+  if (has_work) choose(claims_, kind.name, turns, concerned);
   lock.unlock();
   for (const auto& one : concerned) {
     one->notice_cancels(kind.cancels);
@@ -119,12 +128,22 @@ void job_hub::add(const std::vector<std::string>& kinds, const std::shared_ptr<c
   start_upkeep();
   const std::lock_guard lock{mutex_};
   if (stopped_) throw error{errc::closed, "the store is closing"};
-  for (const auto& kind : kinds) claimers_.emplace(kind, one);
+  one->number_ = ++last_member_;
+  members_.emplace(one->number_, member{one, kinds});
+  for (const auto& kind : kinds) roster_of(*one).emplace(kind, one->number_);
 }
 
 void job_hub::remove(const claimer& one) {
-  const std::lock_guard lock{mutex_};
-  std::erase_if(claimers_, [&](const auto& entry) { return entry.second.get() == &one; });
+  std::unique_lock lock{mutex_};
+  const auto left = members_.extract(one.number_);
+  if (!left) return;
+  const auto& kinds = left.mapped().kinds;
+  for (const auto& kind : kinds) roster_of(one).erase({kind, one.number_});
+  claimer_list next;
+  if (one.claims_once() && left.mapped().was_chosen && !stopped_)
+    for (const auto& kind : kinds) choose(claims_, kind, 1, next);
+  lock.unlock();
+  for (const auto& other : next) other->wake();
 }
 
 void job_hub::expect(timestamp time) {
@@ -152,8 +171,7 @@ void job_hub::look_in(std::chrono::nanoseconds delay) {
 std::optional<timestamp> job_hub::survey(timestamp now, std::vector<std::string>& unkept) {
   std::optional<timestamp> next;
   std::vector<std::pair<jobs::kind_row, bool>> seen;
-  store_.read([&](sqlite::connection& db) {
-    const sqlite::snapshot one_state{db};
+  store_.read_snapshot([&](sqlite::connection& db) {
     const auto is_due = [&](std::optional<timestamp> time) {
       if (time > now) next = jobs::earlier(next, time);
       return time && *time <= now;
@@ -230,8 +248,7 @@ bool job_hub::is_drained(const std::vector<std::string>& kinds) {
   }
   for (const auto& [kind, run] : running)
     if (run) run->signal(0, checkpoint_wanted{head});
-  return store_.read([&](sqlite::connection& db) {
-    const sqlite::snapshot one_state{db};
+  return store_.read_snapshot([&](sqlite::connection& db) {
     const auto has_caught_up = [&](const std::string& kind) {
       return read_head(db) == head &&
              ledger{db, jobs::trigger_name(kind)}.shard(db, 0).reached.position >= head;
@@ -264,18 +281,20 @@ std::size_t job_hub::stop() {
   std::unique_lock lock{mutex_};
   stopped_ = true;
   changed_.notify_all();
-  const auto all = claimers_;
+  const auto all = members_;
   const bool started = started_;
   lock.unlock();
-  for (const auto& entry : all) entry.second->request_stop();
+  for (const auto& entry : all) entry.second.self->request_stop();
   std::size_t left = 0;
-  for (const auto& entry : all) left += entry.second->stop();
+  for (const auto& entry : all) left += entry.second.self->stop();
   if (started && bell_) bell_->silence();
   listener_.drain();
   watcher_.drain();
   lock.lock();
   triggers_.clear();
-  claimers_.clear();
+  workers_.clear();
+  claims_.clear();
+  members_.clear();
   return left;
 }
 

@@ -26,6 +26,9 @@ class claimer {
 public:
   virtual ~claimer() = default;
 
+  /// Whether it leaves once it has had jobs. Those that do are woken in turn, and not all at once.
+  virtual bool claims_once() const { return false; }
+
   // These three must not block.
 
   /// There may be a job for it.
@@ -36,6 +39,10 @@ public:
 
   /// Returns how many handlers it left running.
   virtual std::size_t stop() { return 0; }
+
+private:
+  friend class job_hub;
+  std::uint64_t number_ = 0;  // In order of arrival. Guarded by the hub's mutex.
 };
 
 /// A store's link between the queue in the file and its claimers. It wakes them when this process
@@ -75,6 +82,16 @@ public:
   const region& handlers() const { return handlers_; }
 
 private:
+  struct member {
+    std::shared_ptr<claimer> self;
+    std::vector<std::string> kinds;
+    bool was_chosen = false;  // Then it passes the turn on when it leaves.
+  };
+  using roster = std::set<std::pair<std::string, std::uint64_t>>;  // Kinds and members' numbers.
+  using claimer_list = std::vector<std::shared_ptr<claimer>>;
+
+  roster& roster_of(const claimer& one) { return one.claims_once() ? claims_ : workers_; }
+  void choose(const roster& among, const std::string& kind, std::size_t most, claimer_list& chosen);
   void tell_claimers(const jobs::kind_row& kind, bool has_work);
   bell* shared_bell();
   void look_soon();
@@ -105,7 +122,10 @@ private:
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::multimap<std::string, std::shared_ptr<claimer>, std::less<>> claimers_;
+  std::map<std::uint64_t, member> members_;
+  std::uint64_t last_member_ = 0;
+  roster workers_;
+  roster claims_;
   std::map<std::string, std::shared_ptr<consumer_run>> triggers_;  // By kind.
   std::optional<steady_time> next_look_;
   std::uint64_t changes_ = 0;

@@ -115,32 +115,24 @@ struct operations {
   }
 };
 
-operations blocking(const std::shared_ptr<runtime>& store) {
+operations blocking(const detail::handle<runtime>& store) {
   return {*store, calling::blocking};
 }
 
-operations later(const std::shared_ptr<runtime>& store) {
+operations later(const detail::handle<runtime>& store) {
   return {*store, calling::async};
 }
 
 template <class Read>
 auto read_queue(runtime& store, const Read& action) {
   const auto pass = store.enter();
-  return store.read([&](sqlite::connection& db) {
-    const sqlite::snapshot one_state{db};
-    return action(db);
-  });
-}
-
-void require_outside_transaction(runtime& store, std::string_view call) {
-  if (store.in_transaction())
-    throw error{errc::would_deadlock, std::string{call} + " cannot be called inside a transaction"};
+  return store.read_snapshot(action);
 }
 
 }  // namespace
 
 job_queue store::jobs() const {
-  return job_queue{runtime_};
+  return job_queue{runtime_.checked()};
 }
 
 job_id job_queue::enqueue(std::string kind, json::value payload) const {
@@ -165,7 +157,8 @@ future<std::vector<job_id>> job_queue::enqueue_many_async(std::span<const op::en
 
 job_worker job_queue::start_worker(std::string kind, detail::job_handler handler,
                                    const worker_options& settings) const {
-  auto running = std::make_shared<worker>(runtime_, std::move(kind), std::move(handler), settings);
+  auto running =
+      std::make_shared<worker>(runtime_.checked(), std::move(kind), std::move(handler), settings);
   start_upkeep();
   const auto pass = runtime_->enter();
   running->start();
@@ -173,8 +166,7 @@ job_worker job_queue::start_worker(std::string kind, detail::job_handler handler
 }
 
 void job_queue::start_upkeep() const {
-  require_outside_transaction(*runtime_, "work");
-  const auto pass = runtime_->enter();
+  const auto pass = runtime_->enter_between_transactions("work");
   runtime_->jobs().start_upkeep();
 }
 

@@ -1,5 +1,6 @@
 #include "actors/jobs/waiting_claim.hpp"
 
+#include "actors/require_option.hpp"
 #include "actors/runtime.hpp"
 #include "jobs/leases.hpp"
 
@@ -30,6 +31,8 @@ public:
     on_stop_.emplace(request_.stop, give_up);
     store_.writes().post(std::make_unique<attempt>(shared_from_this()));
   }
+
+  bool claims_once() const override { return true; }
 
   void wake() override {
     const std::lock_guard lock{mutex_};
@@ -114,14 +117,12 @@ private:
 };
 
 void validate(const claim_options& request) {
-  const auto require = [](bool holds, std::string_view rule) {
-    if (!holds) throw error{errc::bad_option, std::string{rule}};
-  };
-  require(!request.kinds.empty() && request.kinds.size() <= 1000, "claim from 1 to 1000 kinds");
-  require(std::ranges::all_of(request.kinds, jobs::is_kind_name), jobs::kind_name_rule);
-  require(request.max >= 1 && request.max <= 10'000, "claim from 1 to 10000 jobs");
-  require(request.wait.count() >= 0 && request.wait <= std::chrono::hours{1},
-          "a claim may wait for up to an hour");
+  require_option(!request.kinds.empty() && request.kinds.size() <= 1000,
+                 "claim from 1 to 1000 kinds");
+  require_option(std::ranges::all_of(request.kinds, jobs::is_kind_name), jobs::kind_name_rule);
+  require_option(request.max >= 1 && request.max <= 10'000, "claim from 1 to 10000 jobs");
+  require_option(request.wait.count() >= 0 && request.wait <= std::chrono::hours{1},
+                 "a claim may wait for up to an hour");
 }
 
 }  // namespace

@@ -3,6 +3,9 @@
 #include <spdlog/logger.h>
 
 #include "actors/jobs/ending.hpp"
+#include "actors/require_option.hpp"
+#include "cdc/blame.hpp"
+#include "cdc/times.hpp"
 #include "engine/json/writer.hpp"
 
 namespace millrace {
@@ -42,7 +45,14 @@ public:
     });
   }
 
-  void succeed(log_position) noexcept override { worker_->end_errand(errand_); }
+  void succeed(log_position) noexcept override {
+    if (superseded_) {
+      worker_->store_.logger().error("the worker for {} has stopped: {}", worker_->kind_,
+                                     superseded_->what());
+      worker_->request_stop();
+    }
+    worker_->end_errand(errand_);
+  }
   void fail(std::exception_ptr failure) noexcept override {
     worker_->errand_failed(errand_, failure);
   }
@@ -55,6 +65,17 @@ private:
     const auto lease = one.granted.job.lease;
     try {
       out.atomically([&] { end_attempt(worker_->store_, lease, one.end, one.writes); });
+    } catch (const error& failure) {
+      out.require_open(std::current_exception());
+      if (blames_write(failure)) {
+        refused.emplace_back(lease, outcome{outcome::failed, failure.what()});
+        return;
+      }
+      if (failure.code() != errc::superseded) throw;  // The errand is tried again.
+      // No job's writes can succeed here any more, so they are left to up-to-date workers.
+      refused.emplace_back(lease, handed_back);
+      errand_.room = 0;
+      superseded_ = failure;
     } catch (...) {
       out.require_open(std::current_exception());
       refused.emplace_back(lease, outcome{outcome::failed, message_of(std::current_exception())});
@@ -84,6 +105,7 @@ private:
 
   std::shared_ptr<worker> worker_;
   worker::errand errand_;
+  std::optional<error> superseded_;
 };
 
 worker::worker(std::shared_ptr<runtime> store, std::string kind, detail::job_handler handler,
@@ -95,15 +117,12 @@ worker::worker(std::shared_ptr<runtime> store, std::string kind, detail::job_han
       handler_{std::move(handler)},
       settings_{settings},
       stopping_one_{host_} {
-  const auto require = [](bool holds, std::string_view rule) {
-    if (!holds) throw error{errc::bad_option, std::string{rule}};
-  };
-  require(jobs::is_kind_name(kind_), jobs::kind_name_rule);
-  require(
+  require_option(jobs::is_kind_name(kind_), jobs::kind_name_rule);
+  require_option(
       settings.concurrency >= 1 && settings.concurrency <= (handler_.index() == 0 ? 1024 : 10'000),
       "a worker's concurrency must be from 1 to 1024, or to 10000 for a coroutine");
-  require(settings.prefetch <= 10'000, "a worker may prefetch at most 10000 jobs");
-  require(jobs::is_span(settings.grace), "a grace period must be from 0 to 100 years");
+  require_option(settings.prefetch <= 10'000, "a worker may prefetch at most 10000 jobs");
+  require_option(jobs::is_span(settings.grace), "a grace period must be from 0 to 100 years");
 }
 
 void worker::start() {
@@ -215,9 +234,8 @@ bool worker::sleep(detail::job_attempt& one, std::chrono::milliseconds span) {
                                        changed_.notify_all();
                                      }};
   std::unique_lock lock{mutex_};
-  const bool cancelled = host_.wait_for(
-      lock, changed_, std::clamp<std::chrono::milliseconds>(span, 0ms, std::chrono::years{100}),
-      [&] { return one.cancel.stop_requested(); });
+  const bool cancelled =
+      host_.wait_for(lock, changed_, clamp_span(span), [&] { return one.cancel.stop_requested(); });
   lock.unlock();
   host_.begin_call();
   return !cancelled;

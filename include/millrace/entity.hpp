@@ -115,7 +115,7 @@ private:
   future<detail::keyed_page> fetch_async(std::optional<json::value> key, json::value spec,
                                          query_options options) const;
 
-  std::shared_ptr<runtime> runtime_;
+  detail::handle<runtime> runtime_;
   const document_table* table_;
 };
 

@@ -115,6 +115,9 @@ struct error_details {
 class error : public std::exception {
 public:
   error(errc code, std::string reason, error_details details = {});
+  /// There is no move, so one that has been moved from is still whole.
+  error(const error&) = default;
+  error& operator=(const error&) = default;
 
   errc code() const noexcept;
   std::string_view id() const noexcept;

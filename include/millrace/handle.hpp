@@ -14,11 +14,12 @@ class handle : public std::shared_ptr<T> {
 public:
   handle(std::shared_ptr<T> target) noexcept : std::shared_ptr<T>{std::move(target)} {}
 
-  T& operator*() const { return *operator->(); }
-  T* operator->() const {
+  const handle& checked() const {
     if (this->get() == nullptr) throw_moved_from();
-    return this->get();
+    return *this;
   }
+  T& operator*() const { return *operator->(); }
+  T* operator->() const { return checked().get(); }
 };
 
 }  // namespace millrace::detail

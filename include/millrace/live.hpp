@@ -69,7 +69,7 @@ public:
   ~watcher();
 
   /// The next event. Ask for one at a time (MR0001). Fails with MR2012 after `cancel`, and with
-  /// MR2005 once the store is closed.
+  /// MR2005 once the store is closing. To ask or to wait inside a transaction throws MR2006.
   future<live_event> next() const;
 
   /// The next event, if one is waiting.

@@ -84,7 +84,7 @@ private:
   struct state;
   explicit unit_of_work(std::shared_ptr<runtime> store);
 
-  std::shared_ptr<state> state_;
+  detail::handle<state> state_;
 };
 
 }  // namespace millrace

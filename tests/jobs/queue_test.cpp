@@ -352,3 +352,34 @@ TEST_CASE("a result that cannot be stored does not make its job run again") {
   CHECK(at.state(id) == "dead");
   CHECK(at.queue.get(id).attempts == 1);
 }
+
+TEST_CASE("a job comes back with the last of its dead parents, in whatever order") {
+  const post_office at;
+  const auto parents = at.queue.enqueue_many(std::vector<op::enqueue>(5, {"mail"}));
+  const auto child = at.add({.after = parents});
+  for (const auto& job : at.claim()) at.queue.fail(job.lease, {"no", false});
+  for (const auto parent : GENERATE(ids{1, 2, 3, 4, 5}, ids{5, 4, 3, 2, 1}, ids{3, 2, 4, 5, 1})) {
+    CHECK(at.state(child) == "dead");
+    at.queue.retry(parent);
+  }
+  CHECK(at.queue.get(child).waits_for == "parents");
+}
+
+TEST_CASE("waiting claims take turns, and leave no job behind") {
+  const post_office at{{.max_running = GENERATE(std::optional<std::int64_t>{}, 100)}};
+  std::vector<future<std::vector<claimed_job>>> waiting;
+  waiting.reserve(9);
+  for (int i = 0; i < 9; ++i) waiting.push_back(at.queue.claim_async({{"mail", "other"}, 1, 1h}));
+  const auto answered = [&](std::chrono::milliseconds after) {
+    at.sim.advance(after);
+    return std::ranges::count_if(waiting, [](const auto& one) { return one.ready(); });
+  };
+  CHECK(answered(1ms) == 0);
+  at.add();
+  CHECK(answered(1ms) == 1);
+  CHECK(waiting.front().ready());
+  at.queue.enqueue_many(std::vector<op::enqueue>{{"mail"}, {"mail"}, {"other"}, {"other"}});
+  CHECK(answered(1ms) == 5);
+  at.queue.enqueue_many(std::vector<op::enqueue>(3, {.kind = "mail", .delay = 5s}));
+  CHECK(answered(5001ms) == 8);
+}

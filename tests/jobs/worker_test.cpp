@@ -142,7 +142,6 @@ TEST_CASE("a stop lets short jobs finish, and hands the rest back at no cost") {
     CHECK(CODE_OF(at.db.close()) == "JD2062");
   CHECK(at.sim.now() - start == (heeds ? 5s : 7s));
   CHECK(CODE_OF(at.add()) == "MR2005");
-  at.sim.advance(2h);
 
   const auto again = at.open({.lease = 2h}, file);
   CHECK(again.jobs().get(quick).state == job_state::done);
@@ -150,6 +149,30 @@ TEST_CASE("a stop lets short jobs finish, and hands the rest back at no cost") {
   const auto claimed = again.jobs().claim({.kinds = {"mail"}, .max = 9});
   REQUIRE(claimed.size() == 2);
   CHECK(claimed[0].attempt + claimed[1].attempt == 2);
+  at.sim.advance(1h);  // For the handler that was left running.
+}
+
+TEST_CASE("a worker whose model is out of date hands its jobs back at no cost, and stops") {
+  const temp_dir folder;
+  const options file{.path = folder / "a.db"};
+  const post_office at{{}, file};
+  int runs = 0;
+  const auto handler = [&](job& current) {
+    ++runs;
+    current.stage(op::put{"orders", order(std::to_string(current.id()))});
+  };
+  const auto stale = at.queue.work("mail", handler);
+  auto newer = shop_model();
+  newer.at("collections").at("orders").at("schema").as_object()["maxProperties"] = 9;
+  const auto fresh = at.sim.open(newer, file);
+  const ids added{at.add({.max_attempts = 1}), at.add({.max_attempts = 1})};
+  at.sim.advance(10min);
+  CHECK(runs == 1);
+  CHECK(fresh.jobs().get(added[0]).attempts == 0);
+
+  const auto worker = fresh.jobs().work("mail", handler);
+  fresh.jobs().drain({"mail"});
+  for (const auto id : added) CHECK(at.state(id) == "done");
 }
 
 TEST_CASE("a job that kills its process dies alone") {
@@ -169,13 +192,18 @@ TEST_CASE("a job that kills its process dies alone") {
     };
     self.keep(queue.work("mail", handler, {.concurrency = concurrency}));
   });
+  json::array errors;
   sim.eventually("the poison is dead, and the other done", [&](const store& db) {
     const auto all = db.jobs().list();
-    return all.size() == 2 && all[0].state == job_state::dead && all[0].errors.size() == 3 &&
-           all[1].state == job_state::done;
+    if (all.size() != 2) return false;
+    errors = all[0].errors;
+    return all[0].state == job_state::dead && all[1].state == job_state::done;
   });
   CHECK_NOTHROW(sim.run({.duration = 20s, .faults = {}}));
   CHECK(crashes == 3);
+  CHECK(errors.size() == 3);
+  for (const auto& one : errors)
+    CHECK_THAT(to_json(one.at("reason")), Contains("its lease lapsed"));
 }
 
 TEST_CASE("on real threads, blocked handlers stall nothing, and another store's jobs all run") {

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "millrace/simulation.hpp"
