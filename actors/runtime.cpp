@@ -121,9 +121,9 @@ std::size_t runtime::close() {
   if (!std::exchange(closed_, true)) {
     left_running = jobs_.stop();
     consumers_.ask_all_to_stop();
-    live_.close();         // A handler may be waiting for a watcher.
-    cancel_subscribers();  // Before the gate, so that a handler in progress can still use the
-                           // store.
+    live_.close();  // A handler may be waiting for a watcher.
+    // Before the gate, so that a handler in progress can still use the store.
+    cancel_subscribers();
     gate_.close(*host_);
     cancel_subscribers();
     views_.catch_up(last_logged_);
