@@ -62,8 +62,8 @@ change_record from_stored(const json::value& stored) try {
        .ends_transaction = members.at("endsTransaction").as_bool()});
   if (!members.contains("new") || members.contains("old")) record.old_image = members.at("old");
   if (members.contains("new")) record.new_image = members.at("new");
-  record.snapshot = members.contains("snapshot");
-  record.expired = members.contains("expired");
+  record.snapshot = members.contains("snapshot") && members.at("snapshot").as_bool();
+  record.expired = members.contains("expired") && members.at("expired").as_bool();
   return record;
 } catch (const std::exception&) {
   throw error{errc::bad_input, "this is not a recorded change: " + excerpt(stored)};

@@ -93,6 +93,11 @@ std::string explain(const json::error_code& failure, std::string_view text, std:
   if (failure == json::error::incomplete) return "the text ends before the value does";
   if (valid_utf8(text) != text) return "the text is not UTF-8";
   const auto ahead = text.substr(used, 16);
+  if (ahead.starts_with("//") || ahead.starts_with("/*")) return "JSON has no comments";
+  const auto before = text.substr(0, used);
+  if (failure == json::error::syntax && (ahead.starts_with(']') || ahead.starts_with('}')) &&
+      before.substr(0, before.find_last_not_of(" \t\r\n") + 1).ends_with(','))
+    return fmt::format("remove the trailing comma before `{}`", ahead.front());
   const auto* end = std::ranges::find_if(ahead, [](unsigned char c) { return c < ' '; });
   const auto near = valid_utf8({ahead.begin(), end});
   return failure.message() + (near.empty() ? "" : " near `" + near + "`");

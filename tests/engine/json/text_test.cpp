@@ -60,6 +60,17 @@ TEST_CASE("a syntax error names its place") {
   CHECK(CODE_OF(parse_json("")) == "MR2001");
 }
 
+TEST_CASE("a trailing comma and a comment are named") {
+  const auto reason = [](std::string_view text) {
+    return error_of([&] { parse_json(text); }).reason();
+  };
+  for (const auto* text : {"[1,]", "{\"a\": 1,\n }"})
+    CHECK_THAT(reason(text), Contains("trailing comma"));
+  for (const auto* text : {"// a\n1", "1 // a", "[1, /* a */ 2]", "{\"a\": 1 // b\n}", "{ // a\n}"})
+    CHECK_THAT(reason(text), Contains("no comments"));
+  CHECK_THAT(reason("{\"a\": ]"), !Contains("comma"));
+}
+
 TEST_CASE("the last of duplicate members stays") {
   CHECK(to_json(parse_json(R"({"a":1,"a":2})")) == R"({"a":2})");
 }
