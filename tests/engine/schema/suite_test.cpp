@@ -34,8 +34,26 @@ void run_group(const json::value& schema, const json::array& cases, tally& outco
   }
 }
 
+// Gives each subschema directives that would change verdicts if they were read as keywords.
+void add_directives(json::value& schema) {
+  if (auto* several = schema.if_array())
+    for (auto& one : *several) add_directives(one);
+  auto* keywords = schema.if_object();
+  if (keywords == nullptr) return;
+  for (const auto* keyword :
+       {"items", "prefixItems", "additionalItems", "additionalProperties", "contains",
+        "propertyNames", "allOf", "anyOf", "oneOf", "not", "if", "then", "else"})
+    if (auto* inner = keywords->if_contains(keyword)) add_directives(*inner);
+  for (const auto* keyword :
+       {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"})
+    if (auto* named = keywords->if_contains(keyword))
+      for (auto& one : named->as_object()) add_directives(one.value());
+  (*keywords)["x-entity"] =
+      R"({"key": true, "default": {"value": 1}, "type": "null", "not": {}})"_json;
+}
+
 /// Counts the cases that pass, and those refused for each cause.
-std::string run_suite(const std::filesystem::path& folder, const char* draft) {
+std::string run_suite(const std::filesystem::path& folder, const char* draft, bool directives) {
   tally outcomes;
   for (const auto& file : std::filesystem::directory_iterator{folder}) {
     if (!file.is_regular_file()) continue;
@@ -43,6 +61,7 @@ std::string run_suite(const std::filesystem::path& folder, const char* draft) {
     for (auto& group : groups.as_array()) {
       auto& schema = group.as_object()["schema"];
       if (schema.is_object()) schema.get_object().emplace("$schema", draft);
+      if (directives) add_directives(schema);
       run_group(schema, group.at("tests").as_array(), outcomes);
     }
   }
@@ -51,15 +70,16 @@ std::string run_suite(const std::filesystem::path& folder, const char* draft) {
 
 }  // namespace
 
-TEST_CASE("the draft 7 suite passes") {
+TEST_CASE("the draft 7 suite passes, with x-entity or without") {
   if (const auto folder = shared_path("conformance/json-schema/tests/draft7"))
-    CHECK(run_suite(*folder, "http://json-schema.org/draft-07/schema#") ==
+    CHECK(run_suite(*folder, "http://json-schema.org/draft-07/schema#", GENERATE(false, true)) ==
           R"({"passed":900,"remote reference":27})");
 }
 
-TEST_CASE("the 2020-12 suite passes") {
+TEST_CASE("the 2020-12 suite passes, with x-entity or without") {
   if (const auto folder = shared_path("conformance/json-schema/tests/draft2020-12"))
-    CHECK(run_suite(*folder, "https://json-schema.org/draft/2020-12/schema") ==
-          R"({"$dynamicRef":29,"passed":1014,"remote reference":46,)"
-          R"("unevaluated":205,"vocabulary":5})");
+    CHECK(
+        run_suite(*folder, "https://json-schema.org/draft/2020-12/schema", GENERATE(false, true)) ==
+        R"({"$dynamicRef":29,"passed":1014,"remote reference":46,)"
+        R"("unevaluated":205,"vocabulary":5})");
 }
