@@ -1,5 +1,7 @@
 #include "millrace/unit_of_work.hpp"
 
+#include <mutex>
+
 #include "actors/load_call.hpp"
 #include "actors/writes.hpp"
 #include "engine/work/save.hpp"
@@ -39,6 +41,30 @@ private:
   promise<log_position> answer_;
 };
 
+// The saves that their transactions took back, latest first. A rollback can come from any thread,
+// so the tracker hears of it at the unit's next call.
+class undone_saves {
+public:
+  struct entry {
+    std::vector<work::record> saved;
+    json::array allocated;
+  };
+
+  void add(entry undone) {
+    const std::lock_guard lock{mutex_};
+    entries_.push_back(std::move(undone));
+  }
+
+  void tell(work::tracker& changes) {
+    const std::lock_guard lock{mutex_};
+    for (auto& one : std::exchange(entries_, {})) changes.undo(std::move(one.saved), one.allocated);
+  }
+
+private:
+  std::mutex mutex_;
+  std::vector<entry> entries_;
+};
+
 // A part of a document cannot be the base of its next version.
 void require_whole(const load::level& planned, const std::string& at = "") {
   if (planned.select)
@@ -60,10 +86,7 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
     if (busy)
       throw error{errc::bad_operation,
                   "this unit of work has a call in flight; wait for its future first"};
-    if (*undone)
-      throw error{
-          errc::bad_operation,
-          "a save of this unit of work was rolled back with its transaction; start a new one"};
+    undone->tell(tracker);
     return tracker;
   }
 
@@ -114,9 +137,17 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
     }
 
     save_report finish(log_position position) const {
-      if (auto& store = *unit.store; store.in_transaction() && !planned->empty())
-        store.writes().held().on_rollback([undone = unit.undone] { *undone = true; });
+      undone_saves::entry before;
+      if (unit.store->in_transaction() && !planned->empty())
+        for (const auto* one : unit.tracker.dirty()) before.saved.push_back(*one);
       auto report = planned->finish();
+      if (!before.saved.empty()) {
+        before.allocated = report.allocated;
+        unit.store->writes().held().on_rollback(
+            [undone = unit.undone, before = std::move(before)]() mutable {
+              undone->add(std::move(before));
+            });
+      }
       report.position = position;
       report.elapsed = unit.store->steady_now() - start;
       return report;
@@ -145,8 +176,7 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
   std::shared_ptr<runtime> store;
   work::tracker tracker;
   std::atomic<bool> busy = false;
-  // Whether the tracker is ahead of the file.
-  std::shared_ptr<std::atomic<bool>> undone = std::make_shared<std::atomic<bool>>();
+  std::shared_ptr<undone_saves> undone = std::make_shared<undone_saves>();
 };
 
 unit_of_work store::unit_of_work() const {

@@ -104,8 +104,7 @@ std::vector<patch_step> steps_between(const json::value& before, const json::val
 }
 
 std::optional<in_place_edit> apply_and_translate(json::value& document,
-                                                 std::span<const patch_step> steps,
-                                                 std::size_t max_edits) {
+                                                 std::span<const patch_step> steps) {
   std::optional<in_place_edit> edit;
   if (steps.size() <= max_edits) edit.emplace();
   patcher patch;

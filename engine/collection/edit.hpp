@@ -15,11 +15,12 @@ struct in_place_edit {
   std::vector<std::string> parameters;
 };
 
+/// Each edit nests the SQL one level deeper, and copies the document once.
+inline constexpr std::size_t max_edits = 100;
+
 /// Applies `steps` to `document`, and returns the same change as edits if SQLite can express it.
-/// Each edit copies the document once, so past a few a rewrite is cheaper.
 std::optional<in_place_edit> apply_and_translate(json::value& document,
-                                                 std::span<const patch_step> steps,
-                                                 std::size_t max_edits = 8);
+                                                 std::span<const patch_step> steps);
 
 /// Steps that turn `before` into `after`, each as deep in the document as it can be.
 std::vector<patch_step> steps_between(const json::value& before, const json::value& after);

@@ -23,20 +23,25 @@ const json::value& member_of(const json::value& document, std::string_view name)
   return found != nullptr ? *found : absent;
 }
 
-[[noreturn]] void refuse(const collection_model& model, std::string_view member,
-                         const std::string& why) {
+[[noreturn]] void refuse(const collection_model& model, const json::value& document,
+                         std::string_view member, const std::string& why) {
   const auto path = child_pointer("", member);
+  error_details details{.collection = model.name,
+                        .errors = json::array{json::object{
+                            {"path", path}, {"keyword", "x-entity"}, {"message", why}}}};
+  if (std::ranges::all_of(model.keys, [&](std::size_t key) {
+        const auto& part = member_of(document, model.columns[key].name);
+        return part.is_primitive() && !part.is_null();
+      }))
+    details.key = document_key(model, document);
   throw error{errc::invalid_document,
-              fmt::format("not valid in \"{}\": {} {}", model.name, path, why),
-              {.collection = model.name,
-               .errors = json::array{
-                   json::object{{"path", path}, {"keyword", "x-entity"}, {"message", why}}}}};
+              fmt::format("not valid in \"{}\": {} {}", model.name, path, why), std::move(details)};
 }
 
 json::value epoch_value(const collection_model& model, const column_model& column,
-                        const json::value& member) {
-  if (const auto epoch = epoch_in(column, member)) return *epoch;
-  refuse(model, column.name,
+                        const json::value& document) {
+  if (const auto epoch = epoch_in(column, member_of(document, column.name))) return *epoch;
+  refuse(model, document, column.name,
          column.date_only ? "must be a date such as 2027-03-14"
                           : "must be a time in UTC, such as 2027-03-14T07:00:00Z");
 }
@@ -45,9 +50,9 @@ json::value column_value(const collection_model& model, const column_model& colu
                          const json::value& document) {
   const auto& member = member_of(document, column.name);
   if (member.is_null()) return nullptr;
-  if (column.source == column_source::epoch) return epoch_value(model, column, member);
+  if (column.source == column_source::epoch) return epoch_value(model, column, document);
   if (!column_holds(column, member))
-    refuse(model, column.name,
+    refuse(model, document, column.name,
            fmt::format("is a column of type {}, which cannot hold {} exactly", json_type_of(column),
                        excerpt(member)));
   return member;
@@ -61,7 +66,8 @@ json::value rest_of(const collection_model& model, const json::value& document) 
     if (column != nullptr ? column->source == column_source::member
                           : model.find_relation(member.key()) != nullptr)
       continue;
-    if (!model.has_doc_column()) refuse(model, member.key(), "is not one of the link's two keys");
+    if (!model.has_doc_column())
+      refuse(model, document, member.key(), "is not one of the link's two keys");
     rest.insert(member);
   }
   return rest;
@@ -87,8 +93,9 @@ managed_members::managed_members(const collection_model& model, environment& wor
 std::vector<std::string> managed_members::fill(json::value& document) const {
   auto& members = document.get_object();
   if (model_.version)
-    if (auto& version = members[model_.columns[*model_.version].name]; version.is_null())
-      version = 0;
+    if (const auto& name = model_.columns[*model_.version].name;
+        member_of(document, name).is_null())
+      members.stable_erase(name);  // So that its default applies.
   std::vector<std::string> stamped;
   for (std::size_t i = 0; i < model_.defaults.size(); ++i) {
     const auto& one = model_.defaults[i];
@@ -152,10 +159,7 @@ std::optional<row_update> plan_update(const collection_model& model, const json:
   auto rest = rest_of(model, before);
   const auto next_rest = rest_of(model, after);
   const auto steps = steps_between(rest, next_rest);
-  // A rewrite would undo other writers' changes to an entity with no version, so it comes late.
-  constexpr std::size_t max_edits = 100;
-  const auto edits =
-      steps.size() <= max_edits ? apply_and_translate(rest, steps, max_edits) : std::nullopt;
+  const auto edits = steps.size() <= max_edits ? apply_and_translate(rest, steps) : std::nullopt;
   bool differs = std::ranges::any_of(
       steps, [&](const patch_step& step) { return !is_touched(model, step.path.front()); });
 
@@ -222,7 +226,8 @@ json::array linked_keys(const relation_model& relation, const json::value& membe
 
 json::value link_document(const std::string& owner, const relation_model& relation,
                           const json::value& own_key, const json::value& target_key) {
-  return json::object{{join_column(owner), own_key}, {join_column(relation.target), target_key}};
+  return json::object{{join_column(owner), own_key},
+                      {far_column(owner, relation.target), target_key}};
 }
 
 }  // namespace millrace

@@ -20,6 +20,26 @@ void adopt_key(const collection_model& model, json::object& members, const json:
   }
 }
 
+// The update of a row in which only the version and the stamps differ.
+row_update plan_touch(const collection_model& model, const json::value& before,
+                      const json::value& after) {
+  const auto old = split_row(model, before);
+  const auto next = split_row(model, after);
+  row_update update{.whole = old.rest != next.rest};
+  std::vector<std::size_t> assigned;
+  for (std::size_t i = 0; i < model.columns.size(); ++i) {
+    if (json_equal(old.columns[i], next.columns[i])) continue;
+    assigned.push_back(i);
+    update.parameters.push_back(next.columns[i]);
+  }
+  if (update.whole) update.parameters.emplace_back(next.rest);
+  for (const auto key : model.keys) update.parameters.push_back(old.columns[key]);
+  if (model.version) update.parameters.push_back(old.columns[*model.version]);
+  const std::vector<sql::edit_verb> no_edits;
+  update.sql = sql::update_row(model, assigned, update.whole ? nullptr : &no_edits);
+  return update;
+}
+
 }  // namespace
 
 json::object document_table::take_relations(json::value& document) const {
@@ -77,9 +97,12 @@ std::optional<row_update> document_table::revise(const json::value& before,
   validate(after);
   drop_nulls(model_, after);
   require_same_key(after, document_key(model_, before));
-  auto planned = plan_update(model_, before, after);
-  if (!planned) after = before;
-  return planned;
+  if (auto planned = plan_update(model_, before, after)) return planned;
+  auto own = before;
+  take_relations(own);
+  if (!json_equal(own, after)) return plan_touch(model_, own, after);
+  after = std::move(own);
+  return std::nullopt;
 }
 
 write_result document_table::store(sqlite::connection& db, const json::value& key,

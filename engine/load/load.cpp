@@ -229,7 +229,9 @@ private:
 
   std::string select_links(const level& planned, const std::string& parent) {
     const auto& join = *planned.links->model;
-    const auto target = join_column(planned.relation->target);
+    const auto target = join.columns[0].references->table == join.columns[1].references->table
+                            ? join.columns[1].name
+                            : join_column(planned.relation->target);
     const auto& own = join.columns[join.columns[0].name == target ? 1 : 0];
     auto tests = filter_of(*planned.links, false);
     tests.insert(tests.begin(), sql::quote_name(own.name) + " = " + parent);

@@ -9,6 +9,7 @@
 #include "engine/json/sort_key.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/planner/entity_table.hpp"
+#include "engine/planner/statement.hpp"
 
 namespace millrace::load {
 namespace {
@@ -55,6 +56,7 @@ order::order(const selection& rows, parameters& bound) : rows_{rows}, bound_{bou
     auto& added = terms_.emplace_back(column != nullptr && column->source == column_source::member
                                           ? by_column(*column, std::erase(untied, column) == 0)
                                           : by_sort_key(written.value, bound));
+    if (column != nullptr && column->source == column_source::epoch) added.epoch = column;
     added.descending = written.spec.descending;
     added.nulls_first = added.descending == (written.spec.empty_greatest && added.nullable);
   }
@@ -68,20 +70,36 @@ std::vector<std::string> order::ranges_after(const json::value& after) const {
   const auto place = place_of(after);
   for (std::size_t i = 0; i < place.size(); ++i) {
     const auto& by = terms_[i];
+    const auto column = by.epoch != nullptr ? sql::quote_name(by.epoch->name) : by.sql;
     if (place[i].is_null()) {
-      if (by.nulls_first) ranges.push_back(tied + by.sql + " IS NOT NULL");
-      tied += by.sql + " IS NULL AND ";
+      if (by.nulls_first) ranges.push_back(tied + column + " IS NOT NULL");
+      tied += column + " IS NULL AND ";
       continue;
     }
     const auto value =
         by.column != nullptr ? bound_.scalar(place[i]) : bound_.blob(sort_key(place[i]));
-    ranges.push_back(fmt::format("{}{} {} {}", tied, by.sql, by.descending ? '<' : '>', value));
-    if (by.nullable && !by.nulls_first) ranges.push_back(tied + by.sql + " IS NULL");
-    tied += fmt::format("{} = {} AND ", by.sql, value);
+    const auto onward = by.descending ? planner::relation::less : planner::relation::greater;
+    ranges.push_back(fmt::format("{}{}{} {} {}", tied, near(by, onward, place[i]), by.sql,
+                                 by.descending ? '<' : '>', value));
+    if (by.nullable && !by.nulls_first) ranges.push_back(tied + column + " IS NULL");
+    if (i + 1 < place.size())
+      tied += fmt::format("{}{} = {} AND ", near(by, planner::relation::equal, place[i]), by.sql,
+                          value);
   }
-  const auto* first = terms_.front().column;
+  const auto* first =
+      terms_.front().epoch != nullptr ? terms_.front().epoch : terms_.front().column;
   if (first == &rowid || (first != nullptr && rows_.model->is_indexed(*first))) return ranges;
   return {fmt::format("({})", fmt::join(ranges, " OR "))};  // One scan finds them all.
+}
+
+// The start of a test that lets an epoch's index narrow the rows. The text still decides.
+std::string order::near(const term& by, planner::relation holds, const json::value& place) const {
+  const auto around =
+      by.epoch != nullptr ? planner::instants_around(*by.epoch, holds, place) : std::nullopt;
+  if (!around) return "";
+  const auto first = bound_.scalar(around->first);
+  const auto last = bound_.scalar(around->second);
+  return fmt::format("{} BETWEEN {} AND {} AND ", sql::quote_name(by.epoch->name), first, last);
 }
 
 json::array order::place_of(const json::value& after) const {

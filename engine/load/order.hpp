@@ -13,6 +13,7 @@ public:
     std::string sql;
     planner::reader value;
     const column_model* column = nullptr;  ///< Null if `sql` is a sort key that C++ computes.
+    const column_model* epoch = nullptr;   ///< The milliseconds of such a key, if it has them.
     bool descending = false;
     bool nulls_first = true;
     bool nullable = true;
@@ -34,6 +35,7 @@ public:
 private:
   json::array place_of(const json::value& after) const;
   bool is_by_unique_member() const;
+  std::string near(const term& by, planner::relation holds, const json::value& place) const;
 
   const selection& rows_;
   parameters& bound_;

@@ -14,23 +14,22 @@
 namespace millrace {
 namespace {
 
-// Of a union of types, the first that is not null.
-std::string_view declared_type(const json::object* schema) {
-  const auto* type = schema != nullptr ? schema->if_contains("type") : nullptr;
-  if (type == nullptr) return {};
-  if (const auto* alternatives = type->if_array()) {
-    type =
-        std::ranges::find_if(*alternatives, [](const json::value& one) { return one != "null"; });
-    if (type == alternatives->end()) return {};
-  }
-  return type->is_string() ? std::string_view{type->get_string()} : "";
-}
-
-column_type type_of(const json::object* schema) {
-  const auto type = declared_type(schema);
+column_type type_named(const json::value& type) {
   if (type == "string") return column_type::text;
   if (type == "integer" || type == "boolean") return column_type::integer;
   return type == "number" ? column_type::real : column_type::any;
+}
+
+// A typed column would refuse or convert the values of a union's other types.
+column_type type_of(const json::object* schema) {
+  const auto* type = schema != nullptr ? schema->if_contains("type") : nullptr;
+  if (type == nullptr) return column_type::any;
+  if (!type->is_array()) return type_named(*type);
+  std::set<column_type> needed;
+  for (const auto& one : type->get_array())
+    if (one != "null") needed.insert(type_named(one));
+  if (needed.contains(column_type::real)) needed.erase(column_type::integer);
+  return needed.size() == 1 ? *needed.begin() : column_type::any;
 }
 
 member_path singular_path(std::string_view text, const std::string& at) {

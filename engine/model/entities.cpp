@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/format.h>
 
+#include "engine/json/number.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/model/reading.hpp"
 #include "engine/query/compile.hpp"
@@ -34,16 +36,13 @@ public:
   /// The keyword's first value, or null.
   const json::value& operator[](std::string_view keyword) const {
     static const json::value null;
-    const auto* part = holder(keyword);
-    return part != nullptr ? part->first->at(keyword) : null;
-  }
-
-  /// The subschema that has the keyword, and its place in the entity's schema.
-  const std::pair<const json::object*, std::string>* holder(std::string_view keyword) const {
     const auto found = std::ranges::find_if(
         parts_, [&](const auto& part) { return part.first->contains(keyword); });
-    return found == parts_.end() ? nullptr : &*found;
+    return found != parts_.end() ? found->first->at(keyword) : null;
   }
+
+  /// Each subschema, and its place in the entity's schema. The property's own is the first.
+  const auto& parts() const { return parts_; }
 
   /// The one type that it has beside null, or nothing.
   std::string_view type() const {
@@ -57,8 +56,10 @@ public:
   }
 
   bool nullable() const {
-    const auto* all = (*this)["type"].if_array();
-    return all != nullptr && std::ranges::find(*all, json::value("null")) != all->end();
+    const bool typed = !(*this)["type"].is_null();
+    const auto* all = (*this)[typed ? "type" : "enum"].if_array();
+    return all != nullptr &&
+           std::ranges::count(*all, typed ? json::value("null") : json::value()) > 0;
   }
 
 private:
@@ -82,9 +83,39 @@ json::array allowed_values(const json::value& choices) {
   return allowed;
 }
 
+// The one type that holds each of an enum's values exactly, or nothing.
+std::string_view type_of_all(const json::array& values) {
+  const auto all = [&](const auto& test) {
+    return !values.empty() && std::ranges::all_of(values, test);
+  };
+  if (all([](const json::value& one) { return one.is_string(); })) return "string";
+  if (all([](const json::value& one) { return one.is_bool(); })) return "boolean";
+  if (all([](const json::value& one) { return to_int64(one).has_value(); })) return "integer";
+  const auto is_real = [](const json::value& one) {
+    return one.is_number() && static_cast<double>(exact_value(one)) == exact_value(one);
+  };
+  return all(is_real) ? "number" : "";
+}
+
+// 0, unless the schema would refuse that.
+std::int64_t first_version(const property& schema) {
+  const auto bound = [&](std::string_view keyword) {
+    constexpr long double most = 1e18L;
+    const auto& given = schema[keyword];
+    return given.is_number() ? std::clamp(exact_value(given), -1.0L, most) : -1.0L;
+  };
+  return static_cast<std::int64_t>(
+      std::max(std::ceil(bound("minimum")), std::floor(bound("exclusiveMinimum")) + 1));
+}
+
+bool is_reserved(const std::string& name) {
+  const auto folded = ascii_lower(name);
+  return folded == "doc" || folded == "rowid" || folded.find('\0') != std::string::npos;
+}
+
 std::optional<column_model> column_for(const std::string& name, const property& schema,
                                        const json::value& storage, const std::string& at) {
-  const auto type = schema.type();
+  auto type = schema.type();
   column_model column{name, {name}, column_type::integer, column_source::member};
   if (storage == "json") return std::nullopt;
   if (storage == "integer") {
@@ -95,8 +126,9 @@ std::optional<column_model> column_for(const std::string& name, const property& 
     return column;
   }
   if (!storage.is_null()) refuse(R"("column" must be "integer" or "json")", at);
-  column.boolean = type == "boolean";
   column.allowed = allowed_values(schema["enum"]);
+  if (schema["type"].is_null()) type = type_of_all(column.allowed);
+  column.boolean = type == "boolean";
   if (type == "string")
     column.type = column_type::text;
   else if (type == "number")
@@ -145,7 +177,7 @@ public:
     table().stored_schema = schema;
     for (const auto& one : properties->get_object())
       read_property(one.key(), {schema, one.value(), child_pointer("/properties", one.key())});
-    refuse_unread(schema, at_, false);
+    refuse_unread(schema, at_, read_);
     settle_key();
     return std::move(draft_);
   }
@@ -153,25 +185,43 @@ public:
 private:
   collection_model& table() { return draft_.table; }
 
+  // Those of all its parts together, and the place of the first.
+  std::pair<json::object, std::string> directives_of(const std::string& name,
+                                                     const property& schema) {
+    json::object all;
+    auto first = at_ + child_pointer("/properties", name);
+    for (const auto& [part, where] : schema.parts()) {
+      if (!part->contains("x-entity")) continue;
+      read_.insert(part);
+      const auto at = at_ + where + "/x-entity";
+      if (all.empty()) first = at;
+      for (const auto& one :
+           object_with(part->at("x-entity"),
+                       {"key", "unique", "index", "default", "column", "relation", "version"},
+                       "x-entity", at, errc::unknown_directive))
+        if (!json_equal(all.insert(one).first->value(), one.value()))
+          refuse(fmt::format("{} is given two values for this property", excerpt(one.key())),
+                 child_pointer(at, one.key()));
+    }
+    return {std::move(all), std::move(first)};
+  }
+
   void read_property(const std::string& name, const property& schema) {
-    static const json::value none = json::object{};
-    const auto* holder = schema.holder("x-entity");
-    const auto at = at_ + (holder != nullptr ? holder->second + "/x-entity"
-                                             : child_pointer("/properties", name));
-    if (holder != nullptr) read_.insert(holder->first);
-    const auto& directives =
-        object_with(holder != nullptr ? schema["x-entity"] : none,
-                    {"key", "unique", "index", "default", "column", "relation", "version"},
-                    "x-entity", at, errc::unknown_directive);
+    const auto [directives, at] = directives_of(name, schema);
     if (directives.contains("relation")) return note_relation(name, directives, at);
 
     std::optional<std::size_t> position;
-    if (auto column = column_for(name, schema, member_or_null(directives, "column"), at)) {
+    // A name that no column can have stays in the JSONB, unless a directive may need one.
+    const bool spared = is_reserved(name) && directives.size() == directives.count("default");
+    if (auto column = column_for(name, schema, member_or_null(directives, "column"), at);
+        column && !spared) {
       // A null reads back as absent, and what is read must be valid to write again.
       if (column->source == column_source::member && schema.nullable()) make_optional(name);
       position = add_column(table(), *std::move(column), at);
     }
     read_roles(position, directives, at);
+    if (auto& defaults = table().defaults; position && table().version == position)
+      defaults.insert(defaults.begin(), {name, default_kind::value, first_version(schema)});
     if (const auto* given = directives.if_contains("default"); given != nullptr && *given == "auto")
       allocate_key(name, position, at + "/default");
     else if (given != nullptr)
@@ -245,25 +295,6 @@ private:
     names.erase(std::remove(names.begin(), names.end(), json::value(name)), names.end());
   }
 
-  // `names` says that the members of `node` are names, not keywords.
-  void refuse_unread(const json::value& node, const std::string& at, bool names) const {
-    if (const auto* items = node.if_array())
-      for (std::size_t i = 0; i < items->size(); ++i)
-        refuse_unread((*items)[i], fmt::format("{}/{}", at, i), false);
-    if (!node.is_object()) return;
-    for (const auto& [key, value] : node.get_object()) {
-      const auto is =
-          [&, word = std::string_view{key}](std::initializer_list<std::string_view> keywords) {
-            return !names && std::ranges::find(keywords, word) != keywords.end();
-          };
-      if (is({"x-entity"}) && !read_.contains(&node.get_object()))
-        refuse("x-entity has no effect here; it belongs on a top-level property",
-               child_pointer(at, key), errc::unknown_directive);
-      if (!is({"x-entity", "const", "enum", "default", "examples", "$defs", "definitions"}))
-        refuse_unread(value, child_pointer(at, key), is({"properties", "patternProperties"}));
-    }
-  }
-
   entity_draft draft_;
   std::string at_;
   std::set<const json::object*> read_;  // The subschemas whose x-entity has had its effect.
@@ -275,6 +306,31 @@ entity_draft read_entity(const json::key_value_pair& member) {
   return entity_reader{member}.read();
 }
 
+void refuse_unread(const json::value& schema, const std::string& at,
+                   const std::set<const json::object*>& read) {
+  if (const auto* items = schema.if_array())
+    for (std::size_t i = 0; i < items->size(); ++i)
+      refuse_unread((*items)[i], fmt::format("{}/{}", at, i), read);
+  if (!schema.is_object()) return;
+  for (const auto& [key, value] : schema.get_object()) {
+    const auto is = [word =
+                         std::string_view{key}](std::initializer_list<std::string_view> keywords) {
+      return std::ranges::find(keywords, word) != keywords.end();
+    };
+    if (is({"x-entity"}) && !read.contains(&schema.get_object()))
+      refuse("x-entity has no effect here; it belongs on a top-level property of an entity",
+             child_pointer(at, key), errc::unknown_directive);
+    if (is({"x-entity", "const", "enum", "default", "examples"})) continue;
+    if (value.is_object() && is({"properties", "patternProperties", "$defs", "definitions",
+                                 "dependencies", "dependentRequired", "dependentSchemas"})) {
+      for (const auto& named : value.get_object())
+        refuse_unread(named.value(), child_pointer(child_pointer(at, key), named.key()), read);
+    } else {
+      refuse_unread(value, child_pointer(at, key), read);
+    }
+  }
+}
+
 std::size_t add_column(collection_model& table, column_model column, const std::string& at) {
   const auto folded = ascii_lower(column.name);
   const auto clashes = [&](const column_model& other) { return ascii_lower(other.name) == folded; };
@@ -283,8 +339,7 @@ std::size_t add_column(collection_model& table, column_model column, const std::
                        excerpt(json::value(column.name)), why),
            at);
   };
-  if (folded == "doc" || folded == "rowid" || folded.find('\0') != std::string::npos)
-    decline("the table cannot spare that name");
+  if (is_reserved(column.name)) decline("the table cannot spare that name");
   if (std::ranges::any_of(table.columns, clashes)) decline("another differs from it only in case");
   if (table.columns.size() == max_columns) decline(fmt::format("the limit is {}", max_columns));
   table.columns.push_back(std::move(column));

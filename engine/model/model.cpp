@@ -128,6 +128,7 @@ collection_model read_collection(const json::key_value_pair& member, sql_names& 
   names.claim(collection.name, at);
   if (!member_or_null(collection.definition, "schema").is_object())
     refuse(R"("schema" must be a JSON Schema object)", at + "/schema");
+  refuse_unread(collection.schema(), at + "/schema");
   read_key(collection);
 
   const auto* indexes = collection.definition.if_contains("indexes");

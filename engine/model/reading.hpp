@@ -45,6 +45,10 @@ struct entity_draft {
 
 entity_draft read_entity(const json::key_value_pair& member);
 
+/// Throws JD0030 for an `x-entity` in any subschema but those in `read`.
+void refuse_unread(const json::value& schema, const std::string& at,
+                   const std::set<const json::object*>& read = {});
+
 /// Adds a column for a top-level member, and returns its position.
 std::size_t add_column(collection_model& table, column_model column, const std::string& at);
 

@@ -22,6 +22,7 @@ struct side {
   const side* inverse = nullptr;
 
   bool joins() const { return kind == relation_kind::many_to_many; }
+  bool joins_itself() const { return joins() && owner == target; }  // It has no inverse.
   collection_model& child() const { return kind == relation_kind::to_one ? *owner : *target; }
   collection_model& parent() const { return kind == relation_kind::to_one ? *target : *owner; }
 
@@ -52,8 +53,6 @@ void read_join(side& one, const json::object& declared) {
   if (!rule.is_null() && rule != "cascade")
     refuse(R"(links always go with either side; remove "onDelete", or add "via")",
            one.at + "/onDelete");
-  if (one.owner == one.target)
-    refuse("to link an entity to itself, declare the link as an entity with two relations", one.at);
   const auto [first, second] = std::minmax(one.owner->name, one.target->name);
   one.kind = relation_kind::many_to_many;
   one.via = first + '_' + second;
@@ -96,6 +95,14 @@ std::vector<side> read_sides(std::vector<entity_draft>& entities) {
   return sides;
 }
 
+void require_own_links(const std::vector<side>& sides) {
+  for (const auto& one : sides)
+    for (const auto& other : sides)
+      if (&one != &other && one.joins() && other.joins() && one.owner == other.owner &&
+          one.target == other.target && one.via == other.via)
+        contradict(one, other, R"(would share their links; give each its own "through")");
+}
+
 // Two sides are one relation if they face each other and name the same key or join table.
 void pair_up(std::vector<side>& sides) {
   for (auto& one : sides)
@@ -109,7 +116,7 @@ void pair_up(std::vector<side>& sides) {
   for (const auto& one : sides)
     for (const auto& other : sides)
       if (one.faces(other) && one.inverse == nullptr && other.inverse == nullptr &&
-          (one.joins() || one.kind != other.kind))
+          !one.joins_itself() && !other.joins_itself() && (one.joins() || one.kind != other.kind))
         contradict(one, other,
                    R"(look like two sides of one relation, but disagree on "via" or "through". )"
                    "If they are two relations, declare the inverse of either");
@@ -155,7 +162,7 @@ void add_foreign_key(const side& one, const std::vector<side>& sides) {
   const auto position = via_column(one, key, sides);
   auto& column = child.columns[position];
   if (column.references) conflict("is already the foreign key of another relation");
-  const auto* required = resolve(child.definition.at("schema"), pointer{"required"});
+  const auto* required = resolve(child.stored_schema, pointer{"required"});
   if (one.rule == on_delete::set_null && required != nullptr && required->is_array() &&
       std::ranges::count(required->get_array(), json::value(one.via)) > 0)
     refuse(fmt::format(R"("setNull" would remove {}.{}, which is required)", child.name, one.via),
@@ -185,7 +192,8 @@ collection_model join_table(const side& one) {
   json::array required;
   for (const auto* entity : {first, second}) {
     const auto& key = sole_key(*entity, one);
-    auto column = column_like(key, join_column(entity->name));
+    auto column = column_like(key, table.columns.empty() ? join_column(first->name)
+                                                         : far_column(first->name, second->name));
     column.references = {entity->name, key.name, on_delete::cascade};
     properties[column.name] = json::object{{"type", json_type_of(key)}};
     required.emplace_back(column.name);
@@ -222,6 +230,7 @@ relation_model resolved(const side& one) {
 
 std::vector<collection_model> relate(std::vector<entity_draft> entities) {
   auto sides = read_sides(entities);
+  require_own_links(sides);
   pair_up(sides);
   std::vector<collection_model> tables;
   for (const auto& one : sides) {

@@ -81,6 +81,7 @@ void save::plan_links(const record& owner, const json::value& key) {
   for (const auto& [relation, read, wanted, partial, ambiguous] : owner.relations) {
     if (!wanted) continue;
     const auto& join = tables_.at(relation->through);
+    const auto planned = links_.size() + unlinks_.size();
     const auto linked = read && read->is_array() ? linked_keys(*relation, *read) : json::array{};
     for (const auto& target : difference(linked, *wanted))
       unlinks_.push_back(
@@ -90,6 +91,8 @@ void save::plan_links(const record& owner, const json::value& key) {
       links_.push_back(
           {&join, std::get<row_write::store_row>(write.action).row, std::move(write.key)});
     }
+    if (links_.size() + unlinks_.size() > planned && !owner.table->model().version)
+      note_guard(*owner.table, false);
   }
 }
 
@@ -126,6 +129,7 @@ void save::insert(std::span<new_row> rows, applier apply) {
 void save::insert_batch(std::span<new_row> rows, applier apply) {
   const auto& table = *rows.front().table;
   auto& total = is_join(table) ? report_.join_inserted : report_.inserted;
+  if (!is_join(table) && !table.model().version) note_guard(table, false);
   if (predicates_.binds(table.name())) {  // They guard a write by its key.
     for (auto& one : rows) {
       report_.statements.push_back({table.statements().insert, insert_singly({&one, 1}, apply)});

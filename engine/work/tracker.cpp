@@ -17,7 +17,15 @@ related& state_of(std::vector<related>& all, const relation_model& relation) {
   return found != all.end() ? *found : all.emplace_back(related{&relation});
 }
 
+// The version is the store's to give, and of the relations only links are an entity's own.
+void strip_derived(const collection_model& entity, json::object& members) {
+  if (entity.version) members.stable_erase(entity.columns[*entity.version].name);
+  for (const auto& relation : entity.relations)
+    if (relation.kind != relation_kind::many_to_many) members.stable_erase(relation.name);
+}
+
 record new_record(const document_table& table, json::value document) {
+  if (auto* members = document.if_object()) strip_derived(table.model(), *members);
   auto write = table.prepare_insert(std::move(document));
   auto& action = std::get<row_write::store_row>(write.action);
   record made{.table = &table, .key = std::move(write.key), .added = std::move(action.row)};
@@ -50,7 +58,8 @@ record next_record(const record& current, json::value document) {
       refuse_relation(table.model(), *state.relation);
   }
   to_document_json(document);  // First, so that the validator sees only bounded input.
-  if (auto trial = document; table.revise(*current.stored, trial))
+  if (auto trial = document;
+      table.revise(*current.stored, trial) && plan_update(table.model(), *current.stored, trial))
     made.next = std::make_shared<const json::value>(std::move(document));
   return made;
 }
@@ -201,6 +210,25 @@ void tracker::settle(record& saved, frozen stored) {
   moved.key() = identity_of(saved);
   known.erase(moved.key());  // SQLite can reuse the key of a row that someone else removed.
   known.insert(std::move(moved));
+}
+
+void tracker::undo(std::vector<record> saved, const json::array& allocated) {
+  for (auto* later : dirty()) {
+    if (!later->stored) {
+      records_[later->table].erase(identity_of(*later));
+      continue;
+    }
+    later->next = nullptr;
+    later->removed = false;
+    for (auto& one : later->relations) one.wanted.reset();
+  }
+  const auto* key = allocated.begin();
+  for (const auto& one : saved)
+    if (one.key.is_null()) records_[one.table].erase(sort_key(*key++));
+  for (auto& one : saved) {
+    auto& place = records_[one.table][identity_of(one)];
+    place = std::move(one);
+  }
 }
 
 record* tracker::find(const document_table& table, const json::value& key) {

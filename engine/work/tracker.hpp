@@ -61,6 +61,10 @@ public:
   /// Takes note that the record's change is committed, and that `stored` is now its row.
   void settle(record& saved, frozen stored);
 
+  /// Takes back the latest save, and the changes scheduled since. `saved` is a copy of what was
+  /// dirty before it, and `allocated` the keys that it reported.
+  void undo(std::vector<record> saved, const json::array& allocated);
+
 private:
   using record_map = std::unordered_map<std::string, record>;
 

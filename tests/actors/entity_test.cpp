@@ -37,7 +37,8 @@ TEST_CASE("a faulty entity is refused at the member at fault") {
       {relation(R"("to": "C", "many": true)"), "", "JD0005", "/relation/to"},
       {relation(R"("to": "B", "via": "b")"), "", "JD0005", "/relation/onDelete"},
       {relation(R"("to": "B", "many": true, "lazy": 1)"), "", "JD0030", "/relation/lazy"},
-      {relation(R"("to": "A", "many": true)"), "", "JD0005", "/relation"},
+      {relation(R"("to": "B", "many": true)") + ", " + relation(R"("to": "B", "many": true)", "q"),
+       "", "JD0031", "/relation"},
       {relation(R"("to": "B", "many": true, "via": "a")" + cascade), R"("a": {"type": "string"})",
        "JD0005", "/relation/via"},
       {relation(R"("to": "B", "many": true, "via": "a")" + cascade),
@@ -58,15 +59,119 @@ TEST_CASE("a directive that would have no effect, or a name that a table needs, 
   CHECK(CODE_OF(explain_mapping(two_entities(
             R"("p": {"properties": {"q": {"x-entity": {"index": true}}}})"))) == "JD0030");
   for (const std::string name : {"doc", "ROWID", "Id"})
-    CHECK(CODE_OF(explain_mapping(two_entities('"' + name + R"(": {"type": "string"})"))) ==
-          "JD0005");
+    CHECK(CODE_OF(explain_mapping(two_entities(
+              '"' + name + R"(": {"type": "string", "x-entity": {"index": true}})"))) == "JD0005");
   const auto db =
-      store::open(two_entities(R"("doc": {"type": "string", "x-entity": {"column": "json"}},
+      store::open(two_entities(R"("doc": {"type": "string"}, "rowid": {"type": "integer"},
                       "loop": {"allOf": [{"$ref": "#/properties/loop"}]},
                       "p": {"properties": {"x-entity": {}}})"),
                   {.compile_schema = {}});
-  db.collection("A").insert({{"id", 1}, {"doc", "text"}});
-  CHECK(db.collection("A").get(1) == R"({"id": 1, "doc": "text"})"_json);
+  db.collection("A").insert({{"id", 1}, {"doc", "text"}, {"rowid", 9}});
+  CHECK(db.collection("A").get(1) == R"({"id": 1, "doc": "text", "rowid": 9})"_json);
+}
+
+TEST_CASE("directives beside a reference add to its target's, and none goes unread") {
+  auto model = two_entities(R"("p": {"$ref": "#/$defs/code", "x-entity": {"index": true}})");
+  auto& schema = model.at_pointer("/entities/A/schema").as_object();
+  schema["$defs"] = R"({"code": {"type": "string", "x-entity": {"unique": true}}})"_json;
+  const auto db = store::open(model);
+  db.collection("A").insert({{"id", 1}, {"p", "x"}});
+  CHECK(CODE_OF(db.collection("A").insert({{"id", 2}, {"p", "x"}})) == "JD2005");
+
+  const auto refusal = [&](const json::value& property) {
+    schema.at("properties").at("p") = property;
+    const auto failure = error_of([&] { explain_mapping(model); });
+    return std::string{failure.id()} + ' ' + failure.details().doc_path.value();
+  };
+  CHECK(refusal(R"({"$ref": "#/$defs/code", "x-entity": {"unique": false}})"_json) ==
+        "JD0005 /entities/A/schema/$defs/code/x-entity/unique");
+  CHECK(refusal(R"({"properties": {"q": {"$ref": "#/$defs/code"}}})"_json) ==
+        "JD0030 /entities/A/schema/$defs/code/x-entity");
+  CHECK(CODE_OF(store::open(R"({"$model": "0.1", "collections": {"t": {"key": "/id", "schema":
+      {"properties": {"p": {"x-entity": {"unique": true}}}}}}})"_json)) == "JD0030");
+}
+
+TEST_CASE("an enum of one scalar type is a checked column") {
+  const auto [values, storage] =
+      GENERATE(table<std::string, std::string>({{R"(["a", "b", null])", "string"},
+                                                {"[1, 2]", "integer"},
+                                                {"[0.5, 2]", "number"},
+                                                {"[true]", "boolean"}}));
+  const auto model =
+      two_entities(R"("p": {"enum": )" + values + R"(, "x-entity": {"index": true}})");
+  const auto column = json::value(explain_mapping(model)).at_pointer("/entities/A/columns/1");
+  CHECK(column.at("storage").as_string() == storage);
+  const auto db = store::open(model);
+  const json::value document{{"id", 1}, {"p", column.at_pointer("/check/0")}};
+  db.collection("A").insert(document);
+  CHECK(db.collection("A").get(1) == document);
+}
+
+TEST_CASE("an entity links to itself, and each relation has its own links") {
+  const auto db = store::open(
+      two_entities(relation(R"("to": "A", "many": true)", "follows") + ", " +
+                   relation(R"("to": "A", "many": true, "through": "Block")", "blocks")),
+      {.capture = true});
+  const auto people = db.collection("A");
+  people.insert({{"id", 1}});
+  people.insert(R"({"id": 2, "follows": [1]})"_json);
+  auto work = db.unit_of_work();
+  work.add("A", R"({"id": 3, "follows": [2], "blocks": [1]})"_json);
+  work.save();
+  CHECK(db.entity("A")
+            .load(R"({"include": {"follows": true, "blocks": {"count": true}}})"_json)
+            .rows ==
+        R"([{"id": 1, "follows": [], "blocks": 0}, {"id": 2, "follows": [{"id": 1}], "blocks": 0},
+            {"id": 3, "follows": [{"id": 2}], "blocks": 1}])"_json);
+  CHECK(db.collection("Block").all().to_array() == R"([{"A_key": 3, "related_key": 1}])"_json);
+  people.remove(2);
+  CHECK(db.collection("A_A").all().to_array().empty());
+  CHECK(db.check().problems.empty());
+}
+
+TEST_CASE("setNull may empty a required member that can be null") {
+  auto model =
+      two_entities(relation(R"("to": "B", "many": true, "via": "a", "onDelete": "setNull")"),
+                   R"("a": {"type": ["integer", "null"]})");
+  model.at_pointer("/entities/B/schema").as_object()["required"] = json::array{"a"};
+  const auto db = store::open(model);
+  db.apply({op::put{"A", {{"id", 1}}}, op::put{"B", {{"id", 2}, {"a", 1}}}, op::remove{"A", 1}});
+  CHECK(db.collection("B").get(2) == R"({"id": 2})"_json);
+  CHECK(db.check().problems.empty());
+}
+
+TEST_CASE("a version starts as low as its schema allows, and each explicit update raises it") {
+  const std::string bound = GENERATE(R"("minimum": 1)", R"("exclusiveMinimum": 0)");
+  const auto db = store::open(two_entities(
+      R"("n": {"type": "integer"}, "rev": {"type": "integer", "x-entity": {"version": true}, )" +
+      bound + "}"));
+  db.collection("A").insert({{"id", 1}, {"n", 5}});
+  CHECK(db.collection("A").get(1)->at("rev") == 1);
+  CHECK(db.entity("A").update(1, {{"n", 5}}).at("rev") == 2);
+  CHECK(db.collection("A").increment(1, "/n", 0).at("rev") == 3);
+  CHECK(db.collection("A").get(1) == R"({"id": 1, "n": 5, "rev": 3})"_json);
+
+  // An import of an export keeps its versions, and a unit of work gives its own.
+  db.collection("A").insert({{"id", 2}, {"rev", 77}});
+  CHECK(db.collection("A").get(2)->at("rev") == 77);
+  CHECK(db.unit_of_work().add("A", {{"id", 3}, {"rev", 77}})->at("rev") == 1);
+}
+
+TEST_CASE("an explicit update that changes nothing still stamps the row") {
+  const temp_dir dir;
+  const std::string column = GENERATE("", R"(, "column": "json")", R"(, "column": "integer")");
+  const auto db = store::open(
+      two_entities(
+          R"("at": {"type": "string", "format": "date", "x-entity": {"default": "updated")" +
+          column + "}}"),
+      {.path = dir / "db"});
+  db.collection("A").insert({{"id", 1}});
+  back_door(dir / "db")
+      .run(column.empty() ? "UPDATE A SET at = '2000-01-01'"
+                          : R"(UPDATE A SET doc = jsonb('{"at": "2000-01-01"}'))");
+  const auto updated = db.entity("A").update(1, json::object{});
+  CHECK(updated.at("at") != "2000-01-01");
+  CHECK(db.collection("A").get(1) == updated);
 }
 
 TEST_CASE("the mapping is explained as data") {
@@ -112,6 +217,13 @@ TEST_CASE("a column refuses what it cannot hold exactly, even with validation of
         {"joined": "2026-01-05"}, {"joined": 5}, [], {"posts": [{"title": "lost"}]}])"_json;
   for (const auto& bad : documents.as_array())
     CHECK(CODE_OF(db.collection("User").insert(bad)) == "JD2003");
+  CHECK(error_of([&] { db.collection("User").insert({{"id", "u"}, {"joined", "x"}}); })
+            .details()
+            .key == "u");
+  CHECK(
+      error_of([&] { db.collection("Seat").insert({{"row", "F"}, {"number", 2}, {"price", "x"}}); })
+          .details()
+          .key == R"({"row": "F", "number": 2})"_json);
   CHECK(CODE_OF(db.collection("User").insert({{"role", "other"}})) == "JD2005");
   CHECK(CODE_OF(db.collection("Tag").insert({{"name", nullptr}})) == "JD2002");
   CHECK(CODE_OF(db.collection("Post_Tag").insert({{"Post_key", 1}, {"Tag_key", "t"}, {"x", 1}})) ==

@@ -344,3 +344,21 @@ TEST_CASE(
         "JQ2009");
   CHECK(CODE_OF(users.load(R"({"where": {"$eq": ["$it.card.id", 7]}})"_json)) == "JD0032");
 }
+
+TEST_CASE("a page by an epoch column starts in its index, and follows the text") {
+  const auto db = open_blog();
+  // The first two share a millisecond, and the third is the earliest but sorts after them.
+  const auto times =
+      R"({"a": "00.0001Z", "b": "00.0002Z", "c": "00Z", "d": "00Z", "e": "09Z"})"_json;
+  for (const auto& [id, second] : times.as_object())
+    db.collection("User").insert(
+        {{"id", id}, {"joined", "2026-01-05T10:00:" + std::string{second.as_string()}}});
+  const auto [direction, expected] = GENERATE(table<std::string, std::string>(
+      {{"asc", R"([["ada"],["kid"],["lin"],["a"],["b"],["c"],["d"],["e"]])"},
+       {"desc", R"([["e"],["c"],["d"],["b"],["a"],["ada"],["kid"],["lin"]])"}}));
+  auto spec =
+      parse_json(R"({"take": 1, "orderBy": {"$key": "$it.joined", "$dir": ")" + direction + "\"}}");
+  CHECK(to_json(pages_of(db.entity("User"), spec)) == expected);
+  spec.as_object()["after"] = json::array{"2026-01-05T10:00:00Z", "c"};
+  CHECK_THAT(narrative(db.entity("User"), spec), Contains("User_joined") && !Contains("SCAN User"));
+}

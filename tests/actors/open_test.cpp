@@ -1,6 +1,7 @@
 #include <spdlog/sinks/ringbuffer_sink.h>
 #include <sqlite3.h>
 
+#include "millrace/emulator.hpp"
 #include "tests/support/shop.hpp"
 
 using namespace millrace;
@@ -107,6 +108,50 @@ INSERT INTO t VALUES ('a', jsonb('{"id":"a","n":1}')), (5.0, jsonb('{"id":5,"n":
   const auto db = store::open(model, {.path = file, .capture = true});
   CHECK(db.collection("t").remove("a"));
   CHECK(all_changes(db).at(0).old_image == R"({"id": "a", "n": 1})"_json);
+}
+
+TEST_CASE("a key or an index of several types takes each, and keeps them apart") {
+  const auto [types, values] = GENERATE(
+      table<std::string, std::string>({{R"(["integer", "number"])", "[1, 1.5]"},
+                                       {R"(["integer", "string"])", R"([1, "1", "abc"])"},
+                                       {R"(["string", "number", "null"])", R"([1, "1", 1.5])"}}));
+  const auto db = store::open(parse_json(
+      R"({"$model": "0.1", "collections": {"t": {"key": "/id",
+          "indexes": [{"name": "x", "path": "$.x", "unique": true}],
+          "schema": {"properties": {"id": {"type": )" +
+      types + R"(}, "x": {"type": )" + types + "}}}}}}"));
+  const auto all = parse_json(values);
+  for (const auto& value : all.as_array()) db.collection("t").insert({{"id", value}, {"x", value}});
+  for (const auto& value : all.as_array()) {
+    CHECK(db.collection("t").get(value)->at("x") == value);
+    CHECK(db.query(parse_json(R"({"$for": {"t": "$.t[*]"}, "$where": {"$eq": ["$t.x", )" +
+                              to_json(value) + R"(]}, "$return": "$t.id"})"))
+              .to_array() == json::array(1, value));
+  }
+  CHECK(CODE_OF(db.collection("t").insert({{"id", 9}, {"x", 1}})) == "JD2005");
+}
+
+TEST_CASE("a long patch is made in place") {
+  const auto db = store::open(shop_model());
+  const auto orders = db.collection("orders");
+  orders.insert(order("a"));
+  json::array steps;
+  for (int i = 0; i < 100; ++i)
+    steps.push_back(json::object{{"op", "add"}, {"path", "/n" + std::to_string(i)}, {"value", i}});
+  const auto patched = orders.patch("a", steps);
+  CHECK(orders.get("a") == patched);
+  CHECK(orders.stats().patch_translated == 1);
+}
+
+TEST_CASE("an event log's marks may be spelled out as false") {
+  const temp_dir dir;
+  write_file(dir / "log",
+             R"({"eventLog": 1, "seed": "1", "events": 1})"
+             "\n"
+             R"({"position": 1, "time": 0, "collection": "t", "key": 1, "endsTransaction": true, )"
+             R"("new": {}, "snapshot": false, "expired": false})");
+  const auto record = event_log::load(dir / "log").events.at(0);
+  CHECK((!record.snapshot && !record.expired));
 }
 
 TEST_CASE("opening as before needs no write lock") {

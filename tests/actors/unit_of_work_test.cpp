@@ -165,7 +165,7 @@ TEST_CASE("a stale version undoes the whole save, and leaves the unit ready to r
   const auto report = work.save();
   CHECK(report.checked == 1);
   CHECK(report.inserted == 1);
-  CHECK(report.unversioned.empty());
+  CHECK(report.unversioned == lines{"Tag"});
   const auto card = db.collection("Card").get(7);
   CHECK((removing ? !card : card->at("version") == 2 && card->at("holder") == "lin"));
 }
@@ -250,7 +250,7 @@ TEST_CASE("the store's predicates bind a save") {
   CHECK(CODE_OF(work.save()) == "JD0011");
 }
 
-TEST_CASE("a unit of work whose save was rolled back refuses to go on") {
+TEST_CASE("a unit of work whose save was rolled back can save again") {
   const auto db = open_blog();
   auto kept = db.unit_of_work();
   auto lost = db.unit_of_work();
@@ -269,7 +269,52 @@ TEST_CASE("a unit of work whose save was rolled back refuses to go on") {
     });
     CHECK(kept.get("Tag", "kept"));
   }
-  CHECK_THAT(error_of([&] { lost.save(); }).what(), Contains("rolled back"));
+  CHECK(kept.save().statements.empty());
+  CHECK(lost.save().inserted == 1);
+  CHECK(db.collection("Tag").get("lost"));
+}
+
+TEST_CASE("a rollback returns a unit of work to where it stood before its first save") {
+  const auto db = open_blog();
+  auto work = db.unit_of_work();
+  const auto kid = work.get("User", "kid");
+  work.put("Card", with(work.get("Card", 7), {{"holder", "lin"}}));
+  work.add("Post", R"({"authorId": "kid", "tags": ["sql"]})"_json);
+  work.remove("Post", 2);
+  const bool async = GENERATE(false, true);
+  CHECK_THROWS_AS(db.transaction([&] {
+    CHECK((async ? work.save_async().get() : work.save()).allocated == json::array{5});
+    work.put("User", with(kid, {{"age", 9}}));
+    work.add("Post_Tag", {{"Post_key", 5}, {"Tag_key", "c++"}});
+    work.save();
+    work.add("Tag", {{"name", "late"}});
+    throw std::domain_error{"undo"};
+  }),
+                  std::domain_error);
+
+  db.collection("Post").insert({{"authorId", "lin"}});  // It takes the key that was given back.
+  const auto before = db.position();
+  CHECK(work.size() == 4);
+  work.save();
+  CHECK(events_after(db, before) ==
+        lines{"INSERT Post 6", "MODIFY Card 7", "INSERT Post_Tag 6/sql", "REMOVE Post 2"});
+  work.put("User", with(kid, {{"age", 9}}));
+  CHECK(work.save().updated == 1);
+}
+
+TEST_CASE("a save names each entity that it touches and that has no version") {
+  const auto db = open_blog();
+  auto work = db.unit_of_work();
+  work.add("Card", {{"id", 8}});
+  work.add("User", R"({"id": "new", "posts": [{"title": "not its own"}]})"_json);
+  CHECK(work.save().unversioned == lines{"User"});
+  CHECK(db.collection("User").get("new") == R"({"id": "new"})"_json);
+
+  work.put("Card", *work.get("Card", 7));
+  work.put("Post", with(work.get("Post", 2), {{"tags", json::array{"sql"}}}));
+  const auto report = work.save();
+  CHECK(report.updated == 0);
+  CHECK(report.unversioned == lines{"Post"});
 }
 
 TEST_CASE("a predicate on a join table binds the links inside a document") {
