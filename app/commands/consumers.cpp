@@ -126,8 +126,8 @@ batch_handler command_handler(const config& settings, const std::string& name,
     command_outcome outcome;
     try {
       outcome = runner.run(to_json(event) + '\n', cancel);
-    } catch (const error& failure) {
-      if (!is_shortage(failure)) on_error(std::current_exception());
+    } catch (const error&) {
+      on_error(std::current_exception());
       outcome.cancelled = true;
     }
     if (outcome.cancelled) return batch.defer(time_to_stop);

@@ -67,8 +67,8 @@ std::function<json::value(job&)> job_command_handler(
       outcome = runner.run(to_json(current.payload()) + '\n', current.cancellation(),
                            variables_of(current.claim()));
     } catch (const error& failure) {
-      if (is_shortage(failure)) current.snooze(shortage_delay);
       on_error(std::current_exception());
+      if (is_shortage(failure)) current.snooze(shortage_delay);
       current.snooze({});
     }
     if (outcome.status == give_up_status) current.give_up(*outcome.failure);

@@ -1,7 +1,9 @@
 #include "app/commands/work.hpp"
 
+#include <atomic>
 #include <thread>
 
+#include "app/commands/command_runner.hpp"
 #include "app/commands/consumers.hpp"
 #include "app/commands/ending.hpp"
 #include "app/commands/jobs.hpp"
@@ -21,15 +23,16 @@ public:
 
   void start(const config& settings) {
     const auto fail = [this](std::exception_ptr failure) { outcome_.end(std::move(failure)); };
+    const auto not_started = [this](const std::exception_ptr& failure) { cannot_start(failure); };
     for (const auto& [name, consumer] : settings.consumers)
       consumers_.push_back(db_.consumer(name).start(
-          command_handler(settings, name, stopping_.get_token(), cancel_.get_token(), fail),
+          command_handler(settings, name, stopping_.get_token(), cancel_.get_token(), not_started),
           {.on_error = fail}));
     db_.jobs().start_upkeep();
     db_.start_expiry();
     for (const auto& [kind, runs] : settings.jobs) {
       kinds_.push_back(kind);
-      workers_.push_back(db_.jobs().work(kind, job_command_handler(runs.command, fail),
+      workers_.push_back(db_.jobs().work(kind, job_command_handler(runs.command, not_started),
                                          {runs.concurrency, runs.prefetch, options_.grace}));
     }
     if (settings.follow) follower_ = relay::make_follower(db_, settings, options_.warn);
@@ -83,9 +86,24 @@ public:
   }
 
 private:
+  // A shortage may pass, so it earns only a warning, and at most one a minute.
+  void cannot_start(const std::exception_ptr& failure) {
+    try {
+      std::rethrow_exception(failure);
+    } catch (const error& cause) {
+      if (!is_shortage(cause)) return outcome_.end(failure);
+      const auto now = std::chrono::steady_clock::now();
+      if (auto due = next_warning_.load();
+          now >= due && options_.warn &&
+          next_warning_.compare_exchange_strong(due, now + std::chrono::minutes{1}))
+        options_.warn(std::string{"commands are held up: "} + cause.what());
+    }
+  }
+
   const store& db_;
   const work_options& options_;
   ending& outcome_;
+  std::atomic<std::chrono::steady_clock::time_point> next_warning_;
   std::stop_source stopping_;
   std::stop_source cancel_;
   std::vector<running_consumer> consumers_;

@@ -377,9 +377,9 @@ void listener::state::drain(std::chrono::milliseconds grace) {
   grace_timer.async_wait([for_each_client](error_code) { for_each_client(&connection::close); });
 }
 
-listener::listener(const listen_address& address, const server_limits& limits)
-    : state_{std::make_unique<state>(limits)} {
+listener::listener(const listen_address& address, const server_limits& limits) {
   try {
+    state_ = std::make_unique<state>(limits);
     const auto found = tcp::resolver{*state_->io}.resolve(
         address.host, std::to_string(address.port), tcp::resolver::numeric_service);
     const auto endpoint = found.begin()->endpoint();
@@ -388,9 +388,12 @@ listener::listener(const listen_address& address, const server_limits& limits)
     state_->acceptor.bind(endpoint);
     state_->acceptor.listen();
   } catch (const boost::system::system_error& failure) {
+    const auto* remedy = failure.code() == asio::error::no_descriptors
+                             ? "raise the limit with `ulimit -n`"
+                             : "choose another address with --listen";
     throw error{errc::bad_input,
-                fmt::format("cannot listen on {}:{}: {}; choose another address with --listen",
-                            valid_utf8(address.host), address.port, failure.code().message())};
+                fmt::format("cannot listen on {}:{}: {}; {}", valid_utf8(address.host),
+                            address.port, failure.code().message(), remedy)};
   }
 }
 
