@@ -38,7 +38,16 @@ millrace_tests(jobs jobs millrace)
 millrace_tests(config config millrace_config)
 millrace_tests(input app/input millrace_input)
 millrace_tests(cli app/cli)
-add_dependencies(test-cli millrace-cli)
+
+# The shells that the program starts load this too, and have no sanitizer's runtime.
+add_library(preloaded_faults MODULE app/preload/faults.cpp)
+target_compile_options(preloaded_faults PRIVATE -fno-sanitize=all)
+target_link_options(preloaded_faults PRIVATE -fno-sanitize=all)
+set_source_files_properties(
+  app/cli/faults_test.cpp PROPERTIES COMPILE_DEFINITIONS
+                                     MILLRACE_FAULTS="$<TARGET_FILE:preloaded_faults>")
+add_dependencies(test-cli millrace-cli preloaded_faults)
+
 millrace_tests(relay app/relay ${NATS_LIBRARY})
 target_sources(test-relay PRIVATE app/cli/process.cpp)
 add_dependencies(test-relay millrace-cli)
@@ -60,8 +69,9 @@ add_test(NAME "package: the installed program and library stand alone"
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh installed ${PROJECT_BINARY_DIR})
 
 # The server is tested from outside, by Node's clients and by a browser.
-foreach(part api dashboard safety tenants)
+foreach(part api dashboard faults safety tenants)
   add_test(NAME "server: ${part}" COMMAND node ${CMAKE_CURRENT_SOURCE_DIR}/app/server/${part}.test.js)
   set_tests_properties("server: ${part}" PROPERTIES TIMEOUT 180 SKIP_REGULAR_EXPRESSION "SKIPPED:"
-                       ENVIRONMENT MILLRACE=$<TARGET_FILE:millrace-cli>)
+                       ENVIRONMENT
+                       "MILLRACE=$<TARGET_FILE:millrace-cli>;MILLRACE_FAULTS=$<TARGET_FILE:preloaded_faults>")
 endforeach()

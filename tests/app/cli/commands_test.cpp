@@ -266,10 +266,17 @@ TEST_CASE_METHOD(shop, "a closed pipe ends a command quietly") {
 
   auto writer = start({"apply"});
   writer.close_output();
-  writer.send("{\"op\": \"delete\", \"in\": \"orders\", \"key\": \"a\"}\n");
+  writer.send(R"({"op": "put", "in": "orders", "doc": {"id": "a"}})"
+              "\n");
   const auto applied = writer.wait();
   CHECK(applied.status == 141);
   CHECK(applied.err.empty());
+
+  // Only the answer was lost.
+  CHECK(ok({"get", "orders", "a"}) == R"([{"id": "a"}])"_json);
+  ok({"import", "orders", "-"}, R"({"id": "b"})");
+  CHECK(ok({"export", "orders"}).as_array().size() == 3002);
+  ok({"check"});
 }
 
 TEST_CASE_METHOD(shop, "a terminal gets a table, and none of the user's control characters") {

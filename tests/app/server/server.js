@@ -68,9 +68,10 @@ export class Server {
     return new Server(test, config, env).start();
   }
 
-  /** A second start takes the same port. */
-  async start() {
-    this.child = spawn(program, ['serve', '--listen', `127.0.0.1:${this.port ?? 0}`], { cwd: this.folder, env: this.env });
+  /** A second start takes the same port. `wrapper` is a command that runs the program. */
+  async start(wrapper = []) {
+    const [command, ...words] = [...wrapper, program, 'serve', '--listen', `127.0.0.1:${this.port ?? 0}`];
+    this.child = spawn(command, words, { cwd: this.folder, env: this.env });
     this.child.stderr.on('data', (bytes) => { this.errors += bytes; });
     this.ended = once(this.child, 'close');
     const [line] = await Promise.race([once(createInterface(this.child.stdout), 'line'), this.ended]);
