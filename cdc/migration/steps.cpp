@@ -191,7 +191,7 @@ private:
           work_.tables, column.references->table,
           [](const lineage& other) -> const std::string& { return other.former.name; });
       linked.insert(entity.name);
-      if (entity.name != entity.former.name)
+      if (entity.name != entity.former.name && column.name == join_column(entity.former.name))
         join.edits.push_back(rename_member(column.name, join_column(entity.name)));
     }
     if (join.edits.empty() || wanted_.find(join.name) != nullptr) return;

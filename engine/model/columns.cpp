@@ -55,7 +55,7 @@ member_path singular_path(std::string_view text, const std::string& at) {
     else if (sql::can_name(*name))
       path.emplace_back(*name);
     else
-      throw refusal("a name in it has a quote, a backslash or a control character");
+      throw refusal("a name in it has a quote or a control character");
   }
   return path;
 }

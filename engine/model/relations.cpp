@@ -168,7 +168,6 @@ void add_foreign_key(const side& one, const std::vector<side>& sides) {
     refuse(fmt::format(R"("setNull" would remove {}.{}, which is required)", child.name, one.via),
            one.at + "/onDelete");
   column.references = {one.parent().name, key.name, one.rule};
-  column.allowed.clear();
 
   const bool in_key = std::ranges::count(child.keys, position) > 0;
   const bool one_to_one = one.kind == relation_kind::to_one;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <boost/algorithm/string/replace.hpp>
 #include <fmt/format.h>
 
 #include "engine/sqlite/image.hpp"
@@ -34,10 +35,10 @@ std::string column_definition(const collection_model& table, std::size_t positio
   const auto& column = table.columns[position];
   auto text = fmt::format("{} {}", quote_name(column.name), type_name(column.type));
   if (const auto& parent = column.references)
-    return text + fmt::format(" REFERENCES {} ({}) ON DELETE {}", quote_name(parent->table),
-                              quote_name(parent->column),
-                              rules.at(static_cast<std::size_t>(parent->rule)));
-  if (std::ranges::count(table.keys, position) > 0)
+    text +=
+        fmt::format(" REFERENCES {} ({}) ON DELETE {}", quote_name(parent->table),
+                    quote_name(parent->column), rules.at(static_cast<std::size_t>(parent->rule)));
+  else if (std::ranges::count(table.keys, position) > 0)
     text += table.keys.size() == 1 ? " PRIMARY KEY" : " NOT NULL";
   if (column.allowed.empty()) return text;
   std::vector<std::string> values;
@@ -134,8 +135,7 @@ std::string quote_text(std::string_view text) {
 }
 
 bool can_name(std::string_view member) {
-  return std::ranges::none_of(member,
-                              [](unsigned char c) { return c < 0x20 || c == '"' || c == '\\'; });
+  return std::ranges::none_of(member, [](unsigned char c) { return c < 0x20 || c == '"'; });
 }
 
 std::string json_path(const member_path& path) {
@@ -144,7 +144,7 @@ std::string json_path(const member_path& path) {
     if (const auto* index = std::get_if<std::int64_t>(&step))
       text += fmt::format("[{}{}]", *index < 0 ? "#" : "", *index);
     else
-      text += ".\"" + std::get<std::string>(step) + '"';
+      text += ".\"" + boost::replace_all_copy(std::get<std::string>(step), "\\", "\\\\") + '"';
   }
   return text;
 }

@@ -26,7 +26,7 @@ struct save_report {
   std::vector<statement> statements;
 
   std::size_t checked = 0;               ///< The updates and removals that a version guarded.
-  std::vector<std::string> unversioned;  ///< The entities that had one with no such guard.
+  std::vector<std::string> unversioned;  ///< The entities that it wrote with no such guard.
 
   json::array allocated;      ///< The keys that SQLite chose, in the order of the `add` calls.
   log_position position = 0;  ///< As in `receipt`, or 0 if there was nothing to write.
@@ -72,7 +72,7 @@ public:
 
   /// Writes every pending change or none. Throws JD2040 if a row has changed its version or gone
   /// since it was read, and JD0040 if the new rows, or the removed ones, refer to each other in a
-  /// cycle. Inside a transaction it joins it, and takes for granted that it will commit.
+  /// cycle. Inside a transaction it joins it, and is pending again if that rolls back.
   save_report save();
   future<save_report> save_async();
 

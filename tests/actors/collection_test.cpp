@@ -270,3 +270,13 @@ TEST_CASE("a number and a string that are stored under one key never stand in fo
   CHECK(t.get(held) == document);
   CHECK(t.remove(held));
 }
+
+TEST_CASE("a member with a backslash in its name can be indexed and patched") {
+  const auto db = open_with(R"({"schema": {}, "key": "/id",
+      "indexes": [{"name": "u", "path": "$['a\\\\n']", "unique": true}]})");
+  const auto t = db.collection("t");
+  t.put({{"id", "x"}, {"a\n", 7}, {"a\\n", 1}});
+  t.increment("x", "/a\\n");
+  CHECK(t.get("x") == json::value{{"id", "x"}, {"a\n", 7}, {"a\\n", 2}});
+  CHECK(CODE_OF(t.put({{"id", "y"}, {"a\\n", 2}})) == "JD2005");
+}
