@@ -1,5 +1,6 @@
 #include "actors/host.hpp"
 
+#include <optional>
 #include <system_error>
 #include <thread>
 
@@ -12,6 +13,13 @@ namespace {
 
 class threaded_host final : public host {
 public:
+  // Only CAF's own actors are left by now, and ThreadSanitizer cannot see how it ends them.
+  ~threaded_host() override {
+    tell_sanitizer(__tsan_ignore_thread_begin);
+    system_.reset();
+    tell_sanitizer(__tsan_ignore_thread_end);
+  }
+
   timestamp now() override {
     return std::chrono::time_point_cast<timestamp::duration>(std::chrono::system_clock::now());
   }
@@ -22,7 +30,7 @@ public:
   }
 
   const char* vfs() const override { return nullptr; }
-  caf::actor_system& system() override { return system_; }
+  caf::actor_system& system() override { return *system_; }
   bool has_threads() const override { return true; }
   steady_time steady_now() override { return std::chrono::steady_clock::now(); }
 
@@ -46,7 +54,7 @@ private:
   }
 
   caf::actor_system_config config_;
-  caf::actor_system system_{configured(config_)};
+  std::optional<caf::actor_system> system_{std::in_place, configured(config_)};
 };
 
 }  // namespace

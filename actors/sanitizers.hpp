@@ -10,6 +10,8 @@ extern "C" {
                                                    std::size_t* size);
 [[gnu::weak]] void __tsan_acquire(void* place);
 [[gnu::weak]] void __tsan_release(void* place);
+[[gnu::weak]] void __tsan_ignore_thread_begin();
+[[gnu::weak]] void __tsan_ignore_thread_end();
 [[gnu::weak]] void* __tsan_get_current_fiber();
 [[gnu::weak]] void* __tsan_create_fiber(unsigned flags);
 [[gnu::weak]] void __tsan_destroy_fiber(void* fiber);

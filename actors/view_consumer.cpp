@@ -176,6 +176,9 @@ private:
 
 running_tree start_tree(const view_services& store, std::shared_ptr<const view_tree> tree,
                         const tree_progress& stored) {
+  // Queued ahead of any caller, so that a new store's first writes are never taken for a backfill.
+  if (stored.is_backfilling())
+    store.writes.post(std::make_unique<view_write>(tree, view_update{}, view_handle{}));
   const auto source = spawn_shard(store.group, store.feed, {tree->collections()});
   const auto consumer =
       spawn<view_actor>(store.group, false, store, std::move(tree), stored, source);

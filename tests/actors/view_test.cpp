@@ -336,3 +336,13 @@ TEST_CASE("reads of a throttled view pass over other collections' changes only o
   }
   CHECK(db.view("v").rows() == json::array{1});
 }
+
+TEST_CASE("a new store's view logs its changes from the very first write") {
+  for (std::uint64_t seed = 1; seed <= 20; ++seed) {
+    const simulation sim{seed};
+    const auto db = sim.open(shop_model(), {.views = {{"ids", {"SELECT id FROM orders"}}}});
+    db.collection("orders").put(order("a"));
+    db.catch_up();
+    CHECK(db.changes({.from = {"ids"}}).changes.size() == 1);
+  }
+}
