@@ -120,11 +120,13 @@ json::value read_cell(std::string_view text, const value_types& types, const num
   if (starts_structure(text, types)) return parse_json(text);
 
   const bool has_comma = numeric && !style.decimal_mark && numeral::read(text, ',');
-  throw error{
-      errc::invalid_document,
-      fmt::format(
-          "expected {}, but found {}{}", describe(types), excerpt(json::value(text)),
-          has_comma ? "; if the comma marks decimals, pass --decimal , or else remove it" : "")};
+  const bool is_formatted = numeric && text.find_first_of("0123456789") != std::string_view::npos;
+  const auto* remedy = has_comma
+                           ? "; if the comma marks decimals, pass --decimal , or else remove it"
+                       : is_formatted ? "; save the column with no units or thousands separators"
+                                      : "";
+  throw error{errc::invalid_document, fmt::format("expected {}, but found {}{}", describe(types),
+                                                  excerpt(json::value(text)), remedy)};
 }
 
 }  // namespace millrace::app

@@ -27,12 +27,22 @@ std::string folded(const std::string& name) {
   return text ? std::string{trimmed(reinterpret_cast<const char*>(text.get()))} : name;
 }
 
-// The member that is called `name`, exactly or else in another letter case.
+std::string run_together(std::string words) {
+  std::erase_if(words, [](char c) { return c == ' ' || c == '_' || c == '-'; });
+  return words;
+}
+
+// The member that is called `name`: exactly, in another letter case, or as "Placed At" spells
+// `placedAt`.
 std::optional<std::string> declared_member(const shape& parent, std::string_view name) {
   auto members = parent.member_names();
   if (std::ranges::count(members, name) > 0) return std::string{name};
   const auto wanted = folded(std::string{name});
-  std::erase_if(members, [&](const auto& member) { return folded(member) != wanted; });
+  std::erase_if(members, [&](const auto& member) {
+    return wanted.find(' ') == std::string::npos
+               ? folded(member) != wanted
+               : run_together(folded(member)) != run_together(wanted);
+  });
   if (members.size() > 1)
     throw error{errc::bad_input, fmt::format(R"(the column "{}" could be "{}" or "{}"; rename it)",
                                              name, members[0], members[1])};

@@ -103,8 +103,8 @@ void live_answer::start(sqlite::connection& db) {
   reset();
   if (!told_failure_) rows_.drop_patch();
   bounded([&] {
-    state_ = state::running;
-    plan_->reruns() ? rerun(db) : seed(db);
+    while (std::exchange(state_, state::running) == state::unstarted)
+      plan_->reruns() ? rerun(db) : seed(db);
   });
 }
 
@@ -128,7 +128,7 @@ void live_answer::seed(sqlite::connection& db) {
         failure && is_bound(failure->code()))
       throw out_of_bounds{*std::move(failure)};
 
-  if (live_window::suits(stages_))
+  if (live_window::suits(stages_) && !needs_all_rows_)
     window_.emplace(stages_);
   else
     storage_.emplace(shared_.scratch(), number_);
@@ -207,10 +207,10 @@ void live_answer::conclude() {
   else if (pipeline_)
     store(pipeline_->take());
   pipeline_.reset();
-  if (window_ && window_->starved()) return reset();
+  needs_all_rows_ = needs_all_rows_ || (window_ && window_->may_hide_clash());
+  if (window_ && (window_->starved() || needs_all_rows_)) return reset();
   const auto& stored = window_ ? static_cast<const row_source&>(*window_) : *storage_;
   failure_ = failure_of([&] {
-    if (moved && stages_.end > 0) require_one_kind(stages_, stored);
     if (!stages_.has_window())
       require_answer(stages_, stored);
     else if (!moved || !window_->repeat(*moved, rows_))

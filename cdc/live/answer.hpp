@@ -75,6 +75,7 @@ private:
 
   state state_ = state::unstarted;
   std::optional<live_window> window_;
+  bool needs_all_rows_ = false;              // Whether a window has proved to be too little.
   std::optional<view_storage> storage_;      // Unless there is a window.
   std::unique_ptr<view_pipeline> pipeline_;  // Only while changes are being added.
   live_rows rows_;

@@ -2,12 +2,19 @@
 
 #include <algorithm>
 
+#include "cdc/view/row.hpp"
+
 namespace millrace {
 
 live_window::live_window(const view_plan& plan)
     : has_offset_{plan.first > 0},
       needed_{plan.end},
-      capacity_{needed_ + std::max<std::size_t>(needed_ / 2, 8)} {}
+      capacity_{needed_ + std::max<std::size_t>(needed_ / 2, 8)} {
+  if (plan.order.empty() || plan.order[0].mode != query::order_mode::strict) return;
+  const json::value text = "";
+  append_order(string_tag_, plan.order[0], &text);
+  append_order(missing_tag_, plan.order[0], nullptr);
+}
 
 bool live_window::suits(const view_plan& plan) {
   constexpr std::size_t longest = 100'000;
@@ -34,6 +41,7 @@ live_window::movement live_window::set(std::string key, std::optional<view_row> 
     moved.from = rows_.rank(old);
     erase(old);
   }
+  if (row) note_kind(*row);
   if (!row || row->sort[0] == static_cast<char>(row_rank::hidden) ||
       (horizon_ && place{row->sort, key} >= place{*horizon_}))
     return moved;
@@ -42,6 +50,14 @@ live_window::movement live_window::set(std::string key, std::optional<view_row> 
   odd_rows_ += is_plain ? 0 : 1;
   moved.to = rows_.rank(rows_.insert({std::move(key), *std::move(row), is_plain}).first);
   return moved;
+}
+
+// A scan stops at the horizon, so if no key had a kind by then, those behind it may have either.
+void live_window::note_kind(const view_row& row) {
+  if (string_tag_.empty() || row.sort.size() < 2 || row.sort[1] == missing_tag_[0]) return;
+  const bool is_string = row.sort[1] == string_tag_[0];
+  if (saw_strings_ ? *saw_strings_ != is_string : has_horizon()) may_hide_clash_ = true;
+  saw_strings_ = is_string;
 }
 
 void live_window::erase(entries::iterator row) {

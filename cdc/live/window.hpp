@@ -36,6 +36,10 @@ public:
   /// Whether it lacks rows that the plan would show.
   bool starved() const { return horizon_ && rows_.size() < needed_; }
 
+  /// Whether the rows that it has let go may mix numbers and strings, which fails the whole query.
+  /// Only a store of all the rows can tell.
+  bool may_hide_clash() const { return may_hide_clash_; }
+
   void each_row(row_visitor visit) const override;
   void each_sorted_row(row_visitor visit) const override;
   void each_failed_row(row_visitor visit) const override;
@@ -59,8 +63,14 @@ private:
                      boost::multi_index::member<entry, std::string, &entry::key>>>>;
 
   movement set(std::string key, std::optional<view_row> row);
+  void note_kind(const view_row& row);
   void erase(entries::iterator row);
   std::string_view text_at(std::size_t index) const;
+
+  std::string string_tag_;  // How a first sort key starts, if kinds can clash. So does the next.
+  std::string missing_tag_;
+  std::optional<bool> saw_strings_;
+  bool may_hide_clash_ = false;
 
   bool has_offset_;
   std::size_t needed_;

@@ -23,6 +23,16 @@ bool has_first_key(const query::order_spec& spec, const row_source& storage,
   });
 }
 
+// Bytes can order a number against a string, which the query refuses to.
+void require_one_kind(const view_plan& plan, const row_source& storage) {
+  if (plan.order.empty() || plan.order[0].mode != query::order_mode::strict) return;
+  const auto& spec = plan.order[0];
+  if (has_first_key(spec, storage, std::nan(""), HUGE_VAL) && has_first_key(spec, storage, "", ""))
+    query::fail(errc::query_incomparable,
+                "cannot order numbers against strings; make every key one or the other",
+                spec.doc_path);
+}
+
 // Later keys are compared only between rows that tie, and those are neighbours.
 void compare_neighbours(const view_plan& plan, std::string_view before, std::string_view after) {
   if (before.empty() || after.empty()) return;
@@ -45,15 +55,6 @@ std::string view_item::name() const {
 void each_item_of(const view_row& row, item_visitor visit) {
   std::string_view rest = row.items;
   for (std::size_t ordinal = 0; !rest.empty(); ++ordinal) visit({take_line(rest), row, ordinal});
-}
-
-void require_one_kind(const view_plan& plan, const row_source& storage) {
-  if (plan.order.empty() || plan.order[0].mode != query::order_mode::strict) return;
-  const auto& spec = plan.order[0];
-  if (has_first_key(spec, storage, std::nan(""), HUGE_VAL) && has_first_key(spec, storage, "", ""))
-    query::fail(errc::query_incomparable,
-                "cannot order numbers against strings; make every key one or the other",
-                spec.doc_path);
 }
 
 void read_answer(const view_plan& plan, const row_source& storage, item_visitor visit) {

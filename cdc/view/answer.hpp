@@ -24,9 +24,6 @@ void read_answer(const view_plan& plan, const row_source& storage, item_visitor 
 /// Throws if the view fails, without reading more than its window.
 void require_answer(const view_plan& plan, const row_source& storage);
 
-/// Bytes can order a number against a string. This throws if the query would refuse to.
-void require_one_kind(const view_plan& plan, const row_source& storage);
-
 /// Visits all the items of one row.
 void each_item_of(const view_row& row, item_visitor visit);
 

@@ -47,8 +47,10 @@ json::value printable(json::value key) {
   return key;
 }
 
-// SQLite does not say which foreign key failed, or why.
+// SQLite does not say which foreign key failed, or what to do about a column.
 std::string with_remedy(const collection_model& model, const std::string& reason, bool removing) {
+  if (reason.starts_with("cannot store REAL value in INTEGER column"))
+    return reason + R"(: an indexed integer must fit in 64 signed bits; declare it a "number")";
   if (!reason.starts_with("FOREIGN KEY")) return reason;
   if (removing)
     return reason + R"(: rows with "onDelete": "restrict" depend on it; remove them first)";

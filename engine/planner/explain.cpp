@@ -19,6 +19,7 @@ json::array pushed_clauses(const scan_plan& planned) {
   if (planned.window) names.emplace_back("window");
   if (planned.grouped) names.emplace_back("group");
   if (aggregates) names.emplace_back("aggregate");
+  if (!planned.ends.empty()) names.emplace_back("ends");
   return names;
 }
 

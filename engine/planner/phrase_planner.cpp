@@ -159,10 +159,11 @@ private:
     push_callback(i);
   }
 
-  // Under a profile the extra statements would count against its bounds.
+  // Under a profile the extra statements would count against its bounds, and in a correlated
+  // subquery they would run for each outer row.
   void narrow_by_joins(std::span<const expr> tests) {
     auto& rows = *scans_[0];
-    if (within_.untrusted() || keys_[0] || !rows.hashed.empty() ||
+    if (within_.untrusted() || intersects(reads_, within_.varying) ||
         std::ranges::any_of(rows.conditions, &condition::uses_index))
       return;
     auto scope = scope_of(0);

@@ -6,6 +6,7 @@
 
 #include <catch2/catch.hpp>
 
+#include "millrace/millrace.hpp"
 #include "millrace/simulation.hpp"
 
 namespace millrace {

@@ -174,6 +174,24 @@ TEST_CASE("a window's patch is as short as the move, and none comes if its rows 
   CHECK(CODE_OF(top.events[0].updates[0].apply_to(out_of_step)) == "JP2002");
 }
 
+TEST_CASE("a window fails while rows far behind it mix numbers and strings, as its query does") {
+  const auto db = open_shop();
+  const auto notes = db.collection("notes");
+  const auto keyless = GENERATE(0, 20);  // These sort first.
+  for (int n = 0; n < 40; ++n) notes.insert(n < keyless ? json::object{} : json::object{{"w", n}});
+  const auto first = R"({"$subsequence": [
+      {"$for": {"o": "$.notes[*]"}, "$orderby": "$o.w", "$return": "$o"}, 0, 1]})"_json;
+  auto early = watch(db, first);
+  const auto odd = notes.insert({{"w", "x"}});
+  REQUIRE(CODE_OF(db.query(first)) == "JQ2005");
+  early.sync();
+  CHECK(early.failures.at("") == "JQ2005");
+  CHECK(watch(db, first, {.profile = profile{}}).failures.at("") == "JQ2005");
+  notes.remove(odd);
+  CHECK(early.sync() == db.query(first).to_array());
+  CHECK(early.failures.at("").empty());
+}
+
 TEST_CASE("a row that leaves a filter and returns is one removal and one addition") {
   const auto db = open_shop();
   db.collection("notes").insert({{"status", "open"}});

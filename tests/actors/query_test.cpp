@@ -209,6 +209,10 @@ TEST_CASE("a filter on a later loop narrows the first, however many rows it pick
     CHECK(answer(db, sql, {.externals = {{"most", 5}}}) == R"([{"n":0},{"n":1},{"n":2}])");
     CHECK(db.query(sql, {.externals = {{"most", 2400}}}).to_array().size() == 1200);
   }
+  const auto correlated = db.explain(
+      "SELECT n FROM users c WHERE EXISTS (SELECT 1 FROM users a JOIN users b ON b.score = a.n "
+      "WHERE b.n < 5 AND a.tenant < c.tenant)");
+  CHECK(correlated.at("scans").as_array().size() == 3);
 }
 
 TEST_CASE("the least and the greatest come from the ends of an index") {

@@ -244,6 +244,14 @@ TEST_CASE("options settle what a CSV file leaves in doubt") {
         R"([{"id": "a", "score": 1.234}])"_json);
 }
 
+TEST_CASE("a spreadsheet's headings find their members, and its formatted numbers are explained") {
+  const reading read{
+      .schema = R"({"properties": {"placedAt": {}, "unit_price": {"type": "number"}}})"_json};
+  CHECK(read("Placed At,Unit Price,Gift Note\nnow,2.5,hi\n") ==
+        R"([{"placedAt": "now", "unit_price": 2.5, "Gift Note": "hi"}])"_json);
+  CHECK_THAT(error_of([&] { read("Unit Price\n$30.00\n"); }).what(), Contains("with no units"));
+}
+
 TEST_CASE("another encoding is converted when it is named") {
   CHECK(reading{.encoding = "windows-1252"}("id\ncaf\xE9 \x80\n") == R"([{"id": "café €"}])"_json);
   CHECK_THROWS_WITH(reading{.encoding = "ascii"}("id\na\n\xE9\n"), Contains("line 3: the text is"));
