@@ -1,5 +1,7 @@
 #include "engine/json/writer.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -10,6 +12,12 @@
 
 namespace millrace {
 namespace {
+
+constexpr auto plain_ascii = [] {
+  std::array<bool, 256> table{};
+  for (std::size_t byte = 0x20; byte < 0x80; ++byte) table[byte] = byte != '"' && byte != '\\';
+  return table;
+}();
 
 // Boost's serialiser writes 30.0 as 3E1, and lets infinities and malformed UTF-8 through.
 class writer {
@@ -77,8 +85,18 @@ private:
     put('}');
   }
 
+  // Most strings are plain ASCII, which one pass with no branch both copies and checks.
   void write_string(std::string_view text) {
-    put('"');
+    char* out = grow(text.size() + 2);
+    bool is_plain = true;
+    *out++ = '"';
+    for (const char next : text) {
+      *out++ = next;
+      is_plain &= plain_ascii[static_cast<unsigned char>(next)];
+    }
+    *out = '"';
+    if (is_plain) return;
+    out_.resize(out_.size() - text.size() - 1);
     while (!text.empty()) {
       const auto plain = plain_prefix(text);
       put(text.substr(0, plain));
