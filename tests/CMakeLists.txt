@@ -69,7 +69,7 @@ add_test(NAME "package: the installed program and library stand alone"
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh installed ${PROJECT_BINARY_DIR})
 
 # The server is tested from outside, by Node's clients and by a browser.
-foreach(part api dashboard faults safety tenants)
+foreach(part api dashboard descriptors faults safety tenants)
   add_test(NAME "server: ${part}" COMMAND node ${CMAKE_CURRENT_SOURCE_DIR}/app/server/${part}.test.js)
   set_tests_properties("server: ${part}" PROPERTIES TIMEOUT 180 SKIP_REGULAR_EXPRESSION "SKIPPED:"
                        ENVIRONMENT

@@ -142,3 +142,6 @@ export function wire(method, target, headers = {}, body = '') {
   const lines = Object.entries(all).filter(([, value]) => value !== undefined).map(([name, value]) => `${name}: ${value}\r\n`);
   return `${method} ${target} HTTP/1.1\r\n${lines.join('')}\r\n${body}`;
 }
+
+export const write = (server, id) => server.call('PUT', `/v1/data/orders/${id}`, { id, customer: 'ann', total: 1 });
+export const statusOf = async (server, id) => (await server.call('GET', `/v1/data/orders/${id}`)).status;
