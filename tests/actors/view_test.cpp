@@ -311,7 +311,7 @@ TEST_CASE("a view that is behind is checked at its own position") {
   const auto report = sim.open(shop_model(), settings).check();
   CHECK(db.views().at(0).lag == 5);
   CHECK(report.views == 1);
-  CHECK(report.problems == std::vector<std::string>{});
+  CHECK(report.problems.empty());
 }
 
 TEST_CASE("reads of a throttled view pass over other collections' changes only once") {
