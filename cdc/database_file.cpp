@@ -39,6 +39,7 @@ database_file::database_file(const options& settings, const environment& world,
             settings.cache_bytes} {
   if (in_memory() && settings.read_only)
     throw error{errc::bad_option, "a read-only store needs a path: one in memory would stay empty"};
+  if (!in_memory() && file_.vfs == nullptr) sqlite::require_whole_wal(file_.path);
   try {
     writer_ = std::make_unique<sqlite::connection>(file_);
     read_only_ = writer_->read_only();
@@ -62,14 +63,18 @@ database_file::database_file(const options& settings, const environment& world,
 
 void database_file::set_up_writer(const options& settings) {
   if (in_memory()) return;
-  // Another VFS brings its own locks, of which a lock file on the real disk would know nothing.
-  if (file_.vfs == nullptr) turnstile_.emplace(sqlite3_db_filename(writer_->handle(), "main"));
+  // Another VFS brings its own locks and files, of which the real disk would know nothing.
+  if (file_.vfs == nullptr) {
+    const std::string real = sqlite3_db_filename(writer_->handle(), "main");
+    turnstile_.emplace(real);
+    mark_.emplace(real);
+  }
+  syncs_commits_ = settings.durability == durability::full;
   const bool wal = settings.journal_mode == journal_mode::wal;
   journal_mode_ = set_journal_mode(*writer_, wal ? "WAL" : "DELETE");
   // Without WAL a commit is the removal of its journal, and only EXTRA makes that durable.
   const auto* full = uses_wal() ? "FULL" : "EXTRA";
-  writer_->execute(fmt::format("PRAGMA synchronous = {}",
-                               settings.durability == durability::full ? full : "NORMAL"));
+  writer_->execute(fmt::format("PRAGMA synchronous = {}", syncs_commits_ ? full : "NORMAL"));
 }
 
 void database_file::begin_write(commit_size size) {
@@ -85,8 +90,10 @@ void database_file::begin_write(commit_size size) {
 
 // A simulated disk draws its faults page by page.
 void database_file::commit_write() {
-  if (uses_wal() && file_.vfs == nullptr && !read_only_) return sqlite::commit_gathered(*writer_);
-  writer_->run("COMMIT");
+  if (!uses_wal() || !mark_)
+    writer_->run("COMMIT");
+  else if (const auto end = sqlite::commit_gathered(*writer_); end && syncs_commits_)
+    mark_->note(*end);
 }
 
 database_file::reader database_file::borrow_reader() {
@@ -136,6 +143,7 @@ void database_file::close() {
   idle_readers_.clear();
   writer_.reset();
   turnstile_.reset();
+  mark_.reset();
 }
 
 }  // namespace millrace

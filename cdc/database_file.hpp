@@ -7,6 +7,7 @@
 #include "engine/environment.hpp"
 #include "engine/sqlite/connection.hpp"
 #include "engine/sqlite/turnstile.hpp"
+#include "engine/sqlite/wal_mark.hpp"
 #include "millrace/options.hpp"
 
 namespace millrace {
@@ -56,6 +57,8 @@ private:
   void set_up_writer(const options& settings);
 
   sqlite::connection_options file_;
+  std::optional<sqlite::wal_mark> mark_;
+  bool syncs_commits_ = false;
   std::unique_ptr<sqlite::connection> writer_;
   std::optional<sqlite::turnstile> turnstile_;
   bool read_only_;

@@ -151,7 +151,7 @@ std::vector<std::string> import_new(const project& files, text_input& input,
   const auto staged = stage(files, settings);
   bool keeps_database = !is_missing(settings.store.path);
   const on_exit clean_up{[&] {
-    for (const auto* suffix : {"", "-wal", "-shm", "-turn"})
+    for (const auto* suffix : {"", "-wal", "-shm", "-turn", "-mark"})
       if (!keeps_database) std::remove((settings.store.path.string() + suffix).c_str());
   }};
   const auto publish = [&] {

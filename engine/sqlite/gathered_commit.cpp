@@ -3,6 +3,8 @@
 // that page, so all is in the file by then, and a failure has been reported.
 #include "engine/sqlite/gathered_commit.hpp"
 
+#include <algorithm>
+
 #include <sqlite3.h>
 
 #include "engine/invariant.hpp"
@@ -11,6 +13,7 @@ namespace millrace::sqlite {
 namespace {
 
 constexpr std::size_t frame_header_bytes = 24;
+constexpr std::size_t salts_offset = 8;
 
 // With one more page of any size, this stays under the 128 KiB that SQLite's VFS can write at once.
 constexpr std::size_t enough_bytes = 60 << 10;
@@ -41,6 +44,7 @@ public:
   ~gathering() { wal_.pMethods = &real_; }
 
   bool is_flushed() const { return waiting_.empty(); }
+  std::optional<wal_end> end() const { return ending_ ? std::optional{end_} : std::nullopt; }
 
 private:
   static gathering& of(sqlite3_file* file) {
@@ -59,7 +63,11 @@ private:
     if (waiting_.empty()) start_ = offset;
     waiting_ += bytes;
     const bool is_due = ending_ || waiting_.size() >= enough_bytes;
-    ending_ = ending_ || is_last_header(bytes);
+    end_.bytes = std::max<std::uint64_t>(end_.bytes, offset + bytes.size());
+    if (is_last_header(bytes)) {
+      ending_ = true;
+      bytes.copy(end_.salts.data(), end_.salts.size(), salts_offset);
+    }
     return is_due ? flush() : SQLITE_OK;
   }
 
@@ -77,16 +85,18 @@ private:
   std::string waiting_;
   sqlite3_int64 start_ = 0;
   bool ending_ = false;
+  wal_end end_;
 };
 
 }  // namespace
 
-void commit_gathered(connection& db) {
+std::optional<wal_end> commit_gathered(connection& db) {
   sqlite3_file* wal = nullptr;
   sqlite3_file_control(db.handle(), "main", SQLITE_FCNTL_JOURNAL_POINTER, static_cast<void*>(&wal));
   gathering writes{*wal};
   db.run("COMMIT");
   INVARIANT(writes.is_flushed());
+  return writes.end();
 }
 
 }  // namespace millrace::sqlite

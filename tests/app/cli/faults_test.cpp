@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <sys/resource.h>
 
+#include "engine/sqlite/connection.hpp"
 #include "tests/app/cli/shop.hpp"
 
 namespace millrace::test {
@@ -268,22 +269,55 @@ TEST_CASE_METHOD(unlucky_shop, "a read-only folder refuses a write until it is w
   CHECK(total() == 2);
 }
 
-TEST_CASE_METHOD(unlucky_shop, "a truncated WAL keeps each commit before the cut") {
-  ok({"apply"});
-  const int kept = GENERATE(5, 10);
-  auto writer = start({"apply"});
-  std::uintmax_t end_of_kept = 0;
-  for (int id = 1; id <= 10; ++id) {
-    put_through(writer, id);
-    if (id == kept) end_of_kept = file_size(folder / "shop.db-wal");
+// A writer was killed after ten commits, which only the WAL holds.
+struct killed_shop : unlucky_shop {
+  killed_shop() {
+    ok({"apply"});
+    last_write_time(folder / "shop.db",
+                    last_write_time(folder / "shop.db") - std::chrono::hours{1});
+    auto writer = start({"apply"});
+    for (int id = 1; id <= 10; ++id) {
+      put_through(writer, id);
+      if (id == 5) end_of_fifth = file_size(wal);
+    }
+    writer.kill();
+    writer.wait();
   }
-  writer.kill();
-  writer.wait();
-  resize_file(folder / "shop.db-wal", end_of_kept + 100);  // Partway through a page.
-  CHECK(total() == kept);
+
+  std::filesystem::path wal = folder / "shop.db-wal";
+  std::uintmax_t end_of_fifth = 0;
+};
+
+TEST_CASE_METHOD(killed_shop, "a WAL that is cut short or missing is refused until it is back") {
+  const auto whole = read_file(wal);
+  const auto database = read_file(folder / "shop.db");
+  if (const auto kept = GENERATE(-1, 0, 20, 5000, 50'000); kept < 0)
+    remove(wal);
+  else
+    resize_file(wal, kept);
+  for (const auto& command :
+       {arguments{"check"}, {"apply"}, {"migrate"}, {"export", "orders"}, {"backup", "copy.db"}})
+    CHECK_THAT(fails(command), coded() && Contains("shop.db-wal is cut short or missing"));
+  CHECK((read_file(folder / "shop.db") == database));
+  write_file(wal, whole);
+  CHECK(total() == 10);
+}
+
+TEST_CASE_METHOD(killed_shop, "without its mark, a WAL that is cut short gives what it has") {
+  resize_file(wal, end_of_fifth + GENERATE(0, 100));  // At a commit's end, or within a page.
+  fails({"check"});
+  remove(folder / "shop.db-mark");
+  CHECK(total() == 5);
   ok({"apply"}, put_order(0));
-  CHECK(ok({"view", "revenue"}).at_pointer("/0/total") == kept + 1);
-  CHECK(ok({"changes", "--from", "orders"}).as_array().size() == kept + 1U);
+  CHECK(ok({"view", "revenue"}).at_pointer("/0/total") == 6);
+  CHECK(ok({"changes", "--from", "orders"}).as_array().size() == 6);
+  CHECK(!exists(folder / "shop.db-mark"));
+}
+
+TEST_CASE_METHOD(killed_shop, "another SQLite client may recover the WAL, and remove it") {
+  sqlite::connection{{.path = folder / "shop.db"}}.run("SELECT 1 FROM sqlite_schema");
+  REQUIRE(!exists(wal));
+  CHECK(total() == 10);
 }
 
 TEST_CASE_METHOD(unlucky_shop, "a file that is not SQLite is refused, and left as it is") {
