@@ -68,7 +68,10 @@ public:
   }
 
   bool cleanup(caf::error&& reason, caf::execution_unit* here) override {
+    // This closes the mailbox and frees what it held, with no place between to tell of that order.
+    tell_sanitizer(__tsan_ignore_thread_begin);
     const bool was_alive = Handle::base::cleanup(std::move(reason), here);
+    tell_sanitizer(__tsan_ignore_thread_end);
     tell_sanitizer(__tsan_release, this);
     return was_alive;
   }
