@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "actors/runtime.hpp"
+#include "cdc/scratch.hpp"
 #include "engine/collection/keys.hpp"
 #include "engine/collection/rewrite.hpp"
 #include "engine/planner/compile.hpp"
@@ -115,12 +116,12 @@ bulk_result collection::update_where(const json::value& which, const json::objec
   require_declared(changes, table().model());
   assignments edit{changes, runtime_->tables().operators(), options.externals};
   // A join can give one key twice, and an update such as an increment must happen once.
-  sqlite::connection updated{{.spills = true}};
-  updated.execute("CREATE TABLE keys (key TEXT PRIMARY KEY) WITHOUT ROWID; BEGIN");
+  const auto updated = open_scratch();
+  updated->execute("CREATE TABLE keys (key TEXT PRIMARY KEY) WITHOUT ROWID");
   const bool may_repeat = planner::is_sql(which);
   return bulk_write{*runtime_, table(), which, options}.run(
       [&](sqlite::connection& db, const json::value& key) -> std::optional<row_write> {
-        if (may_repeat && updated.run("INSERT OR IGNORE INTO keys VALUES (?)", to_json(key)) == 0)
+        if (may_repeat && updated->run("INSERT OR IGNORE INTO keys VALUES (?)", to_json(key)) == 0)
           return std::nullopt;
         const auto document = table().get(db, key);
         if (!document) return std::nullopt;

@@ -96,14 +96,15 @@ void clients::run_until(const std::function<bool()>& done) {
 }
 
 void send_from_64(const server& target, clients& loop, std::size_t count,
-                  const std::function<std::string(std::size_t)>& request) {
+                  const std::function<std::string(std::size_t)>& request, int status) {
+  const auto expected = "HTTP/1.1 " + std::to_string(status);
   std::size_t sent = 0;
   std::size_t answered = 0;
   while (sent < 64) {
     const int caller = target.connect();
     loop.add(caller, [&](int client, std::string& unread) {
       if (!unread.ends_with("}\n")) return;
-      verify(unread.starts_with("HTTP/1.1 20"), "a request succeeds");
+      verify(unread.starts_with(expected), "a request succeeds");
       unread.clear();
       ++answered;
       if (sent < count) send_all(client, request(sent++));

@@ -45,7 +45,8 @@ private:
 };
 
 /// Sends `count` requests over 64 connections, each awaiting one answer before its next request.
+/// Every answer must have `status`.
 void send_from_64(const server& target, clients& loop, std::size_t count,
-                  const std::function<std::string(std::size_t)>& request);
+                  const std::function<std::string(std::size_t)>& request, int status = 200);
 
 }  // namespace millrace::bench

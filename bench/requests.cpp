@@ -19,6 +19,7 @@ struct request {
   std::function<future<std::size_t>(const store&, std::size_t)> async;
   std::function<std::vector<std::string>(std::size_t)> command;
   std::function<std::string(std::size_t)> http;
+  int status = 200;
 };
 
 json::object variables(std::size_t member) {
@@ -103,7 +104,8 @@ request new_job() {
       [](auto n) {
         return std::vector<std::string>{"jobs", "enqueue", "remind", std::to_string(n)};
       },
-      [](auto n) { return post("/v1/jobs", {{"kind", "remind"}, {"payload", n}}); }};
+      [](auto n) { return post("/v1/jobs", {{"kind", "remind"}, {"payload", n}}); },
+      201};
 }
 
 std::vector<request> requests() {
@@ -141,7 +143,8 @@ json::object time_each_way(const request& asked, const library& data, const stor
   clients loop;
   const auto count = std::clamp<std::size_t>(count_of(async), 64, 20'000);
   const auto start = clock::now();
-  send_from_64(target, loop, count, [&](auto i) { return asked.http(data.member_at(i)); });
+  send_from_64(
+      target, loop, count, [&](auto i) { return asked.http(data.member_at(i)); }, asked.status);
   return {{"blocking", blocking.at("ops_per_s")},
           {"64 callers", async.at("ops_per_s")},
           {"HTTP", rate_since(start, count).at("ops_per_s")},

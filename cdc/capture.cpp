@@ -41,10 +41,13 @@ void capture::watch(const std::vector<const document_table*>& tables) {
           .to_number<int>();
     };
     const auto& model = one->model();
-    watched source{&model, position(model.keys.empty() ? "key" : model.columns[model.keys[0]].name),
-                   model.has_doc_column() ? position("doc") : 0};
+    watched source{
+        &model,
+        position(model.keys.empty() ? "key" : stored_name(model.columns[model.keys[0]].name)),
+        model.has_doc_column() ? position("doc") : 0};
     if (!model.is_collection())
-      for (const auto& column : model.columns) source.columns.push_back(position(column.name));
+      for (const auto& column : model.columns)
+        source.columns.push_back(position(stored_name(column.name)));
     watched_.push_back(std::move(source));
   }
   const auto hook = [](void* context, sqlite3*, int action, const char*, const char* table_name,

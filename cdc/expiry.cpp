@@ -76,7 +76,7 @@ std::string time_of(const definition& rule, const collection_model& table) {
   const auto* name = path.size() == 1 ? std::get_if<std::string>(&path.front()) : nullptr;
   const auto* column = name != nullptr ? table.find_column(*name) : nullptr;
   const bool in_column = column != nullptr && column->source == column_source::member;
-  const auto place = in_column ? sql::quote_name(column->name)
+  const auto place = in_column ? sql::quote_column(column->name)
                                : "\"doc\", " + sql::quote_text(sql::json_path(path));
   const auto value = in_column ? place : fmt::format("json_extract({})", place);
   if (const auto& unit = rule.body.at("unit"); unit != "")

@@ -4,6 +4,7 @@
 
 #include "engine/sqlite/statement.hpp"
 #include "millrace/change.hpp"
+#include "millrace/options.hpp"
 
 namespace millrace {
 
@@ -15,9 +16,6 @@ constexpr std::int64_t millis(timestamp time) {
 inline timestamp time_at(const sqlite::statement& row, int column) {
   return timestamp{std::chrono::milliseconds{row.integer(column)}};
 }
-
-/// Stands for "for ever", and can be added to a clock's reading without overflow.
-inline constexpr std::chrono::milliseconds longest_span = std::chrono::years{100};
 
 constexpr std::chrono::milliseconds clamp_span(std::chrono::milliseconds span) {
   return std::clamp(span, {}, longest_span);

@@ -153,14 +153,14 @@ void read_consumers(config& to, const config_node& node) {
 }
 
 constexpr auto job_backoff_members = std::to_array<config_member<job_backoff>>({
-    {"baseMs", [](auto& to, auto& node) { to.base = duration(node, longest_age); }},
-    {"capMs", [](auto& to, auto& node) { to.cap = duration(node, longest_age); }},
+    {"baseMs", [](auto& to, auto& node) { to.base = duration(node, longest_span); }},
+    {"capMs", [](auto& to, auto& node) { to.cap = duration(node, longest_span); }},
     {"jitter", [](auto& to, auto& node) { to.jitter = node.truth(); }},
 });
 
 constexpr auto rate_members = std::to_array<config_member<job_rate>>({
     {"count", [](auto& to, auto& node) { to.count = node.whole_number(); }},
-    {"periodMs", [](auto& to, auto& node) { to.period = duration(node, longest_age); }},
+    {"periodMs", [](auto& to, auto& node) { to.period = duration(node, longest_span); }},
 });
 
 constexpr auto trigger_members = std::to_array<config_member<job_trigger>>({
@@ -191,11 +191,11 @@ constexpr auto job_members = std::to_array<config_member<job_entry>>({
     {"maxRunning", [](auto& to, auto& node) { to.rules.max_running = node.whole_number(); }},
     {"maxPerKey", [](auto& to, auto& node) { to.rules.max_per_key = node.whole_number(); }},
     {"rate", read_rate},
-    {"keepMs", [](auto& to, auto& node) { to.rules.keep = duration(node, longest_age); }},
-    {"keepDeadMs", [](auto& to, auto& node) { to.rules.keep_dead = duration(node, longest_age); }},
+    {"keepMs", [](auto& to, auto& node) { to.rules.keep = duration(node, longest_span); }},
+    {"keepDeadMs", [](auto& to, auto& node) { to.rules.keep_dead = duration(node, longest_span); }},
     {"cron", [](auto& to, auto& node) { to.ticks().cron = node.text("a cron expression"); }},
     {"timezone", [](auto& to, auto& node) { to.ticks().timezone = node.text("a time zone"); }},
-    {"everyMs", [](auto& to, auto& node) { to.ticks().every = duration(node, longest_age); }},
+    {"everyMs", [](auto& to, auto& node) { to.ticks().every = duration(node, longest_span); }},
     {"payload", [](auto& to, auto& node) { to.ticks().payload = node.value(); }},
     {"catchUp", [](auto& to, auto& node) { to.ticks().catch_up = node.truth(); }},
     {"on", [](auto& to, auto& node) { node.read(trigger_members, to.on.emplace()); }},
@@ -233,7 +233,7 @@ void read_migrations(config& to, const config_node& node) {
 }
 
 constexpr auto log_members = std::to_array<config_member<log_retention>>({
-    {"keepMs", [](auto& to, auto& node) { to.age = duration(node, longest_age); }},
+    {"keepMs", [](auto& to, auto& node) { to.age = duration(node, longest_span); }},
     {"keepBytes", [](auto& to, auto& node) { to.bytes = node.whole_number(); }},
 });
 

@@ -46,10 +46,6 @@ void refuse_repeated_members(std::string_view valid_json) {
 
 }  // namespace
 
-void drop_byte_order_mark(std::string& text) {
-  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
-}
-
 void require_saved_as_utf8(std::string_view text) {
   if (text.find('\0') != std::string_view::npos || valid_utf8(text) != text)
     throw error{errc::bad_input, "the text is not UTF-8; save it in that encoding"};

@@ -8,10 +8,6 @@
 
 namespace millrace {
 
-inline constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-
-void drop_byte_order_mark(std::string& text);
-
 /// Throws MR2004 unless `text` is UTF-8 with no NUL, which would be half of a wider character.
 void require_saved_as_utf8(std::string_view text);
 

@@ -13,8 +13,6 @@
 
 namespace millrace {
 
-inline constexpr std::chrono::milliseconds longest_age = std::chrono::years{100};
-
 class config_node;
 
 /// One member that an object in the config may have, and how to read it into a `Target`.

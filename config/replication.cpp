@@ -5,6 +5,7 @@
 #include "config/config.hpp"
 #include "config/node.hpp"
 #include "engine/text.hpp"
+#include "millrace/options.hpp"
 
 namespace millrace {
 namespace {
@@ -53,7 +54,7 @@ constexpr auto relay_members = address_members_and<relay_settings>(
                  [](auto& to, auto& node) { to.max_lag_bytes = node.whole_number(); }},
     relay_member{"replicas", [](auto& to, auto& node) { to.replicas = node.count(5); }},
     relay_member{"keepMs", [](auto& to, auto& node) {
-                   to.keep = std::chrono::milliseconds{node.count(longest_age.count())};
+                   to.keep = std::chrono::milliseconds{node.count(longest_span.count())};
                  }});
 
 constexpr auto follow_members = address_members_and<follow_settings>(config_member<follow_settings>{

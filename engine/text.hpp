@@ -6,6 +6,12 @@
 
 namespace millrace {
 
+inline constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+
+inline void drop_byte_order_mark(std::string& text) {
+  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+}
+
 /// The bytes in the UTF-8 character that starts `text`, or 0 if it is malformed.
 std::size_t utf8_width(std::string_view text);
 

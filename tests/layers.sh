@@ -10,7 +10,7 @@ forbid() {
 }
 
 # The program and the config may also use the engine's helpers for JSON, schemas and text.
-store='engine/(?!json/|schema/|select/compile|text|on_exit|overloaded)|cdc/|jobs/|actors/|sqlite3'
+store='engine/(?!json/|schema/|select/compile|missing|text|on_exit|overloaded)|cdc/|jobs/|actors/|sqlite3'
 forbid include 'engine/|cdc/|jobs/|actors/|config/|app/|caf/|nats/|sqlite3|valijson/'
 forbid engine 'cdc/|jobs/|actors/|config/|app/|caf/|nats/|thread>'
 forbid cdc 'jobs/|actors/|config/|app/|caf/|nats/|thread>'
@@ -18,4 +18,8 @@ forbid jobs 'actors/|config/|app/|caf/|nats/|thread>'
 forbid actors 'config/|app/|nats/'
 forbid config "$store|app/|caf/|nats/"
 forbid app "$store|caf/"
+
+# The SQL for documents and queries comes from the dialect, in engine/sqlite.
+! grep -rnP '^[^/]*"[^"]*\b(SELECT|FROM|WHERE|UPDATE|AND|OR|NULL|LIMIT)\b' \
+  engine/{collection,load,planner,work} || status=1
 exit $status

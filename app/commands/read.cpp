@@ -3,18 +3,13 @@
 #include <fmt/format.h>
 
 #include "engine/json/writer.hpp"
+#include "engine/missing.hpp"
 #include "engine/text.hpp"
 
 namespace millrace::app {
 
 void export_documents(const store& db, std::string_view collection, output& out) {
   for (const auto& document : db.collection(collection).all()) out.write(document);
-}
-
-error missing_document(const std::string& collection, const json::value& key) {
-  return {errc::no_such_document,
-          fmt::format("{} has no document with the key {}", collection, excerpt(key)),
-          {.collection = collection, .key = key}};
 }
 
 void get_document(const store& db, std::string_view collection, std::string_view key, output& out) {

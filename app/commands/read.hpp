@@ -10,9 +10,6 @@ namespace millrace::app {
 
 void export_documents(const store& db, std::string_view collection, output& out);
 
-/// JD2006.
-error missing_document(const std::string& collection, const json::value& key);
-
 /// `key` is typed by the schema. Throws JD2006 if there is no such document.
 void get_document(const store& db, std::string_view collection, std::string_view key, output& out);
 

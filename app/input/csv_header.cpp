@@ -9,6 +9,7 @@
 #include <utf8proc.h>
 
 #include "config/files.hpp"
+#include "engine/text.hpp"
 
 namespace millrace::app {
 namespace {

@@ -5,6 +5,7 @@
 #include "app/input/lines.hpp"
 #include "app/input/text_input.hpp"
 #include "config/files.hpp"
+#include "engine/text.hpp"
 
 namespace millrace::app {
 namespace {

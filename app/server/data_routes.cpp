@@ -4,6 +4,7 @@
 #include "app/commands/read.hpp"
 #include "app/server/routes.hpp"
 #include "app/server/tokens.hpp"
+#include "engine/missing.hpp"
 
 namespace millrace::server {
 namespace {
@@ -44,7 +45,7 @@ decltype(apply_options::precondition) precondition_of(const call& asked) {
   const std::optional<std::string> unwanted{asked.header("if-none-match")};
   // A refusal from here leaves no idempotency key behind.
   const auto if_absent = asked.method == "DELETE"
-                             ? std::optional{app::missing_document(asked.names[0], key_of(asked))}
+                             ? std::optional{missing_document(asked.names[0], key_of(asked))}
                              : std::nullopt;
   if (!wanted && !unwanted && !if_absent) return nullptr;
   return [wanted, unwanted, if_absent](const image& stored) {
@@ -92,7 +93,7 @@ answer get_document(const call& asked) {
   const auto bounds = asked.who->reading();
   const auto found =
       bounds ? asked.db().get(name, key, *bounds) : asked.db().collection(name).get(key);
-  if (!found) throw app::missing_document(name, key);
+  if (!found) throw missing_document(name, key);
   if (const auto known = asked.header("if-none-match"); known && matches(*known, found))
     return response{304, {{"ETag", etag_of(*found)}}};
   return document_response(*found);

@@ -5,12 +5,11 @@
 #include <fmt/format.h>
 
 #include "cdc/consumer/record.hpp"
+#include "engine/text.hpp"
 #include "millrace/emulator.hpp"
 
 namespace millrace {
 namespace {
-
-constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
 // Room for a change's two images, its key and the members around them.
 constexpr std::size_t max_line_bytes = 4 * max_document_bytes;
@@ -62,7 +61,7 @@ event_log event_log::load(const std::filesystem::path& file) {
   std::size_t number = 1;
   try {
     for (std::string line; read_line(in, line); ++number) {
-      if (number == 1 && line.starts_with(byte_order_mark)) line.erase(0, byte_order_mark.size());
+      if (number == 1) drop_byte_order_mark(line);
       if (line.find_first_not_of(" \t") == std::string::npos) continue;
       if (promised)
         log.events.push_back(from_stored(parse_json(line)));

@@ -5,8 +5,8 @@
 #include <fmt/format.h>
 
 #include "cdc/view/merge.hpp"
+#include "engine/planner/deciding.hpp"
 #include "engine/planner/execution.hpp"
-#include "engine/planner/statement.hpp"
 #include "engine/sqlite/jsonb.hpp"
 
 namespace millrace {

@@ -9,7 +9,6 @@
 #include "engine/planner/execution.hpp"
 #include "engine/planner/joins.hpp"
 #include "engine/planner/shapes.hpp"
-#include "engine/planner/statement.hpp"
 
 namespace millrace {
 namespace {
@@ -33,8 +32,8 @@ std::vector<range_test> tests_of(std::span<const condition> all, frame& run);
 std::optional<range_test> compared(const condition& test, frame& run) {
   const std::string past_every_key = "\xFF";
   const auto holds = test.test.holds;
-  const bool above = holds == relation::greater || holds == relation::at_least;
-  const bool below = holds == relation::less || holds == relation::at_most;
+  const bool above = is_upward(holds);
+  const bool below = is_downward(holds);
   if (holds != relation::equal && !above && !below) return std::nullopt;
   range_test ranges;
   for (const auto& value : planner::operand_values(test.test, run)) {

@@ -277,9 +277,10 @@ private:
   }
 
   void note_foreign_columns(const collection_model& former) {
+    std::set<std::string, std::less<>> declared{"key", "doc"};
+    for (const auto& column : former.columns) declared.insert(stored_name(column.name));
     for (auto row = db_.query("SELECT name FROM pragma_table_info(?)", former.name); row.step();)
-      if (const auto column = row.bytes(0);
-          column != "key" && column != "doc" && former.find_column(column) == nullptr)
+      if (const auto column = row.bytes(0); !declared.contains(column))
         lose(former.name, fmt::format("the column {}, which no model declared", column));
   }
 

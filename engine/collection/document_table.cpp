@@ -7,6 +7,7 @@
 #include "engine/collection/keys.hpp"
 #include "engine/json/number.hpp"
 #include "engine/json/writer.hpp"
+#include "engine/missing.hpp"
 #include "engine/overloaded.hpp"
 #include "engine/sqlite/jsonb.hpp"
 #include "engine/text.hpp"
@@ -169,7 +170,8 @@ write_result document_table::apply(sqlite::connection& db, const row_write& writ
   try {
     if (!is_taken_by_twin(db, write.key)) return std::visit(cases, write.action);
     if (std::holds_alternative<row_write::remove>(write.action)) return {false, false};
-    if (!std::holds_alternative<row_write::store>(write.action)) no_such_key(write.key);
+    if (!std::holds_alternative<row_write::store>(write.action))
+      throw missing_document(name(), write.key);
     throw error{errc::bad_key,
                 fmt::format("the key {} is stored just as that of another document in \"{}\", of "
                             "another type; give the key one type in the schema",
@@ -204,11 +206,6 @@ bool document_table::is_taken_by_twin(sqlite::connection& db, const json::value&
          is_twin(jsonb::decode_members(row.bytes(0), {model_.key_path.data(), 1}), key);
 }
 
-void document_table::no_such_key(const json::value& key) const {
-  throw error{errc::no_such_document,
-              fmt::format("\"{}\" has no document with the key {}", name(), excerpt(key))};
-}
-
 void document_table::key_taken(const json::value& key) const {
   throw error{errc::key_exists, fmt::format("\"{}\" already has the key {}; use put to replace it",
                                             name(), excerpt(key))};
@@ -238,7 +235,7 @@ write_result document_table::edit(sqlite::connection& db, const row_write& write
     stored = row.bytes(0);
     rowid = row.integer(1);
   } else {
-    no_such_key(write.key);
+    throw missing_document(name(), write.key);
   }
 
   auto document = jsonb::decode(stored);

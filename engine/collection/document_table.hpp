@@ -132,7 +132,6 @@ private:
   bool is_twin(const json::value& document, const json::value& key) const;
   bool is_taken_by_twin(sqlite::connection& db, const json::value& key) const;
   void require_same_key(const json::value& document, const json::value& key) const;
-  [[noreturn]] void no_such_key(const json::value& key) const;
   [[noreturn]] void key_taken(const json::value& key) const;
   write_result edit(sqlite::connection& db, const row_write& write) const;
   error about(const json::value& key, const error& cause) const;

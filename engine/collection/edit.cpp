@@ -9,6 +9,9 @@
 namespace millrace {
 namespace {
 
+// Each edit nests the SQL one level deeper, and copies the document once.
+constexpr std::size_t max_edits = 100;
+
 // SQLite compares member names only as far as a NUL, so it could edit the wrong one.
 bool has_name_with_nul(const json::object& members) {
   return std::ranges::any_of(

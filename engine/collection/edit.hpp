@@ -15,9 +15,6 @@ struct in_place_edit {
   std::vector<std::string> parameters;
 };
 
-/// Each edit nests the SQL one level deeper, and copies the document once.
-inline constexpr std::size_t max_edits = 100;
-
 /// Applies `steps` to `document`, and returns the same change as edits if SQLite can express it.
 std::optional<in_place_edit> apply_and_translate(json::value& document,
                                                  std::span<const patch_step> steps);

@@ -118,6 +118,13 @@ void managed_members::touch(const json::value& before, json::value& after) const
       after.get_object()[model_.defaults[i].member] = default_for(i, after).value_or(nullptr);
 }
 
+bool managed_members::has_touched(const json::value& before, const json::value& after) const {
+  return std::ranges::any_of(model_.defaults, [&](const default_model& one) {
+    return is_touched(model_, one.member) &&
+           !json_equal(member_of(before, one.member), member_of(after, one.member));
+  });
+}
+
 std::optional<json::value> managed_members::default_for(std::size_t position,
                                                         const json::value& document) const {
   const auto& one = model_.defaults[position];
@@ -154,26 +161,34 @@ entity_row split_row(const collection_model& model, json::value document) {
   return row;
 }
 
-std::optional<row_update> plan_update(const collection_model& model, const json::value& before,
-                                      const json::value& after) {
+bool differs(const collection_model& model, const json::value& before, const json::value& after) {
+  const auto counts = [&](std::string_view member) {
+    return !is_touched(model, member) && model.find_relation(member) == nullptr;
+  };
+  const auto has_other = [&](const json::value& one, const json::value& other) {
+    return std::ranges::any_of(one.get_object(), [&](const auto& member) {
+      const auto* same = other.get_object().if_contains(member.key());
+      return (same == nullptr || !json_equal(*same, member.value())) && counts(member.key());
+    });
+  };
+  return has_other(before, after) || has_other(after, before);
+}
+
+row_update plan_update(const collection_model& model, const json::value& before,
+                       const json::value& after) {
   auto rest = rest_of(model, before);
   const auto next_rest = rest_of(model, after);
-  const auto steps = steps_between(rest, next_rest);
-  const auto edits = steps.size() <= max_edits ? apply_and_translate(rest, steps) : std::nullopt;
-  bool differs = std::ranges::any_of(
-      steps, [&](const patch_step& step) { return !is_touched(model, step.path.front()); });
+  const auto edits = apply_and_translate(rest, steps_between(rest, next_rest));
 
   row_update update{.whole = !edits};
   std::vector<std::size_t> assigned;
   for (std::size_t i = 0; i < model.columns.size(); ++i) {
     const auto& column = model.columns[i];
     const bool same = json_equal(member_of(before, column.name), member_of(after, column.name));
-    differs = differs || (!same && !is_touched(model, column.name));
     if ((same && edits) || std::ranges::count(model.keys, i) > 0) continue;
     assigned.push_back(i);
     update.parameters.push_back(column_value(model, column, after));
   }
-  if (!differs) return std::nullopt;
 
   if (edits)
     for (const auto& parameter : edits->parameters) update.parameters.emplace_back(parameter);
@@ -224,10 +239,10 @@ json::array linked_keys(const relation_model& relation, const json::value& membe
   return keys;
 }
 
-json::value link_document(const std::string& owner, const relation_model& relation,
-                          const json::value& own_key, const json::value& target_key) {
-  return json::object{{join_column(owner), own_key},
-                      {far_column(owner, relation.target), target_key}};
+json::value link_document(const relation_model& relation, const json::value& own_key,
+                          const json::value& target_key) {
+  return json::object{{relation.link_columns.own, own_key},
+                      {relation.link_columns.target, target_key}};
 }
 
 }  // namespace millrace

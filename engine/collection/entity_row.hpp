@@ -42,6 +42,9 @@ public:
   /// Gives `after` the version that follows `before`'s, and fresh "updated" stamps.
   void touch(const json::value& before, json::value& after) const;
 
+  /// Whether that changed anything. A stamp may be as it was.
+  bool has_touched(const json::value& before, const json::value& after) const;
+
 private:
   std::optional<json::value> default_for(std::size_t position, const json::value& document) const;
 
@@ -56,10 +59,13 @@ void drop_nulls(const collection_model& model, json::value& document);
 /// Throws JD2003 for a member that its column cannot hold.
 entity_row split_row(const collection_model& model, json::value document);
 
-/// The least that turns the row of `before` into that of `after`, or nothing if they differ only in
-/// what `touch` writes. Relation members do not count. Throws as `split_row` does.
-std::optional<row_update> plan_update(const collection_model& model, const json::value& before,
-                                      const json::value& after);
+/// Whether two stored documents differ in more than relations and what `touch` writes.
+bool differs(const collection_model& model, const json::value& before, const json::value& after);
+
+/// The least that turns the row of `before` into that of `after`, which must be another. Throws as
+/// `split_row` does.
+row_update plan_update(const collection_model& model, const json::value& before,
+                       const json::value& after);
 
 /// The milliseconds that an epoch column holds for `member`, or nothing if it refuses that.
 std::optional<std::int64_t> epoch_in(const column_model& column, const json::value& member);
@@ -75,8 +81,8 @@ inline bool relates_nothing(const json::value& member) {
 /// The keys that a many-to-many member lists, each by itself or in its document. Throws JD2003.
 json::array linked_keys(const relation_model& relation, const json::value& member);
 
-/// The join table's document for one link from the entity `owner`.
-json::value link_document(const std::string& owner, const relation_model& relation,
-                          const json::value& own_key, const json::value& target_key);
+/// The join table's document for one link.
+json::value link_document(const relation_model& relation, const json::value& own_key,
+                          const json::value& target_key);
 
 }  // namespace millrace

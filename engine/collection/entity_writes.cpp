@@ -20,26 +20,6 @@ void adopt_key(const collection_model& model, json::object& members, const json:
   }
 }
 
-// The update of a row in which only the version and the stamps differ.
-row_update plan_touch(const collection_model& model, const json::value& before,
-                      const json::value& after) {
-  const auto old = split_row(model, before);
-  const auto next = split_row(model, after);
-  row_update update{.whole = old.rest != next.rest};
-  std::vector<std::size_t> assigned;
-  for (std::size_t i = 0; i < model.columns.size(); ++i) {
-    if (json_equal(old.columns[i], next.columns[i])) continue;
-    assigned.push_back(i);
-    update.parameters.push_back(next.columns[i]);
-  }
-  if (update.whole) update.parameters.emplace_back(next.rest);
-  for (const auto key : model.keys) update.parameters.push_back(old.columns[key]);
-  if (model.version) update.parameters.push_back(old.columns[*model.version]);
-  const std::vector<sql::edit_verb> no_edits;
-  update.sql = sql::update_row(model, assigned, update.whole ? nullptr : &no_edits);
-  return update;
-}
-
 }  // namespace
 
 json::object document_table::take_relations(json::value& document) const {
@@ -97,12 +77,8 @@ std::optional<row_update> document_table::revise(const json::value& before,
   validate(after);
   drop_nulls(model_, after);
   require_same_key(after, document_key(model_, before));
-  if (auto planned = plan_update(model_, before, after)) return planned;
-  auto own = before;
-  take_relations(own);
-  if (!json_equal(own, after)) return plan_touch(model_, own, after);
-  after = std::move(own);
-  return std::nullopt;
+  if (!differs(model_, before, after) && !managed_.has_touched(before, after)) return std::nullopt;
+  return plan_update(model_, before, after);
 }
 
 write_result document_table::store(sqlite::connection& db, const json::value& key,
@@ -115,7 +91,7 @@ write_result document_table::store(sqlite::connection& db, const json::value& ke
       for (const auto& [relation, targets] : action.links)
         for (const auto& target : targets) {
           const auto& join = siblings_.at(relation->through);
-          const auto link = link_document(name(), *relation, result.value, target);
+          const auto link = link_document(*relation, result.value, target);
           join.apply(db, join.prepare_store(link, if_exists::ignore));
         }
     db.run("RELEASE links");
@@ -134,9 +110,9 @@ write_result document_table::store_unlinked(sqlite::connection& db, const json::
     auto after = row.document;
     for (const auto& member : row.stamped)
       if (const auto* first = before->get_object().if_contains(member)) after.at(member) = *first;
+    if (!differs(model_, *before, after)) return {key, false};
     managed_.touch(*before, after);
-    const auto planned = plan_update(model_, *before, after);
-    return {key, planned && update(db, *planned)};
+    return {key, update(db, plan_update(model_, *before, after))};
   }
   auto insert = db.query(sql_.insert);
   bind_row(insert, row);

@@ -1,5 +1,6 @@
 #include "engine/collection/keys.hpp"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -109,6 +110,9 @@ json::value number_as_key(const json::value& number) {
 }
 
 bool column_holds(const column_model& column, const json::value& value) {
+  if (column.type == column_type::any)
+    return std::ranges::any_of(column.allowed,
+                               [&](const json::value& one) { return json_equal(one, value); });
   if (column.boolean) return value.is_bool();
   return column.type == column_type::text ? value.is_string() : holds_number(column.type, value);
 }

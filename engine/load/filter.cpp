@@ -1,17 +1,17 @@
 // A member's own column decides any comparison with a value that it could hold. The others call
-// back into C++. Each test may be NULL where it is false, which only a negation has to mind.
+// back into C++.
 #include "engine/load/filter.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include <fmt/format.h>
 #include <sqlite3.h>
 
 #include "engine/collection/keys.hpp"
 #include "engine/json/number.hpp"
 #include "engine/json/sort_key.hpp"
 #include "engine/planner/joins.hpp"
+#include "engine/planner/narrowing.hpp"
 #include "engine/planner/statement.hpp"
 #include "engine/query/evaluate.hpp"
 
@@ -23,21 +23,6 @@ using planner::condition;
 using planner::relation;
 
 constexpr std::size_t most_listed = 500;  // Each is a parameter.
-
-std::string_view symbol_of(relation holds) {
-  switch (holds) {
-    case relation::not_equal: return "<>";
-    case relation::less: return "<";
-    case relation::at_most: return "<=";
-    case relation::greater: return ">";
-    default: return ">=";
-  }
-}
-
-bool is_range(relation holds) {
-  return holds == relation::less || holds == relation::at_most || holds == relation::greater ||
-         holds == relation::at_least;
-}
 
 // What a value is compared with. Sort keys have the language's equality, and its order within a
 // kind.
@@ -59,7 +44,7 @@ public:
       return false;
     const auto& bound = *keys_.begin();
     if (key == bound) return holds_ == relation::at_most || holds_ == relation::at_least;
-    return (key < bound) == (holds_ == relation::less || holds_ == relation::at_most);
+    return (key < bound) == is_downward(holds_);
   }
 
 private:
@@ -71,7 +56,7 @@ private:
 
 class filter_writer {
 public:
-  filter_writer(const selection& rows, query::frame& run, parameters& bound, bool searches)
+  filter_writer(const selection& rows, query::frame& run, sqlite::parameters& bound, bool searches)
       : rows_{rows}, run_{run}, bound_{bound}, searches_{searches} {}
 
   std::vector<std::string> write() {
@@ -81,22 +66,16 @@ public:
       if (!test.empty()) tests.push_back(std::move(test));
     }
     if (!rows_.scan().callback) return tests;
-    // SQLite may reorder an AND, and an error must not tell of a row that a predicate hides.
-    tests.push_back(tests.empty() ? evaluate()
-                                  : fmt::format("CASE WHEN {} THEN {} END",
-                                                fmt::join(tests, " AND "), evaluate()));
-    return tests;
+    // An error must not tell of a row that a predicate hides.
+    const auto& scan = rows_.scan();
+    return {sql::in_turn(tests, bound_.call(sql::function::test, scan.tested.columns,
+                                            planner::callback_of(scan, run_)))};
   }
 
 private:
   std::string decide(const condition& test) {
     if (test.shape == condition::form::test) return compare(test);
-    std::vector<std::string> parts;
-    parts.reserve(test.parts.size());
-    for (const auto& part : test.parts) parts.push_back(decide(part));
-    if (test.shape == condition::form::negation) return fmt::format("({}) IS NOT 1", parts.front());
-    return fmt::format("({})",
-                       fmt::join(parts, test.shape == condition::form::all ? " AND " : " OR "));
+    return combine(test, [this](const condition& part) { return decide(part); });
   }
 
   std::string compare(const condition& test) {
@@ -106,11 +85,11 @@ private:
     const auto fits = [&](const json::value& value) { return column_holds(*column, value); };
     if (column != nullptr && column->source == column_source::member &&
         values.size() <= most_listed && std::ranges::all_of(values, fits) &&
-        !(column->boolean && is_range(holds)))
+        !(is_range(holds) && (column->boolean || column->type == column_type::any)))
       return compare_column(name_of(*column), holds, values);
 
     auto exact = bound_.call(
-        "millrace_test", test.value.columns,
+        sql::function::test, test.value.columns,
         [&test, operands = operand_set{holds, values}](sqlite3_context* call, column_values row) {
           const auto value = test.value.read(row);
           sqlite3_result_int(call, value && operands.admit(*value) ? 1 : 0);
@@ -119,21 +98,20 @@ private:
       return exact;
     const auto around = planner::instants_around(*column, holds, values.front());
     if (!around) return exact;
-    const auto first = bound_.scalar(around->first);
-    const auto last = bound_.scalar(around->second);
-    return fmt::format("{} BETWEEN {} AND {} AND {}", name_of(*column), first, last, exact);
+    return sql::all_of(
+        std::array{bound_.between(name_of(*column), around->first, around->second), exact});
   }
 
   std::string compare_column(const std::string& column, relation holds, const json::array& values) {
-    if (holds == relation::exists) return column + " IS NOT NULL";
-    if (values.empty()) return "0";
-    std::vector<std::string> listed;
+    if (holds == relation::exists) return sql::is_not_null(column);
+    if (values.empty()) return sql::never;
+    sql::fragments listed;
     for (const auto& value : values) listed.push_back(bound_.scalar(value));
-    if (holds == relation::equal) return fmt::format("{} IN ({})", column, fmt::join(listed, ", "));
-    return fmt::format("{} {} {}", column, symbol_of(holds), listed.front());
+    return holds == relation::equal ? sql::among(column, listed)
+                                    : sql::compare(column, comparator_of(holds), listed.front());
   }
 
-  // The test itself is part of what `evaluate` runs.
+  // The test itself is made elsewhere.
   std::string narrow_to_prefix(const condition& test) {
     if (!searches_ || test.shape != condition::form::test ||
         test.test.holds != relation::starts_with || !test.column ||
@@ -142,21 +120,8 @@ private:
       return "";
     const auto values = values_of(test);
     if (values.size() != 1 || !values[0].is_string() || values[0].get_string().empty()) return "";
-    const auto first = bound_.scalar(values[0]);
-    const auto last = bound_.scalar(json::value(std::string{values[0].get_string()} + "\xFF"));
-    return fmt::format("{} BETWEEN {} AND {}", test.column->sql, first, last);
-  }
-
-  std::string evaluate() {
-    return bound_.call(
-        "millrace_test", rows_.scan().tested.columns,
-        [&scan = rows_.scan(), &run = run_](sqlite3_context* call, column_values row) {
-          for (const auto& [slot, path, member, first] : scan.tested.entries) {
-            auto value = member.read(row.subspan(first, member.columns.size()));
-            run.set(slot, value ? run.own(*std::move(value)) : query::item{});
-          }
-          sqlite3_result_int(call, query::truth(*scan.callback, run) ? 1 : 0);
-        });
+    return bound_.between(test.column->sql, values[0],
+                          planner::past_prefix(values[0].get_string()));
   }
 
   json::array values_of(const condition& test) {
@@ -171,18 +136,19 @@ private:
   }
 
   std::string name_of(const column_model& column) const {
-    return (searches_ ? "" : "+") + sql::quote_name(column.name);
+    const auto name = sql::quote_column(column.name);
+    return searches_ ? name : sql::unindexed(name);
   }
 
   const selection& rows_;
   query::frame& run_;
-  parameters& bound_;
+  sqlite::parameters& bound_;
   bool searches_;
 };
 
 }  // namespace
 
-std::vector<std::string> filter(const selection& rows, query::frame& run, parameters& bound,
+std::vector<std::string> filter(const selection& rows, query::frame& run, sqlite::parameters& bound,
                                 bool searches) {
   return filter_writer{rows, run, bound, searches}.write();
 }

@@ -22,14 +22,18 @@ using strings = std::vector<std::string>;
 
 // No table can have such a name.
 std::string alias_at(std::size_t depth) {
-  return fmt::format("\"level {}\"", depth);
+  return sql::quote_name(fmt::format("level {}", depth));
 }
 
-std::string from_where(const collection_model& table, const strings& tests,
-                       const std::string& alias = "") {
-  return fmt::format(" FROM {}{}{}{}", sql::quote_name(table.name),
-                     alias.empty() ? "" : " AS " + alias, tests.empty() ? "" : " WHERE ",
-                     fmt::join(tests, " AND "));
+std::string select_from(const collection_model& table, strings columns, strings tests,
+                        std::string alias = "") {
+  return sql::select{std::move(columns), sql::quote_name(table.name), std::move(tests),
+                     std::move(alias)}
+      .text();
+}
+
+std::string column_is(std::string_view column, std::string_view value) {
+  return sql::compare(sql::quote_column(column), sql::comparator::equal, value);
 }
 
 // Adds `column` unless it is there, and returns its place as ORDER BY counts.
@@ -78,18 +82,13 @@ public:
     if (given.key)
       test_key(tests, *given.key);
     else if (prefers_range())
-      tests = {"rowid IN (SELECT rowid" + from_where(*planned.root.rows.model, tests) + ')'};
+      tests = {sql::among_matches(planned.root.rows.model->name, tests)};
     text_ = select_documents(root, tests, 0);
   }
 
   const std::string& text() const { return text_; }
 
-  strings narrative(sqlite::connection& db) const {
-    strings lines;
-    for (auto row = db.query("EXPLAIN QUERY PLAN " + text_); row.step();)
-      lines.emplace_back(row.bytes(3));
-    return lines;
-  }
+  strings narrative(sqlite::connection& db) { return bound_.narrative(db, text_); }
 
   detail::keyed_page run(sqlite::connection& db) {
     constexpr int instructions_between_polls = 1024;
@@ -98,11 +97,9 @@ public:
       sqlite3_progress_handler(db.handle(), instructions_between_polls, poll, this);
     const on_exit stop_polling{[&] { sqlite3_progress_handler(db.handle(), 0, nullptr, nullptr); }};
     try {
-      auto prepared = db.query(text_);
-      bound_.bind(prepared);
-      prepared.step();
+      bound_.prepare(db, text_).step();
     } catch (const sqlite::failure&) {
-      if (bound_.failure) std::rethrow_exception(bound_.failure);
+      if (failure_) std::rethrow_exception(failure_);
       throw;
     }
     found_.rows = gatherings_.front().release();
@@ -119,26 +116,23 @@ private:
   // Given a range and another order, SQLite would scan rather than sort. That pays only for a page.
   bool prefers_range() const {
     const auto& rows = plan_.root.rows.scan();
-    const auto is_range = [](const planner::condition& one) {
-      using enum planner::relation;
-      const auto holds = one.test.holds;
-      return one.decides && one.column && one.column->leads &&
-             (holds == less || holds == at_most || holds == greater || holds == at_least);
+    const auto is_indexed_range = [](const planner::condition& one) {
+      return one.decides && one.column && one.column->leads && is_range(one.test.holds);
     };
     return (!plan_.root.take || (bounds_ && bounds_->refuse_full_scan)) &&
-           std::ranges::any_of(rows.conditions, is_range);
+           std::ranges::any_of(rows.conditions, is_indexed_range);
   }
 
   void test_key(strings& tests, const json::value& key) {
     const auto& model = *plan_.root.rows.model;
     const auto parts = column_key(model, key);
     if (!parts) {
-      tests.emplace_back("0");
+      tests.emplace_back(sql::never);
       return;
     }
     for (std::size_t i = 0; i < model.keys.size(); ++i)
-      tests.push_back(sql::quote_name(model.columns[model.keys[i]].name) + " = " +
-                      bound_.scalar(parts->is_array() ? parts->at(i) : *parts));
+      tests.push_back(column_is(model.columns[model.keys[i]].name,
+                                bound_.scalar(parts->is_array() ? parts->at(i) : *parts)));
   }
 
   // The aggregate's arguments are the document's columns, then the includes, and for the root the
@@ -150,9 +144,9 @@ private:
     auto arguments = into.document.columns;
     auto columns = arguments;
     for (const auto& include : planned.includes) {
-      place_in(columns, sql::quote_name(include.relation->own_column));
+      place_in(columns, sql::quote_column(include.relation->own_column));
       into.includes.push_back(&gatherings_.emplace_back(gathering{include}));
-      arguments.push_back('(' + select_related(*into.includes.back(), depth + 1) + ')');
+      arguments.push_back(sql::subquery(select_related(*into.includes.back(), depth + 1)));
     }
     if (depth == 0)
       for (const auto& column : identify_roots(sorted))
@@ -161,14 +155,16 @@ private:
     const auto gather = [this, &into, depth](sqlite3_context*, column_values row) {
       depth == 0 ? gather_root(into, row) : gather_document(into, row);
     };
-    const auto aggregate = bound_.call("millrace_aggregate", arguments, gather);
-    const auto limit = window(planned, depth == 0);
+    const auto aggregate = bound_.call(sql::function::aggregate, arguments, gather);
+    auto how = window(planned, depth == 0);
     // A foreign key's index gives its rows by rowid already, and a subquery would copy each.
-    if (depth > 0 && !planned.links && limit.empty() && planned.rows.scan().order.empty())
-      return "SELECT " + aggregate + from_where(*planned.rows.model, tests, alias_at(depth));
-    return fmt::format("SELECT {} FROM ({}{}) AS {}", aggregate,
-                       select_rows(planned, std::move(columns), tests, sorted), limit,
-                       alias_at(depth));
+    if (depth > 0 && !planned.links && how.limit.empty() && planned.rows.scan().order.empty())
+      return select_from(*planned.rows.model, {aggregate}, tests, alias_at(depth));
+    for (const auto& term : sorted.terms())
+      how.order.push_back(sql::sorted(sql::result_column(place_in(columns, term.sql)),
+                                      term.descending, term.nulls_first));
+    const auto rows = sql::arranged(select_rows(planned, columns, tests, sorted), how);
+    return sql::select{{aggregate}, sql::subquery(rows), {}, alias_at(depth)}.text();
   }
 
   strings identify_roots(const order& sorted) {
@@ -185,57 +181,46 @@ private:
   }
 
   // SQLite merges the arms of a UNION ALL in order, so a page starts with a seek in each range.
-  std::string select_rows(const level& planned, strings columns, const strings& tests,
+  std::string select_rows(const level& planned, const strings& columns, const strings& tests,
                           const order& sorted) {
-    strings terms;
-    for (const auto& term : sorted.terms())
-      terms.push_back(std::to_string(place_in(columns, term.sql)).append(term.direction()));
-    const auto select = fmt::format("SELECT {}", fmt::join(columns, ", "));
+    if (&planned != &plan_.root || plan_.after.is_null())
+      return select_from(*planned.rows.model, columns, tests);
     strings arms;
-    if (&planned != &plan_.root || plan_.after.is_null()) {
-      arms.push_back(select + from_where(*planned.rows.model, tests));
-    } else {
-      for (const auto& range : sorted.ranges_after(plan_.after)) {
-        auto narrowed = tests;
-        narrowed.push_back(range);
-        arms.push_back(select + from_where(*planned.rows.model, narrowed));
-      }
+    for (const auto& range : sorted.ranges_after(plan_.after)) {
+      auto narrowed = tests;
+      narrowed.push_back(range);
+      arms.push_back(select_from(*planned.rows.model, columns, std::move(narrowed)));
     }
-    return fmt::format("{} ORDER BY {}", fmt::join(arms, " UNION ALL "), fmt::join(terms, ", "));
+    return sql::union_all(arms);
   }
 
   // The row past the root's `take` shows that there is another page.
-  std::string window(const level& planned, bool is_root) {
+  sql::arrangement window(const level& planned, bool is_root) {
     constexpr std::size_t most = INT64_MAX / 2;
-    if (!planned.take && planned.skip == 0 && !bounds_) return "";
+    if (!planned.take && planned.skip == 0 && !bounds_) return {};
     const auto count = std::min(planned.take.value_or(most) + (is_root ? 1 : 0),
                                 std::min(bounds_ ? bounds_->max_rows : most, most) + 1);
-    // A bare parameter here would make SQLite prepare the statement again for each run.
-    const auto limit = " LIMIT +" + bound_.scalar(count);
-    return planned.skip == 0 ? limit : limit + " OFFSET +" + bound_.scalar(planned.skip);
+    return {{}, bound_.scalar(count), planned.skip == 0 ? "" : bound_.scalar(planned.skip)};
   }
 
   std::string select_related(gathering& into, std::size_t depth) {
     const auto& planned = into.planned;
     const auto& relation = *planned.relation;
-    const auto parent = sql::column_of(alias_at(depth - 1), relation.own_column);
+    const auto parent = sql::qualified(alias_at(depth - 1), sql::quote_column(relation.own_column));
     auto tests = filter_of(planned.rows, false);
-    tests.insert(tests.begin(),
-                 sql::quote_name(relation.target_column) +
-                     (planned.links ? " IN " + select_links(planned, parent) : " = " + parent));
-    return planned.counts ? "SELECT count(*)" + from_where(*planned.rows.model, tests)
+    tests.insert(tests.begin(), planned.links ? is_linked(planned, parent)
+                                              : column_is(relation.target_column, parent));
+    return planned.counts ? select_from(*planned.rows.model, {sql::row_count}, tests)
                           : select_documents(into, tests, depth);
   }
 
-  std::string select_links(const level& planned, const std::string& parent) {
-    const auto& join = *planned.links->model;
-    const auto target = join.columns[0].references->table == join.columns[1].references->table
-                            ? join.columns[1].name
-                            : join_column(planned.relation->target);
-    const auto& own = join.columns[join.columns[0].name == target ? 1 : 0];
+  std::string is_linked(const level& planned, const std::string& parent) {
+    const auto& relation = *planned.relation;
     auto tests = filter_of(*planned.links, false);
-    tests.insert(tests.begin(), sql::quote_name(own.name) + " = " + parent);
-    return fmt::format("(SELECT {}{})", sql::quote_name(target), from_where(join, tests));
+    tests.insert(tests.begin(), column_is(relation.link_columns.own, parent));
+    const auto targets = select_from(*planned.links->model,
+                                     {sql::quote_column(relation.link_columns.target)}, tests);
+    return sql::among(sql::quote_column(relation.target_column), {&targets, 1});
   }
 
   bool page_is_full() const { return gatherings_.front().rows.size() == plan_.root.take; }
@@ -267,15 +252,15 @@ private:
       for (const auto& term : place_) last_place_.push_back(take(term, row).value_or(nullptr));
   }
 
-  void refuse_scans(sqlite::connection& db) const {
-    for (const auto& line : narrative(db))
-      for (const auto& table : plan_.tables)
-        if ((line + ' ').starts_with("SCAN " + table + ' '))
-          throw error{errc::profile_refused,
-                      fmt::format(R"(the load would read all of "{}", which the profile refuses; )"
-                                  R"(give "where" an indexed member)",
-                                  table),
-                      {.collection = table}};
+  void refuse_scans(sqlite::connection& db) {
+    const auto lines = narrative(db);
+    for (const auto& table : plan_.tables)
+      if (sql::scans(lines, table))
+        throw error{errc::profile_refused,
+                    fmt::format(R"(the load would read all of "{}", which the profile refuses; )"
+                                R"(give "where" an indexed member)",
+                                table),
+                    {.collection = table}};
   }
 
   static int poll(void* self) noexcept {
@@ -283,15 +268,16 @@ private:
     try {
       running.given_.interrupt();
     } catch (...) {
-      running.bound_.failure = std::current_exception();
+      running.failure_ = std::current_exception();
     }
-    return running.bound_.failure ? 1 : 0;
+    return running.failure_ ? 1 : 0;
   }
 
   const plan& plan_;
   const inputs& given_;
   const std::optional<profile>& bounds_;
-  parameters bound_;
+  std::exception_ptr failure_;  // What stopped the statement from within.
+  sqlite::parameters bound_{failure_};
   std::deque<query::frame> frames_;
   std::optional<query::builder> held_;  // Under a profile.
   std::deque<gathering> gatherings_;    // The root's is the first.
@@ -333,7 +319,7 @@ detail::keyed_page run(const plan& planned, sqlite::connection& db, const inputs
 }
 
 json::object explain(const plan& planned, sqlite::connection& db, const inputs& given) {
-  const statement written{planned, given};
+  statement written{planned, given};
   json::array includes;
   describe_includes(planned.root, "", includes);
   const auto* by_offset = planned.root.skip > 0 ? "offset" : "none";

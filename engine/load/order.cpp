@@ -2,36 +2,30 @@
 
 #include <algorithm>
 
-#include <fmt/format.h>
-#include <sqlite3.h>
-
 #include "engine/collection/keys.hpp"
 #include "engine/json/sort_key.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/planner/entity_table.hpp"
-#include "engine/planner/statement.hpp"
+#include "engine/planner/narrowing.hpp"
 
 namespace millrace::load {
 namespace {
 
-const column_model rowid{"rowid", {}, column_type::integer, column_source::member};
+const column_model rowid{"", {}, column_type::integer, column_source::member};
 
 order::term by_column(const column_model& column, bool nullable) {
-  return {.sql = sql::quote_name(column.name),
-          .value = planner::column_reader(column),
-          .column = &column,
-          .nullable = nullable};
+  auto value = planner::column_reader(column);
+  if (&column == &rowid) value.columns = {sql::rowid};
+  return {.sql = value.columns.front(), .value = value, .column = &column, .nullable = nullable};
 }
 
 // A null sorts with the absent, as it does in a column.
-order::term by_sort_key(const planner::reader& member, parameters& bound) {
+order::term by_sort_key(const planner::reader& member, sqlite::parameters& bound) {
   const auto give_key = [&member](sqlite3_context* call, planner::column_values row) {
     const auto value = member.read(row);
-    if (!value || value->is_null()) return;
-    const auto key = sort_key(*value);
-    sqlite3_result_blob64(call, key.data(), key.size(), SQLITE_TRANSIENT);
+    if (value && !value->is_null()) sqlite::give_blob(call, sort_key(*value));
   };
-  return {bound.call("millrace_key", member.columns, give_key), member};
+  return {bound.call(sql::function::key, member.columns, give_key), member};
 }
 
 const column_model* column_at(const collection_model& model, const member_path& path) {
@@ -41,21 +35,17 @@ const column_model* column_at(const collection_model& model, const member_path& 
 
 }  // namespace
 
-std::string_view order::term::direction() const {
-  if (descending) return nulls_first ? " DESC NULLS FIRST" : " DESC";
-  return nulls_first ? "" : " NULLS LAST";
-}
-
-order::order(const selection& rows, parameters& bound) : rows_{rows}, bound_{bound} {
+order::order(const selection& rows, sqlite::parameters& bound) : rows_{rows}, bound_{bound} {
   const auto& model = *rows.model;
   std::vector<const column_model*> untied;
   untied.reserve(model.keys.size());
   for (const auto key : model.keys) untied.push_back(&model.columns[key]);
   for (const auto& written : rows.scan().order) {
     const auto* column = column_at(model, written.path);
-    auto& added = terms_.emplace_back(column != nullptr && column->source == column_source::member
-                                          ? by_column(*column, std::erase(untied, column) == 0)
-                                          : by_sort_key(written.value, bound));
+    const bool in_order = column != nullptr && column->source == column_source::member &&
+                          column->type != column_type::any;
+    auto& added = terms_.emplace_back(in_order ? by_column(*column, std::erase(untied, column) == 0)
+                                               : by_sort_key(written.value, bound));
     if (column != nullptr && column->source == column_source::epoch) added.epoch = column;
     added.descending = written.spec.descending;
     added.nulls_first = added.descending == (written.spec.empty_greatest && added.nullable);
@@ -66,40 +56,43 @@ order::order(const selection& rows, parameters& bound) : rows_{rows}, bound_{bou
 
 std::vector<std::string> order::ranges_after(const json::value& after) const {
   std::vector<std::string> ranges;
-  std::string tied;
+  sql::fragments tied;
+  const auto add_range = [&](std::string last) {
+    auto tests = tied;
+    tests.push_back(std::move(last));
+    ranges.push_back(sql::all_of(tests));
+  };
   const auto place = place_of(after);
   for (std::size_t i = 0; i < place.size(); ++i) {
     const auto& by = terms_[i];
-    const auto column = by.epoch != nullptr ? sql::quote_name(by.epoch->name) : by.sql;
+    const auto column = by.epoch != nullptr ? sql::quote_column(by.epoch->name) : by.sql;
     if (place[i].is_null()) {
-      if (by.nulls_first) ranges.push_back(tied + column + " IS NOT NULL");
-      tied += column + " IS NULL AND ";
+      if (by.nulls_first) add_range(sql::is_not_null(column));
+      tied.push_back(sql::is_null(column));
       continue;
     }
-    const auto value =
-        by.column != nullptr ? bound_.scalar(place[i]) : bound_.blob(sort_key(place[i]));
-    const auto onward = by.descending ? planner::relation::less : planner::relation::greater;
-    ranges.push_back(fmt::format("{}{}{} {} {}", tied, near(by, onward, place[i]), by.sql,
-                                 by.descending ? '<' : '>', value));
-    if (by.nullable && !by.nulls_first) ranges.push_back(tied + column + " IS NULL");
-    if (i + 1 < place.size())
-      tied += fmt::format("{}{} = {} AND ", near(by, planner::relation::equal, place[i]), by.sql,
-                          value);
+    using enum planner::relation;
+    add_range(compare(by, by.descending ? less : greater, place[i]));
+    if (by.nullable && !by.nulls_first) add_range(sql::is_null(column));
+    if (i + 1 < place.size()) tied.push_back(compare(by, equal, place[i]));
   }
   const auto* first =
       terms_.front().epoch != nullptr ? terms_.front().epoch : terms_.front().column;
   if (first == &rowid || (first != nullptr && rows_.model->is_indexed(*first))) return ranges;
-  return {fmt::format("({})", fmt::join(ranges, " OR "))};  // One scan finds them all.
+  return {sql::any_of(ranges)};  // One scan finds them all.
 }
 
-// The start of a test that lets an epoch's index narrow the rows. The text still decides.
-std::string order::near(const term& by, planner::relation holds, const json::value& place) const {
+// An epoch's index can narrow the rows, but the text still decides.
+std::string order::compare(const term& by, planner::relation holds,
+                           const json::value& place) const {
+  auto exact =
+      sql::compare(by.sql, comparator_of(holds),
+                   by.column != nullptr ? bound_.scalar(place) : bound_.blob(sort_key(place)));
   const auto around =
       by.epoch != nullptr ? planner::instants_around(*by.epoch, holds, place) : std::nullopt;
-  if (!around) return "";
-  const auto first = bound_.scalar(around->first);
-  const auto last = bound_.scalar(around->second);
-  return fmt::format("{} BETWEEN {} AND {} AND ", sql::quote_name(by.epoch->name), first, last);
+  if (!around) return exact;
+  const auto epoch = sql::quote_column(by.epoch->name);
+  return sql::all_of(std::array{bound_.between(epoch, around->first, around->second), exact});
 }
 
 json::array order::place_of(const json::value& after) const {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/load/parameters.hpp"
 #include "engine/load/plan.hpp"
+#include "engine/sqlite/parameters.hpp"
 
 namespace millrace::load {
 
@@ -17,13 +17,10 @@ public:
     bool descending = false;
     bool nulls_first = true;
     bool nullable = true;
-
-    /// What follows the term in an ORDER BY.
-    std::string_view direction() const;
   };
 
   /// Both outlive it.
-  order(const selection& rows, parameters& bound);
+  order(const selection& rows, sqlite::parameters& bound);
 
   const std::vector<term>& terms() const { return terms_; }
 
@@ -35,10 +32,10 @@ public:
 private:
   json::array place_of(const json::value& after) const;
   bool is_by_unique_member() const;
-  std::string near(const term& by, planner::relation holds, const json::value& place) const;
+  std::string compare(const term& by, planner::relation holds, const json::value& place) const;
 
   const selection& rows_;
-  parameters& bound_;
+  sqlite::parameters& bound_;
   std::vector<term> terms_;
 };
 

@@ -141,9 +141,15 @@ json::object explain_mapping(const json::value& model) {
 }
 
 std::string_view json_type_of(const column_model& column) {
+  if (column.type == column_type::any) return "any";
   if (column.boolean) return "boolean";
   if (column.type == column_type::text) return "string";
   return column.type == column_type::integer ? "integer" : "number";
+}
+
+std::string stored_name(std::string_view member) {
+  const auto folded = ascii_lower(std::string{member});
+  return std::string{member} + (folded == "doc" || folded == "rowid" ? " member" : "");
 }
 
 void map_key(collection_model& collection) {

@@ -11,11 +11,6 @@ void map_key(collection_model& collection);
 /// The position of the column for the JSONPath `path`, added if it is new. Throws JD0004 at `at`.
 std::size_t map_column(collection_model& collection, std::string_view path, const std::string& at);
 
-/// The join table's column for the far end of a link from `owner` to `target`.
-inline std::string far_column(const std::string& owner, const std::string& target) {
-  return join_column(owner == target ? "related" : target);
-}
-
 /// The schema's word for what an entity's column holds, such as "string".
 std::string_view json_type_of(const column_model& column);
 

@@ -71,13 +71,16 @@ private:
   std::vector<std::pair<const json::object*, std::string>> parts_;
 };
 
+// SQL text ends at one.
+bool has_nul(std::string_view text) {
+  return text.find('\0') != std::string::npos;
+}
+
 json::array allowed_values(const json::value& choices) {
   json::array allowed;
   if (!choices.is_array()) return allowed;
   for (const auto& one : choices.get_array()) {
-    if (one.is_structured() ||
-        (one.is_string() && one.get_string().find('\0') != json::string::npos))
-      return {};
+    if (one.is_structured() || (one.is_string() && has_nul(one.get_string()))) return {};
     if (!one.is_null()) allowed.push_back(one);
   }
   return allowed;
@@ -108,9 +111,17 @@ std::int64_t first_version(const property& schema) {
       std::max(std::ceil(bound("minimum")), std::floor(bound("exclusiveMinimum")) + 1));
 }
 
-bool is_reserved(const std::string& name) {
-  const auto folded = ascii_lower(name);
-  return folded == "doc" || folded == "rowid" || folded.find('\0') != std::string::npos;
+// A column of any type keeps each value's own, but has only 0 and 1 for the booleans.
+std::optional<column_model> for_several_types(column_model column) {
+  const auto has = [&](const auto& test) { return std::ranges::any_of(column.allowed, test); };
+  column.type = column_type::any;
+  column.boolean = has([](const json::value& one) { return one.is_bool(); });
+  const auto is_lost = [&](const json::value& one) {
+    if (!one.is_number()) return false;
+    const auto whole = to_int64(one);
+    return whole ? column.boolean && (*whole == 0 || *whole == 1) : !one.is_double();
+  };
+  return column.allowed.empty() || has(is_lost) ? std::nullopt : std::optional{std::move(column)};
 }
 
 std::optional<column_model> column_for(const std::string& name, const property& schema,
@@ -127,7 +138,8 @@ std::optional<column_model> column_for(const std::string& name, const property& 
   }
   if (!storage.is_null()) refuse(R"("column" must be "integer" or "json")", at);
   column.allowed = allowed_values(schema["enum"]);
-  if (schema["type"].is_null()) type = type_of_all(column.allowed);
+  if (type.empty()) type = type_of_all(column.allowed);
+  if (type.empty()) return for_several_types(std::move(column));
   column.boolean = type == "boolean";
   if (type == "string")
     column.type = column_type::text;
@@ -212,7 +224,7 @@ private:
 
     std::optional<std::size_t> position;
     // A name that no column can have stays in the JSONB, unless a directive may need one.
-    const bool spared = is_reserved(name) && directives.size() == directives.count("default");
+    const bool spared = has_nul(name) && directives.size() == directives.count("default");
     if (auto column = column_for(name, schema, member_or_null(directives, "column"), at);
         column && !spared) {
       // A null reads back as absent, and what is read must be valid to write again.
@@ -245,8 +257,8 @@ private:
     const auto has = [&](std::string_view role) {
       if (!flag(directives, role, at)) return false;
       if (position) return true;
-      refuse(fmt::format("\"{}\" needs a column, and only a property of one scalar type has one",
-                         role),
+      refuse(fmt::format(
+                 "\"{}\" needs a column, and only a scalar of one type, or an enum, has one", role),
              child_pointer(at, role));
     };
     const bool key = has("key");
@@ -257,6 +269,8 @@ private:
     const auto& column = table().columns[*position];
     if (key && column.source == column_source::epoch)
       refuse(R"(a key is stored as it is; remove "column")", at + "/column");
+    if (key && column.type == column_type::any)
+      refuse("a key must have one type, and this enum has several", at + "/key");
     if (key) table().keys.push_back(*position);
     if (unique || indexed) index_column(table(), *position, unique);
     if (!version) return;
@@ -332,14 +346,16 @@ void refuse_unread(const json::value& schema, const std::string& at,
 }
 
 std::size_t add_column(collection_model& table, column_model column, const std::string& at) {
-  const auto folded = ascii_lower(column.name);
-  const auto clashes = [&](const column_model& other) { return ascii_lower(other.name) == folded; };
+  const auto folded = ascii_lower(stored_name(column.name));
+  const auto clashes = [&](const column_model& other) {
+    return ascii_lower(stored_name(other.name)) == folded;
+  };
   const auto decline = [&](std::string_view why) {
     refuse(fmt::format(R"({} cannot be a column: {}. Give it "x-entity": {{"column": "json"}})",
                        excerpt(json::value(column.name)), why),
            at);
   };
-  if (is_reserved(column.name)) decline("the table cannot spare that name");
+  if (has_nul(column.name)) decline("its name has a NUL");
   if (std::ranges::any_of(table.columns, clashes)) decline("another differs from it only in case");
   if (table.columns.size() == max_columns) decline(fmt::format("the limit is {}", max_columns));
   table.columns.push_back(std::move(column));

@@ -60,7 +60,7 @@ struct index_model {
 enum class relation_kind { to_one, one_to_many, many_to_many };
 
 /// A way from one entity to another. `own_column` equals `target_column`, or for many-to-many each
-/// equals its own entity's column in the table `through`.
+/// equals its own one of `link_columns` in the table `through`.
 struct relation_model {
   std::string name;
   std::string target;
@@ -68,6 +68,10 @@ struct relation_model {
   std::string own_column;
   std::string target_column;
   std::string through;
+  struct {
+    std::string own;
+    std::string target;
+  } link_columns;
 };
 
 enum class default_kind { now, updated, uuid, value, query };
@@ -132,6 +136,9 @@ model parse_model(const json::value& document);
 
 /// The subschema that `properties`, `prefixItems` and `items` give for `path`, or null.
 const json::object* schema_at(const json::value& schema, const member_path& path);
+
+/// The name of a member's column in SQLite, which is its own unless the table needs that.
+std::string stored_name(std::string_view member);
 
 /// The name of `entity`'s column in a join table.
 inline std::string join_column(const std::string& entity) {

@@ -128,6 +128,11 @@ const column_model& sole_key(const collection_model& entity, const side& one) {
   return entity.columns[entity.keys.front()];
 }
 
+// The join table's column for the far end of a link from `owner` to `target`.
+std::string far_column(const std::string& owner, const std::string& target) {
+  return join_column(owner == target ? "related" : target);
+}
+
 column_model column_like(const column_model& key, const std::string& name) {
   return {name, {name}, key.type, column_source::member, key.boolean};
 }
@@ -219,7 +224,13 @@ void add_join(const side& one, std::vector<collection_model>& joins) {
 relation_model resolved(const side& one) {
   const auto key_of = [&](const collection_model* entity) { return sole_key(*entity, one).name; };
   if (one.joins())
-    return {one.name, one.target->name, one.kind, key_of(one.owner), key_of(one.target), one.via};
+    return {one.name,
+            one.target->name,
+            one.kind,
+            key_of(one.owner),
+            key_of(one.target),
+            one.via,
+            {join_column(one.owner->name), far_column(one.owner->name, one.target->name)}};
   if (one.kind == relation_kind::to_one)
     return {one.name, one.target->name, one.kind, one.via, key_of(one.target)};
   return {one.name, one.target->name, one.kind, key_of(one.owner), one.via};

@@ -7,22 +7,22 @@
 #include "engine/sqlite/functions.hpp"
 #include "engine/sqlite/image.hpp"
 #include "engine/sqlite/jsonb.hpp"
+#include "engine/sqlite/query_dialect.hpp"
 
 namespace millrace::planner {
 namespace {
 
-const std::string doc_column = sql::quote_name("doc");
-
 // `held` is not NULL.
 void read_into(json::value& member, const column_model& column, sqlite3_value* held) {
-  if (column.type == column_type::text)
-    member.emplace_string().assign(sqlite::bytes_of(held));
-  else if (column.type == column_type::real)
+  const int kind = sqlite3_value_type(held);
+  if (kind == SQLITE_FLOAT)
     member = sqlite::real_in(held);
-  else if (column.boolean)
-    member.emplace_bool() = sqlite3_value_int64(held) != 0;
+  else if (kind != SQLITE_INTEGER)
+    member.emplace_string().assign(sqlite::bytes_of(held));
+  else if (const auto whole = sqlite3_value_int64(held); column.boolean && sqlite::is_bit(whole))
+    member.emplace_bool() = whole != 0;
   else
-    member.emplace_int64() = sqlite3_value_int64(held);
+    member.emplace_int64() = whole;
 }
 
 bool is_null(sqlite3_value* held) {
@@ -65,10 +65,10 @@ public:
       if (column.source != column_source::member) continue;
       if (parts.rest && std::erase(*parts.rest, column.name) == 0) continue;
       parts.columns.push_back(&column);
-      made.columns.push_back(sql::quote_name(column.name));
+      made.columns.push_back(sql::quote_column(column.name));
     }
     if (model_.has_doc_column() && (!parts.rest || !parts.rest->empty()))
-      made.columns.push_back(doc_column);
+      made.columns.emplace_back(sql::doc_column);
     made.read = std::move(parts);
     return made;
   }
@@ -79,7 +79,7 @@ public:
     if (column != nullptr && path.size() == 1) return column_reader(*column);
     if (column != nullptr || !model_.has_doc_column())
       return {{}, [](column_values) { return std::optional<json::value>{}; }};
-    return {{doc_column},
+    return {{sql::doc_column},
             [path](column_values row) { return jsonb::decode_at(sqlite::bytes_of(row[0]), path); }};
   }
 
@@ -89,11 +89,12 @@ public:
     const auto* column = member != nullptr ? model_.find_column(*member) : nullptr;
     if (column == nullptr) return std::nullopt;
     const bool is_epoch = column->source == column_source::epoch;
-    return index_column{.sql = sql::quote_name(column->name),
+    const bool typed = !is_epoch && column->type != column_type::any;
+    return index_column{.sql = sql::quote_column(column->name),
                         .type = is_epoch ? column_type::text : column->type,
                         .leads = model_.is_indexed(*column),
-                        .typed = !is_epoch,
-                        .sortable = !is_epoch && !column->boolean,
+                        .typed = typed,
+                        .sortable = typed && !column->boolean,
                         .epoch = is_epoch ? column : nullptr};
   }
 
@@ -116,7 +117,7 @@ std::unique_ptr<const table> map_entity(const collection_model& model) {
 }
 
 reader column_reader(const column_model& column) {
-  return {{sql::quote_name(column.name)}, [&column](column_values row) {
+  return {{sql::quote_column(column.name)}, [&column](column_values row) {
             std::optional<json::value> member;
             if (!is_null(row[0])) read_into(member.emplace(), column, row[0]);
             return member;

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <sqlite3.h>
 
+#include "engine/planner/deciding.hpp"
 #include "engine/planner/joins.hpp"
 #include "engine/planner/query_engine.hpp"
 #include "engine/planner/statement.hpp"
@@ -50,12 +51,12 @@ public:
   bool fetch(const scan_plan& planned, const node* site, frame& run, sink out) {
     return guarded([&] {
       const statement_context context{run, max_fetched_, failure_};
-      select_statement sql{planned, context};
-      const auto rowids = look_up(planned, site, sql, run);
+      select_statement select{planned, context};
+      const auto rowids = look_up(planned, site, select, run);
       const std::function<void()> each_row = [&] { out(item::null()); };
-      sql.write(rowids ? &*rowids : nullptr, each_row);
-      if (plan_.bounds && plan_.bounds->refuse_full_scan) refuse_scan(*planned.from, sql);
-      auto row = sql.prepare(db_);
+      select.write(rowids ? &*rowids : nullptr, each_row);
+      if (plan_.bounds && plan_.bounds->refuse_full_scan) refuse_scan(*planned.from, select);
+      auto row = select.prepare(db_);
       if (planned.yields == scan_plan::output::count)
         return row.step() && out(item::integer(row.integer(0)));
       if (planned.yields == scan_plan::output::aggregates) return row.step();
@@ -67,12 +68,8 @@ public:
   const program& choose(const json::object& externals) {
     const auto is_missing = [&](const external& one) { return !externals.contains(one.name); };
     const auto holds_array = [&](const table* from) {
-      return guarded([&] {
-        return db_
-            .query(fmt::format("SELECT 1 FROM {} WHERE {}", sql::quote_name(from->name()),
-                               from->is_array()))
-            .step();
-      });
+      const sql::select arrays{{sql::rowid}, sql::quote_name(from->name()), {from->is_array()}};
+      return guarded([&] { return db_.query(arrays.text()).step(); });
     };
     return std::ranges::any_of(plan_.program.externals, is_missing) ||
                    std::ranges::any_of(plan_.unpacked, holds_array)
@@ -126,22 +123,19 @@ private:
     return true;
   }
 
-  void refuse_scan(const table& from, select_statement& sql) {
-    if (!accepted_.insert(sql.text()).second) return;
-    const auto whole = "SCAN " + from.name();
-    for (const auto& line : sql.narrative(db_))
-      if (line == whole || line.starts_with(whole + " "))
-        throw error{errc::profile_refused,
-                    fmt::format("the profile refuses to read all of \"{}\"; filter by its key or "
-                                "by an indexed member",
-                                from.name()),
-                    {.collection = from.name()}};
+  void refuse_scan(const table& from, select_statement& select) {
+    if (accepted_.insert(select.text()).second && sql::scans(select.narrative(db_), from.name()))
+      throw error{errc::profile_refused,
+                  fmt::format("the profile refuses to read all of \"{}\"; filter by its key or "
+                              "by an indexed member",
+                              from.name()),
+                  {.collection = from.name()}};
   }
 
   // The candidates for a join that has no stored index. The first probe scans, since it may be the
   // only one, and the second builds the hash.
   std::optional<std::vector<std::int64_t>> look_up(const scan_plan& planned, const node* site,
-                                                   select_statement& sql, frame& run) {
+                                                   select_statement& select, frame& run) {
     if (planned.hashed.empty()) return std::nullopt;
     auto& kept = run.memo(*site);
     if (!kept.has_value()) return kept = std::shared_ptr<hash_index>{}, std::nullopt;
@@ -149,7 +143,7 @@ private:
     if (!index) index = hash_rows(planned, run);
     std::vector<std::size_t> hashes{0};
     for (const auto i : planned.hashed) {
-      const auto* values = sql.values_of(planned.conditions[i]);
+      const auto* values = select.bound().values_of(planned.conditions[i]);
       if (values == nullptr) return std::nullopt;
       for (const auto seed : std::exchange(hashes, {}))
         for (const auto& value : *values) hashes.push_back(hash_index::hash(*value, seed));
@@ -158,12 +152,11 @@ private:
   }
 
   std::shared_ptr<hash_index> hash_rows(const scan_plan& planned, frame& run) {
-    std::string text = "SELECT rowid";
+    sql::select all{{sql::rowid}, sql::quote_name(planned.from->name())};
     for (const auto i : planned.hashed)
-      for (const auto& column : planned.conditions[i].value.columns) text += ", " + column;
+      std::ranges::copy(planned.conditions[i].value.columns, std::back_inserter(all.columns));
     auto index = std::make_shared<hash_index>(run);
-    for (auto row = db_.query(text + " FROM " + sql::quote_name(planned.from->name()));
-         row.step();) {
+    for (auto row = db_.query(all.text()); row.step();) {
       std::size_t hash = 0;
       int first = 1;
       const bool has_key = std::ranges::all_of(planned.hashed, [&](std::size_t i) {
@@ -231,10 +224,10 @@ void each_rowid(const scan_plan& planned, sqlite::connection& db, frame& run,
                 function_ref<bool(std::int64_t)> visit) {
   std::exception_ptr failure;
   const statement_context context{run, std::nullopt, failure};
-  select_statement sql{planned, context};
-  sql.write(nullptr, {});
+  select_statement select{planned, context};
+  select.write(nullptr, {});
   try {
-    for (auto row = sql.prepare(db); row.step();)
+    for (auto row = select.prepare(db); row.step();)
       if (!visit(row.integer(0))) return;
   } catch (const sqlite::failure&) {
     if (failure) std::rethrow_exception(failure);

@@ -1,8 +1,9 @@
 #include <fmt/format.h>
-#include <re2/re2.h>
 
+#include "engine/json/writer.hpp"
 #include "engine/planner/query_engine.hpp"
 #include "engine/planner/statement.hpp"
+#include "engine/text.hpp"
 
 namespace millrace::planner {
 namespace {
@@ -41,21 +42,13 @@ void add_once(json::array& names, std::string_view name) {
 
 json::object explain_scan(const scan_plan& planned, sqlite::connection& db,
                           const statement_context& context) {
-  select_statement sql{planned, context};
+  select_statement scan{planned, context};
   const std::vector<std::int64_t> candidates;
   const std::function<void()> never_called;
-  sql.write(planned.hashed.empty() ? nullptr : &candidates, never_called);
-  const auto lines = sql.narrative(db);
+  scan.write(planned.hashed.empty() ? nullptr : &candidates, never_called);
+  const auto lines = scan.narrative(db);
   json::array indexes;
-  for (const auto& line : lines) {
-    static const RE2 mention{R"(USING (?:COVERING )?INDEX (\S+))"};
-    std::string name;
-    if (RE2::PartialMatch(line, mention, &name))
-      add_once(indexes, name.starts_with("sqlite_autoindex") ? "key" : name);
-    else if (line.find("INTEGER PRIMARY KEY") != std::string::npos &&
-             sql.text().find(R"("key")") != std::string::npos)
-      add_once(indexes, "key");
-  }
+  for (const auto& name : sql::indexes_used(lines, scan.text())) add_once(indexes, name);
   json::array udfs;
   if (planned.callback)
     each_node(*planned.callback, [&](const node& each) {
@@ -64,8 +57,8 @@ json::object explain_scan(const scan_plan& planned, sqlite::connection& db,
   json::array hashed;
   for (const auto i : planned.hashed) hashed.emplace_back(spell(planned.conditions[i].path));
   return {{"collection", planned.from->name()},
-          {"sql", sql.text()},
-          {"parameters", sql.take_parameters()},
+          {"sql", scan.text()},
+          {"parameters", scan.bound().take_shown()},
           {"indexes", std::move(indexes)},
           {"scanNarrative", fmt::to_string(fmt::join(lines, "; "))},
           {"pushed", pushed_clauses(planned)},
@@ -88,6 +81,17 @@ json::value first_join(const plan& planned) {
 }
 
 }  // namespace
+
+std::string spell(const member_path& path) {
+  std::string text = "$";
+  for (const auto& step : path) {
+    const auto* name = std::get_if<std::string>(&step);
+    text += name == nullptr        ? fmt::format("[{}]", std::get<std::int64_t>(step))
+            : is_identifier(*name) ? "." + *name
+                                   : "[" + to_json(json::value(valid_utf8(*name))) + "]";
+  }
+  return text;
+}
 
 json::object explain(const plan& planned, sqlite::connection& db, const query_options& options,
                      const std::function<void()>& interrupt, const countdown& time_left) {

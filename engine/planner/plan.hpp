@@ -2,6 +2,7 @@
 
 #include "engine/planner/table.hpp"
 #include "engine/query/operators/operator.hpp"
+#include "engine/sqlite/query_dialect.hpp"
 #include "millrace/query.hpp"
 
 // A plan is the query's own tree, in which `fetch` operators stand in for scans and for the clauses
@@ -9,6 +10,29 @@
 namespace millrace::planner {
 
 enum class relation { exists, equal, not_equal, less, at_most, greater, at_least, starts_with };
+
+inline bool is_upward(relation holds) {
+  return holds == relation::greater || holds == relation::at_least;
+}
+
+inline bool is_downward(relation holds) {
+  return holds == relation::less || holds == relation::at_most;
+}
+
+inline bool is_range(relation holds) {
+  return is_upward(holds) || is_downward(holds);
+}
+
+inline sql::comparator comparator_of(relation holds) {
+  switch (holds) {
+    case relation::not_equal: return sql::comparator::not_equal;
+    case relation::less: return sql::comparator::less;
+    case relation::at_most: return sql::comparator::at_most;
+    case relation::greater: return sql::comparator::greater;
+    case relation::at_least: return sql::comparator::at_least;
+    default: return sql::comparator::equal;
+  }
+}
 
 /// Holds if `left` is in the relation with some item of `right`.
 struct comparison {
@@ -47,6 +71,16 @@ struct condition {
     }
   }
 };
+
+/// The SQL of a condition that has parts, from what `write` gives for each.
+inline std::string combine(const condition& whole,
+                           query::function_ref<std::string(const condition&)> write) {
+  sql::fragments parts;
+  parts.reserve(whole.parts.size());
+  for (const auto& part : whole.parts) parts.push_back(write(part));
+  if (whole.shape == condition::form::negation) return sql::negation(parts.front());
+  return whole.shape == condition::form::all ? sql::all_of(parts) : sql::any_of(parts);
+}
 
 /// Values that are read from each row into slots, for expressions that run inside the statement.
 struct row_slots {
@@ -137,5 +171,8 @@ struct plan {
     return found == steps.end() ? nullptr : &*found;
   }
 };
+
+/// A path as a query would write it.
+std::string spell(const member_path& path);
 
 }  // namespace millrace::planner

@@ -4,6 +4,7 @@
 
 #include "engine/json/pointer.hpp"
 #include "engine/json/writer.hpp"
+#include "engine/missing.hpp"
 #include "engine/planner/shapes.hpp"
 #include "engine/query/compile.hpp"
 
@@ -22,13 +23,47 @@ query::program compile_predicate(const json::value& written, const std::string& 
   }
 }
 
-std::optional<condition> in_sql(const query::program& compiled, const table& from) {
-  if (compiled.externals.empty()) return std::nullopt;
-  const slot_set document{compiled.externals.front().slot};
+std::optional<condition> in_sql(const query::node& test, query::slot_id slot, const table& from) {
+  const slot_set document{slot};
   const slot_set none;
-  loop_scope scope{from, *document.begin(), document, none, none};
-  // Its operands are evaluated in the frames of other programs, so they may use no slot.
-  return compiled.slots == 1 ? translate(*compiled.root, scope) : std::nullopt;
+  loop_scope scope{from, slot, document, none, none};
+  return translate(test, scope);
+}
+
+// Whether it is made only of tests that SQL decides, and of searches in a member for a fixed text.
+bool is_allowed(const query::node& test, query::slot_id slot, const table& from) {
+  if (const auto whole = in_sql(test, slot, from); whole && whole->decides) return true;
+  const auto* applied = test.as<query::call>();
+  if (applied == nullptr || applied->args.empty()) return false;
+  const auto name = applied->op->name;
+  if (name == "$and" || name == "$or" || name == "$not")
+    return std::ranges::all_of(
+        applied->args, [&](const query::expr& part) { return is_allowed(*part, slot, from); });
+  const auto* part = applied->args.back()->as<query::literal>();
+  return (name == "$starts-with" || name == "$ends-with" || name == "$contains") &&
+         member_of(*applied->args.front(), slot) && part != nullptr && part->value.is_string();
+}
+
+// A search in what is not a text fails, and the document is then hidden.
+bool passes(const query::program& predicate, const json::value& document) {
+  const json::object placeholder{{"it", nullptr}};  // Spares the frame an error's making.
+  query::frame run{predicate, {.externals = &placeholder}};
+  run.set(predicate.externals.front().slot, query::item::borrow(document));
+  try {
+    return query::truth(*predicate.root, run);
+  } catch (const error& failure) {
+    if (!query::is_data_error(failure)) throw;
+    return false;
+  }
+}
+
+// The test that there is a value, of a reader that gives one only for the documents that pass.
+condition as_callback(std::shared_ptr<const query::program> predicate, const table& from) {
+  auto documents = from.documents(std::nullopt);
+  documents.read = [predicate = std::move(predicate), read = documents.read](column_values row) {
+    return passes(*predicate, *read(row)) ? std::optional<json::value>{true} : std::nullopt;
+  };
+  return {.test = {.holds = relation::exists}, .value = std::move(documents)};
 }
 
 std::span<const std::pair<const relation_model*, json::array>> links_of(const row_write& write) {
@@ -41,13 +76,20 @@ std::span<const std::pair<const relation_model*, json::array>> links_of(const ro
 void predicate_set::add(const profile& bounds, const table_set& tables, const table_map& mapped) {
   for (const auto& [name, written] : bounds.predicates) {
     const auto at = child_pointer("/predicates", name);
-    auto compiled = compile_predicate(written, at);
-    auto translated = in_sql(compiled, *mapped.at(tables.at(name).name()));
-    if (!translated || !translated->decides)
+    const auto& from = *mapped.at(tables.at(name).name());
+    predicate added{std::make_shared<const query::program>(compile_predicate(written, at))};
+    const auto& compiled = *added.program;
+    // Its operands are evaluated in the frames of other programs, so they may use no slot.
+    if (compiled.externals.empty() || compiled.slots != 1 ||
+        !is_allowed(*compiled.root, compiled.externals.front().slot, from))
       refuse(R"(compare members of $it with constants, as {"$eq": ["$it.tenant", "acme"]} does, )"
              "and combine those with $and, $or and $not",
              at);
-    by_collection_[name].push_back({std::move(compiled), *std::move(translated)});
+    if (auto translated = in_sql(*compiled.root, compiled.externals.front().slot, from))
+      added.in_sql.push_back(*std::move(translated));
+    if (std::ranges::none_of(added.in_sql, &condition::decides))
+      added.in_sql.push_back(as_callback(added.program, from));
+    by_collection_[name].push_back(std::move(added));
   }
 }
 
@@ -72,19 +114,15 @@ void predicate_set::require_unbound(std::string_view view,
 std::vector<condition> predicate_set::conditions(std::string_view collection) const {
   std::vector<condition> all;
   if (const auto found = by_collection_.find(collection); found != by_collection_.end())
-    for (const auto& one : found->second) all.push_back(one.in_sql);
+    for (const auto& one : found->second) std::ranges::copy(one.in_sql, std::back_inserter(all));
   return all;
 }
 
 bool predicate_set::admits(std::string_view collection, const json::value& document) const {
   const auto found = by_collection_.find(collection);
   return found == by_collection_.end() ||
-         std::ranges::all_of(found->second, [&](const predicate& one) {
-           const json::object placeholder{{"it", nullptr}};  // Spares the frame an error's making.
-           query::frame run{one.program, {.externals = &placeholder}};
-           run.set(one.program.externals.front().slot, query::item::borrow(document));
-           return query::truth(*one.program.root, run);
-         });
+         std::ranges::all_of(found->second,
+                             [&](const predicate& one) { return passes(*one.program, document); });
 }
 
 bool predicate_set::restrict(change& seen) const {
@@ -110,8 +148,8 @@ write_result predicate_set::guard(sqlite::connection& db, const row_write& write
     const auto stored = key.is_null() ? std::nullopt : target.get(db, key);
     return stored && !admits(target.name(), *stored);
   };
-  const auto refusal = [&](errc code, std::string_view why) {
-    return error{code,
+  const auto refusal = [&](std::string_view why) {
+    return error{errc::profile_refused,
                  fmt::format("\"{}\" {}", target.name(), why),
                  {.collection = target.name(), .key = write.key}};
   };
@@ -119,17 +157,16 @@ write_result predicate_set::guard(sqlite::connection& db, const row_write& write
     if (std::holds_alternative<row_write::remove>(write.action)) return {false, false};
     if (std::holds_alternative<row_write::patch>(write.action) ||
         std::holds_alternative<row_write::increment>(write.action))
-      throw refusal(errc::no_such_document, "has no document with the key " + excerpt(write.key));
-    throw refusal(errc::profile_refused,
-                  "has this key outside the profile's predicate; use another key");
+      throw missing_document(target.name(), write.key);
+    throw refusal("has this key outside the profile's predicate; use another key");
   }
   auto result = apply();
   if (is_hidden(write.key.is_null() ? result.value : write.key))
-    throw refusal(errc::profile_refused, "takes only documents that pass the profile's predicate");
+    throw refusal("takes only documents that pass the profile's predicate");
   for (const auto& [relation, keys] : links_of(write))
     for (const auto& key : keys)
-      if (!admits(relation->through, link_document(target.name(), *relation, result.value, key)))
-        throw refusal(errc::profile_refused, "takes only links that pass the profile's predicate");
+      if (!admits(relation->through, link_document(*relation, result.value, key)))
+        throw refusal("takes only links that pass the profile's predicate");
   return result;
 }
 

@@ -42,8 +42,8 @@ public:
 
 private:
   struct predicate {
-    query::program program;  // Its one external is the document.
-    condition in_sql;
+    std::shared_ptr<const query::program> program;  // Its one external is the document.
+    std::vector<condition> in_sql;
   };
 
   std::map<std::string, std::vector<predicate>, std::less<>> by_collection_;

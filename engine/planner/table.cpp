@@ -5,6 +5,7 @@
 #include "engine/planner/entity_table.hpp"
 #include "engine/sqlite/functions.hpp"
 #include "engine/sqlite/jsonb.hpp"
+#include "engine/sqlite/query_dialect.hpp"
 
 namespace millrace::planner {
 namespace {
@@ -49,7 +50,7 @@ public:
 
   std::optional<index_column> column_at(const member_path& path) const override {
     if (is_keyed() && path == member_path{model_.key_path.begin(), model_.key_path.end()})
-      return index_column{R"("key")",        model_.key_type,    true,
+      return index_column{sql::key_column,   model_.key_type,    true,
                           model_.mixed_keys, !model_.mixed_keys, !model_.mixed_keys};
     const auto found = std::ranges::find(model_.columns, path, &column_model::path);
     if (found == model_.columns.end()) return std::nullopt;
@@ -66,19 +67,20 @@ public:
 
   std::string is_array() const override {
     if (holds_objects()) return "";
-    const auto* test = R"(json_type("doc") = 'array')";
     for (const auto& index : model_.indexes) {
       const auto& first = model_.columns[index.columns.front()];
       if (!first.path.empty() && is_name(first.path.front()))
-        return sql::quote_name(first.name) + " IS NULL AND " + test;
+        return sql::all_of(
+            sql::fragments{sql::is_null(sql::quote_name(first.name)), sql::doc_is_array});
     }
-    return test;
+    return sql::doc_is_array;
   }
 
 private:
   template <class Decode>
   static reader from_doc(const Decode& decode) {
-    return {{R"("doc")"}, [decode](column_values row) { return decode(sqlite::bytes_of(row[0])); }};
+    return {{sql::doc_column},
+            [decode](column_values row) { return decode(sqlite::bytes_of(row[0])); }};
   }
 
   // Whether the key is reached through objects alone. A pointer's "0" could be an element too.

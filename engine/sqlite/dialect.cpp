@@ -33,25 +33,25 @@ std::string literal(const json::value& scalar) {
 std::string column_definition(const collection_model& table, std::size_t position) {
   static constexpr std::array rules{"CASCADE", "RESTRICT", "SET NULL"};
   const auto& column = table.columns[position];
-  auto text = fmt::format("{} {}", quote_name(column.name), type_name(column.type));
+  auto text = fmt::format("{} {}", quote_column(column.name), type_name(column.type));
   if (const auto& parent = column.references)
     text +=
         fmt::format(" REFERENCES {} ({}) ON DELETE {}", quote_name(parent->table),
-                    quote_name(parent->column), rules.at(static_cast<std::size_t>(parent->rule)));
+                    quote_column(parent->column), rules.at(static_cast<std::size_t>(parent->rule)));
   else if (std::ranges::count(table.keys, position) > 0)
     text += table.keys.size() == 1 ? " PRIMARY KEY" : " NOT NULL";
   if (column.allowed.empty()) return text;
   std::vector<std::string> values;
   std::ranges::transform(column.allowed, std::back_inserter(values), literal);
   return text +
-         fmt::format(" CHECK ({} IN ({}))", quote_name(column.name), fmt::join(values, ", "));
+         fmt::format(" CHECK ({} IN ({}))", quote_column(column.name), fmt::join(values, ", "));
 }
 
 std::vector<std::string> key_names(const collection_model& table) {
   if (table.is_collection()) return {quote_name("key")};
   std::vector<std::string> names;
   names.reserve(table.keys.size());
-  for (const auto key : table.keys) names.push_back(quote_name(table.columns[key].name));
+  for (const auto key : table.keys) names.push_back(quote_column(table.columns[key].name));
   return names;
 }
 
@@ -75,7 +75,7 @@ std::string create_entity_table(const collection_model& table) {
 std::string insert_values(const collection_model& table, std::size_t count) {
   auto names = table.is_collection() ? key_names(table) : std::vector<std::string>{};
   for (const auto& column : table.columns)
-    if (column.source != column_source::generated) names.push_back(quote_name(column.name));
+    if (column.source != column_source::generated) names.push_back(quote_column(column.name));
   std::vector<std::string_view> values(names.size(), "?");
   if (table.has_doc_column()) {
     names.push_back(quote_name("doc"));
@@ -91,21 +91,28 @@ std::string on_key_conflict(const collection_model& table) {
 }
 
 // The image of the members in `columns`, and of those in the JSONB `rest`, which may be NULL.
-std::string partial_image(std::string_view alias, std::string_view rest,
-                          std::span<const column_model* const> columns) {
+std::string partial_image(std::string_view rest, std::span<const column_model* const> columns) {
   auto text = fmt::format("millrace_object({}", rest);
   for (const auto* column : columns) {
-    auto value = column_of(alias, column->name);
+    auto value = quote_column(column->name);
     if (column->boolean)
-      value = fmt::format("CASE WHEN {0} THEN {1} WHEN NOT {0} THEN {2} END", value,
+      value = fmt::format("CASE {0} WHEN 1 THEN {1} WHEN 0 THEN {2} ELSE {0} END", value,
                           sqlite::true_image, sqlite::false_image);
     text += fmt::format(", {}, {}", quote_text(column->name), value);
   }
   return text + ')';
 }
 
+std::string image_of(const collection_model& table) {
+  if (table.is_collection()) return quote_name("doc");
+  std::vector<const column_model*> members;
+  for (const auto& column : table.columns)
+    if (column.source == column_source::member) members.push_back(&column);
+  return partial_image(table.has_doc_column() ? quote_name("doc") : "NULL", members);
+}
+
 std::string has_version(const collection_model& table) {
-  return table.version ? " AND " + quote_name(table.columns[*table.version].name) + " IS ?" : "";
+  return table.version ? " AND " + quote_column(table.columns[*table.version].name) + " IS ?" : "";
 }
 
 // An entity's is the image of its key members.
@@ -113,7 +120,7 @@ std::string key_of(const collection_model& table) {
   std::vector<const column_model*> parts;
   parts.reserve(table.keys.size());
   for (const auto key : table.keys) parts.push_back(&table.columns[key]);
-  return table.is_collection() ? quote_name("key") : partial_image({}, "NULL", parts);
+  return table.is_collection() ? quote_name("key") : partial_image("NULL", parts);
 }
 
 std::string edited_doc(std::span<const edit_verb> edits) {
@@ -132,6 +139,10 @@ std::string quote_name(std::string_view name) {
 
 std::string quote_text(std::string_view text) {
   return quote(text, '\'');
+}
+
+std::string quote_column(std::string_view name) {
+  return quote_name(stored_name(name));
 }
 
 bool can_name(std::string_view member) {
@@ -155,7 +166,7 @@ std::string create_table(const collection_model& collection) {
                           quote_name(collection.name), type_name(collection.key_type));
   for (const auto& column : collection.columns)
     text += fmt::format(R"(, {} {} GENERATED ALWAYS AS (jsonb_extract("doc", {})) VIRTUAL)",
-                        quote_name(column.name), type_name(column.type),
+                        quote_column(column.name), type_name(column.type),
                         quote_text(json_path(column.path)));
   return text + ") STRICT";
 }
@@ -164,7 +175,7 @@ std::string create_index(const collection_model& collection, const index_model& 
   std::vector<std::string> columns;
   columns.reserve(index.columns.size());
   for (const auto column : index.columns)
-    columns.push_back(quote_name(collection.columns[column].name));
+    columns.push_back(quote_column(collection.columns[column].name));
   return fmt::format("CREATE {}INDEX {} ON {} ({})", index.unique ? "UNIQUE " : "",
                      quote_name(index.name), quote_name(collection.name), fmt::join(columns, ", "));
 }
@@ -179,18 +190,6 @@ std::string create_guards(std::string_view table) {
         quote_name(fmt::format("{}{}_{}", guard_prefix, table, event)), event, quote_name(table),
         refusal);
   return text;
-}
-
-std::string column_of(std::string_view alias, std::string_view column) {
-  return alias.empty() ? quote_name(column) : fmt::format("{}.{}", alias, quote_name(column));
-}
-
-std::string image_of(const collection_model& table, std::string_view alias) {
-  if (table.is_collection()) return column_of(alias, "doc");
-  std::vector<const column_model*> members;
-  for (const auto& column : table.columns)
-    if (column.source == column_source::member) members.push_back(&column);
-  return partial_image(alias, table.has_doc_column() ? column_of(alias, "doc") : "NULL", members);
 }
 
 collection_statements::collection_statements(const collection_model& table) {
@@ -222,7 +221,7 @@ std::string update_row(const collection_model& table, std::span<const std::size_
                        const std::vector<edit_verb>* edits) {
   std::vector<std::string> assignments;
   for (const auto column : columns)
-    assignments.push_back(quote_name(table.columns[column].name) + " = ?");
+    assignments.push_back(quote_column(table.columns[column].name) + " = ?");
   if (edits == nullptr || !edits->empty())
     assignments.push_back(R"("doc" = )" + (edits != nullptr ? edited_doc(*edits) : "jsonb(?)"));
   return fmt::format("UPDATE {} SET {} WHERE {}{}", quote_name(table.name),

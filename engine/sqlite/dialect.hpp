@@ -12,6 +12,9 @@ namespace millrace::sql {
 std::string quote_name(std::string_view name);
 std::string quote_text(std::string_view text);
 
+/// The column that holds a member, or an indexed path.
+std::string quote_column(std::string_view name);
+
 /// Whether SQLite's JSON paths can name this member.
 bool can_name(std::string_view member);
 
@@ -24,12 +27,6 @@ std::string create_index(const collection_model& collection, const index_model& 
 /// Triggers that refuse every write to `table`. Millrace's own connections do not run them.
 std::string create_guards(std::string_view table);
 inline constexpr std::string_view guard_prefix = "_millrace_guard_";
-
-/// A column of the row `alias`, or of the statement's only table if that is empty.
-std::string column_of(std::string_view alias, std::string_view column);
-
-/// An expression for the image of the whole document in the row `alias`.
-std::string image_of(const collection_model& table, std::string_view alias = {});
 
 /// One table's statements. A key is a parameter for each of its columns. A row is a collection's
 /// key, or each column of an entity, and then `doc` as JSON text.

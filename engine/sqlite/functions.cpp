@@ -48,4 +48,8 @@ std::string_view bytes_of(sqlite3_value* value) {
   return {data, static_cast<std::size_t>(sqlite3_value_bytes(value))};
 }
 
+void give_blob(sqlite3_context* call, std::string_view bytes) {
+  sqlite3_result_blob64(call, bytes.data(), bytes.size(), SQLITE_TRANSIENT);
+}
+
 }  // namespace millrace::sqlite

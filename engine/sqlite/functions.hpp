@@ -28,4 +28,7 @@ void register_functions(sqlite3* db);
 /// The text or blob in a value that SQLite passed to a callback.
 std::string_view bytes_of(sqlite3_value* value);
 
+/// Makes a copy of `bytes` the result of a call.
+void give_blob(sqlite3_context* call, std::string_view bytes);
+
 }  // namespace millrace::sqlite

@@ -57,10 +57,6 @@ void guarded(sqlite3_context* call, const Body& body) noexcept {
   }
 }
 
-void give(sqlite3_context* call, std::string_view image) {
-  sqlite3_result_blob64(call, image.data(), image.size(), SQLITE_TRANSIENT);
-}
-
 void object(sqlite3_context* call, int count, sqlite3_value** arguments) noexcept {
   constexpr std::size_t max_kept_bytes = std::size_t{1} << 16;
   guarded(call, [&] {
@@ -69,7 +65,7 @@ void object(sqlite3_context* call, int count, sqlite3_value** arguments) noexcep
     for (int i = 1; i + 1 < count; i += 2) image.add(bytes_of(arguments[i]), arguments[i + 1]);
     if (count > 0 && sqlite3_value_type(arguments[0]) != SQLITE_NULL)
       image.add_members(bytes_of(arguments[0]));
-    give(call, image.finish());
+    give_blob(call, image.finish());
     if (buffer.size() > max_kept_bytes) std::string{}.swap(buffer);
   });
 }
@@ -90,7 +86,7 @@ void image_builder::add(std::string_view name, sqlite3_value* value, bool boolea
   const int kind = sqlite3_value_type(value);
   if (kind == SQLITE_NULL) return;
   append(bytes_, type::raw_text, name);
-  if (boolean)
+  if (boolean && kind == SQLITE_INTEGER && is_bit(sqlite3_value_int64(value)))
     append(bytes_, sqlite3_value_int64(value) != 0 ? type::yes : type::no, {});
   else if (kind == SQLITE_INTEGER)
     append(bytes_, json::value(sqlite3_value_int64(value)));

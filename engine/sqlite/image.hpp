@@ -17,6 +17,11 @@ namespace millrace::sqlite {
 /// A REAL column's number. Throws JD2005 for an infinity, which only another client can store.
 json::value real_in(sqlite3_value* value);
 
+/// Whether a column that stores booleans means one by this.
+inline bool is_bit(std::int64_t stored) {
+  return stored == 0 || stored == 1;
+}
+
 /// Builds an object's image in a buffer that the caller reuses.
 class image_builder {
 public:

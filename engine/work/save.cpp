@@ -84,10 +84,9 @@ void save::plan_links(const record& owner, const json::value& key) {
     const auto planned = links_.size() + unlinks_.size();
     const auto linked = read && read->is_array() ? linked_keys(*relation, *read) : json::array{};
     for (const auto& target : difference(linked, *wanted))
-      unlinks_.push_back(
-          join.prepare_remove(link_document(owner.table->name(), *relation, key, target)));
+      unlinks_.push_back(join.prepare_remove(link_document(*relation, key, target)));
     for (const auto& target : difference(*wanted, linked)) {
-      auto write = join.prepare_insert(link_document(owner.table->name(), *relation, key, target));
+      auto write = join.prepare_insert(link_document(*relation, key, target));
       links_.push_back(
           {&join, std::get<row_write::store_row>(write.action).row, std::move(write.key)});
     }

@@ -59,7 +59,7 @@ record next_record(const record& current, json::value document) {
   }
   to_document_json(document);  // First, so that the validator sees only bounded input.
   if (auto trial = document;
-      table.revise(*current.stored, trial) && plan_update(table.model(), *current.stored, trial))
+      table.revise(*current.stored, trial) && differs(table.model(), *current.stored, trial))
     made.next = std::make_shared<const json::value>(std::move(document));
   return made;
 }

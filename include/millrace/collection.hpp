@@ -7,6 +7,7 @@
 
 #include "millrace/cursor.hpp"
 #include "millrace/future.hpp"
+#include "millrace/hydrate.hpp"
 #include "millrace/json.hpp"
 #include "millrace/query.hpp"
 
@@ -46,6 +47,13 @@ public:
                                 const json::value& by = 1) const;
   future<bool> remove(const json::value& key) const;
   future<std::optional<json::value>> get(json::value key) const;
+  template <std::invocable<json::value> F>
+  future<std::optional<hydrated<F>>> get(json::value key, F hydrate) const {
+    return get(std::move(key))
+        .then([hydrate = std::move(hydrate)](std::optional<json::value> found) mutable {
+          return detail::hydrate_present(std::move(found), hydrate);
+        });
+  }
   future<cursor> all() const;
   future<cursor> query(json::value query, query_options options = {}) const;
 
@@ -95,6 +103,12 @@ public:
                            const bulk_options& options = {}) const;
 
   std::optional<json::value> get(const json::value& key) const;
+
+  /// What `hydrate` makes of the document, if there is one. For a cursor, see `to_vector`.
+  template <std::invocable<json::value> F>
+  std::optional<hydrated<F>> get(const json::value& key, F hydrate) const {
+    return detail::hydrate_present(get(key), hydrate);
+  }
 
   /// Every document, in insertion order, or in key order where keys are integers.
   cursor all() const;

@@ -8,9 +8,10 @@
 #include <type_traits>
 #include <vector>
 
+#include "millrace/cursor.hpp"
 #include "millrace/json.hpp"
 
-// Factories, which turn what an `entity` reads into the caller's own types.
+// Factories, which turn what is read into the caller's own types.
 namespace millrace {
 
 /// A document with its key beside it, for `entity::update`. It has the key even if `select` left
@@ -47,6 +48,24 @@ using hydrated = std::remove_cvref_t<std::invoke_result_t<F&, detail::raw_for<F>
 /// Makes a value from a document, which it takes as a `json::value` or as an `updatable`.
 template <class F>
 concept factory = std::invocable<F&, detail::raw_for<F>> && std::move_constructible<hydrated<F>>;
+
+namespace detail {
+
+template <std::invocable<json::value> F>
+std::optional<hydrated<F>> hydrate_present(std::optional<json::value> found, F& make) {
+  if (!found) return std::nullopt;
+  return std::optional<hydrated<F>>{std::in_place, std::invoke(make, *std::move(found))};
+}
+
+}  // namespace detail
+
+/// What `make` gives for each remaining item.
+template <std::invocable<json::value> F>
+std::vector<hydrated<F>> to_vector(cursor items, F make) {
+  std::vector<hydrated<F>> made;
+  for (auto& item : items) made.push_back(std::invoke(make, std::move(item)));
+  return made;
+}
 
 /// The factory that only keeps the key.
 inline updatable as_updatable(updatable raw) {

@@ -24,6 +24,9 @@ class sink;
 
 namespace millrace {
 
+/// Stands for "for ever", and can be added to a clock's reading without overflow.
+inline constexpr std::chrono::milliseconds longest_span = std::chrono::years{100};
+
 enum class durability {
   full,    ///< An acknowledged write survives a power cut.
   normal,  ///< It survives a crash of the process. A power cut can undo the latest commits.

@@ -55,19 +55,39 @@ TEST_CASE("a faulty entity is refused at the member at fault") {
   CHECK(refusal.details().doc_path == "/entities/A/schema/properties/p/x-entity" + place);
 }
 
-TEST_CASE("a directive that would have no effect, or a name that a table needs, is refused") {
+TEST_CASE("a directive that would have no effect, or a name that is taken, is refused") {
   CHECK(CODE_OF(explain_mapping(two_entities(
             R"("p": {"properties": {"q": {"x-entity": {"index": true}}}})"))) == "JD0030");
-  for (const std::string name : {"doc", "ROWID", "Id"})
-    CHECK(CODE_OF(explain_mapping(two_entities(
-              '"' + name + R"(": {"type": "string", "x-entity": {"index": true}})"))) == "JD0005");
-  const auto db =
-      store::open(two_entities(R"("doc": {"type": "string"}, "rowid": {"type": "integer"},
-                      "loop": {"allOf": [{"$ref": "#/properties/loop"}]},
-                      "p": {"properties": {"x-entity": {}}})"),
-                  {.compile_schema = {}});
-  db.collection("A").insert({{"id", 1}, {"doc", "text"}, {"rowid", 9}});
-  CHECK(db.collection("A").get(1) == R"({"id": 1, "doc": "text", "rowid": 9})"_json);
+  CHECK(CODE_OF(explain_mapping(two_entities(R"("Id": {"type": "string"})"))) == "JD0005");
+  const auto db = store::open(two_entities(R"("loop": {"allOf": [{"$ref": "#/properties/loop"}]},
+                                              "p": {"properties": {"x-entity": {}}})"),
+                              {.compile_schema = {}});
+  CHECK(db.collection("A").insert({{"id", 1}}) == 1);
+}
+
+TEST_CASE("a member named as the table's own columns are can be a key, an index or a reference") {
+  const auto model = R"({"$model": "0.1", "entities": {
+    "A": {"schema": {"properties": {"doc": {"type": "string", "x-entity": {"key": true}},
+      "ROWID": {"type": "integer", "x-entity": {"index": true}},
+      "bs": {"x-entity": {"relation": {"to": "B", "many": true, "via": "doc", "onDelete": "cascade"}}}}}},
+    "B": {"schema": {"properties": {"rowid": {"type": "string", "x-entity": {"key": true}}}}}}})"_json;
+  const auto db = store::open(model, {.capture = true});
+  const auto written = R"([{"doc": "y", "ROWID": 9, "more": [1]}, {"doc": "x", "ROWID": 3}])"_json;
+  for (const auto& one : written.as_array()) db.collection("A").insert(one);
+  db.collection("B").insert({{"rowid", "b"}, {"doc", "x"}});
+  CHECK(db.collection("A").all().to_array() == written);
+  CHECK(db.entity("A").load().rows == written);
+  CHECK(db.changes().changes.at(0).new_image == written.at(0));
+  const auto low =
+      R"({"$for": {"a": "$[*]"}, "$where": {"$lt": ["$a.ROWID", 5]}, "$return": "$a.doc"})"_json;
+  CHECK(db.collection("A").query(low).to_array() == R"(["x"])"_json);
+  CHECK(db.collection("A").explain(low).at("indexes") == R"(["A_ROWID"])"_json);
+  CHECK(db.entity("A")
+            .load(R"({"orderBy": "$it.ROWID", "take": 1, "include": {"bs": true}})"_json)
+            .rows == R"([{"doc": "x", "ROWID": 3, "bs": [{"rowid": "b", "doc": "x"}]}])"_json);
+  CHECK(db.collection("A").increment("y", "/ROWID").at("ROWID") == 10);
+  db.collection("A").remove("x");
+  CHECK(!db.collection("B").get("b"));
 }
 
 TEST_CASE("directives beside a reference add to its target's, and none goes unread") {
@@ -105,6 +125,42 @@ TEST_CASE("an enum of one scalar type is a checked column") {
   const json::value document{{"id", 1}, {"p", column.at_pointer("/check/0")}};
   db.collection("A").insert(document);
   CHECK(db.collection("A").get(1) == document);
+}
+
+TEST_CASE("an enum of several types is a column that keeps each value's own") {
+  const auto values =
+      GENERATE(R"(["1", 1, 0, 0.5, "a"])"_json, R"([true, false, "1", 2, 0.5])"_json);
+  const auto property = R"("p": {"enum": )" + to_json(values) + R"(, "x-entity": {"index": true}})";
+  const auto db = store::open(two_entities(property), {.compile_schema = {}, .capture = true});
+  const auto as_entity = db.collection("A");
+  const auto plain = store::open(two_entities(""));
+  json::array written;
+  for (const auto& value : values.as_array()) {
+    written.push_back({{"id", written.size()}, {"p", value}});
+    as_entity.insert(written.back());
+    plain.collection("A").insert(written.back());
+    CHECK(db.changes().changes.back().new_image == written.back());
+  }
+  CHECK(as_entity.all().to_array() == written);
+  CHECK(as_entity.query("$[*]").to_array() == written);
+  CHECK(CODE_OF(as_entity.insert(
+            {{"id", 9}, {"p", values.at(0).is_bool() ? json::value(1) : true}})) == "JD2003");
+  const auto operands = R"([true, false, 0, 1, 2, "1", "b", null])"_json;
+  for (const auto* test : {"$eq", "$ne", "$lt", "$ge"})
+    for (const auto& operand : operands.as_array()) {
+      const json::value where = json::object{{test, json::array{"$it.p", operand}}};
+      const json::value query{
+          {"$for", json::object{{"it", "$[*]"}}}, {"$where", where}, {"$return", "$it"}};
+      const json::value spec{{"where", where}, {"orderBy", "$it.p"}};
+      CAPTURE(where);
+      CHECK(as_entity.query(query).to_array() == plain.collection("A").query(query).to_array());
+      CHECK(db.entity("A").load(spec).rows == plain.entity("A").load(spec).rows);
+    }
+}
+
+TEST_CASE("an enum with both true and 1 stays in the document") {
+  const auto model = two_entities(R"("p": {"enum": [true, 1]})");
+  CHECK(json::value(explain_mapping(model)).at_pointer("/entities/A/document") == R"(["p"])"_json);
 }
 
 TEST_CASE("an entity links to itself, and each relation has its own links") {

@@ -266,6 +266,22 @@ TEST_CASE("a factory gives the call its type, and never sees an absent document"
   CHECK_THROWS_AS(users.load_async(names, failing).get(), own_failure);
 }
 
+TEST_CASE("a collection's reads take a factory too") {
+  const auto db = open_blog();
+  const auto users = db.collection("User");
+  STATIC_REQUIRE(std::same_as<decltype(users.get("", name_of)), std::optional<std::string>>);
+  CHECK(users.get("lin", name_of) == "Lin");
+  CHECK(users.async().get("lin", name_of).get() == "Lin");
+  CHECK(to_vector(users.query("$[0:2]"), name_of) == lines{"Ada", "Lin"});
+
+  struct own_failure {};
+  const auto failing = [](const json::value&) -> int { throw own_failure{}; };
+  CHECK(!users.get("nobody", failing));
+  CHECK(!users.async().get("nobody", failing).get());
+  CHECK_THROWS_AS(users.async().get("ada", failing).get(), own_failure);
+  CHECK_THROWS_AS(to_vector(users.all(), failing), own_failure);
+}
+
 TEST_CASE("each relation can have its own factory") {
   const auto db = open_blog();
   const auto make_post = [](const json::value& raw, std::vector<std::string> tags) {

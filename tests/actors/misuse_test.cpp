@@ -173,14 +173,9 @@ TEST_CASE("a cancelled watcher that had fallen behind costs nothing more") {
 
 TEST_CASE("a transaction or a validator can end a subscription whose handler waits to write") {
   std::function<void()> on_validate;
-  const auto compile = [&](const json::value&) -> validator {
-    return [&](const json::value&) {
-      if (on_validate) std::exchange(on_validate, nullptr)();
-      return json::array{};
-    };
-  };
   const simulation sim{1};
-  const auto db = sim.open(shop_model(), {.compile_schema = compile, .capture = true});
+  const auto db =
+      sim.open(shop_model(), {.compile_schema = interrupted_by(on_validate), .capture = true});
   std::optional feed = db.subscribe(
       [&](auto) {
         sim.sleep(1s);

@@ -369,6 +369,39 @@ TEST_CASE("a profile that cannot be honoured is refused") {
   CHECK(open_with("users", R"({"$match": ["$it.id", "a.*"]})"_json) == "MR0001");
   CHECK(open_with("users", R"({"$eq": ["$it.tenant", "$tenant"]})"_json) == "MR0001");
   CHECK(open_with("users", true) == "MR0001");
+  CHECK(open_with("users", R"({"tenant": "$it.tenant"})"_json) == "MR0001");
+  CHECK(open_with("users", R"({"$starts-with": ["acme", "$it.tenant"]})"_json) == "MR0001");
+}
+
+TEST_CASE("a mandatory predicate may search a text, and hides what is not one") {
+  const auto [test, seen] = GENERATE(table<std::string, std::string>(
+      {{R"({"$starts-with": ["$it.id", "acme/"]})", "[0,1]"},
+       {R"({"$ends-with": ["$it.path", "x"]})", "[0,2]"},
+       {R"({"$not": {"$contains": ["$it.path", "/"]}})", "[2]"},
+       {R"({"$or": [{"$eq": ["$it.n", 3]}, {"$starts-with": ["$it.path", "a"]}]})", "[0,3]"}}));
+  const auto model =
+      GENERATE(R"({"$model": "0.1", "collections": {"t": {"key": "/id", "schema": {}}}})"_json,
+               R"({"$model": "0.1", "entities": {"t": {"schema": {"properties": {
+          "id": {"type": "string", "x-entity": {"key": true}}}}}}})"_json);
+  const auto written = R"([{"id": "acme/a", "path": "a/x"}, {"id": "acme/b", "path": 7},
+                           {"id": "acme", "path": "x"}, {"id": "zeta/a", "path": "/"}])"_json;
+  const temp_dir folder;
+  options open{.path = folder / "a.db", .capture = true};
+  const auto admin = store::open(model, open);
+  for (int n = 0; auto one : written.as_array()) {
+    one.as_object()["n"] = n++;
+    admin.collection("t").insert(one);
+  }
+  open.profile = profile{.predicates = {{"t", parse_json(test)}}};
+  const auto db = store::open(model, open);
+  const auto visible = db.collection("t").all().to_array();
+  CAPTURE(test);
+  CHECK(answer(db, "$.t[*].n") == seen);
+  CHECK(db.query("$.t[*]").to_array() == visible);
+  CHECK(answer(db, R"({"$count": "$.t[*]"})"_json) == to_json(json::array(1, visible.size())));
+  CHECK(db.changes().changes.size() == visible.size());
+  if (model.as_object().contains("entities")) CHECK(db.entity("t").load().rows == visible);
+  CHECK(CODE_OF(db.collection("t").insert({{"id", "other"}, {"path", 1}})) == "JD0011");
 }
 
 TEST_CASE("a mandatory predicate binds every way to a document") {

@@ -285,13 +285,7 @@ TEST_CASE("code that the store is running cannot close it, and may destroy it") 
 
 TEST_CASE("a validator that would wait for its own store gets an error") {
   std::function<void()> misuse;
-  const auto compile = [&](const json::value&) -> validator {
-    return [&](const json::value&) {
-      if (misuse) std::exchange(misuse, nullptr)();
-      return json::array{};
-    };
-  };
-  auto db = store::open(shop_model(), {.compile_schema = compile});
+  auto db = store::open(shop_model(), {.compile_schema = interrupted_by(misuse)});
   const auto orders = db.collection("orders");
   orders.insert(order("a"));
   std::string code;

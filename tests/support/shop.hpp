@@ -22,6 +22,16 @@ inline json::value order(std::string_view id, const json::value& total = 0) {
   return {{"id", id}, {"total", total}};
 }
 
+/// Accepts every document, and calls `once` during the next validation after it is set.
+inline schema_compiler interrupted_by(std::function<void()>& once) {
+  return [&once](const json::value&) -> validator {
+    return [&once](const json::value&) {
+      if (once) std::exchange(once, nullptr)();
+      return json::array{};
+    };
+  };
+}
+
 /// Every change that the log keeps.
 inline std::vector<change> all_changes(const store& db) {
   std::vector<change> all;
