@@ -11,6 +11,7 @@
 
 #include "cdc/catalog.hpp"
 #include "engine/on_exit.hpp"
+#include "engine/sqlite/wal_mark.hpp"
 
 namespace millrace {
 namespace {
@@ -90,6 +91,7 @@ void copy_database(sqlite::connection& source, const fs::path& file, environment
 
 void restore_database(const fs::path& backup, const fs::path& file, environment& world) {
   require_unused(file);
+  sqlite::require_whole_wal(backup);
   const auto refusal = [&](std::string_view why) {
     return error{errc::bad_input, fmt::format("cannot restore {}: {}", backup.string(), why)};
   };

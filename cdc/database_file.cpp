@@ -92,8 +92,10 @@ void database_file::begin_write(commit_size size) {
 void database_file::commit_write() {
   if (!uses_wal() || !mark_)
     writer_->run("COMMIT");
-  else if (const auto end = sqlite::commit_gathered(*writer_); end && syncs_commits_)
-    mark_->note(*end);
+  else if (syncs_commits_)
+    mark_->commit(*writer_);
+  else
+    sqlite::commit_gathered(*writer_);
 }
 
 database_file::reader database_file::borrow_reader() {

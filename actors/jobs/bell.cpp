@@ -5,11 +5,11 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "engine/on_exit.hpp"
+#include "engine/sqlite/side_file.hpp"
 
 namespace millrace {
 namespace {
@@ -23,10 +23,7 @@ void futex(std::uint32_t* word, int operation, std::uint32_t value) {
 }  // namespace
 
 std::unique_ptr<bell> bell::open(const std::string& database) {
-  struct stat status{};
-  if (stat(database.c_str(), &status) != 0) return nullptr;
-  const int file = ::open((database + "-bell").c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW,
-                          status.st_mode & 0666);
+  const int file = sqlite::open_side_file(database, "-bell", O_RDWR);
   if (file < 0) return nullptr;
   const on_exit done{[&] { close(file); }};
   // Allocated now, since a full disk would otherwise show as a signal at the first ring.

@@ -71,8 +71,11 @@ void import_documents(const store& db, text_input& input, const import_request& 
                       output& out) {
   importer work{db.collection(request.collection), input, request};
   std::uint64_t committed = 0;
+  log_position position = 0;
   try {
     while (work.has_more()) committed = db.transaction([&] { return work.insert_batch(); });
+    // On the writer's connection, since there may be no descriptor left for a reader's.
+    position = db.transaction([&] { return db.position(); });
   } catch (const error& failure) {
     if (committed == 0) throw;
     throw error{
@@ -81,7 +84,7 @@ void import_documents(const store& db, text_input& input, const import_request& 
         failure.details()};
   }
   out.write(json::object{
-      {"collection", request.collection}, {"imported", committed}, {"position", db.position()}});
+      {"collection", request.collection}, {"imported", committed}, {"position", position}});
 }
 
 }  // namespace millrace::app

@@ -5,10 +5,10 @@
 #include <fcntl.h>
 #include <sqlite3.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "engine/on_exit.hpp"
+#include "engine/sqlite/side_file.hpp"
 
 namespace millrace::sqlite {
 
@@ -25,13 +25,10 @@ void turnstile::begin(connection& db) {
 }
 
 void turnstile::open() {
-  struct stat database{};
-  const auto name = database_ + "-turn";
-  if (stat(database_.c_str(), &database) == 0)
-    file_ = ::open(name.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, database.st_mode & 0666);
+  file_ = open_side_file(database_, "-turn", O_RDONLY);
   if (file_ < 0)
     throw error{errc::database,
-                "cannot open " + name + ": " + std::generic_category().message(errno)};
+                "cannot open " + database_ + "-turn: " + std::generic_category().message(errno)};
 }
 
 }  // namespace millrace::sqlite

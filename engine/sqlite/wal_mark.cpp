@@ -6,9 +6,10 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "engine/sqlite/gathered_commit.hpp"
+#include "engine/sqlite/side_file.hpp"
 #include "millrace/error.hpp"
 
 namespace millrace::sqlite {
@@ -28,11 +29,12 @@ constexpr std::streamoff salts_offset = 16;
 
 // A write within the same tick of a file system's clock would leave the time as it is.
 fs::file_time_type settled_write_time(const std::string& database) {
-  constexpr std::chrono::seconds coarsest_tick{2};
+  using namespace std::chrono_literals;
+  const auto now = fs::file_time_type::clock::now();
   std::error_code unknown;
   const auto written = fs::last_write_time(database, unknown);
-  return written < fs::file_time_type::clock::now() - coarsest_tick ? written
-                                                                    : fs::file_time_type::min();
+  const auto tick = written.time_since_epoch() % 1s == 0s ? 2000ms : 20ms;
+  return written < now - tick ? written : fs::file_time_type::min();
 }
 
 template <class T>
@@ -62,12 +64,13 @@ wal_mark::~wal_mark() {
   if (access((database_ + "-wal").c_str(), F_OK) != 0) unlink((database_ + "-mark").c_str());
 }
 
-// The commit stands whatever happens here, and the next one tries again.
-void wal_mark::note(const wal_end& durable) noexcept {
-  if (struct stat database{}; file_ < 0 && stat(database_.c_str(), &database) == 0)
-    file_ = open((database_ + "-mark").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW,
-                 database.st_mode & DEFFILEMODE);
-  const mark next{durable, settled_write_time(database_)};
+void wal_mark::commit(connection& db) {
+  const auto before = settled_write_time(database_);  // Later, a checkpoint could have the commit.
+  const auto end = commit_gathered(db);
+  if (!end) return;
+  // The commit stands whatever happens here, and the next one tries again.
+  if (file_ < 0) file_ = open_side_file(database_, "-mark", O_WRONLY);
+  const mark next{*end, before};
   [[maybe_unused]] const auto written = pwrite(file_, &next, sizeof next, 0);
 }
 

@@ -1,16 +1,10 @@
 #pragma once
 
-#include <array>
-#include <cstdint>
 #include <string>
 
-namespace millrace::sqlite {
+#include "engine/sqlite/connection.hpp"
 
-/// Where a commit ends in the WAL.
-struct wal_end {
-  std::array<char, 8> salts{};  ///< They change whenever the WAL starts over.
-  std::uint64_t bytes = 0;
-};
+namespace millrace::sqlite {
 
 /// Keeps the end of the last durable commit in a file beside the database. To SQLite, a WAL that
 /// was cut short or removed looks like a commit that never finished, and it would open what is
@@ -23,7 +17,8 @@ public:
   /// Removes the mark if the WAL has gone, so it must outlive the connections.
   ~wal_mark();
 
-  void note(const wal_end& durable) noexcept;
+  /// As `commit_gathered`, on a connection that syncs its commits, and then marks it.
+  void commit(connection& db);
 
 private:
   std::string database_;

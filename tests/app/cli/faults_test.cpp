@@ -295,8 +295,12 @@ TEST_CASE_METHOD(killed_shop, "a WAL that is cut short or missing is refused unt
     remove(wal);
   else
     resize_file(wal, kept);
-  for (const auto& command :
-       {arguments{"check"}, {"apply"}, {"migrate"}, {"export", "orders"}, {"backup", "copy.db"}})
+  for (const auto& command : {arguments{"check"},
+                              {"apply"},
+                              {"migrate"},
+                              {"export", "orders"},
+                              {"backup", "copy.db"},
+                              {"restore", "shop.db", "--db", "copy.db"}})
     CHECK_THAT(fails(command), coded() && Contains("shop.db-wal is cut short or missing"));
   CHECK((read_file(folder / "shop.db") == database));
   write_file(wal, whole);
@@ -312,6 +316,18 @@ TEST_CASE_METHOD(killed_shop, "without its mark, a WAL that is cut short gives w
   CHECK(ok({"view", "revenue"}).at_pointer("/0/total") == 6);
   CHECK(ok({"changes", "--from", "orders"}).as_array().size() == 6);
   CHECK(!exists(folder / "shop.db-mark"));
+}
+
+TEST_CASE_METHOD(unlucky_shop, "the files beside a store get its permissions, whatever the umask") {
+  namespace fs = std::filesystem;
+  ok({"apply"});
+  remove(folder / "shop.db-turn");
+  const auto shared = fs::perms{0660};
+  permissions(folder / "shop.db", shared);
+  auto writer = start_under("umask 077; exec", {"apply"});
+  put_through(writer, 1);
+  for (const auto* name : {"shop.db-turn", "shop.db-mark"})
+    CHECK(status(folder / name).permissions() == shared);
 }
 
 TEST_CASE_METHOD(killed_shop, "another SQLite client may recover the WAL, and remove it") {

@@ -1,0 +1,25 @@
+#include "engine/sqlite/side_file.hpp"
+
+#include <cerrno>
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace millrace::sqlite {
+
+int open_side_file(const std::string& database, const char* suffix, int access) {
+  struct stat like{};
+  if (stat(database.c_str(), &like) != 0) return -1;
+  const auto name = database + suffix;
+  const mode_t permissions = like.st_mode & DEFFILEMODE;
+  const int flags = access | O_CLOEXEC | O_NOFOLLOW;
+  const int made = open(name.c_str(), flags | O_CREAT | O_EXCL, permissions);
+  if (made < 0) return errno == EEXIST ? open(name.c_str(), flags) : -1;
+  fchmod(made, permissions);
+  // Only root may, and anyone else's file is still of use.
+  [[maybe_unused]] const int refused = fchown(made, like.st_uid, like.st_gid);
+  return made;
+}
+
+}  // namespace millrace::sqlite
