@@ -27,10 +27,12 @@ bool injects(const delivery_faults& faults) {
          faults.drop_then_redeliver > 0 || faults.partial_batch_failure > 0;
 }
 
-record_batch decode(const std::vector<held_record>& records, std::size_t shard) {
+record_batch decode(const std::vector<held_record>& records, std::size_t shard,
+                    std::size_t shard_count) {
   std::vector<change_record> decoded;
   decoded.reserve(records.size());
-  for (const auto& record : records) decoded.push_back(record.decode());
+  for (const auto& record : records)
+    decoded.emplace_back(record.decode()).shard_count = shard_count;
   return record_batch{std::move(decoded), shard};
 }
 
@@ -219,7 +221,8 @@ void consumer_run::call(std::vector<held_record> records, std::size_t shard,
   post([this, records = std::move(records), shard, done = std::move(done)] {
     std::shared_ptr<handled_batch> outcome;
     try {
-      outcome = std::make_shared<handled_batch>(handled_batch{decode(records, shard)});
+      outcome = std::make_shared<handled_batch>(
+          handled_batch{decode(records, shard, book_.defined().shard_count)});
       handler_(outcome->batch);
       prepare_writes(*outcome, store().tables());
     } catch (...) {

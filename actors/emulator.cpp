@@ -1,5 +1,7 @@
 #include "millrace/emulator.hpp"
 
+#include <numeric>
+
 #include "actors/consumer_run.hpp"
 #include "actors/runtime.hpp"
 #include "actors/sim/node.hpp"
@@ -90,20 +92,27 @@ public:
     if (const auto ending = std::exchange(run_, nullptr)) ending->stop();
   }
 
+  /// Lets no shard deliver by itself while the result lives.
+  auto hold_delivery() const {
+    return on_exit{[this, usual = std::exchange(drive->batches_allowed, 0)] {
+      drive->batches_allowed = usual;
+    }};
+  }
+
+  // One batch at a time, so that the seed alone orders the shards, whatever the actors did before.
   void pump(std::size_t max_batches) {
     catch_up();
     if (!run_) return;
-    const auto usual = std::exchange(drive->batches_allowed, max_batches);
-    const on_exit restore{[&] { drive->batches_allowed = usual; }};
-    for (std::size_t shard = 0; shard < settings.shard_count; ++shard)
-      run_->signal(shard, stretch{});
-    catch_up();
+    const auto held = hold_delivery();
+    while (max_batches > 0 && deliver_any()) --max_batches;
   }
 
   void replay(std::vector<change_record> events, const replay_options& chaos) {
     require(run_ != nullptr, "nobody would get the replay; subscribe first");
     validate(delivery_faults{.duplicate = chaos.duplicate});
     std::ranges::stable_sort(events, {}, &change_record::sequence_number);
+    catch_up();
+    const auto held = hold_delivery();
     std::map<std::size_t, std::deque<change_record>> shards;
     for (auto& event : events)
       shards[shard_of(event, settings.shard_count)].push_back(std::move(event));
@@ -153,8 +162,23 @@ public:
   recompute_hook recompute;
 
 private:
+  bool deliver_any() {
+    std::vector<std::size_t> untried(settings.shard_count);
+    std::iota(untried.begin(), untried.end(), 0);
+    for (drive->batches_allowed = 1; !untried.empty(); untried.pop_back()) {
+      std::swap(untried[random_() % untried.size()], untried.back());
+      run_->signal(untried.back(), stretch{});
+      catch_up();
+      if (drive->batches_allowed == 0) return true;
+    }
+    return false;
+  }
+
   void captured(std::span<const change> changes) {
-    for (const auto& next : changes) stream(log.events.emplace_back(to_record(next)));
+    for (const auto& next : changes) {
+      log.events.emplace_back(to_record(next)).shard_count = settings.shard_count;
+      stream(log.events.back());
+    }
   }
 
   void stream(const change_record& event) {

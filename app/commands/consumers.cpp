@@ -42,9 +42,9 @@ void apply_output(record_batch& batch, std::string_view printed) {
 
 }  // namespace
 
-event_encoder encoder_for(event_format format, const json::value& model, std::size_t shard_count) {
+event_encoder encoder_for(event_format format, const json::value& model) {
   if (format == event_format::millrace)
-    return [shard_count](const change_record& record) { return to_event(record, shard_count); };
+    return [](const change_record& record) { return to_event(record); };
   return [names = dynamodb::names_in(model)](const change_record& record) {
     return dynamodb::to_record(record, names);
   };
@@ -88,13 +88,12 @@ json::object to_object(const consumer_status& status) {
 }
 
 json::object to_object(const dead_letter& letter, const consumer_status& owner) {
-  const auto shards = owner.checkpoints.size();
   json::object item{{"consumer", owner.name},
                     {"id", letter.id},
                     {"attempts", letter.attempts},
                     {"reason", letter.reason},
                     {"redriving", letter.redriving}};
-  item["record"] = to_event(letter.record, shards > 0 ? shards : default_shard_count);
+  item["record"] = to_event(letter.record);
   return item;
 }
 
@@ -115,10 +114,8 @@ batch_handler command_handler(const config& settings, const std::string& name,
   const auto& wanted = settings.consumers.at(name);
   return [runner = command_runner{wanted.command},
           list = wanted.format == event_format::dynamodb ? "Records" : "records",
-          encode = encoder_for(wanted.format, settings.model,
-                               settings.store.consumers.at(name).shard_count),
-          stopping = std::move(stopping), cancel = std::move(cancel),
-          on_error = std::move(on_error)](record_batch& batch) {
+          encode = encoder_for(wanted.format, settings.model), stopping = std::move(stopping),
+          cancel = std::move(cancel), on_error = std::move(on_error)](record_batch& batch) {
     if (stopping.stop_requested()) return batch.defer(time_to_stop);
     json::value event;
     auto& records = event.emplace_object()[list].emplace_array();

@@ -11,8 +11,7 @@ namespace millrace::app {
 
 /// Turns a record into the JSON that users get.
 using event_encoder = std::function<json::object(const change_record&)>;
-event_encoder encoder_for(event_format format, const json::value& model,
-                          std::size_t shard_count = default_shard_count);
+event_encoder encoder_for(event_format format, const json::value& model);
 
 /// Writes change events, up to where the log ended when it began, and returns that position.
 log_position list_changes(const store& db, change_query query, const event_encoder& encode,

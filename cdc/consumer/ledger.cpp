@@ -272,6 +272,7 @@ std::vector<dead_letter> ledger::dead_letters(sqlite::connection& db, std::int64
     page.push_back({row.integer(0), from_stored(parse_json(row.bytes(1))),
                     static_cast<std::size_t>(row.integer(2)), std::string{row.bytes(3)},
                     time_at(row, 4), row.integer(5) != 0});
+  for (auto& letter : page) letter.record.shard_count = defined().shard_count;
   return page;
 }
 

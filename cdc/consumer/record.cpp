@@ -22,8 +22,8 @@ change_record to_record(change source) {
   return {std::move(source), std::move(sequence_number)};
 }
 
-json::object to_event(const change_record& source, std::size_t shard_count) {
-  auto event = to_event(static_cast<const change&>(source), shard_count);
+json::object to_event(const change_record& source) {
+  auto event = to_event(static_cast<const change&>(source), source.shard_count);
   event["sequenceNumber"] = source.sequence_number;
   if (source.snapshot) event["snapshot"] = true;
   if (source.redriven) event["redriven"] = true;

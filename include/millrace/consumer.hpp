@@ -61,12 +61,13 @@ struct change_record : change {
   std::string sequence_number;
   bool snapshot = false;  ///< An existing document, as of `position`, which others may share.
   bool redriven = false;  ///< A former dead letter: newer changes to its key may have gone before.
+  std::size_t shard_count = default_shard_count;  ///< Its consumer's, which decides `shardId`.
 };
 
 change_record to_record(change source);
 
 /// The change's event, with `"snapshot": true` or `"redriven": true` where that holds.
-json::object to_event(const change_record& source, std::size_t shard_count = default_shard_count);
+json::object to_event(const change_record& source);
 
 /// One shard's next records, in order, and what the handler makes of them. A record succeeds unless
 /// it is failed. The first failure, and every record after it, is delivered again.

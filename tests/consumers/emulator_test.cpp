@@ -1,6 +1,7 @@
 #include "millrace/emulator.hpp"
 
 #include <random>
+#include <set>
 
 #include "tests/support/shop.hpp"
 
@@ -200,7 +201,7 @@ TEST_CASE("a seed fixes the whole delivery") {
 }
 
 TEST_CASE("a reset starts again from the seed, and keeps the subscriber") {
-  stream s{{.mode = emulator_mode::queued, .max_retries = 0, .shard_count = 1}};
+  stream s{{.mode = emulator_mode::queued, .max_retries = 0, .shard_count = GENERATE(1U, 8U)}};
   s.listen();
   s.put(1, 20);
   const auto log = s.cdc.record();
@@ -215,6 +216,19 @@ TEST_CASE("a reset starts again from the seed, and keeps the subscriber") {
     return std::exchange(s.seen, {});
   };
   CHECK(play() == play());
+}
+
+TEST_CASE("an event names the shard that delivered it, whatever their number") {
+  stream s{{.mode = emulator_mode::queued, .shard_count = 3}};
+  std::set<std::size_t> shards;
+  s.listen([&](record_batch& batch) {
+    shards.insert(batch.shard());
+    for (const auto& record : batch)
+      CHECK(to_event(record).at("shardId").as_string() == std::to_string(batch.shard()));
+  });
+  s.put(1, 20);
+  s.cdc.pump();
+  CHECK(shards.size() == 3);
 }
 
 TEST_CASE("a recompute is called before each record once both hooks are set") {
