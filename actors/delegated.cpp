@@ -5,6 +5,7 @@
 #include "cdc/log_reads.hpp"
 #include "cdc/receipts.hpp"
 #include "engine/json/writer.hpp"
+#include "engine/overloaded.hpp"
 #include "engine/planner/predicates.hpp"
 #include "millrace/store.hpp"
 
@@ -127,12 +128,13 @@ future<receipt> start_checked(runtime& store, calling face,
                               const std::vector<operation>& operations,
                               const apply_options& options) {
   const auto prepare = [&] {
+    // First, since any other error would tell of a collection that the profile hides.
+    const overloaded check{[](const op::enqueue&) {},
+                           [&](const auto& write) { require_listed(write.in, options.profile); }};
+    for (const auto& one : operations) std::visit(check, one);
     auto writes = store.tables().prepare(operations);
     std::vector<row_write> whole(1);
-    for (const auto& write : writes) {
-      if (!write.instead) require_listed(write.target->name(), options.profile);
-      whole.front().bytes += sizeof write + write.bytes;
-    }
+    for (const auto& write : writes) whole.front().bytes += sizeof write + write.bytes;
     whole.front().instead = checked_transaction{store, std::move(writes), options};
     return whole;
   };
@@ -155,8 +157,8 @@ future<receipt> store::apply_async(const std::vector<operation>& operations,
 
 std::optional<json::value> store::get(std::string_view name, const json::value& key,
                                       const profile& bounds) const {
+  require_listed(std::string{name}, bounds);
   const auto source = collection(name);
-  require_listed(source.name(), bounds);
   runtime_->queries().require_visible(name, bounds);
   auto found = source.get(key);
   if (found && !runtime_->queries().predicates(bounds).admits(name, *found)) found.reset();

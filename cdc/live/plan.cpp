@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "cdc/view/plan_joins.hpp"
+#include "engine/json/sort_key.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/planner/execution.hpp"
 #include "engine/planner/joins.hpp"
@@ -30,7 +31,6 @@ expr over(const std::string& collection, const expr& what) {
 std::vector<range_test> tests_of(std::span<const condition> all, frame& run);
 
 std::optional<range_test> compared(const condition& test, frame& run) {
-  const std::string past_every_key = "\xFF";
   const auto holds = test.test.holds;
   const bool above = is_upward(holds);
   const bool below = is_downward(holds);
@@ -38,7 +38,7 @@ std::optional<range_test> compared(const condition& test, frame& run) {
   range_test ranges;
   for (const auto& value : planner::operand_values(test.test, run)) {
     const auto key = index_key(*value);
-    ranges.push_back({test.path, below ? "" : key, above ? past_every_key : key});
+    ranges.push_back({test.path, below ? "" : key, above ? std::string{past_every_key} : key});
   }
   return ranges;
 }

@@ -78,7 +78,8 @@ void document_table::validate(const json::value& document) const {
   if (!validator_) return;
   auto findings = validator_(document);
   if (findings.empty()) return;
-  error_details details{.collection = name(), .errors = findings};
+  error_details details{
+      .doc_path = model_.doc_path() + "/schema", .collection = name(), .errors = findings};
   const auto path =
       model_.keys.size() == 1 ? pointer{model_.columns[model_.keys.front()].name} : model_.key_path;
   const auto* key = path.empty() ? nullptr : resolve(document, path);
@@ -297,6 +298,7 @@ json::value document_table::scanned_key(const sqlite::statement& row) const {
 error document_table::about(const json::value& key, const error& cause) const {
   auto details = cause.details();
   details.collection = name();
+  if (!details.doc_path && cause.id().starts_with("JD")) details.doc_path = model_.doc_path();
   if (key.is_string() || (!key.is_null() && cause.code() != errc::bad_key))
     details.key = printable(key);
   return {cause.code(), cause.reason(), std::move(details)};

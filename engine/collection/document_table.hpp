@@ -112,6 +112,9 @@ public:
   /// Throws JD2003 unless `document` matches the schema.
   void validate(const json::value& document) const;
 
+  /// `cause`, with this table and `key` among its details.
+  error about(const json::value& key, const error& cause) const;
+
 private:
   json::value key_to_store(const json::value& document,
                            const std::optional<json::value>& key) const;
@@ -134,7 +137,6 @@ private:
   void require_same_key(const json::value& document, const json::value& key) const;
   [[noreturn]] void key_taken(const json::value& key) const;
   write_result edit(sqlite::connection& db, const row_write& write) const;
-  error about(const json::value& key, const error& cause) const;
 
   collection_model model_;
   sql::collection_statements sql_;

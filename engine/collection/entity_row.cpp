@@ -26,7 +26,8 @@ const json::value& member_of(const json::value& document, std::string_view name)
 [[noreturn]] void refuse(const collection_model& model, const json::value& document,
                          std::string_view member, const std::string& why) {
   const auto path = child_pointer("", member);
-  error_details details{.collection = model.name,
+  error_details details{.doc_path = model.doc_path() + "/schema",
+                        .collection = model.name,
                         .errors = json::array{json::object{
                             {"path", path}, {"keyword", "x-entity"}, {"message", why}}}};
   if (std::ranges::all_of(model.keys, [&](std::size_t key) {
@@ -96,15 +97,32 @@ std::vector<std::string> managed_members::fill(json::value& document) const {
     if (const auto& name = model_.columns[*model_.version].name;
         member_of(document, name).is_null())
       members.stable_erase(name);  // So that its default applies.
-  std::vector<std::string> stamped;
+  std::vector<std::string> filled;
   for (std::size_t i = 0; i < model_.defaults.size(); ++i) {
     const auto& one = model_.defaults[i];
     if (one.kind != default_kind::updated && members.contains(one.member)) continue;
     if (auto value = default_for(i, document)) members[one.member] = *std::move(value);
-    if (one.kind == default_kind::now || one.kind == default_kind::uuid)
-      stamped.push_back(one.member);
+    if (one.kind != default_kind::updated && one.kind != default_kind::value)
+      filled.push_back(one.member);
   }
-  return stamped;
+  return filled;
+}
+
+json::value managed_members::refill(const json::value& before, const entity_row& row) const {
+  auto after = row.document;
+  auto& members = after.get_object();
+  for (std::size_t i = 0; i < model_.defaults.size(); ++i) {
+    const auto& name = model_.defaults[i].member;
+    if (std::ranges::count(row.filled, name) == 0) continue;
+    if (queries_[i]) {
+      members.stable_erase(name);
+      if (auto value = default_for(i, after)) members[name] = *std::move(value);
+    } else if (const auto* first = before.get_object().if_contains(name)) {
+      members[name] = *first;
+    }
+  }
+  drop_nulls(model_, after);
+  return after;
 }
 
 void managed_members::touch(const json::value& before, json::value& after) const {
@@ -227,7 +245,8 @@ json::array linked_keys(const relation_model& relation, const json::value& membe
     return error{
         errc::invalid_document,
         fmt::format(R"("{}" must list keys of {}, or documents with their "{}", not {})",
-                    relation.name, relation.target, relation.target_column, excerpt(given))};
+                    relation.name, relation.target, relation.target_column, excerpt(given)),
+        {.collection = relation.through}};
   };
   if (!member.is_array()) throw refusal(member);
   json::array keys;

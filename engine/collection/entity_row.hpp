@@ -20,7 +20,7 @@ struct entity_row {
   json::value document;  ///< As a read will give it, but for a key that SQLite has yet to allocate.
   json::array columns;   ///< One value for each of the model's columns.
   std::string rest;      ///< The other members, as JSON text.
-  std::vector<std::string> stamped;  ///< The members that got a time or a UUID by default.
+  std::vector<std::string> filled;  ///< The members that a time, a UUID or a query completed.
 };
 
 /// One UPDATE, which changes no row if the stored version is not the one that it was made from.
@@ -36,8 +36,11 @@ public:
   /// Both outlive it.
   managed_members(const collection_model& model, environment& world);
 
-  /// Completes a new document, and returns what `entity_row::stamped` lists.
+  /// Completes a new document, and returns what `entity_row::filled` lists.
   std::vector<std::string> fill(json::value& document) const;
+
+  /// The document of `row` as it is to replace `before`, whose creation times and UUIDs it keeps.
+  json::value refill(const json::value& before, const entity_row& row) const;
 
   /// Gives `after` the version that follows `before`'s, and fresh "updated" stamps.
   void touch(const json::value& before, json::value& after) const;

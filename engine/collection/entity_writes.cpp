@@ -44,11 +44,11 @@ row_write document_table::prepare_insert(json::value document) const {
 }
 
 entity_row document_table::make_row(json::value document) const {
-  auto stamped = managed_.fill(document);
+  auto filled = managed_.fill(document);
   validate(document);
   drop_nulls(model_, document);
   auto row = split_row(model_, std::move(document));
-  row.stamped = std::move(stamped);
+  row.filled = std::move(filled);
   return row;
 }
 
@@ -107,11 +107,13 @@ write_result document_table::store_unlinked(sqlite::connection& db, const json::
   const auto& row = *action.row;
   const bool replaces = action.conflict == if_exists::replace && !key.is_null();
   if (const auto before = replaces ? get(db, key) : std::nullopt) {
-    auto after = row.document;
-    for (const auto& member : row.stamped)
-      if (const auto* first = before->get_object().if_contains(member)) after.at(member) = *first;
+    auto after = managed_.refill(*before, row);
     if (!differs(model_, *before, after)) return {key, false};
     managed_.touch(*before, after);
+    if (!json_equal(after, row.document)) {
+      validate(after);
+      require_same_key(after, document_key(model_, *before));
+    }
     return {key, update(db, plan_update(model_, *before, after))};
   }
   auto insert = db.query(sql_.insert);

@@ -22,4 +22,7 @@ inline std::string sort_key(const json::value& value) {
   return key;
 }
 
+/// No key starts with this.
+inline constexpr char past_every_key = '\xFF';
+
 }  // namespace millrace

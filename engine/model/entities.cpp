@@ -48,7 +48,10 @@ public:
   std::string_view type() const {
     const auto* only = &(*this)["type"];
     if (const auto* all = only->if_array()) {
-      const auto is_value = [](const json::value& one) { return one != "null"; };
+      const auto is_value = [&](const json::value& one) {
+        return one != "null" &&
+               (one != "integer" || std::ranges::count(*all, json::value("number")) == 0);
+      };
       if (std::ranges::count_if(*all, is_value) != 1) return {};
       only = std::ranges::find_if(*all, is_value);
     }
@@ -191,6 +194,10 @@ public:
       read_property(one.key(), {schema, one.value(), child_pointer("/properties", one.key())});
     refuse_unread(schema, at_, read_);
     settle_key();
+    // So that a query sees the other defaults, wherever they are declared.
+    std::ranges::stable_sort(table().defaults, {}, [](const default_model& one) {
+      return one.kind == default_kind::query;
+    });
     return std::move(draft_);
   }
 
@@ -257,8 +264,8 @@ private:
     const auto has = [&](std::string_view role) {
       if (!flag(directives, role, at)) return false;
       if (position) return true;
-      refuse(fmt::format(
-                 "\"{}\" needs a column, and only a scalar of one type, or an enum, has one", role),
+      refuse(fmt::format("\"{}\" needs a column, and no one column can hold this property's values",
+                         role),
              child_pointer(at, role));
     };
     const bool key = has("key");
@@ -303,10 +310,14 @@ private:
   }
 
   void make_optional(const std::string& name) {
-    auto* required = resolve(table().stored_schema, pointer{"required"});
-    if (required == nullptr || !required->is_array()) return;
-    auto& names = required->get_array();
-    names.erase(std::remove(names.begin(), names.end(), json::value(name)), names.end());
+    auto& schema = table().stored_schema;
+    const property whole{schema, schema, ""};
+    for (const auto& part : whole.parts()) {
+      auto* required = resolve(schema, parse_pointer(part.second + "/required").value());
+      if (required == nullptr || !required->is_array()) continue;
+      auto& names = required->get_array();
+      names.erase(std::remove(names.begin(), names.end(), json::value(name)), names.end());
+    }
   }
 
   entity_draft draft_;
@@ -356,7 +367,7 @@ std::size_t add_column(collection_model& table, column_model column, const std::
            at);
   };
   if (has_nul(column.name)) decline("its name has a NUL");
-  if (std::ranges::any_of(table.columns, clashes)) decline("another differs from it only in case");
+  if (std::ranges::any_of(table.columns, clashes)) decline("another has that name, but for case");
   if (table.columns.size() == max_columns) decline(fmt::format("the limit is {}", max_columns));
   table.columns.push_back(std::move(column));
   return table.columns.size() - 1;

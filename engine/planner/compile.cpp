@@ -1,6 +1,5 @@
 #include "engine/planner/compile.hpp"
 
-#include "engine/query/compile.hpp"
 #include "engine/select/compile.hpp"
 
 namespace millrace::planner {
@@ -16,7 +15,8 @@ query::program compile(const json::value& written, const table_set& tables,
                                  .externals = settings.externals,
                                  .registry = &tables.operators(),
                                  .schemas = json_schema(),
-                                 .limits = settings.limits};
+                                 .limits = settings.limits,
+                                 .admits = settings.admits};
   for (const auto& table : tables)
     if (table.model().is_view()) options.views.push_back(table.name());
   if (is_sql(written))

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/collection/table_set.hpp"
-#include "engine/query/program.hpp"
+#include "engine/query/compile.hpp"
 
 namespace millrace::planner {
 
@@ -13,6 +13,7 @@ struct compile_settings {
   std::optional<std::vector<std::string>> externals;
 
   query::limits limits;
+  query::name_filter admits;
 };
 
 /// Whether it is a string that starts with SELECT, in any case, after white space and comments.

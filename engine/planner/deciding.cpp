@@ -16,8 +16,6 @@ using found_value = std::optional<json::value>;
 // No sort key is a prefix of another, so a byte after one places a bound just below or above it.
 enum class edge : char { below = 0, at = 1, above = 2 };
 
-constexpr char past_every_key = '\xFF';
-
 void append_key(std::string& key, const json::value* value, edge side = edge::at) {
   append_sort_key(key, value);
   key += static_cast<char>(side);

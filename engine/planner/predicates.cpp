@@ -30,7 +30,14 @@ std::optional<condition> in_sql(const query::node& test, query::slot_id slot, co
   return translate(test, scope);
 }
 
+bool is_search(const query::node& test) {
+  const auto* applied = test.as<query::call>();
+  const auto name = applied != nullptr ? applied->op->name : "";
+  return name == "$starts-with" || name == "$ends-with" || name == "$contains";
+}
+
 // Whether it is made only of tests that SQL decides, and of searches in a member for a fixed text.
+// An empty text, as from a blank claim, would be found in every tenant's documents.
 bool is_allowed(const query::node& test, query::slot_id slot, const table& from) {
   if (const auto whole = in_sql(test, slot, from); whole && whole->decides) return true;
   const auto* applied = test.as<query::call>();
@@ -40,21 +47,24 @@ bool is_allowed(const query::node& test, query::slot_id slot, const table& from)
     return std::ranges::all_of(
         applied->args, [&](const query::expr& part) { return is_allowed(*part, slot, from); });
   const auto* part = applied->args.back()->as<query::literal>();
-  return (name == "$starts-with" || name == "$ends-with" || name == "$contains") &&
-         member_of(*applied->args.front(), slot) && part != nullptr && part->value.is_string();
+  return is_search(test) && member_of(*applied->args.front(), slot) && part != nullptr &&
+         part->value.is_string() && !part->value.get_string().empty();
 }
 
-// A search in what is not a text fails, and the document is then hidden.
+// Makes each search false, as a comparison is, where its member is of another kind.
+query::expr only_in_strings(const query::expr& test) {
+  if (!is_search(*test))
+    return query::map_children(test, [](const query::expr& part) { return only_in_strings(part); });
+  const auto& member = test->as<query::call>()->args.front();
+  return conjunction(
+      {query::make_call(query::builtin("$is-string"), {member}, test->doc_path), test});
+}
+
 bool passes(const query::program& predicate, const json::value& document) {
   const json::object placeholder{{"it", nullptr}};  // Spares the frame an error's making.
   query::frame run{predicate, {.externals = &placeholder}};
   run.set(predicate.externals.front().slot, query::item::borrow(document));
-  try {
-    return query::truth(*predicate.root, run);
-  } catch (const error& failure) {
-    if (!query::is_data_error(failure)) throw;
-    return false;
-  }
+  return query::truth(*predicate.root, run);
 }
 
 // The test that there is a value, of a reader that gives one only for the documents that pass.
@@ -77,16 +87,19 @@ void predicate_set::add(const profile& bounds, const table_set& tables, const ta
   for (const auto& [name, written] : bounds.predicates) {
     const auto at = child_pointer("/predicates", name);
     const auto& from = *mapped.at(tables.at(name).name());
-    predicate added{std::make_shared<const query::program>(compile_predicate(written, at))};
-    const auto& compiled = *added.program;
+    auto compiled = compile_predicate(written, at);
     // Its operands are evaluated in the frames of other programs, so they may use no slot.
     if (compiled.externals.empty() || compiled.slots != 1 ||
         !is_allowed(*compiled.root, compiled.externals.front().slot, from))
       refuse(R"(compare members of $it with constants, as {"$eq": ["$it.tenant", "acme"]} does, )"
-             "and combine those with $and, $or and $not",
+             "or search them for a string that is not empty, and combine those with $and, $or and "
+             "$not",
              at);
+    predicate added;
     if (auto translated = in_sql(*compiled.root, compiled.externals.front().slot, from))
       added.in_sql.push_back(*std::move(translated));
+    compiled.root = only_in_strings(compiled.root);
+    added.program = std::make_shared<const query::program>(std::move(compiled));
     if (std::ranges::none_of(added.in_sql, &condition::decides))
       added.in_sql.push_back(as_callback(added.program, from));
     by_collection_[name].push_back(std::move(added));
@@ -157,7 +170,7 @@ write_result predicate_set::guard(sqlite::connection& db, const row_write& write
     if (std::holds_alternative<row_write::remove>(write.action)) return {false, false};
     if (std::holds_alternative<row_write::patch>(write.action) ||
         std::holds_alternative<row_write::increment>(write.action))
-      throw missing_document(target.name(), write.key);
+      throw target.about(write.key, missing_document(target.name(), write.key));
     throw refusal("has this key outside the profile's predicate; use another key");
   }
   auto result = apply();

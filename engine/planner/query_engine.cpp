@@ -22,25 +22,17 @@ profile tighter_of(profile a, const profile& b) {
   return a;
 }
 
-void require_listed(std::string_view kind, const std::string& name, const names& allowed) {
-  if (std::ranges::find(allowed, name) != allowed.end()) return;
-  throw error{errc::profile_refused,
-              fmt::format("the query uses {}, which is not among the profile's {}",
-                          excerpt(json::value(name)), kind)};
+bool lists(const profile& bounds, query::name_kind kind, const std::string& name) {
+  if (kind == query::name_kind::collection)
+    return !bounds.collections || std::ranges::count(*bounds.collections, name) > 0;
+  const auto& listed = kind == query::name_kind::function ? bounds.functions : bounds.collations;
+  return std::ranges::count(listed, name) > 0;
 }
 
-void require_allowed(const query::program& compiled, std::string_view collection,
-                     const profile& bounds) {
+void require_externals(const query::program& compiled, const profile& bounds) {
   for (const auto& one : compiled.externals)
-    require_listed("externals", one.name, bounds.externals);
-  for (const auto& name : compiled.functions) require_listed("functions", name, bounds.functions);
-  for (const auto& name : compiled.collations)
-    require_listed("collations", name, bounds.collations);
-  if (!bounds.collections) return;
-  if (!collection.empty())
-    require_listed("collections", std::string{collection}, *bounds.collections);
-  for (const auto& name : compiled.collections)
-    require_listed("collections", name, *bounds.collections);
+    if (std::ranges::count(bounds.externals, one.name) == 0)
+      query::refuse_unlisted(excerpt(json::value(one.name)), "externals");
 }
 
 }  // namespace
@@ -90,12 +82,18 @@ struct query_engine::state {
     if (both)
       settings.limits = {both->sequence_items, both->result_items, both->steps, both->depth,
                          both->memory_bytes};
+    settings.admits = [&](query::name_kind kind, const std::string& name) {
+      return (!bounds || lists(*bounds, kind, name)) && (!tighter || lists(*tighter, kind, name));
+    };
+    if (!collection.empty() &&
+        !settings.admits(query::name_kind::collection, std::string{collection}))
+      query::refuse_unlisted(excerpt(json::value(collection)), "collections");
     auto compiled = compile(written, tables, settings);
     if (!collection.empty() && !is_sql(written)) compiled.collections.emplace(collection);
     for (const auto& name : compiled.collections) require_visible(name, tighter);
     const auto all_predicates = predicates_with(tighter);
     for (const auto* one : {&bounds, &tighter})
-      if (*one) require_allowed(compiled, collection, **one);
+      if (*one) require_externals(compiled, **one);
     auto made = make_plan(std::move(compiled), {mapped, collection, all_predicates, both});
     made.groups_by_key = is_sql(written);
     return made;

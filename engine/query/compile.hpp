@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,6 +15,11 @@ enum class input_kind {
   collection,  ///< An array of documents, which `$[*]` scans.
   store,       ///< An object of named collections, which `$.name[*]` scans.
 };
+
+enum class name_kind { collection, function, collation };
+
+/// Whether a query may use the name.
+using name_filter = std::function<bool(name_kind, const std::string&)>;
 
 struct compile_options {
   input_kind input = input_kind::value;
@@ -32,10 +38,24 @@ struct compile_options {
   schema_compiler schemas;
 
   query::limits limits;
+
+  /// If set, a name that it refuses is JD0011, whether or not there is such a thing.
+  name_filter admits;
+
+  /// Throws that, and calls the name `shown` if that is set.
+  void require_admitted(name_kind kind, const std::string& name, const std::string& at,
+                        std::string_view shown = {}) const;
+
+  /// Throws JD0011 or JD2004 unless the query may read this collection.
+  void require_collection(const std::string& name, const std::string& at) const;
 };
 
 /// Compiles a query document. Throws JQ0xxx or JD2004, with a `doc_path` into the document.
 program compile(const json::value& document, const compile_options& options = {});
+
+/// Throws JD0011: the query uses `what`, which the profile's `list` lacks.
+[[noreturn]] void refuse_unlisted(std::string_view what, std::string_view list,
+                                  const std::string& at = "");
 
 /// Whether the language has an operator or a clause of this name.
 bool is_reserved_name(std::string_view name);

@@ -40,8 +40,6 @@ struct program {
 
   // The names that the document uses.
   std::set<std::string> operators;
-  std::set<std::string> functions;
-  std::set<std::string> collations;
   std::set<std::string> collections;  ///< Only of a store.
 
   slot_id new_slot() { return slots++; }

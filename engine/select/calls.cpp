@@ -189,7 +189,7 @@ term lower_function(lowering& within, const std::string& name, std::span<const a
     return {within.apply(choose, std::move(trees), at), common_kind(std::span{terms}.subspan(1))};
   }
   if (found == functions_by_name().end()) {
-    within.context.compiled.functions.insert(hosted->first);
+    within.context.options.require_admitted(query::name_kind::function, hosted->first, at.place());
     for (auto& tree : trees) tree = within.wrap(or_null, tree);
     return {within.make(query::function_call(hosted->first, hosted->second, std::move(trees)), at)};
   }

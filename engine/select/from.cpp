@@ -49,7 +49,7 @@ private:
     if (kind != "RangeVar") within_.refuse(item, "a function in FROM", "name a collection");
     if (item["schemaname"])
       within_.refuse(item, "a name with a dot in FROM", "name the collection alone");
-    check_exists(name);
+    within_.context.options.require_collection(name.name(), name.place());
     add_collection(name.name(), alias_of(item, (&name)[1]).value_or(name.name()), name);
   }
 
@@ -59,15 +59,6 @@ private:
     if (alias["colnames"])
       within_.refuse(item, "a list of names after an alias", "name each column with AS");
     return within_.text.find_name(from, alias["aliasname"].text()).name();
-  }
-
-  void check_exists(const token& name) const {
-    const auto& known = within_.context.options.collections;
-    if (std::ranges::count(known, name.name()) == 0)
-      throw error{errc::unknown_collection,
-                  fmt::format("there is no collection {}{}", in_quotes(name.name()),
-                              did_you_mean(name.name(), known)),
-                  {.doc_path = name.place(), .collection = name.name()}};
   }
 
   void add_collection(const std::string& name, const std::string& alias, const token& at) {

@@ -63,6 +63,8 @@ connection::connection(const connection_options& options)
   };
   sqlite3_busy_handler(handle(), on_busy, this);
   sqlite3_db_config(handle(), SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, nullptr);
+  // Otherwise a quoted column that a table lacks would read as its own name.
+  sqlite3_db_config(handle(), SQLITE_DBCONFIG_DQS_DML, 0, nullptr);
   int has_keys = 0;
   sqlite3_db_config(handle(), SQLITE_DBCONFIG_ENABLE_FKEY, 1, &has_keys);
   if (has_keys == 0 || sqlite3_compileoption_used("OMIT_FOREIGN_KEY") != 0)

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "engine/sqlite/image.hpp"
+#include "engine/sqlite/query_dialect.hpp"
 
 namespace millrace::sql {
 namespace {
@@ -48,7 +49,7 @@ std::string column_definition(const collection_model& table, std::size_t positio
 }
 
 std::vector<std::string> key_names(const collection_model& table) {
-  if (table.is_collection()) return {quote_name("key")};
+  if (table.is_collection()) return {key_column};
   std::vector<std::string> names;
   names.reserve(table.keys.size());
   for (const auto key : table.keys) names.push_back(quote_column(table.columns[key].name));
@@ -78,7 +79,7 @@ std::string insert_values(const collection_model& table, std::size_t count) {
     if (column.source != column_source::generated) names.push_back(quote_column(column.name));
   std::vector<std::string_view> values(names.size(), "?");
   if (table.has_doc_column()) {
-    names.push_back(quote_name("doc"));
+    names.emplace_back(doc_column);
     values.emplace_back("jsonb(?)");
   }
   const std::vector rows(count, fmt::format("({})", fmt::join(values, ", ")));
@@ -104,11 +105,11 @@ std::string partial_image(std::string_view rest, std::span<const column_model* c
 }
 
 std::string image_of(const collection_model& table) {
-  if (table.is_collection()) return quote_name("doc");
+  if (table.is_collection()) return doc_column;
   std::vector<const column_model*> members;
   for (const auto& column : table.columns)
     if (column.source == column_source::member) members.push_back(&column);
-  return partial_image(table.has_doc_column() ? quote_name("doc") : "NULL", members);
+  return partial_image(table.has_doc_column() ? doc_column : "NULL", members);
 }
 
 std::string has_version(const collection_model& table) {
@@ -120,11 +121,11 @@ std::string key_of(const collection_model& table) {
   std::vector<const column_model*> parts;
   parts.reserve(table.keys.size());
   for (const auto key : table.keys) parts.push_back(&table.columns[key]);
-  return table.is_collection() ? quote_name("key") : partial_image("NULL", parts);
+  return table.is_collection() ? key_column : partial_image("NULL", parts);
 }
 
 std::string edited_doc(std::span<const edit_verb> edits) {
-  std::string value = R"("doc")";
+  std::string value = doc_column;
   for (const auto verb : edits)
     value = verb == edit_verb::set ? "jsonb_set(" + value + ", ?, jsonb(?))"
                                    : "jsonb_remove(" + value + ", ?)";

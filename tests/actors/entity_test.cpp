@@ -315,6 +315,41 @@ TEST_CASE("defaults complete a document, and the store keeps its version") {
   CHECK(CODE_OF(cards.increment(1, "/id")) == "JD2002");
 }
 
+TEST_CASE("a put over an entity derives from the stamps that it keeps, and is valid as stored") {
+  const auto db = store::open(two_entities(R"(
+      "copy": {"type": "string", "x-entity": {"default": {"query": "$.token"}}},
+      "token": {"type": "string", "x-entity": {"default": "uuid"}},
+      "rev": {"type": "integer", "maximum": 1, "x-entity": {"version": true}})"));
+  const auto rows = db.collection("A");
+  rows.insert({{"id", 1}});
+  const auto first = rows.get(1).value();
+  CHECK(first.at("copy") == first.at("token"));
+  rows.put({{"id", 1}});
+  CHECK(rows.get(1) == first);
+  rows.put({{"id", 1}, {"n", 1}});
+  CHECK(rows.get(1)->at("copy") == first.at("token"));
+  CHECK(CODE_OF(rows.put({{"id", 1}, {"n", 2}})) == "JD2003");
+}
+
+TEST_CASE("a number of either type is a column, and an allocated key is never required") {
+  auto model = two_entities(R"("p": {"type": ["integer", "number"], "x-entity": {"index": true}})");
+  auto& schema = model.at_pointer("/entities/A/schema");
+  schema.at_pointer("/properties/id/x-entity").as_object()["default"] = "auto";
+  schema.as_object()["allOf"] = R"([{"required": ["id", "p"]}])"_json;
+  const auto db = store::open(model);
+  CHECK(db.collection("A").insert({{"p", 0.5}}) == 1);
+  CHECK(CODE_OF(db.collection("A").insert({{"q", 1}})) == "JD2003");
+}
+
+TEST_CASE("a write's error points into the model") {
+  const auto db = store::open(two_entities(""));
+  const auto rows = db.collection("A");
+  rows.insert({{"id", 1}});
+  CHECK(error_of([&] { rows.insert({{"id", 1}}); }).details().doc_path == "/entities/A");
+  CHECK(error_of([&] { rows.increment(2, "/n"); }).details().doc_path == "/entities/A");
+  CHECK(error_of([&] { rows.insert({{"id", "x"}}); }).details().doc_path == "/entities/A/schema");
+}
+
 TEST_CASE("an epoch column follows its text") {
   const temp_dir dir;
   const auto db = store::open(blog_model(), {.path = dir / "db"});

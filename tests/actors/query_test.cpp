@@ -357,6 +357,24 @@ TEST_CASE("every bound of the safe profile fires, and the store stays usable") {
         "JD0011");
 }
 
+TEST_CASE("no error tells of what a profile's collections leave out") {
+  const auto db = people(1);
+  const profile bounds{.collections = {{"posts"}}};
+  const auto check = [](const error& refusal) {
+    CHECK(refusal.id() == "JD0011");
+    CHECK_THAT(refusal.what(), !Catch::Contains("tenant") && !Catch::Contains("did you mean"));
+  };
+  for (const json::value query : {"SELECT tenan FROM users", "SELECT 1 FROM usres", "$.user[*]"})
+    check(error_of([&] { db.query(query, {.profile = bounds}); }));
+  check(error_of([&] { db.query(R"({"$call": ["unheard"]})"_json, {.profile = bounds}); }));
+  check(error_of([&] { db.get("user", "u0", bounds); }));
+  for (const auto* name : {"user", "users"})
+    check(error_of(
+        [&] { db.apply({op::put{name, {{"id", "a"}, {"tenant", 1}}}}, {.profile = bounds}); }));
+  CHECK_THAT(error_of([&] { db.query("$..n", {.profile = bounds}); }).what(),
+             !Catch::Contains("users"));
+}
+
 TEST_CASE("a profile that cannot be honoured is refused") {
   CHECK(CODE_OF(parse_profile("unsafe")) == "MR0001");
   CHECK(error_of([] { parse_profile(R"({"limits": {"step": 1}})"_json); }).details().doc_path ==
@@ -368,17 +386,18 @@ TEST_CASE("a profile that cannot be honoured is refused") {
   CHECK(open_with("user", acme.at("predicates").at("users")) == "JD2004");
   CHECK(open_with("users", R"({"$match": ["$it.id", "a.*"]})"_json) == "MR0001");
   CHECK(open_with("users", R"({"$eq": ["$it.tenant", "$tenant"]})"_json) == "MR0001");
+  CHECK(open_with("users", R"({"$contains": ["$it.tenant", ""]})"_json) == "MR0001");
   CHECK(open_with("users", true) == "MR0001");
   CHECK(open_with("users", R"({"tenant": "$it.tenant"})"_json) == "MR0001");
   CHECK(open_with("users", R"({"$starts-with": ["acme", "$it.tenant"]})"_json) == "MR0001");
 }
 
-TEST_CASE("a mandatory predicate may search a text, and hides what is not one") {
+TEST_CASE("a mandatory predicate may search a text, and finds nothing in what is not one") {
   const auto [test, seen] = GENERATE(table<std::string, std::string>(
       {{R"({"$starts-with": ["$it.id", "acme/"]})", "[0,1]"},
        {R"({"$ends-with": ["$it.path", "x"]})", "[0,2]"},
-       {R"({"$not": {"$contains": ["$it.path", "/"]}})", "[2]"},
-       {R"({"$or": [{"$eq": ["$it.n", 3]}, {"$starts-with": ["$it.path", "a"]}]})", "[0,3]"}}));
+       {R"({"$not": {"$contains": ["$it.path", "/"]}})", "[1,2]"},
+       {R"({"$or": [{"$starts-with": ["$it.path", "a"]}, {"$eq": ["$it.n", 1]}]})", "[0,1]"}}));
   const auto model =
       GENERATE(R"({"$model": "0.1", "collections": {"t": {"key": "/id", "schema": {}}}})"_json,
                R"({"$model": "0.1", "entities": {"t": {"schema": {"properties": {
@@ -401,7 +420,7 @@ TEST_CASE("a mandatory predicate may search a text, and hides what is not one") 
   CHECK(answer(db, R"({"$count": "$.t[*]"})"_json) == to_json(json::array(1, visible.size())));
   CHECK(db.changes().changes.size() == visible.size());
   if (model.as_object().contains("entities")) CHECK(db.entity("t").load().rows == visible);
-  CHECK(CODE_OF(db.collection("t").insert({{"id", "other"}, {"path", 1}})) == "JD0011");
+  CHECK(CODE_OF(db.collection("t").insert({{"id", "other"}, {"path", "/"}})) == "JD0011");
 }
 
 TEST_CASE("a mandatory predicate binds every way to a document") {

@@ -86,13 +86,13 @@ expr compile_call(const site& here) {
     fail(errc::query_unknown_function, R"($call is written ["name", argument, ...])",
          here.operand_at);
   const std::string name{list->front().get_string()};
+  here.within.options.require_admitted(name_kind::function, name, here.operand_at);
   const auto found = functions.find(name);
   if (found == functions.end())
     fail(errc::query_unknown_function,
          fmt::format("no function {} is registered{}", excerpt(list->front()),
                      did_you_mean(name, names_in(functions))),
          here.operand_at);
-  here.within.compiled.functions.insert(name);
   return here.within.make(
       function_call(name, found->second, compile_list(here.within, *list, here.operand_at, 1)),
       here.at);

@@ -240,13 +240,13 @@ private:
   query_collation collation(const json::value& value, const std::string& at) {
     if (!value.is_string()) malformed("$collation takes the name of a registered collation", at);
     const std::string name{value.get_string()};
+    within_.options.require_admitted(name_kind::collation, name, at);
     const auto& known = registry_of(within_).collations();
     if (!known.contains(name))
       fail(errc::query_unknown_function,
            fmt::format("no collation {} is registered{}", excerpt(value),
                        did_you_mean(name, names_in(known))),
            at);
-    within_.compiled.collations.insert(name);
     return known.at(name);
   }
 

@@ -34,19 +34,15 @@ expr collection_root(context& within, const std::string& name, std::vector<segme
 }
 
 expr store_root(context& within, std::vector<segment>& segments, const std::string& at) {
-  const auto& known = within.options.collections;
   if (const auto name = take_first<std::string>(segments)) {
-    if (std::ranges::find(known, *name) == known.end())
-      throw error{errc::unknown_collection,
-                  fmt::format("there is no collection {}{}", excerpt(json::value(*name)),
-                              did_you_mean(*name, known)),
-                  {.doc_path = at, .collection = *name}};
+    within.options.require_collection(*name, at);
     within.compiled.collections.insert(*name);
     return collection_root(within, *name, segments, at);
   }
   object_of everything;
-  for (const auto& name : known) {
+  for (const auto& name : within.options.collections) {
     if (std::ranges::count(within.options.views, name) > 0) continue;
+    within.options.require_admitted(name_kind::collection, name, at, "a part of the whole store");
     within.compiled.collections.insert(name);
     everything.members.emplace_back(name, within.make(input{name}, at));
   }

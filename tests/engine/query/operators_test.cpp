@@ -251,8 +251,6 @@ TEST_CASE("a compiled query reports what it uses, outlives its registry and serv
   }();
   using names = std::set<std::string>;
   CHECK(compiled.operators == names{"$search", "$count", "$twice"});
-  CHECK(compiled.functions == names{"nothing"});
-  CHECK(compiled.collations == names{"caseless"});
   REQUIRE(compiled.externals.size() == 2);
   CHECK(compiled.externals[0].name == "pattern");
   CHECK(compiled.externals[1].name == "also");

@@ -200,7 +200,6 @@ TEST_CASE("a registered function can be called") {
   registry.add_function("twiceOf", [](auto args) { return json::value(2 * args[0]->as_int64()); });
   const auto program = compiled("select twiceOf(21) as n", {.registry = &registry});
   CHECK(to_json(results_of(program, {})) == R"([{"n":42}])");
-  CHECK(program.functions.contains("twiceOf"));
 }
 
 TEST_CASE("dates follow a zone's clock") {
