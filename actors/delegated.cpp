@@ -111,6 +111,7 @@ private:
     if (const auto* row = std::get_if<row_write::store_row>(&write.action))
       for (const auto& [relation, keys] : row->links)
         for (const auto& key : keys) {
+          require_listed(relation->through, options_.profile);
           if (visible_.binds(relation->through) || writable_.binds(relation->through))
             refuse(relation->through, "has a predicate, so write its links to it directly");
           require(relation->target, key);

@@ -110,6 +110,12 @@ private:
 }  // namespace
 
 collection_model set_aside(sqlite::connection& db, collection_model former) {
+  // Another program may have left in the JSONB a member that has a column here.
+  for (auto& column : former.columns)
+    if (!db.query("SELECT 1 FROM pragma_table_xinfo(?) WHERE name = ?", former.name,
+                  stored_name(column.name))
+             .step())
+      column.source = column_source::generated;
   std::string script;
   for (auto row = db.query("SELECT type, name FROM sqlite_schema WHERE tbl_name = ? COLLATE NOCASE "
                            "AND type IN ('index', 'trigger') AND sql IS NOT NULL",

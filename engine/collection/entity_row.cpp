@@ -74,6 +74,11 @@ json::value rest_of(const collection_model& model, const json::value& document) 
   return rest;
 }
 
+bool reads_as_absent(const collection_model& model, const json::key_value_pair& member) {
+  const auto* column = member.value().is_null() ? model.find_column(member.key()) : nullptr;
+  return column != nullptr && column->source == column_source::member;
+}
+
 bool is_touched(const collection_model& model, std::string_view member) {
   return (model.version && model.columns[*model.version].name == member) ||
          std::ranges::any_of(model.defaults, [&](const default_model& one) {
@@ -111,17 +116,19 @@ std::vector<std::string> managed_members::fill(json::value& document) const {
 json::value managed_members::refill(const json::value& before, const entity_row& row) const {
   auto after = row.document;
   auto& members = after.get_object();
+  for (const auto& name : row.nulls) members[name] = nullptr;
+  for (std::size_t i = 0; i < model_.defaults.size(); ++i)
+    if (queries_[i] && std::ranges::count(row.filled, model_.defaults[i].member) > 0)
+      members.stable_erase(model_.defaults[i].member);
   for (std::size_t i = 0; i < model_.defaults.size(); ++i) {
     const auto& name = model_.defaults[i].member;
     if (std::ranges::count(row.filled, name) == 0) continue;
     if (queries_[i]) {
-      members.stable_erase(name);
       if (auto value = default_for(i, after)) members[name] = *std::move(value);
     } else if (const auto* first = before.get_object().if_contains(name)) {
       members[name] = *first;
     }
   }
-  drop_nulls(model_, after);
   return after;
 }
 
@@ -159,14 +166,12 @@ std::optional<json::value> managed_members::default_for(std::size_t position,
   return value;
 }
 
-void drop_nulls(const collection_model& model, json::value& document) {
-  auto& members = document.get_object();
-  for (auto* member = members.begin(); member != members.end();) {
-    const auto* column = member->value().is_null() ? model.find_column(member->key()) : nullptr;
-    member = column != nullptr && column->source == column_source::member
-                 ? members.stable_erase(member)
-                 : std::next(member);
-  }
+std::vector<std::string> drop_nulls(const collection_model& model, json::value& document) {
+  std::vector<std::string> dropped;
+  for (const auto& member : document.get_object())
+    if (reads_as_absent(model, member)) dropped.emplace_back(member.key());
+  for (const auto& name : dropped) document.get_object().stable_erase(name);
+  return dropped;
 }
 
 entity_row split_row(const collection_model& model, json::value document) {
@@ -186,7 +191,9 @@ bool differs(const collection_model& model, const json::value& before, const jso
   const auto has_other = [&](const json::value& one, const json::value& other) {
     return std::ranges::any_of(one.get_object(), [&](const auto& member) {
       const auto* same = other.get_object().if_contains(member.key());
-      return (same == nullptr || !json_equal(*same, member.value())) && counts(member.key());
+      if (same != nullptr ? json_equal(*same, member.value()) : reads_as_absent(model, member))
+        return false;
+      return counts(member.key());
     });
   };
   return has_other(before, after) || has_other(after, before);

@@ -21,6 +21,7 @@ struct entity_row {
   json::array columns;   ///< One value for each of the model's columns.
   std::string rest;      ///< The other members, as JSON text.
   std::vector<std::string> filled;  ///< The members that a time, a UUID or a query completed.
+  std::vector<std::string> nulls;   ///< The members that were null, and that a column makes absent.
 };
 
 /// One UPDATE, which changes no row if the stored version is not the one that it was made from.
@@ -40,6 +41,7 @@ public:
   std::vector<std::string> fill(json::value& document) const;
 
   /// The document of `row` as it is to replace `before`, whose creation times and UUIDs it keeps.
+  /// Its nulls are back.
   json::value refill(const json::value& before, const entity_row& row) const;
 
   /// Gives `after` the version that follows `before`'s, and fresh "updated" stamps.
@@ -56,13 +58,13 @@ private:
   std::vector<std::shared_ptr<const query::program>> queries_;  // One place for each default.
 };
 
-/// Removes each null that a column would store as absence.
-void drop_nulls(const collection_model& model, json::value& document);
+/// Removes each null that a column would store as absence, and returns their names.
+std::vector<std::string> drop_nulls(const collection_model& model, json::value& document);
 
 /// Throws JD2003 for a member that its column cannot hold.
 entity_row split_row(const collection_model& model, json::value document);
 
-/// Whether two stored documents differ in more than relations and what `touch` writes.
+/// Whether two documents would be stored differently, apart from what `touch` writes.
 bool differs(const collection_model& model, const json::value& before, const json::value& after);
 
 /// The least that turns the row of `before` into that of `after`, which must be another. Throws as

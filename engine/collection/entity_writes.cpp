@@ -46,9 +46,10 @@ row_write document_table::prepare_insert(json::value document) const {
 entity_row document_table::make_row(json::value document) const {
   auto filled = managed_.fill(document);
   validate(document);
-  drop_nulls(model_, document);
+  auto nulls = drop_nulls(model_, document);
   auto row = split_row(model_, std::move(document));
   row.filled = std::move(filled);
+  row.nulls = std::move(nulls);
   return row;
 }
 
@@ -110,10 +111,8 @@ write_result document_table::store_unlinked(sqlite::connection& db, const json::
     auto after = managed_.refill(*before, row);
     if (!differs(model_, *before, after)) return {key, false};
     managed_.touch(*before, after);
-    if (!json_equal(after, row.document)) {
-      validate(after);
-      require_same_key(after, document_key(model_, *before));
-    }
+    if (model_.version || !row.filled.empty()) validate(after);  // It is not as it was checked.
+    require_same_key(after, document_key(model_, *before));
     return {key, update(db, plan_update(model_, *before, after))};
   }
   auto insert = db.query(sql_.insert);

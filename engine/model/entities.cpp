@@ -48,10 +48,7 @@ public:
   std::string_view type() const {
     const auto* only = &(*this)["type"];
     if (const auto* all = only->if_array()) {
-      const auto is_value = [&](const json::value& one) {
-        return one != "null" &&
-               (one != "integer" || std::ranges::count(*all, json::value("number")) == 0);
-      };
+      const auto is_value = [](const json::value& one) { return one != "null"; };
       if (std::ranges::count_if(*all, is_value) != 1) return {};
       only = std::ranges::find_if(*all, is_value);
     }
@@ -313,6 +310,8 @@ private:
     auto& schema = table().stored_schema;
     const property whole{schema, schema, ""};
     for (const auto& part : whole.parts()) {
+      // What a reference leads to may describe other values too.
+      if (!part.second.empty() && !part.second.starts_with("/allOf/")) continue;
       auto* required = resolve(schema, parse_pointer(part.second + "/required").value());
       if (required == nullptr || !required->is_array()) continue;
       auto& names = required->get_array();

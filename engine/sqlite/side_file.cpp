@@ -17,8 +17,9 @@ int open_side_file(const std::string& database, const char* suffix, int access) 
   const int made = open(name.c_str(), flags | O_CREAT | O_EXCL, permissions);
   if (made < 0) return errno == EEXIST ? open(name.c_str(), flags) : -1;
   fchmod(made, permissions);
-  // Only root may, and anyone else's file is still of use.
-  [[maybe_unused]] const int refused = fchown(made, like.st_uid, like.st_gid);
+  // Only root may give a file away, but a member of a group may share it.
+  const auto owner = geteuid() == 0 ? like.st_uid : geteuid();
+  [[maybe_unused]] const int refused = fchown(made, owner, like.st_gid);
   return made;
 }
 

@@ -1,5 +1,4 @@
-#include "millrace/millrace.hpp"
-#include "tests/support/support.hpp"
+#include "tests/support/blog.hpp"
 
 namespace millrace::test {
 namespace {
@@ -72,6 +71,15 @@ TEST_CASE("an idempotency key commits with its write, and holds until it expires
   keyed.once = idempotency{"brief", "add", std::chrono::milliseconds{0}};
   db.apply(add, keyed);
   CHECK(db.apply(add, keyed).results.at(0).at("n") == 3);
+}
+
+TEST_CASE("a caller adds links only to a join table that its profile lists") {
+  const auto db = open_blog();
+  const std::vector<operation> tagged{
+      op::insert{"Post", R"({"authorId": "ada", "tags": ["sql"]})"_json}};
+  CHECK(CODE_OF(db.apply(tagged, {.profile = profile{.collections = {{"Post"}}}})) == "JD0011");
+  db.apply(tagged, {.profile = parse_profile(R"({"collections": ["Post", "Post_Tag"]})"_json)});
+  CHECK(db.collection("Post_Tag").all().to_array().size() == 4);
 }
 
 }  // namespace

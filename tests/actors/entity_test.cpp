@@ -331,14 +331,32 @@ TEST_CASE("a put over an entity derives from the stamps that it keeps, and is va
   CHECK(CODE_OF(rows.put({{"id", 1}, {"n", 2}})) == "JD2003");
 }
 
-TEST_CASE("a number of either type is a column, and an allocated key is never required") {
-  auto model = two_entities(R"("p": {"type": ["integer", "number"], "x-entity": {"index": true}})");
+TEST_CASE("a put over an entity is completed and checked with the nulls that it was given") {
+  auto model = two_entities(R"("n": {"type": ["string", "null"]},
+      "early": {"x-entity": {"default": {"query": "$.given"}}},
+      "given": {"x-entity": {"default": {"query": {"$count": "$.n"}}}},
+      "rev": {"type": "integer", "x-entity": {"version": true}})");
+  model.at_pointer("/entities/A/schema").as_object()["dependentRequired"] = R"({"m": ["n"]})"_json;
+  const auto db = store::open(model);
+  for (const int m : {1, 1, 2}) {
+    db.collection("A").put({{"id", 1}, {"n", nullptr}, {"m", m}});
+    CHECK(db.collection("A").get(1) ==
+          json::value{{"id", 1}, {"rev", m - 1}, {"m", m}, {"given", 1}});
+  }
+}
+
+TEST_CASE("an allocated key is never required, though a shared definition keeps its rule") {
+  auto model =
+      two_entities(R"("part": {"$ref": "#/$defs/named"}, "name": {"type": ["string", "null"]})");
   auto& schema = model.at_pointer("/entities/A/schema");
   schema.at_pointer("/properties/id/x-entity").as_object()["default"] = "auto";
-  schema.as_object()["allOf"] = R"([{"required": ["id", "p"]}])"_json;
+  schema.as_object()["allOf"] = R"([{"required": ["id", "p"]}, {"$ref": "#/$defs/named"}])"_json;
+  schema.as_object()["$defs"] = R"({"named": {"required": ["name"]}})"_json;
   const auto db = store::open(model);
-  CHECK(db.collection("A").insert({{"p", 0.5}}) == 1);
-  CHECK(CODE_OF(db.collection("A").insert({{"q", 1}})) == "JD2003");
+  CHECK(db.collection("A").insert({{"p", 1}, {"name", "a"}}) == 1);
+  CHECK(CODE_OF(db.collection("A").insert(R"({"p": 1, "name": "a", "part": {}})"_json)) ==
+        "JD2003");
+  CHECK(CODE_OF(db.collection("A").insert({{"name", "a"}})) == "JD2003");
 }
 
 TEST_CASE("a write's error points into the model") {

@@ -41,6 +41,7 @@ TEST_CASE("a job commits with its transaction, or not at all") {
   CHECK(CODE_OF(at.db.apply({op::enqueue{"mail"}, op::insert{"orders", order("a")}})) == "JD2001");
   const std::vector<op::enqueue> batch{{"mail"}, {.kind = "mail", .after = {77}}};
   CHECK(CODE_OF(at.queue.enqueue_many(batch)) == "MR2021");
+  CHECK(CODE_OF(at.queue.enqueue_many_async(batch).get()) == "MR2021");
   CHECK(at.queue.list().empty());
   CHECK(at.queue.kinds().at(0).count(job_state::waiting) == 0);
 

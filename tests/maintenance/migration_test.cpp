@@ -343,5 +343,18 @@ TEST_CASE_METHOD(old_blog, "a migration cannot orphan a row") {
              Contains("MR0005") && Contains("missing \"User\""));
 }
 
+TEST_CASE("a member that the file keeps in the JSONB moves into its column") {
+  const temp_dir folder;
+  const options settings{.path = folder / "a.db"};
+  const auto model = R"({"$model": "0.1", "entities": {"A": {"schema": {"properties": {
+    "id": {"type": "integer", "x-entity": {"key": true}}, "p": {"enum": ["a", 2]}}}}}})"_json;
+  store::open(model, settings).collection("A").insert({{"id", 1}, {"p", "a"}});
+  back_door(settings.path)
+      .execute("UPDATE A SET doc = jsonb_set(doc, '$.p', p); ALTER TABLE A DROP COLUMN p");
+  CHECK(CODE_OF(store::open(model, settings)) == "JD0002");
+  migrate(model, settings);
+  CHECK(all_of(store::open(model, settings), "A") == R"([{"id": 1, "p": "a"}])"_json);
+}
+
 }  // namespace
 }  // namespace millrace::test
