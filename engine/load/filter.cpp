@@ -85,7 +85,7 @@ private:
     const auto fits = [&](const json::value& value) { return column_holds(*column, value); };
     if (column != nullptr && column->source == column_source::member &&
         values.size() <= most_listed && std::ranges::all_of(values, fits) &&
-        !(is_range(holds) && (column->boolean || column->type == column_type::any)))
+        (!is_range(holds) || (!column->boolean && column->type != column_type::any)))
       return compare_column(name_of(*column), holds, values);
 
     auto exact = bound_.call(
