@@ -112,7 +112,7 @@ write_result document_table::store_unlinked(sqlite::connection& db, const json::
     if (!differs(model_, *before, after)) return {key, false};
     managed_.touch(*before, after);
     if (model_.version || !row.filled.empty()) validate(after);  // It is not as it was checked.
-    require_same_key(after, document_key(model_, *before));
+    if (!row.filled.empty()) require_same_key(after, document_key(model_, *before));
     return {key, update(db, plan_update(model_, *before, after))};
   }
   auto insert = db.query(sql_.insert);

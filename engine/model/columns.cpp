@@ -148,7 +148,7 @@ std::string_view json_type_of(const column_model& column) {
 }
 
 std::string stored_name(std::string_view member) {
-  const auto folded = ascii_lower(std::string{member});
+  const auto folded = ascii_lower(member);
   return std::string{member} + (folded == "doc" || folded == "rowid" ? " member" : "");
 }
 

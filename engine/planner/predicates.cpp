@@ -89,19 +89,19 @@ void predicate_set::add(const profile& bounds, const table_set& tables, const ta
     const auto& from = *mapped.at(tables.at(name).name());
     auto compiled = compile_predicate(written, at);
     // Its operands are evaluated in the frames of other programs, so they may use no slot.
-    if (compiled.externals.empty() || compiled.slots != 1 ||
-        !is_allowed(*compiled.root, compiled.externals.front().slot, from))
+    const bool is_plain = !compiled.externals.empty() && compiled.slots == 1;
+    const auto slot = is_plain ? compiled.externals.front().slot : query::slot_id{};
+    auto translated = is_plain ? in_sql(*compiled.root, slot, from) : std::nullopt;
+    const bool decided = translated && translated->decides;
+    if (!is_plain || (!decided && !is_allowed(*compiled.root, slot, from)))
       refuse(R"(compare members of $it with constants, as {"$eq": ["$it.tenant", "acme"]} does, )"
              "or search them for a string that is not empty, and combine those with $and, $or and "
              "$not",
              at);
-    predicate added;
-    if (auto translated = in_sql(*compiled.root, compiled.externals.front().slot, from))
-      added.in_sql.push_back(*std::move(translated));
-    compiled.root = only_in_strings(compiled.root);
-    added.program = std::make_shared<const query::program>(std::move(compiled));
-    if (std::ranges::none_of(added.in_sql, &condition::decides))
-      added.in_sql.push_back(as_callback(added.program, from));
+    if (!decided) compiled.root = only_in_strings(compiled.root);
+    predicate added{std::make_shared<const query::program>(std::move(compiled))};
+    if (translated) added.in_sql.push_back(*std::move(translated));
+    if (!decided) added.in_sql.push_back(as_callback(added.program, from));
     by_collection_[name].push_back(std::move(added));
   }
 }

@@ -9,8 +9,20 @@
 #include "engine/planner/narrowing.hpp"
 
 namespace millrace::planner {
+namespace {
 
 using namespace query;
+
+void load_slots(const row_slots& slots, column_values row, frame& run) {
+  for (const auto& entry : slots.entries) {
+    auto value = entry.value.read(row.subspan(entry.first_column, entry.value.columns.size()));
+    run.set(entry.slot, !value               ? item{}
+                        : value->is_number() ? item::copy_number(*value)
+                                             : run.own(*std::move(value)));
+  }
+}
+
+}  // namespace
 
 void select_statement::write(const std::vector<std::int64_t>* rowids,
                              const std::function<void()>& each_row) {
@@ -93,15 +105,6 @@ sql::arrangement select_statement::arrangement() {
   how.limit = bound_.value(count, count);
   if (window.first > 0) how.offset = bound_.value(std::min(window.first, most), window.first);
   return how;
-}
-
-void load_slots(const row_slots& slots, column_values row, frame& run) {
-  for (const auto& entry : slots.entries) {
-    auto value = entry.value.read(row.subspan(entry.first_column, entry.value.columns.size()));
-    run.set(entry.slot, !value               ? item{}
-                        : value->is_number() ? item::copy_number(*value)
-                                             : run.own(*std::move(value)));
-  }
 }
 
 sqlite::parameters::action callback_of(const scan_plan& planned, frame& run) {

@@ -40,9 +40,6 @@ private:
   std::string text_;
 };
 
-/// Puts the values of a row's `slots.columns` into the frame.
-void load_slots(const row_slots& slots, column_values row, query::frame& run);
-
 /// Gives SQLite the answer of the scan's `callback` for a row of `tested.columns`.
 sqlite::parameters::action callback_of(const scan_plan& planned, query::frame& run);
 
