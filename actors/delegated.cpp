@@ -18,11 +18,6 @@ namespace {
               {.collection = collection}};
 }
 
-void require_listed(const std::string& name, const std::optional<profile>& bounds) {
-  if (bounds && bounds->collections && std::ranges::count(*bounds->collections, name) == 0)
-    refuse(name, "is not among the profile's collections");
-}
-
 // Runs under the write lock, in a savepoint that a throw rolls back.
 class checked_transaction {
 public:
@@ -111,7 +106,7 @@ private:
     if (const auto* row = std::get_if<row_write::store_row>(&write.action))
       for (const auto& [relation, keys] : row->links)
         for (const auto& key : keys) {
-          require_listed(relation->through, options_.profile);
+          planner::require_listed(options_.profile, relation->through);
           if (visible_.binds(relation->through) || writable_.binds(relation->through))
             refuse(relation->through, "has a predicate, so write its links to it directly");
           require(relation->target, key);
@@ -130,8 +125,9 @@ future<receipt> start_checked(runtime& store, calling face,
                               const apply_options& options) {
   const auto prepare = [&] {
     // First, since any other error would tell of a collection that the profile hides.
-    const overloaded check{[](const op::enqueue&) {},
-                           [&](const auto& write) { require_listed(write.in, options.profile); }};
+    const overloaded check{
+        [](const op::enqueue&) {},
+        [&](const auto& write) { planner::require_listed(options.profile, write.in); }};
     for (const auto& one : operations) std::visit(check, one);
     auto writes = store.tables().prepare(operations);
     std::vector<row_write> whole(1);
@@ -156,26 +152,16 @@ future<receipt> store::apply_async(const std::vector<operation>& operations,
   return start_checked(*runtime_, calling::async, operations, options);
 }
 
-std::optional<json::value> store::get(std::string_view name, const json::value& key,
-                                      const profile& bounds) const {
-  require_listed(std::string{name}, bounds);
-  const auto source = collection(name);
-  runtime_->queries().require_visible(name, bounds);
-  auto found = source.get(key);
-  if (found && !runtime_->queries().predicates(bounds).admits(name, *found)) found.reset();
-  return found;
-}
-
 change_page store::changes(change_query query, const profile& bounds) const {
   const auto pass = runtime_->enter_between_transactions("changes");
   if (query.from.empty() && bounds.collections) {
     for (const auto& name : collections())
-      if (std::ranges::count(*bounds.collections, name) > 0) query.from.push_back(name);
+      if (planner::lists_collection(bounds, name)) query.from.push_back(name);
     if (query.from.empty())
       throw error{errc::profile_refused, "the profile lists no collection; name a view to read"};
   }
   for (const auto& name : query.from) {
-    require_listed(name, bounds);
+    planner::require_listed(bounds, name);
     runtime_->queries().require_visible(name, bounds);
   }
   const auto visible = runtime_->queries().predicates(bounds);

@@ -5,6 +5,8 @@
 #include "actors/consumer_run.hpp"
 #include "actors/runtime.hpp"
 #include "actors/sim/node.hpp"
+#include "cdc/catalog.hpp"
+#include "cdc/consumer/selection.hpp"
 
 namespace millrace {
 namespace {
@@ -30,18 +32,20 @@ std::shared_ptr<sim::machine> machine_for(const emulator_options& settings) {
   return world;
 }
 
-options store_options(const emulator_options& settings) {
+const options& store_options(const emulator_options& settings) {
   require(settings.store.path.empty() || settings.store.path == ":memory:",
           "an emulator's store is in memory; leave its path out");
   require(settings.start != starting_position::snapshot,
           "an emulator starts from trim_horizon or latest");
-  auto all = settings.store;
-  all.consumers[consumer_name] = {.from = settings.models,
-                                  .shard_count = settings.shard_count,
-                                  .batch_size = settings.batch_size,
-                                  .max_retries = settings.max_retries,
-                                  .backoff = {0ms, 0ms}};
-  return all;
+  return settings.store;
+}
+
+consumer_definition consumer_for(const emulator_options& settings) {
+  return {.from = settings.models,
+          .shard_count = settings.shard_count,
+          .batch_size = settings.batch_size,
+          .max_retries = settings.max_retries,
+          .backoff = {0ms, 0ms}};
 }
 
 }  // namespace
@@ -54,6 +58,7 @@ public:
         world{machine_for(wanted)},
         db{std::make_shared<runtime>(std::make_shared<sim::node>(world, nullptr), model,
                                      store_options(wanted))} {
+    attach();
     clear();
     if (settings.models.empty()) return;
     capture_ = db.subscribe([this](std::span<const change> changes) { captured(changes); },
@@ -152,6 +157,14 @@ public:
     closed_ = true;
   }
 
+  void stop_capturing() {
+    if (captured_.empty()) return;
+    redefine([&](sqlite::connection& file) {
+      for (const auto& name : captured_) catalog{file}.remove(kind::capture, name);
+    });
+    captured_.clear();
+  }
+
   emulator_options settings;
   std::shared_ptr<sim::machine> world;
   store db;
@@ -162,6 +175,28 @@ public:
   recompute_hook recompute;
 
 private:
+  template <class Change>
+  void redefine(const Change& change) {
+    auto& writes = runtime_of(db).writes();
+    writes.transaction([&] {
+      writes.held().redefining();
+      change(writes.held().db());
+    });
+  }
+
+  // Not through the store's options, which would capture for good, and everything if none is named.
+  void attach() {
+    const auto& tables = runtime_of(db).tables();
+    const auto defined = consumer_for(settings);
+    const selection wanted{consumer_name, defined, tables};
+    redefine([&](sqlite::connection& file) {
+      for (const auto& name : settings.models)
+        if (!tables.at(name).model().is_view() && catalog{file}.define(kind::capture, {name, true}))
+          captured_.push_back(name);
+      ledger::define(file, consumer_name, defined, wanted.sources());
+    });
+  }
+
   bool deliver_any() {
     std::vector<std::size_t> untried(settings.shard_count);
     std::iota(untried.begin(), untried.end(), 0);
@@ -207,6 +242,7 @@ private:
   std::vector<log_position> fed_;  // By shard.
   std::mt19937_64 random_;
   std::optional<subscription> capture_;
+  std::vector<std::string> captured_;  // The models that only the emulator captures.
   steady_time started_ = std::chrono::steady_clock::now();
   bool closed_ = false;
 };
@@ -321,6 +357,7 @@ void emulator::reset() const {
 void emulator::close() const {
   impl_->catch_up();
   impl_->close();
+  impl_->stop_capturing();
 }
 
 }  // namespace millrace

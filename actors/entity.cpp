@@ -16,11 +16,29 @@ json::value as_it_is(json::value document) {
   return document;
 }
 
+json::value first_value(std::vector<write_result>& results, log_position /*unused*/) {
+  return std::move(results.front().value);
+}
+
 future<json::value> start_update(runtime& store, calling face, const document_table& table,
                                  const json::value& key, const json::value& changes) {
   return start_write<json::value>(
-      store, face, [&] { return std::vector{table.prepare_update(key, changes)}; },
-      [](auto& results, log_position) { return std::move(results.front().value); });
+      store, face, [&] { return std::vector{table.prepare_update(key, changes)}; }, first_value);
+}
+
+// The future of a new document's key, and what completes the document with that.
+auto start_create(runtime& store, calling face, const document_table& table,
+                  const json::value& document) {
+  std::shared_ptr<const entity_row> row;
+  const auto prepare = [&] {
+    std::vector writes{table.prepare_create(document)};
+    row = std::get<row_write::store_row>(writes.front().action).row;
+    return writes;
+  };
+  auto key = start_write<json::value>(store, face, prepare, first_value);
+  return std::pair{std::move(key), [row, model = &table.model()](const json::value& given) {
+                     return with_allocated_key(*model, row->document, given);
+                   }};
 }
 
 }  // namespace
@@ -119,6 +137,18 @@ future<page<>> entity::load_async(json::value spec, query_options options) const
 json::object entity::explain_load(const json::value& spec, const query_options& options) const {
   const auto pass = runtime_->enter();
   return load_call{*runtime_, *table_, std::nullopt, spec, options}.explain();
+}
+
+json::value entity::create(const json::value& document) const {
+  auto [key, complete] = start_create(*runtime_, calling::blocking, *table_, document);
+  return complete(key.get());
+}
+
+future<json::value> entity::create_async(const json::value& document) const {
+  auto [key, complete] = start_create(*runtime_, calling::async, *table_, document);
+  return key.then([store = runtime_, complete = std::move(complete)](const json::value& given) {
+    return complete(given);  // The store owns the model that this reads.
+  });
 }
 
 json::value entity::update(const json::value& key, const json::value& changes) const {

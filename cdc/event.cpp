@@ -32,6 +32,7 @@ json::object to_event(change source, std::size_t shard_count) {
   const auto key = partition_key(source.key);
   json::object event{{"eventName", event_name(source)},
                      {"table", source.collection},
+                     {"model", source.collection},
                      {"keys", {{"pk", key}, {"sk", later_parts(source.key)}}}};
   if (source.old_image) event["oldImage"] = *std::move(source.old_image);
   if (source.new_image) event["newImage"] = *std::move(source.new_image);

@@ -3,48 +3,14 @@
 #include <array>
 #include <cerrno>
 #include <fstream>
-#include <set>
 #include <system_error>
 
 #include <fmt/format.h>
 
-#include "engine/json/writer.hpp"
+#include "engine/json/reader.hpp"
 #include "engine/text.hpp"
 
 namespace millrace {
-namespace {
-
-// Where the string that starts at `quote` ends, in valid JSON.
-std::size_t end_of_string(std::string_view text, std::size_t quote) {
-  auto at = quote + 1;
-  while (text[at] != '"') at += text[at] == '\\' ? 2 : 1;
-  return at + 1;
-}
-
-// The parser keeps the last of two members with one name, which would hide a slip in editing.
-void refuse_repeated_members(std::string_view valid_json) {
-  std::vector<std::set<std::string>> open_objects;
-  std::string_view last_string;
-  std::size_t line = 1;
-  for (std::size_t at = 0; at < valid_json.size(); ++at) {
-    const char c = valid_json[at];
-    if (c == '\n') ++line;
-    if (c == '{') open_objects.emplace_back();
-    if (c == '}') open_objects.pop_back();
-    if (c == '"') {
-      last_string = valid_json.substr(at, end_of_string(valid_json, at) - at);
-      at += last_string.size() - 1;
-    }
-    if (c != ':') continue;
-    if (const auto name = parse_json(last_string);
-        !open_objects.back().emplace(std::string_view{name.get_string()}).second)
-      throw error{errc::bad_json,
-                  fmt::format("line {} repeats the member {}; merge the two, or remove one", line,
-                              excerpt(name))};
-  }
-}
-
-}  // namespace
 
 void require_saved_as_utf8(std::string_view text) {
   if (text.find('\0') != std::string_view::npos || valid_utf8(text) != text)
@@ -69,9 +35,7 @@ json::value read_json_file(const std::filesystem::path& file) {
   const auto text = read_small_file(file);
   try {
     require_saved_as_utf8(text);
-    auto value = parse_json(text);
-    refuse_repeated_members(text);
-    return value;
+    return parse_json_at(text, {}, repeated_members::refuse);  // One would hide a slip in editing.
   } catch (const error& failure) {
     throw located(failure, file.string());
   }

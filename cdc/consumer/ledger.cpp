@@ -100,6 +100,19 @@ std::string cut_off_message(std::string_view name) {
       name);
 }
 
+std::string_view state_of(sqlite::connection& db, const std::vector<shard_state>& rows,
+                          const log_retention& keep, timestamp now) {
+  if (rows.empty()) return "cut off";
+  const bool is_run = std::ranges::any_of(rows, [&](auto& one) { return one.is_leased(now); });
+  const auto held = change_log{db}.backlog_after(slowest(rows).reached.position);
+  // An idle consumer holds no lease, so it gets some time to act on a change.
+  if (!is_run && held &&
+      now - held->since >=
+          (held->bytes > keep.bytes ? std::min(time_to_notice, keep.age) : keep.age))
+    return "abandoned";
+  return any_in_snapshot(rows) ? "snapshot" : "active";
+}
+
 }  // namespace
 
 ledger::ledger(sqlite::connection& db, std::string_view name) : name_{name} {
@@ -233,23 +246,14 @@ shard_state ledger::store(sqlite::connection& db, std::size_t index, shard_state
 
 std::string_view ledger::state(sqlite::connection& db, const log_retention& keep,
                                timestamp now) const {
-  const auto rows = read_shards(db);
-  if (rows.empty()) return "cut off";
-  const bool is_run = std::ranges::any_of(rows, [&](auto& one) { return one.is_leased(now); });
-  const auto held = change_log{db}.backlog_after(slowest(rows).reached.position);
-  // An idle consumer holds no lease, so it gets some time to act on a change.
-  if (!is_run && held &&
-      now - held->since >=
-          (held->bytes > keep.bytes ? std::min(time_to_notice, keep.age) : keep.age))
-    return "abandoned";
-  return any_in_snapshot(rows) ? "snapshot" : "active";
+  return state_of(db, read_shards(db), keep, now);
 }
 
 consumer_status ledger::status(sqlite::connection& db, const log_retention& keep,
                                timestamp now) const {
   change_log log{db};
   const auto rows = read_shards(db);
-  consumer_status out{.name = name_, .state = std::string{state(db, keep, now)}};
+  consumer_status out{.name = name_, .state = std::string{state_of(db, rows, keep, now)}};
   out.dead_letters =
       db.scalar("SELECT count(*) FROM _millrace_dead_letters WHERE consumer = ?", name_)
           .to_number<std::uint64_t>();

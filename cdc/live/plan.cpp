@@ -178,6 +178,7 @@ live_plan plan_live(const planner::query_engine& queries, const table_set& table
   compiled.limits.sequence_items.reset();
   const query_options options{.externals = used_externals(compiled, wanted.externals)};
 
+  // Planned even if its shape is known, since the parameters set the window that names the shape.
   auto stages = plan_view(std::move(compiled), options.externals);
   auto key = to_json(json::array{wanted.query, wanted.from, stages.first, stages.end,
                                  tighter ? planner::signature(*tighter) : ""});

@@ -110,7 +110,8 @@ private:
 }  // namespace
 
 collection_model set_aside(sqlite::connection& db, collection_model former) {
-  // Another program may have left in the JSONB a member that has a column here.
+  // Another program may have left in the JSONB a member that has a column here. The column keeps
+  // its position, which keys and indexes refer to, as a virtual one that no read names.
   for (auto& column : former.columns)
     if (!db.query("SELECT 1 FROM pragma_table_xinfo(?) WHERE name = ?", former.name,
                   stored_name(column.name))

@@ -104,6 +104,7 @@ private:
 
   void republish() {
     if (fails()) return;  // Readers get the error, and the change that ends it publishes the rows.
+    // A small window is rewritten at most commits, and must not pay for a scratch database.
     if (view_.plan.end - view_.plan.first > rows_per_step) return republish_in_pieces();
     publisher_.each_name([&](std::string_view name) { publisher_.remove(name); });
     if (try_read([&](const auto& item) { publisher_.add(item.name(), item.text); })) publish();

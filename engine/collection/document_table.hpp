@@ -89,10 +89,14 @@ public:
   /// Sets the top-level members in `changes`.
   row_write prepare_update(const json::value& key, const json::value& changes) const;
 
-  /// As `prepare_store` with `if_exists::fail`, for an entity. The action is a `store_row`.
-  row_write prepare_insert(json::value document) const;
+  /// Inserts a new entity, without the version and the related documents that it may have been read
+  /// with. The action is a `store_row`.
+  row_write prepare_create(json::value document) const;
 
-  /// Makes `after` the entity's next version of `before`, checks it, and plans the update.
+  /// Makes `after` the entity's next version of `before`, and checks it.
+  void make_next(const json::value& before, json::value& after) const;
+
+  /// As `make_next`, and plans the update if there is one to make.
   std::optional<row_update> revise(const json::value& before, json::value& after) const;
 
   /// Takes the relation members out of an entity's document. Throws JD2003 unless it is an object.
@@ -111,6 +115,10 @@ public:
 
   /// Throws JD2003 unless `document` matches the schema.
   void validate(const json::value& document) const;
+
+  /// As `validate`, for a valid document that lists `member` as its links in `relation`.
+  void validate_links(const json::value& document, const relation_model& relation,
+                      const json::value& member) const;
 
   /// `cause`, with this table and `key` among its details.
   error about(const json::value& key, const error& cause) const;

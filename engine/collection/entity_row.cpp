@@ -12,7 +12,6 @@
 #include "engine/model/columns.hpp"
 #include "engine/query/compile.hpp"
 #include "engine/query/evaluate.hpp"
-#include "engine/query/time/moment.hpp"
 
 namespace millrace {
 namespace {
@@ -56,7 +55,7 @@ json::value column_value(const collection_model& model, const column_model& colu
     refuse(model, document, column.name,
            fmt::format("is a column of type {}, which cannot hold {} exactly", json_type_of(column),
                        excerpt(member)));
-  return member;
+  return column.source == column_source::text ? json::value(to_json(member)) : member;
 }
 
 // The members that the JSONB holds.
@@ -117,18 +116,15 @@ json::value managed_members::refill(const json::value& before, const entity_row&
   auto after = row.document;
   auto& members = after.get_object();
   for (const auto& name : row.nulls) members[name] = nullptr;
-  for (std::size_t i = 0; i < model_.defaults.size(); ++i)
-    if (queries_[i] && std::ranges::count(row.filled, model_.defaults[i].member) > 0)
-      members.stable_erase(model_.defaults[i].member);
   for (std::size_t i = 0; i < model_.defaults.size(); ++i) {
     const auto& name = model_.defaults[i].member;
     if (std::ranges::count(row.filled, name) == 0) continue;
-    if (queries_[i]) {
-      if (auto value = default_for(i, after)) members[name] = *std::move(value);
-    } else if (const auto* first = before.get_object().if_contains(name)) {
+    if (queries_[i])
+      members.stable_erase(name);  // It may derive from a member that is kept.
+    else if (const auto* first = before.get_object().if_contains(name))
       members[name] = *first;
-    }
   }
+  fill(after);
   return after;
 }
 
@@ -184,6 +180,19 @@ entity_row split_row(const collection_model& model, json::value document) {
   return row;
 }
 
+void require_nullable(const collection_model& model, const entity_row& row) {
+  for (const auto& name : model.required_nullable)
+    if (!row.document.get_object().contains(name) && std::ranges::count(row.nulls, name) == 0)
+      refuse(model, row.document, name, "is required, though it may be null");
+}
+
+json::value with_allocated_key(const collection_model& model, json::value document,
+                               const json::value& key) {
+  if (model.identity == identity::integer)
+    document.get_object().emplace(model.columns[model.keys.front()].name, key);
+  return document;
+}
+
 bool differs(const collection_model& model, const json::value& before, const json::value& after) {
   const auto counts = [&](std::string_view member) {
     return !is_touched(model, member) && model.find_relation(member) == nullptr;
@@ -225,16 +234,6 @@ row_update plan_update(const collection_model& model, const json::value& before,
     update.parameters.push_back(member_of(before, model.columns[*model.version].name));
   update.sql = sql::update_row(model, assigned, edits ? &edits->verbs : nullptr);
   return update;
-}
-
-// With an offset, the order of the epochs could be hours away from the order of the texts.
-std::optional<std::int64_t> epoch_in(const column_model& column, const json::value& member) {
-  const std::string_view text = member.is_string() ? member.get_string().subview() : "";
-  const auto when = query::parse_moment(text);
-  const bool in_utc = when && when->time && text.ends_with('Z') && text.find('T') != text.npos;
-  if (!when || !when->date || (column.date_only ? when->time.has_value() : !in_utc))
-    return std::nullopt;
-  return query::epoch_of(*when).count();
 }
 
 void refuse_relation(const collection_model& model, const relation_model& relation) {

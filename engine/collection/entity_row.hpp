@@ -64,6 +64,13 @@ std::vector<std::string> drop_nulls(const collection_model& model, json::value& 
 /// Throws JD2003 for a member that its column cannot hold.
 entity_row split_row(const collection_model& model, json::value document);
 
+/// Throws JD2003 if the row's document was given without a member of `required_nullable`.
+void require_nullable(const collection_model& model, const entity_row& row);
+
+/// A new row's document, with the key that its insert gave if it had none.
+json::value with_allocated_key(const collection_model& model, json::value document,
+                               const json::value& key);
+
 /// Whether two documents would be stored differently, apart from what `touch` writes.
 bool differs(const collection_model& model, const json::value& before, const json::value& after);
 
@@ -71,9 +78,6 @@ bool differs(const collection_model& model, const json::value& before, const jso
 /// `split_row` does.
 row_update plan_update(const collection_model& model, const json::value& before,
                        const json::value& after);
-
-/// The milliseconds that an epoch column holds for `member`, or nothing if it refuses that.
-std::optional<std::int64_t> epoch_in(const column_model& column, const json::value& member);
 
 /// Throws JD2003 for a write to a relation's member, and says what to write instead.
 [[noreturn]] void refuse_relation(const collection_model& model, const relation_model& relation);

@@ -20,6 +20,13 @@ void adopt_key(const collection_model& model, json::object& members, const json:
   }
 }
 
+// The version is the store's to give, and of the relations only links are an entity's own.
+void strip_derived(const collection_model& entity, json::object& members) {
+  if (entity.version) members.stable_erase(entity.columns[*entity.version].name);
+  for (const auto& relation : entity.relations)
+    if (relation.kind != relation_kind::many_to_many) members.stable_erase(relation.name);
+}
+
 }  // namespace
 
 json::object document_table::take_relations(json::value& document) const {
@@ -38,9 +45,22 @@ json::object document_table::take_relations(json::value& document) const {
   return related;
 }
 
-row_write document_table::prepare_insert(json::value document) const {
-  to_document_json(document);  // First, so that the validator sees only bounded input.
-  return prepare_row(std::move(document), if_exists::fail, std::nullopt);
+row_write document_table::prepare_create(json::value document) const {
+  // First, so that the validator sees only bounded input.
+  const auto bytes = to_document_json(document).size();
+  if (auto* members = document.if_object()) strip_derived(model_, *members);
+  auto write = prepare_row(std::move(document), if_exists::fail, std::nullopt);
+  write.bytes = 2 * bytes;
+  if (validator_) require_nullable(model_, *std::get<row_write::store_row>(write.action).row);
+  return write;
+}
+
+void document_table::validate_links(const json::value& document, const relation_model& relation,
+                                    const json::value& member) const {
+  if (model_.links_schema(relation) == nullptr) return;
+  auto linked = document;
+  linked.get_object()[relation.name] = member;
+  validate(linked);
 }
 
 entity_row document_table::make_row(json::value document) const {
@@ -57,7 +77,8 @@ row_write document_table::prepare_row(json::value document, if_exists conflict,
                                       const std::optional<json::value>& key) const {
   row_write::store_row action{.conflict = conflict};
   // A put may be of a document that was loaded with its relations, which are not its own state.
-  for (const auto& member : take_relations(document)) {
+  const auto related = take_relations(document);
+  for (const auto& member : related) {
     const auto* relation = model_.find_relation(member.key());
     if (relation->kind == relation_kind::many_to_many && member.value().is_structured())
       action.links.emplace_back(relation, linked_keys(*relation, member.value()));
@@ -66,18 +87,24 @@ row_write document_table::prepare_row(json::value document, if_exists conflict,
   }
   if (key) adopt_key(model_, document.get_object(), *key);
   action.row = std::make_shared<entity_row>(make_row(std::move(document)));
+  for (const auto& links : action.links)
+    validate_links(action.row->document, *links.first, related.at(links.first->name));
   auto chosen = key_to_store(action.row->document, key);
   return {this, std::move(chosen), std::move(action)};
 }
 
-std::optional<row_update> document_table::revise(const json::value& before,
-                                                 json::value& after) const {
+void document_table::make_next(const json::value& before, json::value& after) const {
   for (const auto& member : take_relations(after))
     refuse_relation(model_, *model_.find_relation(member.key()));
   managed_.touch(before, after);
   validate(after);
   drop_nulls(model_, after);
   require_same_key(after, document_key(model_, before));
+}
+
+std::optional<row_update> document_table::revise(const json::value& before,
+                                                 json::value& after) const {
+  make_next(before, after);
   if (!differs(model_, before, after) && !managed_.has_touched(before, after)) return std::nullopt;
   return plan_update(model_, before, after);
 }

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
+#include <utility>
 
 #include <boost/json/basic_parser_impl.hpp>
 #include <boost/json/value_stack.hpp>
 #include <fmt/format.h>
 
 #include "engine/json/number.hpp"
+#include "engine/json/writer.hpp"
 #include "engine/text.hpp"
 #include "millrace/error.hpp"
 
@@ -68,6 +71,13 @@ public:
     return push_number(*number);
   }
 
+protected:
+  bool complain(std::string complaint, failure& failed) {
+    complaint_ = std::move(complaint);
+    failed = json::error::syntax;
+    return false;
+  }
+
 private:
   bool push_number(const json::value& number) {
     digits_.clear();
@@ -78,15 +88,35 @@ private:
   }
 
   bool refuse(std::string_view why, failure& failed) {
-    complaint_ = fmt::format("the number {:.40} {}", digits_, why);
-    failed = json::error::syntax;
-    return false;
+    return complain(fmt::format("the number {:.40} {}", digits_, why), failed);
   }
 
   std::array<unsigned char, 2048> scratch_;
   json::value_stack values_{{}, scratch_.data(), scratch_.size()};
   std::string digits_;
   std::string complaint_;
+};
+
+// As `builder`, but refuses an object that repeats a name.
+class unique_builder : public builder {
+public:
+  bool on_object_begin(failure&) { return names_.emplace_back(), true; }
+  bool on_object_end(std::size_t size, failure& failed) {
+    return names_.pop_back(), builder::on_object_end(size, failed);
+  }
+  bool on_key_part(text part, std::size_t, failure&) { return name_ += part, true; }
+
+  bool on_key(text rest, std::size_t size, failure& failed) {
+    const auto name = std::exchange(name_, {}).append(rest);
+    if (names_.back().insert(name).second) return builder::on_key(name, size, failed);
+    return complain(fmt::format("the member {} is repeated; merge the two, or remove one",
+                                excerpt(json::value(name))),
+                    failed);
+  }
+
+private:
+  std::vector<std::set<std::string>> names_;  // Of each object that is open.
+  std::string name_;
 };
 
 std::string explain(const json::error_code& failure, std::string_view text, std::size_t used) {
@@ -110,16 +140,11 @@ std::string place(std::string_view before, text_position origin) {
                      before.size() - before.rfind('\n'));
 }
 
-}  // namespace
-
-json::value parse_json(std::string_view text) {
-  return parse_json_at(text, {});
-}
-
-json::value parse_json_at(std::string_view text, text_position origin) {
+template <class Builder>
+json::value parse_with(std::string_view text, text_position origin) {
   json::parse_options options;
   options.max_depth = max_document_depth + envelope_depth;
-  json::basic_parser<builder> parser{options};
+  json::basic_parser<Builder> parser{options};
   json::error_code failure;
   const auto used = parser.write_some(false, text.data(), text.size(), failure);
   if (!failure && used < text.size()) failure = json::error::extra_data;
@@ -132,6 +157,17 @@ json::value parse_json_at(std::string_view text, text_position origin) {
   throw error{errc::bad_json,
               fmt::format("invalid JSON at {}: {}", place(text.substr(0, used), origin),
                           complaint.empty() ? explain(failure, text, used) : complaint)};
+}
+
+}  // namespace
+
+json::value parse_json(std::string_view text) {
+  return parse_with<builder>(text, {});
+}
+
+json::value parse_json_at(std::string_view text, text_position origin, repeated_members repeats) {
+  return repeats == repeated_members::refuse ? parse_with<unique_builder>(text, origin)
+                                             : parse_with<builder>(text, origin);
 }
 
 }  // namespace millrace

@@ -119,9 +119,8 @@ private:
         !planner::cannot_fail(*test.test.right.front(), {}))
       return "";
     const auto values = values_of(test);
-    if (values.size() != 1 || !values[0].is_string() || values[0].get_string().empty()) return "";
-    return bound_.between(test.column->sql, values[0],
-                          planner::past_prefix(values[0].get_string()));
+    const auto around = values.size() == 1 ? planner::texts_around(values.front()) : std::nullopt;
+    return around ? bound_.between(test.column->sql, around->first, around->second) : "";
   }
 
   json::array values_of(const condition& test) {

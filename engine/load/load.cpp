@@ -291,7 +291,7 @@ private:
 };
 
 std::string_view join_kind(const collection_model& owner, const relation_model& relation) {
-  const auto* required = resolve(owner.schema(), pointer{"required"});
+  const auto* required = resolve(owner.definition.at("schema"), pointer{"required"});
   const bool always =
       required != nullptr && required->is_array() &&
       std::ranges::count(required->get_array(), json::value(relation.own_column)) > 0;
@@ -322,9 +322,9 @@ json::object explain(const plan& planned, sqlite::connection& db, const inputs& 
   statement written{planned, given};
   json::array includes;
   describe_includes(planned.root, "", includes);
-  const auto* by_offset = planned.root.skip > 0 ? "offset" : "none";
+  const auto* unskipped = planned.after.is_null() ? "none" : "keyset";
   return {{"sql", written.text()},
-          {"pagination", planned.after.is_null() ? by_offset : "keyset"},
+          {"pagination", planned.root.skip > 0 ? "offset" : unskipped},
           {"includes", std::move(includes)},
           {"tables", json::array(planned.tables.begin(), planned.tables.end())},
           {"scanNarrative", fmt::to_string(fmt::join(written.narrative(db), "; "))}};

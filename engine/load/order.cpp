@@ -14,9 +14,13 @@ namespace {
 const column_model rowid{"", {}, column_type::integer, column_source::member};
 
 order::term by_column(const column_model& column, bool nullable) {
-  auto value = planner::column_reader(column);
-  if (&column == &rowid) value.columns = {sql::rowid};
+  const auto value = planner::column_reader(column);
   return {.sql = value.columns.front(), .value = value, .column = &column, .nullable = nullable};
+}
+
+order::term by_rowid() {
+  const planner::reader value{{sql::rowid}, planner::column_reader(rowid).read};
+  return {.sql = sql::rowid, .value = value, .column = &rowid, .nullable = false};
 }
 
 // A null sorts with the absent, as it does in a column.
@@ -36,6 +40,10 @@ const column_model* column_at(const collection_model& model, const member_path& 
 }  // namespace
 
 order::order(const selection& rows, sqlite::parameters& bound) : rows_{rows}, bound_{bound} {
+  if (rows.scan().order.empty()) {
+    terms_.push_back(by_rowid());
+    return;
+  }
   const auto& model = *rows.model;
   std::vector<const column_model*> untied;
   untied.reserve(model.keys.size());
@@ -50,7 +58,6 @@ order::order(const selection& rows, sqlite::parameters& bound) : rows_{rows}, bo
     added.descending = written.spec.descending;
     added.nulls_first = added.descending == (written.spec.empty_greatest && added.nullable);
   }
-  if (terms_.empty()) untied = {&rowid};
   for (const auto* key : untied) terms_.push_back(by_column(*key, false));
 }
 

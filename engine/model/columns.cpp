@@ -7,6 +7,7 @@
 #include <re2/re2.h>
 
 #include "engine/query/compile.hpp"
+#include "engine/query/time/moment.hpp"
 #include "engine/sqlite/dialect.hpp"
 #include "engine/text.hpp"
 #include "millrace/mapping.hpp"
@@ -75,12 +76,12 @@ std::string column_name(const collection_model& collection, const member_path& p
 }
 
 json::object explain_column(const collection_model& entity, std::size_t position) {
+  static constexpr std::array sources{"document", "document", "epoch(document)", "json(document)"};
   const auto& column = entity.columns[position];
-  json::object facts{
-      {"name", column.name},
-      {"storage", json_type_of(column)},
-      {"source", column.source == column_source::epoch ? "epoch(document)" : "document"},
-      {"key", std::ranges::count(entity.keys, position) > 0}};
+  json::object facts{{"name", column.name},
+                     {"storage", json_type_of(column)},
+                     {"source", sources.at(static_cast<std::size_t>(column.source))},
+                     {"key", std::ranges::count(entity.keys, position) > 0}};
   if (!column.allowed.empty()) facts["check"] = column.allowed;
   return facts;
 }
@@ -145,6 +146,16 @@ std::string_view json_type_of(const column_model& column) {
   if (column.boolean) return "boolean";
   if (column.type == column_type::text) return "string";
   return column.type == column_type::integer ? "integer" : "number";
+}
+
+// With an offset, the order of the epochs could be hours away from the order of the texts.
+std::optional<std::int64_t> epoch_in(const column_model& column, const json::value& member) {
+  const std::string_view text = member.is_string() ? member.get_string().subview() : "";
+  const auto when = query::parse_moment(text);
+  const bool in_utc = when && when->time && text.ends_with('Z') && text.find('T') != text.npos;
+  if (!when || !when->date || (column.date_only ? when->time.has_value() : !in_utc))
+    return std::nullopt;
+  return query::epoch_of(*when).count();
 }
 
 std::string stored_name(std::string_view member) {

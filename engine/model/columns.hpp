@@ -14,4 +14,7 @@ std::size_t map_column(collection_model& collection, std::string_view path, cons
 /// The schema's word for what an entity's column holds, such as "string".
 std::string_view json_type_of(const column_model& column);
 
+/// The milliseconds that an epoch column holds for `member`, or nothing if it refuses that.
+std::optional<std::int64_t> epoch_in(const column_model& column, const json::value& member);
+
 }  // namespace millrace

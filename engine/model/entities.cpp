@@ -80,7 +80,7 @@ json::array allowed_values(const json::value& choices) {
   json::array allowed;
   if (!choices.is_array()) return allowed;
   for (const auto& one : choices.get_array()) {
-    if (one.is_structured() || (one.is_string() && has_nul(one.get_string()))) return {};
+    if (one.is_structured()) return {};
     if (!one.is_null()) allowed.push_back(one);
   }
   return allowed;
@@ -113,6 +113,7 @@ std::int64_t first_version(const property& schema) {
 
 // A column of any type keeps each value's own, but has only 0 and 1 for the booleans.
 std::optional<column_model> for_several_types(column_model column) {
+  if (column.allowed.empty()) return std::nullopt;
   const auto has = [&](const auto& test) { return std::ranges::any_of(column.allowed, test); };
   column.type = column_type::any;
   column.boolean = has([](const json::value& one) { return one.is_bool(); });
@@ -121,7 +122,8 @@ std::optional<column_model> for_several_types(column_model column) {
     const auto whole = to_int64(one);
     return whole ? column.boolean && (*whole == 0 || *whole == 1) : !one.is_double();
   };
-  return column.allowed.empty() || has(is_lost) ? std::nullopt : std::optional{std::move(column)};
+  if (has(is_lost)) column.source = column_source::text;
+  return column;
 }
 
 std::optional<column_model> column_for(const std::string& name, const property& schema,
@@ -129,6 +131,7 @@ std::optional<column_model> column_for(const std::string& name, const property& 
   auto type = schema.type();
   column_model column{name, {name}, column_type::integer, column_source::member};
   if (storage == "json") return std::nullopt;
+  column.allowed = allowed_values(schema["enum"]);
   if (storage == "integer") {
     column.source = column_source::epoch;
     column.date_only = schema["format"] == "date";
@@ -137,7 +140,6 @@ std::optional<column_model> column_for(const std::string& name, const property& 
     return column;
   }
   if (!storage.is_null()) refuse(R"("column" must be "integer" or "json")", at);
-  column.allowed = allowed_values(schema["enum"]);
   if (type.empty()) type = type_of_all(column.allowed);
   if (type.empty()) return for_several_types(std::move(column));
   column.boolean = type == "boolean";
@@ -232,7 +234,8 @@ private:
     if (auto column = column_for(name, schema, member_or_null(directives, "column"), at);
         column && !spared) {
       // A null reads back as absent, and what is read must be valid to write again.
-      if (column->source == column_source::member && schema.nullable()) make_optional(name);
+      if (column->source == column_source::member && schema.nullable() && make_optional(name))
+        table().required_nullable.push_back(name);
       position = add_column(table(), *std::move(column), at);
     }
     read_roles(position, directives, at);
@@ -306,7 +309,9 @@ private:
     table().key_type = keys.size() > 1 ? column_type::any : table().columns[keys.front()].type;
   }
 
-  void make_optional(const std::string& name) {
+  // Returns whether it was required.
+  bool make_optional(const std::string& name) {
+    bool was_required = false;
     auto& schema = table().stored_schema;
     const property whole{schema, schema, ""};
     for (const auto& part : whole.parts()) {
@@ -315,8 +320,11 @@ private:
       auto* required = resolve(schema, parse_pointer(part.second + "/required").value());
       if (required == nullptr || !required->is_array()) continue;
       auto& names = required->get_array();
-      names.erase(std::remove(names.begin(), names.end(), json::value(name)), names.end());
+      auto* const rest = std::remove(names.begin(), names.end(), json::value(name));
+      was_required = was_required || rest != names.end();
+      names.erase(rest, names.end());
     }
+    return was_required;
   }
 
   entity_draft draft_;

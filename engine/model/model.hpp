@@ -29,6 +29,7 @@ enum class column_source {
   generated,  ///< A virtual column that exposes one indexed path.
   member,     ///< The only home of a top-level member. NULL stands for absent.
   epoch,      ///< The milliseconds of a date whose text stays in the JSONB.
+  text,       ///< The JSON text of a member that stays in the JSONB.
 };
 
 enum class on_delete { cascade, restrict, set_null };
@@ -101,6 +102,7 @@ struct collection_model {
   std::optional<std::size_t> version;  ///< A position in `columns`.
   std::vector<relation_model> relations;
   std::vector<default_model> defaults;
+  std::vector<std::string> required_nullable;  ///< Columns that `stored_schema` leaves optional.
   json::value stored_schema;  ///< With inferred foreign keys, and without relations.
 
   /// Set if it holds a view's rows: the collections that those come from, however indirectly.
@@ -115,6 +117,9 @@ struct collection_model {
     return is_collection() ? definition.at("schema") : stored_schema;
   }
   std::string doc_path() const;
+
+  /// The subschema of a many-to-many member, or null if it has no keyword to check.
+  const json::value* links_schema(const relation_model& relation) const;
 
   /// Each gives null if there is none of that name.
   const column_model* find_column(std::string_view column) const;

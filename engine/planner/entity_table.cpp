@@ -87,7 +87,7 @@ public:
   std::optional<index_column> column_at(const member_path& path) const override {
     const auto* member = path.size() == 1 ? std::get_if<std::string>(path.data()) : nullptr;
     const auto* column = member != nullptr ? model_.find_column(*member) : nullptr;
-    if (column == nullptr) return std::nullopt;
+    if (column == nullptr || column->source == column_source::text) return std::nullopt;
     const bool is_epoch = column->source == column_source::epoch;
     const bool typed = !is_epoch && column->type != column_type::any;
     return index_column{.sql = sql::quote_column(column->name),

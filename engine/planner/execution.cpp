@@ -23,15 +23,6 @@ std::optional<json::value> read_columns(const reader& value, const sqlite::state
   return value.read({columns.data(), columns.size()});
 }
 
-[[noreturn]] void refuse_rows(std::string_view what, std::size_t most,
-                              std::string collection = "") {
-  throw error{errc::too_many_rows,
-              fmt::format("{} more than the {} rows that the profile allows; filter by members, "
-                          "aggregate, or take a window",
-                          what, most),
-              {.collection = std::move(collection)}};
-}
-
 // The source behind one run of a plan. While it lives, SQLite polls for the interrupt too.
 class execution final : public source {
 public:

@@ -5,6 +5,7 @@
 #include "engine/collection/keys.hpp"
 #include "engine/json/number.hpp"
 #include "engine/json/writer.hpp"
+#include "engine/model/columns.hpp"
 #include "engine/text.hpp"
 
 namespace millrace::planner {
@@ -131,10 +132,10 @@ private:
   }
 
   narrowed to_prefix(const condition& test, const json::value& prefix) {
-    if (!prefix.is_string() || prefix.get_string().empty()) return std::nullopt;
-    return sql::between(
-        test.column->sql,
-        {bind(test, prefix), bound_.value(test, past_prefix(prefix.get_string()), prefix)});
+    const auto around = texts_around(prefix);
+    if (!around) return std::nullopt;
+    return sql::between(test.column->sql,
+                        {bind(test, around->first), bound_.value(test, around->second, prefix)});
   }
 
   narrowed to_instant(const condition& test, const json::value& text) {
@@ -180,6 +181,11 @@ std::optional<std::string> narrow(const scan_plan& planned, bindings& bound) {
     return by_rowids ? sql::among_matches(planned.from->name(), std::move(parts))
                      : sql::all_of(parts);
   });
+}
+
+std::optional<std::pair<json::value, json::value>> texts_around(const json::value& prefix) {
+  if (!prefix.is_string() || prefix.get_string().empty()) return std::nullopt;
+  return std::pair{prefix, json::value(std::string{prefix.get_string()} + "\xFF")};
 }
 
 // Texts of different precision order differently from their instants only within one second.

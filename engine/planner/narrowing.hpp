@@ -14,9 +14,7 @@ std::optional<std::pair<std::int64_t, std::int64_t>> instants_around(const colum
                                                                      relation holds,
                                                                      const json::value& text);
 
-/// A text that sorts after all that start with `prefix`.
-inline json::value past_prefix(std::string_view prefix) {
-  return json::string{std::string{prefix} + "\xFF"};
-}
+/// Two texts between which lie all that start with `prefix`, if that is a text and is not empty.
+std::optional<std::pair<json::value, json::value>> texts_around(const json::value& prefix);
 
 }  // namespace millrace::planner

@@ -159,11 +159,12 @@ private:
     push_callback(i);
   }
 
-  // Under a profile the extra statements would count against its bounds, and in a correlated
-  // subquery they would run for each outer row.
+  // Under a profile the extra statements count against its bounds, which pays only if it would
+  // refuse the scan. In a correlated subquery they would run for each outer row.
   void narrow_by_joins(std::span<const expr> tests) {
     auto& rows = *scans_[0];
-    if (within_.untrusted() || intersects(reads_, within_.varying) ||
+    const auto& bounds = within_.made.bounds;
+    if ((bounds && !bounds->refuse_full_scan) || intersects(reads_, within_.varying) ||
         std::ranges::any_of(rows.conditions, &condition::uses_index))
       return;
     auto scope = scope_of(0);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "engine/collection/keys.hpp"
 #include "engine/json/pointer.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/missing.hpp"
@@ -79,6 +80,16 @@ condition as_callback(std::shared_ptr<const query::program> predicate, const tab
 std::span<const std::pair<const relation_model*, json::array>> links_of(const row_write& write) {
   if (const auto* row = std::get_if<row_write::store_row>(&write.action)) return row->links;
   return {};
+}
+
+json::array keys_written(const row_write& write, const write_result& result) {
+  const auto* batch = std::get_if<row_write::insert_rows>(&write.action);
+  if (batch == nullptr) return json::array(1, write.key.is_null() ? result.value : write.key);
+  if (batch->allocating) return result.value.as_array();
+  json::array keys;
+  for (const auto* row : batch->rows)
+    keys.push_back(document_key(write.target->model(), row->document));
+  return keys;
 }
 
 }  // namespace
@@ -161,25 +172,26 @@ write_result predicate_set::guard(sqlite::connection& db, const row_write& write
     const auto stored = key.is_null() ? std::nullopt : target.get(db, key);
     return stored && !admits(target.name(), *stored);
   };
-  const auto refusal = [&](std::string_view why) {
+  const auto refusal = [&](const json::value& key, std::string_view why) {
     return error{errc::profile_refused,
                  fmt::format("\"{}\" {}", target.name(), why),
-                 {.collection = target.name(), .key = write.key}};
+                 {.collection = target.name(), .key = key}};
   };
   if (is_hidden(write.key)) {
     if (std::holds_alternative<row_write::remove>(write.action)) return {false, false};
     if (std::holds_alternative<row_write::patch>(write.action) ||
         std::holds_alternative<row_write::increment>(write.action))
       throw target.about(write.key, missing_document(target.name(), write.key));
-    throw refusal("has this key outside the profile's predicate; use another key");
+    throw refusal(write.key, "has this key outside the profile's predicate; use another key");
   }
   auto result = apply();
-  if (is_hidden(write.key.is_null() ? result.value : write.key))
-    throw refusal("takes only documents that pass the profile's predicate");
+  for (const auto& key : keys_written(write, result))
+    if (is_hidden(key))
+      throw refusal(key, "takes only documents that pass the profile's predicate");
   for (const auto& [relation, keys] : links_of(write))
     for (const auto& key : keys)
       if (!admits(relation->through, link_document(*relation, result.value, key)))
-        throw refusal("takes only links that pass the profile's predicate");
+        throw refusal(write.key, "takes only links that pass the profile's predicate");
   return result;
 }
 

@@ -23,8 +23,7 @@ profile tighter_of(profile a, const profile& b) {
 }
 
 bool lists(const profile& bounds, query::name_kind kind, const std::string& name) {
-  if (kind == query::name_kind::collection)
-    return !bounds.collections || std::ranges::count(*bounds.collections, name) > 0;
+  if (kind == query::name_kind::collection) return lists_collection(bounds, name);
   const auto& listed = kind == query::name_kind::function ? bounds.functions : bounds.collations;
   return std::ranges::count(listed, name) > 0;
 }
@@ -36,6 +35,25 @@ void require_externals(const query::program& compiled, const profile& bounds) {
 }
 
 }  // namespace
+
+bool lists_collection(const profile& bounds, std::string_view name) {
+  return !bounds.collections || std::ranges::count(*bounds.collections, name) > 0;
+}
+
+void require_listed(const std::optional<profile>& bounds, std::string_view collection) {
+  if (bounds && !lists_collection(*bounds, collection))
+    throw error{errc::profile_refused,
+                excerpt(json::value(collection)) + " is not among the profile's collections",
+                {.collection = std::string{collection}}};
+}
+
+void refuse_rows(std::string_view what, std::size_t most, std::string collection) {
+  throw error{errc::too_many_rows,
+              fmt::format("{} more than the {} rows that the profile allows; filter by members, "
+                          "aggregate, or take a window",
+                          what, most),
+              {.collection = std::move(collection)}};
+}
 
 std::string signature(const profile& p) {
   return to_json(json::array{p.sequence_items, p.result_items, p.steps, p.depth, p.memory_bytes,
@@ -85,9 +103,8 @@ struct query_engine::state {
     settings.admits = [&](query::name_kind kind, const std::string& name) {
       return (!bounds || lists(*bounds, kind, name)) && (!tighter || lists(*tighter, kind, name));
     };
-    if (!collection.empty() &&
-        !settings.admits(query::name_kind::collection, std::string{collection}))
-      query::refuse_unlisted(excerpt(json::value(collection)), "collections");
+    for (const auto* one : {&bounds, &tighter})
+      if (!collection.empty()) require_listed(*one, collection);
     auto compiled = compile(written, tables, settings);
     if (!collection.empty() && !is_sql(written)) compiled.collections.emplace(collection);
     for (const auto& name : compiled.collections) require_visible(name, tighter);
@@ -122,6 +139,10 @@ std::optional<std::chrono::milliseconds> query_engine::timeout(const query_optio
   for (const auto* one : {&std::as_const(state_->bounds), &options.profile})
     if (*one) least = std::min(least.value_or((*one)->timeout), (*one)->timeout);
   return least;
+}
+
+std::optional<std::size_t> query_engine::max_rows() const {
+  return state_->bounds ? std::optional{state_->bounds->max_rows} : std::nullopt;
 }
 
 const predicate_set& query_engine::predicates() const {

@@ -12,6 +12,14 @@ struct plan;
 class predicate_set;
 class table;
 
+bool lists_collection(const profile& bounds, std::string_view name);
+
+/// Throws JD0011 unless there is no profile, or it lists the collection.
+void require_listed(const std::optional<profile>& bounds, std::string_view collection);
+
+/// Throws JD2007. `what` is a subject and its verb, such as "the result has".
+[[noreturn]] void refuse_rows(std::string_view what, std::size_t most, std::string collection = "");
+
 /// All of a profile that a plan depends on.
 std::string signature(const profile& p);
 
@@ -30,6 +38,9 @@ public:
 
   /// The least of the call's timeout and the profiles'.
   std::optional<std::chrono::milliseconds> timeout(const query_options& options) const;
+
+  /// The bound of the store's own profile, if it has one.
+  std::optional<std::size_t> max_rows() const;
 
   /// The mandatory predicates of the store's own profile.
   const predicate_set& predicates() const;

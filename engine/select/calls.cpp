@@ -61,6 +61,8 @@ void check_arity(const token& at, std::string_view name, query::arity takes, std
            {" random rand ", "an answer depends only on the data and the parameters"},
        }))
     if (names.find(" " + name + " ") != std::string_view::npos) within.refuse(node, name, remedy);
+  within.context.options.require_admitted(query::name_kind::function, name,
+                                          within.text.at(node).place());
   auto known = query::names_in(functions_by_name());
   known.insert(known.end(), aggregate_names.begin(), aggregate_names.end());
   std::ranges::copy(query::names_in(registry_of(within.context).functions()),

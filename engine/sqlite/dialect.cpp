@@ -5,6 +5,7 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <fmt/format.h>
 
+#include "engine/model/columns.hpp"
 #include "engine/sqlite/image.hpp"
 #include "engine/sqlite/query_dialect.hpp"
 
@@ -26,9 +27,20 @@ std::string_view type_name(column_type type) {
   }
 }
 
-std::string literal(const json::value& scalar) {
-  if (scalar.is_bool()) return scalar.get_bool() ? "1" : "0";
-  return scalar.is_string() ? quote_text(scalar.get_string()) : to_json(scalar);
+// SQL text ends at a NUL.
+std::string text_literal(std::string_view text) {
+  return boost::replace_all_copy(quote_text(text), std::string(1, '\0'), "' || char(0) || '");
+}
+
+// What the column holds for one of its allowed values, or nothing if it holds no such value.
+std::optional<std::string> literal(const column_model& column, const json::value& allowed) {
+  if (column.source == column_source::text) return quote_text(to_json(allowed));
+  if (column.source == column_source::epoch) {
+    const auto epoch = epoch_in(column, allowed);
+    return epoch ? std::optional{std::to_string(*epoch)} : std::nullopt;
+  }
+  if (allowed.is_bool()) return allowed.get_bool() ? "1" : "0";
+  return allowed.is_string() ? text_literal(allowed.get_string()) : to_json(allowed);
 }
 
 std::string column_definition(const collection_model& table, std::size_t position) {
@@ -43,7 +55,8 @@ std::string column_definition(const collection_model& table, std::size_t positio
     text += table.keys.size() == 1 ? " PRIMARY KEY" : " NOT NULL";
   if (column.allowed.empty()) return text;
   std::vector<std::string> values;
-  std::ranges::transform(column.allowed, std::back_inserter(values), literal);
+  for (const auto& one : column.allowed)
+    if (auto held = literal(column, one)) values.push_back(*std::move(held));
   return text +
          fmt::format(" CHECK ({} IN ({}))", quote_column(column.name), fmt::join(values, ", "));
 }

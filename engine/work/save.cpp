@@ -39,6 +39,7 @@ save::save(tracker& changes, const table_set& tables, const planner::predicate_s
     : tracker_{changes}, tables_{tables}, predicates_{predicates}, dirty_{changes.dirty()} {
   std::vector<record*> added;
   for (auto* one : dirty_) {
+    if (one->is_stale) one->conflict();
     if (one->added) added.push_back(one);
     if (one->next) plan_update(*one);
     if (one->removed)
@@ -86,12 +87,11 @@ void save::plan_links(const record& owner, const json::value& key) {
     for (const auto& target : difference(linked, *wanted))
       unlinks_.push_back(join.prepare_remove(link_document(*relation, key, target)));
     for (const auto& target : difference(*wanted, linked)) {
-      auto write = join.prepare_insert(link_document(*relation, key, target));
+      auto write = join.prepare_create(link_document(*relation, key, target));
       links_.push_back(
           {&join, std::get<row_write::store_row>(write.action).row, std::move(write.key)});
     }
-    if (links_.size() + unlinks_.size() > planned && !owner.table->model().version)
-      note_guard(*owner.table, false);
+    if (links_.size() + unlinks_.size() > planned) note_touched(*owner.table);
   }
 }
 
@@ -128,14 +128,7 @@ void save::insert(std::span<new_row> rows, applier apply) {
 void save::insert_batch(std::span<new_row> rows, applier apply) {
   const auto& table = *rows.front().table;
   auto& total = is_join(table) ? report_.join_inserted : report_.inserted;
-  if (!is_join(table) && !table.model().version) note_guard(table, false);
-  if (predicates_.binds(table.name())) {  // They guard a write by its key.
-    for (auto& one : rows) {
-      report_.statements.push_back({table.statements().insert, insert_singly({&one, 1}, apply)});
-      total += report_.statements.back().rows;
-    }
-    return;
-  }
+  note_touched(table);
   const bool allocating = rows.front().key.is_null();
   row_write write{&table, nullptr, row_write::insert_rows{.allocating = allocating}};
   auto& action = std::get<row_write::insert_rows>(write.action);
@@ -145,8 +138,12 @@ void save::insert_batch(std::span<new_row> rows, applier apply) {
   try {
     result = apply(write).value;
   } catch (const error& failure) {
-    // SQLite has undone the statement, and does not say which row it refused.
-    if (failure.details().cause == "SQLITE_CONSTRAINT") insert_singly(rows, apply);
+    // The statement has been undone, and SQLite does not say which row it refused.
+    if (failure.details().cause == "SQLITE_CONSTRAINT")
+      for (const auto& one : rows)
+        apply(
+            {&table, one.key,
+             row_write::store_row{one.row, is_join(table) ? if_exists::ignore : if_exists::fail}});
     throw;
   }
   if (allocating)
@@ -156,17 +153,6 @@ void save::insert_batch(std::span<new_row> rows, applier apply) {
   total += report_.statements.back().rows;
 }
 
-std::size_t save::insert_singly(std::span<new_row> rows, applier apply) {
-  std::size_t inserted = 0;
-  for (auto& one : rows) {
-    const auto taken = is_join(*one.table) ? if_exists::ignore : if_exists::fail;
-    auto result = apply({one.table, one.key, row_write::store_row{one.row, taken}});
-    one.key = std::move(result.value);
-    inserted += result.changed ? 1 : 0;
-  }
-  return inserted;
-}
-
 void save::update(const changed_row& changed, applier apply) {
   const auto& table = *changed.source->table;
   const auto& action = std::get<row_update>(changed.write.action);
@@ -174,7 +160,8 @@ void save::update(const changed_row& changed, applier apply) {
   report_.statements.push_back({action.sql, 1});
   ++report_.updated;
   report_.fallbacks += action.whole ? 1 : 0;
-  note_guard(table, table.model().version.has_value());
+  report_.checked += table.model().version ? 1 : 0;
+  note_touched(table);
 }
 
 // The order comes from the rows as they are now, since a removal needs no read before it.
@@ -206,7 +193,8 @@ void save::remove_all(sqlite::connection& db, applier apply) {
     if (!remove({doomed.table, doomed.key, action}, apply) && action.version &&
         (before == nullptr || version_of(model, *before) != version_of(model, *doomed.stored)))
       doomed.conflict();
-    if (!is_join(*doomed.table)) note_guard(*doomed.table, action.version.has_value());
+    report_.checked += action.version ? 1 : 0;
+    note_touched(*doomed.table);
   }
 }
 
@@ -219,10 +207,9 @@ bool save::remove(const row_write& write, applier apply) {
   return rows > 0;
 }
 
-void save::note_guard(const document_table& table, bool guarded) {
-  if (guarded)
-    ++report_.checked;
-  else if (std::ranges::count(report_.unversioned, table.name()) == 0)
+void save::note_touched(const document_table& table) {
+  if (!is_join(table) && !table.model().version &&
+      std::ranges::count(report_.unversioned, table.name()) == 0)
     report_.unversioned.push_back(table.name());
 }
 
@@ -234,10 +221,8 @@ save_report save::finish() {
   for (auto& one : inserts_) {
     frozen stored{one.row, &one.row->document};
     if (one.source->key.is_null()) {
-      const auto& model = one.table->model();
-      auto keyed = *stored;
-      keyed.get_object()[model.columns[model.keys.front()].name] = one.key;
-      stored = std::make_shared<const json::value>(std::move(keyed));
+      stored = std::make_shared<const json::value>(
+          with_allocated_key(one.table->model(), *stored, one.key));
       allocated.emplace(one.source->turn, one.key);
     }
     tracker_.settle(*one.source, std::move(stored));

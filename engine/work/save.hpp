@@ -11,7 +11,7 @@ class save {
 public:
   using applier = query::function_ref<write_result(const row_write&)>;
 
-  /// Checks and encodes all that it can without the database. Throws JD0040.
+  /// Checks and encodes all that it can without the database. Throws JD0040 and JD2040.
   save(tracker& changes, const table_set& tables, const planner::predicate_set& predicates);
 
   bool empty() const;
@@ -44,11 +44,10 @@ private:
 
   void insert(std::span<new_row> rows, applier apply);
   void insert_batch(std::span<new_row> rows, applier apply);
-  static std::size_t insert_singly(std::span<new_row> rows, applier apply);
   void update(const changed_row& changed, applier apply);
   void remove_all(sqlite::connection& db, applier apply);
   bool remove(const row_write& write, applier apply);
-  void note_guard(const document_table& table, bool guarded);
+  void note_touched(const document_table& table);
 
   tracker& tracker_;
   const table_set& tables_;

@@ -17,16 +17,8 @@ related& state_of(std::vector<related>& all, const relation_model& relation) {
   return found != all.end() ? *found : all.emplace_back(related{&relation});
 }
 
-// The version is the store's to give, and of the relations only links are an entity's own.
-void strip_derived(const collection_model& entity, json::object& members) {
-  if (entity.version) members.stable_erase(entity.columns[*entity.version].name);
-  for (const auto& relation : entity.relations)
-    if (relation.kind != relation_kind::many_to_many) members.stable_erase(relation.name);
-}
-
 record new_record(const document_table& table, json::value document) {
-  if (auto* members = document.if_object()) strip_derived(table.model(), *members);
-  auto write = table.prepare_insert(std::move(document));
+  auto write = table.prepare_create(std::move(document));
   auto& action = std::get<row_write::store_row>(write.action);
   record made{.table = &table, .key = std::move(write.key), .added = std::move(action.row)};
   for (auto& [relation, keys] : action.links)
@@ -34,33 +26,43 @@ record new_record(const document_table& table, json::value document) {
   return made;
 }
 
+// Notes the links that the document's relation members ask for.
+void want_links(record& next, const json::object& members, const json::value& document) {
+  const auto& table = *next.table;
+  for (auto& one : next.relations) one.wanted.reset();
+  for (const auto& [name, member] : members) {
+    auto& state = state_of(next.relations, *table.model().find_relation(name));
+    if (state.read && json_equal(*state.read, member)) continue;
+    if (state.ambiguous)
+      throw error{errc::bad_operation,
+                  fmt::format("this unit of work has read different parts of {}.{}; discard the "
+                              "document, and read it once",
+                              table.name(), state.relation->name),
+                  {.collection = table.name(), .key = next.key}};
+    if (state.relation->kind == relation_kind::many_to_many) {
+      state.wanted = linked_keys(*state.relation, member);
+      if (!state.partial) table.validate_links(document, *state.relation, member);
+    } else if (state.read || !relates_nothing(member)) {
+      refuse_relation(table.model(), *state.relation);
+    }
+  }
+}
+
 record next_record(const record& current, json::value document) {
   const auto& table = *current.table;
   record made{&table, current.turn, current.key, current.stored, current.relations};
   made.oldest_version = current.oldest_version;
-  if (version_of(table.model(), document).value_or(made.oldest_version) < made.oldest_version)
-    current.conflict();
-  for (auto& one : made.relations) one.wanted.reset();
-  for (const auto& [name, member] : table.take_relations(document)) {
-    auto& state = state_of(made.relations, *table.model().find_relation(name));
-    if (state.read && json_equal(*state.read, member)) continue;
-    if (state.ambiguous)
-      throw error{
-          errc::bad_operation,
-          fmt::format(
-              "this unit of work has read different parts of {}.{}; discard the document, and "
-              "read it once",
-              table.name(), state.relation->name),
-          {.collection = table.name(), .key = current.key}};
-    if (state.relation->kind == relation_kind::many_to_many)
-      state.wanted = linked_keys(*state.relation, member);
-    else if (state.read || !relates_nothing(member))
-      refuse_relation(table.model(), *state.relation);
-  }
+  const auto version = version_of(table.model(), document).value_or(made.oldest_version);
+  const auto related = table.take_relations(document);
   to_document_json(document);  // First, so that the validator sees only bounded input.
-  if (auto trial = document;
-      table.revise(*current.stored, trial) && differs(table.model(), *current.stored, trial))
+  auto completed = document;
+  table.make_next(*current.stored, completed);
+  want_links(made, related, completed);
+  if (differs(table.model(), *current.stored, completed)) {
+    split_row(table.model(), std::move(completed));  // For its refusals, which are due now.
     made.next = std::make_shared<const json::value>(std::move(document));
+  }
+  made.is_stale = made.is_dirty() && version < made.oldest_version;
   return made;
 }
 
@@ -171,6 +173,7 @@ void tracker::remove(const document_table& table, const json::value& key) {
     tracked = &(records_[&table][sort_key(key)] = record{.table = &table, .key = key});
   tracked->turn = ++turns_;
   tracked->next = nullptr;
+  tracked->is_stale = false;
   tracked->removed = true;
 }
 
@@ -220,6 +223,7 @@ void tracker::undo(std::vector<record> saved, const json::array& allocated) {
     }
     later->next = nullptr;
     later->removed = false;
+    later->is_stale = false;
     for (auto& one : later->relations) one.wanted.reset();
   }
   const auto* key = allocated.begin();

@@ -33,8 +33,9 @@ struct record {
   frozen next;  ///< Without relation members.
   bool removed = false;
 
-  /// The version from which on this unit has made every change. A copy older than that is stale.
+  /// The version from which on this unit has made every change.
   std::int64_t oldest_version = 0;
+  bool is_stale = false;  ///< Whether its change was made to a copy that is older than that.
 
   bool is_dirty() const;
   [[noreturn]] void conflict() const;

@@ -33,8 +33,9 @@ struct change {
   bool expired = false;                  ///< Whether it is a removal by `options::retain`.
 };
 
-/// The change as an event: `{"eventName", "table", "keys": {"pk", "sk"}, "oldImage", "newImage",
-/// "approximateCreationTime", "sequenceNumber", "shardId"}`, and `"expired": true` for an expiry.
+/// The change as an event: `{"eventName", "table", "model", "keys": {"pk", "sk"}, "oldImage",
+/// "newImage", "approximateCreationTime", "sequenceNumber", "shardId"}`, and `"expired": true` for
+/// an expiry.
 json::object to_event(change source, std::size_t shard_count = default_shard_count);
 
 struct change_query {

@@ -68,6 +68,8 @@ change_record to_record(change source);
 
 /// The change's event, with `"snapshot": true` or `"redriven": true` where that holds.
 json::object to_event(const change_record& source);
+/// A record has its own `shard_count`, and as a plain change it would lose those marks.
+json::object to_event(const change_record& source, std::size_t shard_count) = delete;
 
 /// One shard's next records, in order, and what the handler makes of them. A record succeeds unless
 /// it is failed. The first failure, and every record after it, is delivered again.

@@ -106,7 +106,7 @@ public:
 
   /// Starts afresh from the seed, with only the documents, the models and the subscriber kept.
   void reset() const;
-  /// Stops streaming. The store stays open.
+  /// Stops streaming, and capturing what only it needed. The store stays open.
   void close() const;
 
 private:

@@ -98,6 +98,11 @@ public:
   /// How `load` would run: `{"sql", "pagination", "includes", "tables", "scanNarrative"}`.
   json::object explain_load(const json::value& spec, const query_options& options = {}) const;
 
+  /// Inserts a new document at once, as a unit of work's `add` would, and returns it with its key
+  /// and its defaults. Throws JD2001 if the key is taken.
+  json::value create(const json::value& document) const;
+  future<json::value> create_async(const json::value& document) const;
+
   /// Sets the top-level members in `changes` at once, whatever was written since they were read,
   /// and returns the document. A change raises the version. Throws JD2006 if there is no such
   /// document.

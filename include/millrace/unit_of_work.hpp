@@ -26,7 +26,7 @@ struct save_report {
   std::vector<statement> statements;
 
   std::size_t checked = 0;               ///< The updates and removals that a version guarded.
-  std::vector<std::string> unversioned;  ///< The entities that it wrote with no such guard.
+  std::vector<std::string> unversioned;  ///< The entities that it touched and that have no version.
 
   json::array allocated;      ///< The keys that SQLite chose, in the order of the `add` calls.
   log_position position = 0;  ///< As in `receipt`, or 0 if there was nothing to write.

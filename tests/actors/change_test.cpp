@@ -26,8 +26,9 @@ TEST_CASE("each change is an event with both images, and a write that changes no
   CHECK(to_event(log[2]).at("eventName") == "REMOVE");
   CHECK_FALSE(log[2].new_image);
   // FNV-1a of "a" is 0xe40c292c.
-  CHECK(to_event(log[1]) ==
-        R"({"eventName": "MODIFY", "table": "orders", "keys": {"pk": "a", "sk": ""},
+  CHECK(
+      to_event(log[1]) ==
+      R"({"eventName": "MODIFY", "table": "orders", "model": "orders", "keys": {"pk": "a", "sk": ""},
       "oldImage": {"id": "a", "total": 1}, "newImage": {"id": "a", "total": 2},
       "approximateCreationTime": "2020-01-01T00:00:01.500Z",
       "sequenceNumber": "00000000000000000002", "shardId": "4"})"_json);

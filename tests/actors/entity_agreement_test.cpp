@@ -9,6 +9,7 @@
 #include "engine/select/compile.hpp"
 #include "tests/actors/random_query.hpp"
 #include "tests/support/blog.hpp"
+#include "tests/support/query_suite.hpp"
 
 namespace millrace::test {
 namespace {
@@ -175,28 +176,14 @@ TEST_CASE("the store passes the entity cases of the query suite") {
   const auto folder = shared_path("conformance/query");
   if (!folder) return;
   std::size_t cases = 0;
-  for (const auto& file : std::filesystem::directory_iterator{*folder}) {
-    if (file.path().extension() != ".json") continue;
-    const auto suite = parse_json(read_file(file.path()));
-    if (!suite.as_object().contains("model")) continue;
+  for (const auto& suite : query_suites(*folder)) {
+    if (!suite.contains("model")) continue;
     const auto db = store::open(suite.at("model"));
     for (const auto& [name, rows] : suite.at("documents").as_object())
       for (const auto& row : rows.as_array()) db.collection(name).insert(row);
-    for (const auto& example : suite.at("cases").as_array()) {
-      INFO(to_json(example.at("name")));
-      const auto* externals = example.as_object().if_contains("externals");
-      const auto run = [&] {
-        return db
-            .query(example.at("query"),
-                   {externals != nullptr ? externals->as_object() : json::object{}})
-            .to_array();
-      };
-      if (const auto* code = example.as_object().if_contains("expectedError"))
-        CHECK(json::value(CODE_OF(run())) == *code);
-      else
-        CHECK(json_equal(run(), example.at("expectedItems")));
-      ++cases;
-    }
+    cases += check_cases(suite, [&](const json::value& query, const json::object& externals) {
+      return db.query(query, {externals}).to_array();
+    });
   }
   CHECK(cases == 87);
 }

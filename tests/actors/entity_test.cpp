@@ -129,7 +129,9 @@ TEST_CASE("an enum of one scalar type is a checked column") {
 
 TEST_CASE("an enum of several types is a column that keeps each value's own") {
   const auto values =
-      GENERATE(R"(["1", 1, 0, 0.5, "a"])"_json, R"([true, false, "1", 2, 0.5])"_json);
+      GENERATE(R"(["1", 1, 0, 0.5, "a", "a\u0000b"])"_json, R"([true, false, "1", 2, 0.5])"_json,
+               R"([true, 1, "true", 0, false])"_json,
+               R"([18446744073709551615, 18446744073709551614, "a"])"_json);
   const auto property = R"("p": {"enum": )" + to_json(values) + R"(, "x-entity": {"index": true}})";
   const auto db = store::open(two_entities(property), {.compile_schema = {}, .capture = true});
   const auto as_entity = db.collection("A");
@@ -143,8 +145,9 @@ TEST_CASE("an enum of several types is a column that keeps each value's own") {
   }
   CHECK(as_entity.all().to_array() == written);
   CHECK(as_entity.query("$[*]").to_array() == written);
-  CHECK(CODE_OF(as_entity.insert(
-            {{"id", 9}, {"p", values.at(0).is_bool() ? json::value(1) : true}})) == "JD2003");
+  for (const json::value& other : {json::value(1), json::value(true), json::value("b")})
+    if (std::ranges::count(values.as_array(), other) == 0)
+      CHECK(CODE_OF(as_entity.insert({{"id", 9}, {"p", other}})) == "JD2003");
   const auto operands = R"([true, false, 0, 1, 2, "1", "b", null])"_json;
   for (const auto* test : {"$eq", "$ne", "$lt", "$ge"})
     for (const auto& operand : operands.as_array()) {
@@ -158,9 +161,69 @@ TEST_CASE("an enum of several types is a column that keeps each value's own") {
     }
 }
 
-TEST_CASE("an enum with both true and 1 stays in the document") {
-  const auto model = two_entities(R"("p": {"enum": [true, 1]})");
-  CHECK(json::value(explain_mapping(model)).at_pointer("/entities/A/document") == R"(["p"])"_json);
+TEST_CASE("SQLite itself checks an enum, whatever its column holds") {
+  const auto [property, first, second, held] =
+      GENERATE(table<std::string, json::value, json::value, std::string>(
+          {{R"("enum": [true, 1], "x-entity": {)", true, 1, "'1'"},
+           {R"("enum": ["a", "a\u0000"], "x-entity": {)", "a", json::string(std::string{"a\0", 2}),
+            "'a' || char(0)"},
+           {R"("type": "string", "format": "date", "enum": ["1970-01-01", "1970-01-02", "never"],
+               "x-entity": {"column": "integer", )",
+            "1970-01-01", "1970-01-02", "86400000"}}));
+  const temp_dir dir;
+  const auto db = store::open(two_entities(R"("p": {)" + property + R"("unique": true}})"),
+                              {.path = dir / "db"});
+  const auto rows = db.entity("A");
+  rows.create({{"id", 1}, {"p", first}});
+  CHECK(CODE_OF(rows.create({{"id", 2}, {"p", first}})) == "JD2005");
+  CHECK(rows.update(1, {{"p", second}}).at("p") == second);
+  rows.create({{"id", 2}, {"p", first}});
+  CHECK(back_door(dir / "db").scalar("SELECT id FROM A WHERE p = " + held) == 1);
+  CHECK_THROWS_WITH(back_door(dir / "db").run("UPDATE A SET p = 7"), Contains("CHECK"));
+  CHECK(db.check().problems.empty());
+}
+
+TEST_CASE("create returns the completed document, and takes only what is the entity's own") {
+  const auto db = open_blog();
+  const auto post = db.entity("Post").create(
+      R"({"authorId": "kid", "author": {"id": "kid"}, "tags": ["sql"], "stars": 2})"_json);
+  CHECK(post == R"({"id": 5, "authorId": "kid", "stars": 2})"_json);
+  CHECK(db.collection("Post").get(5) == post);
+  CHECK(db.collection("Post_Tag").get({{"Post_key", 5}, {"Tag_key", "sql"}}));
+  const auto card = db.entity("Card").create_async({{"id", 8}, {"version", 40}}).get();
+  CHECK(card.at("version") == 0);
+  CHECK(db.collection("Card").get(8) == card);
+  CHECK(CODE_OF(db.entity("Card").create({{"id", 8}})) == "JD2001");
+  CHECK(CODE_OF(db.entity("User").create_async({{"age", -1}}).get()) == "JD2003");
+  CHECK(CODE_OF(db.entity("User").create(5)) == "JD2003");
+}
+
+TEST_CASE("a new entity must give a required member that may be null, and a read one need not") {
+  auto model = two_entities(R"("p": {"type": ["string", "null"]}, "n": {"type": "integer"})");
+  model.at_pointer("/entities/A/schema").as_object()["required"] = json::array{"p"};
+  const auto db = store::open(model);
+  CHECK(CODE_OF(db.entity("A").create({{"id", 1}})) == "JD2003");
+  CHECK(CODE_OF(db.unit_of_work().add("A", {{"id", 1}})) == "JD2003");
+  const auto read = db.entity("A").create({{"id", 1}, {"p", nullptr}});
+  CHECK(read == R"({"id": 1})"_json);
+  CHECK(db.entity("A").update(1, {{"n", 2}}).at("n") == 2);
+  CHECK(store::open(model).collection("A").insert(read) == 1);  // As an import of an export does.
+  CHECK(store::open(model, {.compile_schema = {}}).entity("A").create(read) == read);
+}
+
+TEST_CASE("the links that a document lists must pass their property's own keywords") {
+  const auto db = store::open(two_entities(
+      R"("p": {"type": "array", "maxItems": 1, "x-entity": {"relation": {"to": "B", "many": true}}})"));
+  db.apply({op::put{"B", {{"id", 1}}}, op::put{"B", {{"id", 2}}}});
+  const auto too_many = R"({"id": 1, "p": [1, 2]})"_json;
+  CHECK_THAT(error_of([&] { db.collection("A").put(too_many); }).what(), Contains("/p "));
+  auto work = db.unit_of_work();
+  CHECK(CODE_OF(work.add("A", too_many)) == "JD2003");
+  work.add("A", R"({"id": 1, "p": [1]})"_json);
+  CHECK(work.save().join_inserted == 1);
+  CHECK(CODE_OF(work.put("A", too_many)) == "JD2003");
+  work.put("A", R"({"id": 1, "p": [2]})"_json);
+  CHECK(work.save().join_deleted == 1);
 }
 
 TEST_CASE("an entity links to itself, and each relation has its own links") {

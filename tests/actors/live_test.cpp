@@ -3,8 +3,8 @@
 #include "millrace/simulation.hpp"
 #include "tests/support/blog.hpp"
 #include "tests/support/random_view.hpp"
-#include "tests/support/setting.hpp"
 #include "tests/support/shop.hpp"
+#include "tests/support/view_cases.hpp"
 
 using namespace millrace;
 using namespace millrace::test;
@@ -94,12 +94,7 @@ int compare_live(std::uint64_t seed, std::map<std::string, int>& modes) {
 }  // namespace
 
 TEST_CASE("generated live queries equal their views after every commit") {
-  const auto wanted = static_cast<int>(setting("MILLRACE_VIEW_CASES", 5000));
-  std::map<std::string, int> modes;
-  int cases = 0;
-  for (std::uint64_t seed = 1; cases < wanted; ++seed) cases += compare_live(seed, modes);
-  CHECK(modes["incremental"] > cases / 3);
-  CHECK(modes["rerun"] > cases / 50);
+  compare_view_cases(compare_live);
 }
 
 TEST_CASE("indexed filters and refilled windows equal a fresh query after every commit") {

@@ -142,6 +142,7 @@ TEST_CASE("pages pass through absent and tied values") {
   CHECK_THAT(narrative(users, later), Contains("User_score") && !Contains("SCAN User"));
   CHECK(users.explain_load(later).at("pagination") == "keyset");
   CHECK(users.explain_load({{"skip", 5}}).at("pagination") == "offset");
+  CHECK(users.explain_load(R"({"after": [1], "skip": 5})"_json).at("pagination") == "offset");
   CHECK(each(users.load({{"skip", 5}}).rows) == R"(["a"])"_json);
 }
 
@@ -333,6 +334,54 @@ TEST_CASE("hooks run on every level before the factory, and leave the plan alone
   CHECK(db.entity("Post").get(4, R"({"include": {"author": true}})"_json)->at("author").is_null());
   CHECK(users.explain_load(spec) == open_blog().entity("User").explain_load(spec));
   CHECK(db.unit_of_work().get("User", "lin")->at("age") == 64);
+}
+
+TEST_CASE("hooks run on a collection's reads too, after the predicates and before the factory") {
+  const auto hide = [](std::string_view from, json::object& document) {
+    if (from == "User") document.erase("age");
+    return document.at("id") != "lin";
+  };
+  const auto db = open_blog({.after_fetch = {hide}});
+  const auto users = db.collection("User");
+  const auto has_age = [](const json::value& raw) { return raw.as_object().contains("age"); };
+  CHECK(users.get("kid", has_age) == false);
+  CHECK(users.async().get("kid", has_age).get() == false);
+  CHECK(!users.get("lin"));
+  CHECK(!users.async().get("lin").get());
+  CHECK(to_vector(users.all(), has_age) == std::vector{false, false});
+  CHECK(to_vector(users.async().all().get(), has_age) == std::vector{false, false});
+  const profile adults{.predicates = {{"User", R"({"$ge": ["$it.age", 18]})"_json}}};
+  CHECK(db.get("User", "ada", adults) == users.get("ada"));
+  CHECK(!db.get("User", "kid", adults));
+}
+
+TEST_CASE("the store's row bound holds for all, and counts only what the caller may see") {
+  const profile bounds{.max_rows = 3,
+                       .predicates = {{"Post", R"({"$gt": ["$it.stars", 1]})"_json}}};
+  const temp_dir dir;
+  open_blog({.path = dir / "db"});
+  const auto db = store::open(blog_model(), {.path = dir / "db", .profile = bounds});
+  const auto posts = db.collection("Post");
+  CHECK(posts.all().to_array().size() == 3);
+  posts.insert({{"authorId", "ada"}, {"stars", 2}});
+  CHECK(CODE_OF(posts.all()) == "JD2007");
+  CHECK(CODE_OF(posts.async().all().get()) == "JD2007");
+}
+
+TEST_CASE("a join that indexes can serve is no full scan, in either order of its loops") {
+  const auto db = open_blog();
+  const std::string tables = GENERATE(R"("User" u JOIN Post p)", R"(Post p JOIN "User" u)");
+  const auto titles = [&](const std::string& test, const profile& bounds) {
+    const auto text = "SELECT p.title FROM " + tables + " ON p.authorId = u.id WHERE " + test;
+    return db.query(json::value(text), {.profile = bounds}).to_array();
+  };
+  const profile indexed{.max_rows = 1, .refuse_full_scan = true};
+  for (const auto* test : {"u.id = 'lin'", "p.id = 4"})
+    CHECK(titles(test, indexed) == R"([{"title": "joins"}])"_json);
+  CHECK(CODE_OF(titles("u.age = 64", indexed)) == "JD0011");
+  auto young = indexed;
+  young.predicates["User"] = R"({"$lt": ["$it.age", 50]})"_json;
+  CHECK(titles("u.id = 'lin'", young).empty());
 }
 
 TEST_CASE(

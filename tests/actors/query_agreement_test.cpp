@@ -5,6 +5,7 @@
 #include "engine/query/evaluate.hpp"
 #include "engine/select/compile.hpp"
 #include "tests/actors/random_query.hpp"
+#include "tests/support/query_suite.hpp"
 #include "tests/support/setting.hpp"
 #include "tests/support/shop.hpp"
 
@@ -138,10 +139,8 @@ TEST_CASE("the store passes the collection cases of the query suite") {
   const auto folder = shared_path("conformance/query");
   if (!folder) return;
   std::size_t cases = 0;
-  for (const auto& file : std::filesystem::directory_iterator{*folder}) {
-    if (file.path().extension() != ".json") continue;
-    const auto suite = parse_json(read_file(file.path()));
-    if (suite.as_object().contains("model")) continue;
+  for (const auto& suite : query_suites(*folder)) {
+    if (suite.contains("model")) continue;
     const json::object rows{{"schema", suite.at("schema")},
                             {"indexes", suite.at("indexes")},
                             {"key", nullptr},
@@ -150,17 +149,9 @@ TEST_CASE("the store passes the collection cases of the query suite") {
     const auto db = store::open({{"$model", "0.1"}, {"collections", json::object{{"rows", rows}}}},
                                 {.compile_schema = nullptr});
     for (const auto& one : suite.at("documents").as_array()) db.collection("rows").insert(one);
-    for (const auto& entry : suite.at("cases").as_array()) {
-      const auto& example = entry.as_object();
-      query_options settings;
-      if (example.contains("externals")) settings.externals = example.at("externals").as_object();
-      const auto found = outcome_of(
-          [&] { return db.collection("rows").query(example.at("query"), settings).to_array(); });
-      INFO(to_json(example.at("name")) << " gave " << to_json(found));
-      CHECK(json_equal(found, example.at(example.contains("expectedError") ? "expectedError"
-                                                                           : "expectedItems")));
-      ++cases;
-    }
+    cases += check_cases(suite, [&](const json::value& query, const json::object& externals) {
+      return db.collection("rows").query(query, {externals}).to_array();
+    });
   }
   CHECK(cases == 99);
 }

@@ -315,6 +315,40 @@ TEST_CASE("a save names each entity that it touches and that has no version") {
   const auto report = work.save();
   CHECK(report.updated == 0);
   CHECK(report.unversioned == lines{"Post"});
+
+  auto unread = db.unit_of_work();
+  unread.remove("Card", 8);
+  const auto removal = unread.save();
+  CHECK(removal.deleted == 1);
+  CHECK(removal.checked == 0);
+  CHECK(removal.unversioned.empty());
+}
+
+TEST_CASE("inserts under a predicate go in batches, and each row is held to it") {
+  const auto bounds = parse_profile(R"({"predicates": {"Post": {"$gt": ["$it.stars", 1]},
+    "Post_Tag": {"$eq": ["$it.Tag_key", "sql"]}}})"_json);
+  const temp_dir dir;
+  open_blog({.path = dir / "db"});
+  const auto db = store::open(blog_model(), {.path = dir / "db", .profile = bounds});
+  const bool allocated = GENERATE(true, false);
+  const auto save_with = [&](const json::object& changes) {
+    auto work = db.unit_of_work();
+    for (int id = 10; id < 13; ++id) {
+      auto post = R"({"authorId": "ada", "stars": 2, "tags": ["sql"]})"_json.as_object();
+      if (!allocated) post["id"] = id;
+      if (id == 11)
+        for (const auto& [name, value] : changes) post[name] = value;
+      work.add("Post", post);
+    }
+    return work.save();
+  };
+  const auto hidden = error_of([&] { save_with({{"stars", 0}}); });
+  CHECK(hidden.id() == "JD0011");
+  CHECK(hidden.details().key == (allocated ? 6 : 11));
+  CHECK(CODE_OF(save_with({{"id", 2}})) == "JD0011");  // The key of a hidden row.
+  CHECK(CODE_OF(save_with({{"tags", json::array{"c++"}}})) == "JD0011");
+  CHECK(db.collection("Post").all().to_array().size() == 3);
+  CHECK(rows_of(save_with({})) == std::vector<std::size_t>{3, 3});
 }
 
 TEST_CASE("a predicate on a join table binds the links inside a document") {
@@ -338,7 +372,12 @@ TEST_CASE("a copy from before a refresh undoes nobody else's change") {
   }
   db.entity("Card").update(7, {{"holder", "lin"}});
   work.get("Card", 7);
-  CHECK(CODE_OF(work.put("Card", with(card, {{"note", "three"}}))) == "JD2040");
+  work.put("Card", with(card, {{"note", "three"}}));
+  CHECK(CODE_OF(work.save()) == "JD2040");
+  CHECK(db.collection("Card").get(7)->at("holder") == "lin");
+  work.discard("Card", 7);
+  work.put("Card", with(work.get("Card", 7), {{"note", "three"}}));
+  CHECK(work.save().checked == 1);
 
   const auto post = work.get("Post", 1, R"({"include": {"tags": {"take": 1}}})"_json);
   work.load("Post", R"({"include": {"tags": true}})"_json);

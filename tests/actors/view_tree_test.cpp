@@ -5,8 +5,8 @@
 #include "engine/query/evaluate.hpp"
 #include "millrace/simulation.hpp"
 #include "tests/support/random_view.hpp"
-#include "tests/support/setting.hpp"
 #include "tests/support/shop.hpp"
+#include "tests/support/view_cases.hpp"
 
 using namespace millrace;
 using namespace millrace::test;
@@ -95,12 +95,7 @@ int compare_generated(std::uint64_t seed, std::map<std::string, int>& modes) {
 }  // namespace
 
 TEST_CASE("generated trees of views equal their queries after every commit") {
-  const auto wanted = static_cast<int>(setting("MILLRACE_VIEW_CASES", 5000));
-  std::map<std::string, int> modes;
-  int cases = 0;
-  for (std::uint64_t seed = 1; cases < wanted; ++seed) cases += compare_generated(seed, modes);
-  CHECK(modes["incremental"] > cases / 3);
-  CHECK(modes["rerun"] > cases / 50);
+  compare_view_cases(compare_generated);
 }
 
 TEST_CASE("transfers never show a changed total, at any level of a tree") {

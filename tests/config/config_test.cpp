@@ -109,7 +109,8 @@ TEST_CASE_METHOD(folder, "a file in UTF-16 is told to be UTF-8, even with no byt
 
 TEST_CASE_METHOD(folder, "a member that is written twice is refused, with its line") {
   CHECK_THROWS_WITH(load("{\"views\": {\"v\": {}},\r\n\"vi\\u0065ws\" : {}}"),
-                    Contains(R"(millrace.json: line 2 repeats the member "views")"));
+                    Contains("millrace.json: invalid JSON at line 2") &&
+                        Contains(R"(the member "views" is repeated)"));
   const std::string model = R"({"a": {"a": "a", "b": "\\\":{"}, "b": [{"a": 1}, {"a": "}\\"}]})";
   write_file(path() / "model.json", model);
   CHECK(load_with("").model == parse_json(model));

@@ -63,7 +63,9 @@ TEST_CASE("an emulator streams its models' writes as events") {
   orders.remove("a");
   cdc.flush();
   REQUIRE(events.size() == 3);
-  CHECK(events[1] == R"({"eventName": "MODIFY", "table": "orders", "keys": {"pk": "a", "sk": ""},
+  CHECK(
+      events[1] ==
+      R"({"eventName": "MODIFY", "table": "orders", "model": "orders", "keys": {"pk": "a", "sk": ""},
     "oldImage": {"id": "a", "total": 1}, "newImage": {"id": "a", "total": 2}, "shardId": "4",
     "approximateCreationTime": "2020-01-01T00:00:01.500Z",
     "sequenceNumber": "00000000000000000002"})"_json);
@@ -73,7 +75,18 @@ TEST_CASE("an emulator streams its models' writes as events") {
   cdc.close();
   orders.put(order("b"));
   CHECK(cdc.record().events.size() == 3);
+  CHECK(cdc.db().position() == 3);
   CHECK(CODE_OF(cdc.pump()) == "MR2005");
+}
+
+TEST_CASE("a closed emulator's store goes on capturing what its own options need") {
+  const view_definition count{.query = "SELECT count(*) AS n FROM orders"};
+  const emulator cdc{shop_model(),
+                     {.models = {"orders", "count"}, .store = {.views = {{"count", count}}}}};
+  cdc.close();
+  cdc.close();
+  cdc.db().collection("orders").put(order("a"));
+  CHECK(cdc.db().view("count").read().rows.to_array() == R"([{"n": 1}])"_json);
 }
 
 TEST_CASE("the clock is real outside queued mode, and no model streams unless it is named") {
@@ -90,6 +103,7 @@ TEST_CASE("the clock is real outside queued mode, and no model streams unless it
   const emulator silent{shop_model()};
   silent.db().collection("orders").put(order("a"));
   CHECK(silent.record().events.empty());
+  CHECK(silent.db().position() == 0);
 }
 
 TEST_CASE("queued mode delivers only when pumped, in batches") {

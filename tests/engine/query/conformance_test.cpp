@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "tests/engine/query/query_support.hpp"
+#include "tests/support/query_suite.hpp"
 
 namespace millrace::test {
 namespace {
@@ -16,22 +17,6 @@ void check_selector(const json::object& example, input_kind kind) {
     CHECK(matches(example.at("result")));
   else
     CHECK(std::ranges::any_of(example.at("results").as_array(), matches));
-}
-
-void check_store_case(const json::object& example, const json::value& documents,
-                      const query::compile_options& options) {
-  const auto* externals = example.if_contains("externals");
-  const auto run = [&] {
-    return results(query::compile(example.at("query"), options), documents,
-                   {.externals = externals != nullptr ? &externals->as_object() : nullptr});
-  };
-  if (const auto* code = example.if_contains("expectedError")) {
-    CHECK(CODE_OF(run()) == std::string_view{code->as_string()});
-  } else {
-    const auto found = run();
-    INFO(to_json(found));
-    CHECK(json_equal(found, example.at("expectedItems")));
-  }
 }
 
 }  // namespace
@@ -60,9 +45,7 @@ TEST_CASE("the store query suite passes on the evaluator alone") {
   const auto folder = shared_path("conformance/query");
   if (!folder) return;
   std::size_t cases = 0;
-  for (const auto& file : std::filesystem::directory_iterator{*folder}) {
-    if (file.path().extension() != ".json") continue;
-    const auto suite = parse_json(read_file(file.path()));
+  for (const auto& suite : query_suites(*folder)) {
     const auto& documents = suite.at("documents");
     auto streamed = one_collection;
     if (documents.is_object()) {
@@ -70,14 +53,12 @@ TEST_CASE("the store query suite passes on the evaluator alone") {
       for (const auto& entity : suite.at("model").at("entities").as_object())
         streamed.collections.emplace_back(entity.key());
     }
-    for (const auto& example : suite.at("cases").as_array()) {
-      INFO(file.path().filename() << ": " << to_json(example.at("name")));
-      check_store_case(example.as_object(), documents, {});
-      check_store_case(example.as_object(), documents, streamed);
-      ++cases;
-    }
+    for (const auto& options : {query::compile_options{}, streamed})
+      cases += check_cases(suite, [&](const json::value& query, const json::object& externals) {
+        return results(query::compile(query, options), documents, {.externals = &externals});
+      });
   }
-  CHECK(cases == 186);
+  CHECK(cases == std::size_t{2} * 186);
 }
 
 }  // namespace millrace::test
