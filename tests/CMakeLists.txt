@@ -54,6 +54,20 @@ add_dependencies(test-relay millrace-cli)
 add_test(NAME "example: partitions and a hub"
          COMMAND ${PROJECT_SOURCE_DIR}/examples/partitions/run.sh $<TARGET_FILE:millrace-cli>)
 
+# The manual's examples are taken out of its pages, so that what a test runs is what readers see.
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages} manual/extract.awk)
+set(examples ${CMAKE_CURRENT_BINARY_DIR}/manual)
+file(REMOVE_RECURSE ${examples})
+file(MAKE_DIRECTORY ${examples})
+execute_process(COMMAND awk -v out=${examples} -f ${CMAKE_CURRENT_SOURCE_DIR}/manual/extract.awk ${pages}
+                COMMAND_ERROR_IS_FATAL ANY)
+millrace_tests(manual manual millrace ${NATS_LIBRARY})
+target_sources(test-manual PRIVATE app/cli/process.cpp)
+target_include_directories(test-manual PRIVATE ${examples})
+target_compile_definitions(test_support PUBLIC MILLRACE_EXAMPLES_DIR="${examples}")
+add_dependencies(test-manual millrace-cli)
+
 add_test(NAME "folders depend one way" COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/layers.sh)
 
 # Every build compiles the fuzzer's parsers, and one with libFuzzer can link them.
@@ -69,7 +83,7 @@ add_test(NAME "package: the installed program and library stand alone"
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh installed ${PROJECT_BINARY_DIR})
 
 # The server is tested from outside, by Node's clients and by a browser.
-foreach(part api dashboard descriptors faults safety tenants)
+foreach(part api dashboard descriptors faults manual safety tenants)
   add_test(NAME "server: ${part}" COMMAND node ${CMAKE_CURRENT_SOURCE_DIR}/app/server/${part}.test.js)
   set_tests_properties("server: ${part}" PROPERTIES TIMEOUT 180 SKIP_REGULAR_EXPRESSION "SKIPPED:"
                        ENVIRONMENT

@@ -15,11 +15,6 @@ using namespace std::chrono_literals;
 
 namespace {
 
-millrace::future<void> renew(millrace::async_collection loans, std::int64_t id) {
-  const auto loan = co_await loans.get(id);
-  if (loan) co_await loans.increment(id, "/renewals");
-}
-
 // The id of the error in each answer, or "ok", and how many there are of each.
 template <class T>
 std::map<std::string, int> outcomes_of(std::vector<future<T>>& answers) {
@@ -317,22 +312,6 @@ TEST_CASE("two handlers can cancel each other") {
   db.collection("notes").insert(0);
   both_done.wait();
   CHECK(db.collection("notes").insert(0) == 2);
-}
-
-TEST_CASE("the manual's coroutine compiles and runs") {
-  const auto manual = read_file(MILLRACE_SOURCE_DIR "/docs/collections.md");
-  const auto start = manual.find("millrace::future<void> renew");
-  CHECK_THAT(read_file(MILLRACE_SOURCE_DIR "/tests/actors/runtime_test.cpp"),
-             Catch::Contains(manual.substr(start, manual.find("```", start) - start)));
-
-  const auto db = store::open(shop_model());
-  const auto loans = db.collection("notes");
-  loans.insert(json::object{});
-  renew(loans.async(), 1).get();
-  renew(loans.async(), 2).get();
-  CHECK(loans.all().to_array() == R"([{"renewals": 1}])"_json);
-  loans.remove(1);
-  CHECK(loans.insert(0) == 1);  // The manual warns of this.
 }
 
 TEST_CASE("two processes that each read and then write 200 times reach 400") {

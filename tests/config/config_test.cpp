@@ -116,7 +116,7 @@ TEST_CASE_METHOD(folder, "a member that is written twice is refused, with its li
   CHECK(load_with("").model == parse_json(model));
 }
 
-TEST_CASE_METHOD(folder, "the manual lists exactly the members that exist, and its example loads") {
+TEST_CASE_METHOD(folder, "the manual lists exactly the members that exist") {
   const auto manual = read_file(MILLRACE_SOURCE_DIR "/docs/configuration.md");
   std::set<std::string> documented;
   const std::string row = "\n| `";
@@ -126,9 +126,6 @@ TEST_CASE_METHOD(folder, "the manual lists exactly the members that exist, and i
   }
   const auto members = config_members();
   CHECK(documented == std::set(members.begin(), members.end()));
-
-  const auto start = manual.find('{', manual.find("```json"));
-  CHECK(load(manual.substr(start, manual.find("```", start) - start)).store.views.size() == 1);
 }
 
 }  // namespace

@@ -247,9 +247,7 @@ TEST_CASE("a mistake in the scenario fails it, and never hangs it") {
         "the scenario runs");
 }
 
-TEST_CASE("the manual shows the example that is built and run, and names every fault") {
+TEST_CASE("the manual names every fault") {
   const auto manual = read_file(MILLRACE_SOURCE_DIR "/docs/simulation.md");
-  CHECK_THAT(manual,
-             Contains(read_file(MILLRACE_SOURCE_DIR "/examples/simulation/billing_test.cpp")));
   for (const auto kind : all_faults()) CHECK_THAT(manual, Contains(std::string{name_of(kind)}));
 }

@@ -18,8 +18,3 @@ TEST_CASE("an error survives being written as JSON") {
   CHECK(thrown.to_object() == expected);
   CHECK(error::from_object(thrown.to_object()).to_object() == expected);
 }
-
-TEST_CASE("the README shows the example that is built and run") {
-  CHECK_THAT(read_file(MILLRACE_SOURCE_DIR "/README.md"),
-             Catch::Contains(read_file(MILLRACE_SOURCE_DIR "/examples/quickstart/main.cpp")));
-}
