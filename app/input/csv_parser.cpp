@@ -74,7 +74,7 @@ private:
     if (next.too_long) throw record_too_large();
     if (!inside_row() && (is_blank(next.text) || take_preamble(next))) return;
     header_ ? require_utf8(next.text) : require_plain_text(next.text);
-    if (!inside_row()) start_row(next);
+    inside_row() ? continue_row(next) : start_row(next);
     const auto* row = rows_->feed(next.text);
     if (row == nullptr) return;
     if (!is_empty(*row)) header_ ? take_row(*row, out) : take_header(*row);
@@ -100,6 +100,13 @@ private:
       refuse(fmt::format("the row has several cells, but the header on line {} has one; {}",
                          header_line_, title_advice));
     }
+  }
+
+  // A header whose first cell has a line break shows its delimiter only after that cell's quotes.
+  void continue_row(const line& next) {
+    if (header_ || delimiter_) return;
+    delimiter_ = find_delimiter('"' + std::string{next.text});
+    if (delimiter_) rows_->set_delimiter(*delimiter_);
   }
 
   static std::optional<char> find_delimiter(std::string_view header) {

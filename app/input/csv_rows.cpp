@@ -11,7 +11,7 @@ namespace millrace::app {
 csv_rows::csv_rows(char delimiter) {
   // Without CSV_STRICT, one stray quote would silently join rows.
   csv_init(&parser_, CSV_STRICT | CSV_REPALL_NL | CSV_EMPTY_IS_NULL);
-  csv_set_delim(&parser_, delimiter);
+  set_delimiter(delimiter);
   csv_set_blk_size(&parser_, std::size_t{64} << 10);
 }
 

@@ -29,6 +29,9 @@ public:
   /// null if the line ends inside quotes. Throws MR2004 for a stray quote, MR2002 past a limit.
   const csv_row* feed(std::string_view line);
 
+  /// For the text that is still to come.
+  void set_delimiter(char delimiter) { csv_set_delim(&parser_, delimiter); }
+
   bool inside_row() const { return inside_row_; }
 
 private:

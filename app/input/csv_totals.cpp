@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "engine/text.hpp"
+#include <re2/re2.h>
 
 namespace millrace::app {
 namespace {
@@ -17,23 +17,32 @@ double rough_number(std::string text) {
   return std::from_chars(text.c_str(), end, number).ptr == end ? number : 0;
 }
 
+// Such as "Total:", "Total January" or "East total".
 bool is_label(const csv_cell& cell) {
-  const auto word = ascii_lower(cell.text.substr(0, cell.text.find_last_not_of(':') + 1));
-  return word == "total" || word == "totals" || word == "grand total" || word == "sum";
+  static const RE2 label{
+      "(?i)(^|[ "
+      "-])(totals?|subtotals?|sum|summe|zwischensumme|gesamt|somme|suma|totale|totaal)($|[ :])"};
+  return RE2::PartialMatch(cell.text, label);
+}
+
+bool is_near(double number, double sum) {
+  constexpr double rounding = 0.005;
+  return number != 0 && std::abs(number - sum) <= rounding + std::abs(number) * 1e-9;
 }
 
 }  // namespace
 
 bool totals_detector::is_total(const csv_row& row) {
-  constexpr double rounding = 0.005;
   sums_.resize(row.size());
   bool adds_up = false;
   for (std::size_t i = 0; i < row.size(); ++i) {
     const auto number = rough_number(row[i].text);
-    adds_up |= number != 0 && std::abs(number - sums_[i]) <= rounding + std::abs(number) * 1e-9;
+    adds_up |= is_near(number, sums_[i]) || (has_subtotals_ && is_near(number, sums_[i] / 2));
     sums_[i] += number;
   }
-  return ++rows_ > 2 && adds_up && std::ranges::any_of(row, is_label);
+  const bool totals = adds_up && std::ranges::any_of(row, is_label);
+  if (++rows_ == 2) has_subtotals_ = totals;
+  return rows_ > 2 && totals;
 }
 
 }  // namespace millrace::app

@@ -17,6 +17,8 @@ public:
 private:
   std::vector<double> sums_;
   std::uint64_t rows_ = 0;
+  // The subtotal of one row passes for data. Below such rows, the sum is twice the total.
+  bool has_subtotals_ = false;
 };
 
 }  // namespace millrace::app

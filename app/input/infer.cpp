@@ -130,8 +130,9 @@ public:
       if (text.size() - text.find(',') != 4) decimal_comma_ = text;
     } else if (obstacle_.empty()) {
       if (cells_ == 1) first_text_ = at.line;
-      obstacle_ = fmt::format("{} on line {}; if that means no value, import again with --missing",
-                              excerpt(json::value(text)), at.line);
+      obstacle_ = fmt::format(
+          "{} on line {}; if that means no value, import it under a new name with --missing",
+          excerpt(json::value(text)), at.line);
     }
   }
 

@@ -189,6 +189,7 @@ TEST_CASE("a sep= line names the delimiter") {
   CHECK(csv(text) == expected);
   CHECK(reading{.options = {.csv = {.header_line = 3}}}("sep=;\nTitle\nid;x,y\na;b") == expected);
   CHECK(reading{.options = {.csv = {.delimiter = '|'}}}("sep=;\nid|x,y\na|b") == expected);
+  CHECK(csv("\"x\r\ny, z\";id\r\nb;a\r\n").at(0).at("id") == "a");
   CHECK(csv("id\nsep=;\n") == R"([{"id": "sep=;"}])"_json);
   CHECK(csv("sep=x,id\nb,a\n") == R"([{"sep=x": "b", "id": "a"}])"_json);
 }
@@ -214,6 +215,10 @@ TEST_CASE("CSV that could be misread names its line and cause") {
       {"id,name\na,5\" nail\n", "line 2: a quote is out of place"},
       {"People\n\nid,name\na,b\n", "line 1: this is no header"},
       {"id,score\na,0.1\nb,0.2\nTotal:,0.3\n", "line 4: this row totals those above it"},
+      {"id,score\na,5\nb,6\nSubtotal,11\nTotal,11\n", "line 4: this row totals"},
+      {"id,score\na,5\nb,6\nTotal January,11\n", "line 4: this row totals"},
+      {"id,score\na,5\nb,6\nSumme,11\n", "line 4: this row totals"},
+      {"id,score\na,5\na Total,5\nb,6\nb Total,6\nGrand Total,11\n", "line 6: this row totals"},
       {"sep=§\nid§name\n", "line 1: after sep= must come one ASCII character"},
       {"sep= \nid name\n", "line 1: after sep= must come one ASCII character"},
       {"sep=;\nid;age\na;x\n", R"(line 3: column "age")"},
@@ -236,6 +241,7 @@ TEST_CASE("options settle what a CSV file leaves in doubt") {
         R"([{"id": "a", "score": 1.234, "x, y": "z"}])"_json);
   CHECK_THROWS_WITH(german("\n\nid;score\na;1.234\n"), Contains("expected a number"));
   CHECK_THROWS_WITH(german("id;score\n"), Contains("no header from line 3"));
+  CHECK(csv("id,age\na,1\nb,1\nTotal Recall,1\n").as_array().size() == 3);
   CHECK(csv("id,age\na,1\nb,2\ntotal,4\n").as_array().size() == 3);
   CHECK(reading{.options = {.csv = {.keep_totals = true}}}("id,age\na,1\nb,2\ntotal,3\n")
             .as_array()
