@@ -128,7 +128,7 @@ public:
       const auto slice =
           chaos.shuffle ? 1 + random_() % std::min(left.size(), settings.batch_size) : left.size();
       for (std::size_t i = 0; i < slice; ++i, left.pop_front())
-        feed(std::move(left.front()), happens(chaos.duplicate, random_));
+        feed_replayed(std::move(left.front()), happens(chaos.duplicate, random_));
       if (left.empty()) shards.erase(next);
       pump(no_limit);
     }
@@ -158,7 +158,8 @@ public:
   }
 
   void stop_capturing() {
-    if (captured_.empty()) return;
+    catch_up();  // For its own subscription to end.
+    if (captured_.empty() || runtime_of(db).is_followed()) return;
     redefine([&](sqlite::connection& file) {
       for (const auto& name : captured_) catalog{file}.remove(kind::capture, name);
     });
@@ -216,18 +217,26 @@ private:
     }
   }
 
+  bool streams() const {
+    return settings.mode == emulator_mode::immediate || settings.mode == emulator_mode::queued;
+  }
+
   void stream(const change_record& event) {
-    if (run_ &&
-        (settings.mode == emulator_mode::immediate || settings.mode == emulator_mode::queued))
-      feed(event, false);
+    if (streams()) feed(event, event.position, false);
+  }
+
+  // The checkpoints of a stream are positions in its own store, of which a log knows nothing.
+  void feed_replayed(change_record event, bool duplicated) {
+    const auto through = streams() ? fed_[shard_of(event, settings.shard_count)] : event.position;
+    feed(std::move(event), through, duplicated);
   }
 
   // A checkpoint here names a record of its own shard, where a durable consumer's names any.
-  void feed(change_record event, bool duplicated) {
+  void feed(change_record event, log_position through, bool duplicated) {
     if (!run_) return;
     const auto shard = shard_of(event, settings.shard_count);
-    const checkpoint before{std::exchange(fed_[shard], event.position)};
-    stretch one{.through = checkpoint{event.position}};
+    const checkpoint before{std::exchange(fed_[shard], through)};
+    stretch one{.through = checkpoint{through}};
     one.records.push_back(
         {.record = held_record{std::move(event)}, .before = before, .duplicated = duplicated});
     run_->signal(shard, std::move(one));

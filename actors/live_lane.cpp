@@ -79,6 +79,8 @@ void live_lane::step() {
     if (!watchers_.empty() && (is_awaited || work.look || engine_->ends_transaction())) {
       if (is_awaited || work.look || kind_.reads_views || !engine_->settle())
         settle_from_file(is_awaited);
+      else if (engine_->position() > store_.last_logged())  // Another store's may be a migration.
+        store_.read([&](sqlite::connection& db) { store_.require_current(db); });
       publish();
     }
     follow(store_.steady_now() - began);
@@ -136,6 +138,7 @@ void live_lane::settle_from_file(bool current_views) {
   const auto settle = [&](sqlite::connection& db) {
     has_run = true;
     const sqlite::snapshot one_state{db};
+    store_.require_current(db);
     if (!views_.empty()) inspect_views(db, lagging);
     engine_->settle_from(db, [&](const live_plan& plan) -> std::optional<error> {
       if (!kind_.reads_views) return std::nullopt;
@@ -205,18 +208,20 @@ void live_lane::publish() {
 // No state can be trusted, so every query reports the failure, and starts again later.
 void live_lane::recover(const error& failure) {
   store_.logger().warn("live queries could not advance: {}", failure.what());
+  const bool is_final = failure.code() == errc::superseded;  // Only a new store can go on.
   const auto position = engine_->position().value_or(0);
   engine_.emplace(max_bytes_, [this] { return store_.steady_now(); });
   listeners_.clear();
   for (const auto& [number, watcher] : watchers_) {
     acquire(*watcher);
     unserved_.insert(number);
+    if (is_final) watcher->mailbox.end(failure);
     live_event event{position};
     for (const auto& query : watcher->queries)
       event.updates.push_back({.id = query.id, .failure = failure});
     watcher->mailbox.push(std::move(event), watcher->queries.size() * sizeof(live_update), true);
   }
-  look_after(reread_delay);
+  if (!is_final) look_after(reread_delay);
 }
 
 void live_lane::look_after(std::chrono::nanoseconds delay) {

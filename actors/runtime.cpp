@@ -141,6 +141,12 @@ void runtime::start_read(worker_pool& pool, std::function<void()> task) {
   pool.post(std::move(task));
 }
 
+bool runtime::is_followed() {
+  const std::lock_guard lock{subscribers_mutex_};
+  return live_.size() > 0 ||
+         !std::ranges::all_of(subscribers_, &std::weak_ptr<subscriber>::expired);
+}
+
 void runtime::cancel_subscribers() {
   consumers_.stop_all();
   std::unique_lock lock{subscribers_mutex_};

@@ -130,11 +130,15 @@ public:
 
   std::shared_ptr<subscriber> subscribe(change_handler handler, subscribe_options settings);
 
+  /// Whether it has a subscription or a live query.
+  bool is_followed();
+
   const table_set& tables() const { return tables_; }
   const json::object& capabilities() const { return capabilities_; }
   const planner::query_engine& queries() const { return planner_; }
   std::span<const fetch_hook> after_fetch() const { return after_fetch_; }
   steady_time steady_now() { return host_->steady_now(); }
+  log_position last_logged() const { return last_logged_; }
   bool read_only() const { return file_.read_only(); }
   host& where() { return *host_; }
   owner& writes() { return owner_; }

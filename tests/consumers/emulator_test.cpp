@@ -79,6 +79,37 @@ TEST_CASE("an emulator streams its models' writes as events") {
   CHECK(CODE_OF(cdc.pump()) == "MR2005");
 }
 
+TEST_CASE("a replay into a stream leaves its checkpoints alone, so a resume skips nothing") {
+  const emulator other{shop_model(), {.models = {"orders"}}};
+  for (const auto* id : {"a", "b", "c"}) other.db().collection("orders").put(order(id));
+  const emulator cdc{shop_model(),
+                     {.models = {"orders"}, .mode = emulator_mode::queued, .shard_count = 1}};
+  json::array keys;
+  const auto note = [&](record_batch& batch) {
+    for (const auto& record : batch) keys.push_back(record.key);
+  };
+  cdc.subscribe(note);
+  cdc.replay(other.record());
+  cdc.unsubscribe();
+  cdc.db().collection("orders").put(order("own"));
+  cdc.subscribe(note);
+  cdc.pump();
+  CHECK(keys == json::array{"a", "b", "c", "own"});
+}
+
+TEST_CASE("closing an emulator freezes no subscription or live query of its store") {
+  const emulator cdc{shop_model(), {.models = {"orders"}}};
+  std::optional<subscription> subscribed;
+  std::optional<watcher> watching;
+  if (GENERATE(true, false))
+    subscribed = cdc.db().subscribe([](auto) {});
+  else
+    watching = cdc.db().watch({{.query = "select id from orders"}});
+  cdc.close();
+  cdc.db().collection("orders").put(order("a"));
+  CHECK(cdc.db().position() == 1);
+}
+
 TEST_CASE("a closed emulator's store goes on capturing what its own options need") {
   const view_definition count{.query = "SELECT count(*) AS n FROM orders"};
   const emulator cdc{shop_model(),

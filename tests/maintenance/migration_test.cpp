@@ -245,6 +245,17 @@ TEST_CASE_METHOD(old_shop, "a store on the old model is told so, and writes noth
   CHECK(open(shop_model()).view("sum").rows() == R"([{"total": 3}])"_json);
 }
 
+TEST_CASE_METHOD(old_shop, "a watcher on the old model ends, and is shown nothing of the new") {
+  const auto running = open(shop_model());
+  const auto watching =
+      running.watch({GENERATE(live_query{.query = "select id, total from orders"},
+                              live_query{.from = "sum", .kind = live_kind::view})});
+  REQUIRE(watching.next().get().updates.at(0).rows);
+  declare(R"([{"in": "orders", "set": {"total": 1}}])"_json);
+  migrate(shop_model(), settings);
+  CHECK(CODE_OF(watching.next().get()) == "MR2010");
+}
+
 TEST_CASE_METHOD(old_shop, "a file of a newer format is not migrated") {
   back_door(settings.path).execute("UPDATE _millrace_meta SET value = 2 WHERE name = 'format'");
   CHECK(CODE_OF(migrate(indexed_shop(), settings)) == "MR0002");
