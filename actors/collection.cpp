@@ -2,11 +2,9 @@
 
 #include "actors/writes.hpp"
 #include "engine/collection/keys.hpp"
-#include "engine/load/load.hpp"
 #include "engine/planner/predicates.hpp"
 #include "engine/spool.hpp"
 #include "engine/sqlite/jsonb.hpp"
-#include "millrace/store.hpp"
 
 namespace millrace {
 namespace {
@@ -44,15 +42,14 @@ struct operations {
     return store.read_from({target.name()}, !store.queries().predicates().empty(), action);
   }
 
-  std::optional<json::value> get(const json::value& key,
-                                 const planner::predicate_set& visible) const {
+  std::optional<json::value> get(const json::value& key) const {
     auto found = read([&](sqlite::connection& db) { return target.get(db, key); });
-    if (found && !visible.admits(target.name(), *found)) found.reset();
+    if (found && !admits(*found)) found.reset();
     return found;
   }
 
-  std::optional<json::value> get(const json::value& key) const {
-    return get(key, store.queries().predicates());
+  bool admits(const json::value& document) const {
+    return store.queries().predicates().admits(target.name(), document);
   }
 
   cursor all() const {
@@ -62,42 +59,11 @@ struct operations {
       std::size_t count = 0;
       for (auto row = target.scan(db); row.step();) {
         auto next = jsonb::decode(row.bytes(0));
-        if (!store.queries().predicates().admits(target.name(), next)) continue;
+        if (!admits(next)) continue;
         if (count++ == most) planner::refuse_rows("the collection has", count - 1, target.name());
         documents.add(std::move(next));
       }
       return std::move(documents).finish();
-    });
-  }
-
-  std::optional<json::value> after_hooks(std::optional<json::value> found) const {
-    if (found && !load::passes(store.after_fetch(), target.name(), *found)) found.reset();
-    return found;
-  }
-
-  cursor after_hooks(cursor found) const {
-    if (store.after_fetch().empty()) return found;
-    spool kept;
-    for (auto& next : found)
-      if (load::passes(store.after_fetch(), target.name(), next)) kept.add(std::move(next));
-    return std::move(kept).finish();
-  }
-
-  // The hooks are the user's code, so they run with no pass, and never on a query actor.
-  template <class Fetch>
-  auto fetch_now(const Fetch& fetch) const {
-    auto pass = store.enter();
-    auto found = fetch(*this);
-    pass.reset();
-    return after_hooks(std::move(found));
-  }
-
-  template <class Fetch>
-  auto fetch_later(std::shared_ptr<runtime> owner, Fetch fetch) const {
-    auto found = store.query_async([*this, fetch = std::move(fetch)] { return fetch(*this); });
-    if (store.after_fetch().empty()) return found;
-    return found.then([*this, owner = std::move(owner)](decltype(fetch(*this)) raw) {
-      return after_hooks(std::move(raw));
     });
   }
 
@@ -163,20 +129,13 @@ bool collection::remove(const json::value& key) const {
 }
 
 std::optional<json::value> collection::get(const json::value& key) const {
-  return blocking(runtime_, table_).fetch_now([&](auto& from) { return from.get(key); });
-}
-
-std::optional<json::value> store::get(std::string_view name, const json::value& key,
-                                      const profile& bounds) const {
-  planner::require_listed(bounds, name);
-  return blocking(runtime_, &runtime_->tables().at(name)).fetch_now([&](auto& from) {
-    runtime_->queries().require_visible(name, bounds);
-    return from.get(key, runtime_->queries().predicates(bounds));
-  });
+  const auto pass = runtime_->enter();
+  return blocking(runtime_, table_).get(key);
 }
 
 cursor collection::all() const {
-  return blocking(runtime_, table_).fetch_now(std::mem_fn(&operations::all));
+  const auto pass = runtime_->enter();
+  return blocking(runtime_, table_).all();
 }
 
 // The runtime owns the table, and a handle that has been moved from no longer keeps that alive.
@@ -236,13 +195,12 @@ future<bool> async_collection::remove(const json::value& key) const {
 }
 
 future<std::optional<json::value>> async_collection::get(json::value key) const {
-  return later(runtime_, table_)
-      .fetch_later(runtime_.checked(),
-                   [key = std::move(key)](auto& from) { return from.get(key); });
+  return runtime_->query_async(
+      [read = later(runtime_, table_), key = std::move(key)] { return read.get(key); });
 }
 
 future<cursor> async_collection::all() const {
-  return later(runtime_, table_).fetch_later(runtime_.checked(), std::mem_fn(&operations::all));
+  return runtime_->query_async([read = later(runtime_, table_)] { return read.all(); });
 }
 
 }  // namespace millrace

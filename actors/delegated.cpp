@@ -152,6 +152,16 @@ future<receipt> store::apply_async(const std::vector<operation>& operations,
   return start_checked(*runtime_, calling::async, operations, options);
 }
 
+std::optional<json::value> store::get(std::string_view name, const json::value& key,
+                                      const profile& bounds) const {
+  planner::require_listed(bounds, name);
+  const auto source = collection(name);
+  runtime_->queries().require_visible(name, bounds);
+  auto found = source.get(key);
+  if (found && !runtime_->queries().predicates(bounds).admits(name, *found)) found.reset();
+  return found;
+}
+
 change_page store::changes(change_query query, const profile& bounds) const {
   const auto pass = runtime_->enter_between_transactions("changes");
   if (query.from.empty() && bounds.collections) {

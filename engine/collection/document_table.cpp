@@ -18,12 +18,8 @@ namespace {
 validator compile(const collection_model& model, const schema_compiler& compile_schema) {
   if (!compile_schema) return {};
   const auto at = model.doc_path() + "/schema";
-  auto schema = model.schema();
-  for (const auto& relation : model.relations)
-    if (const auto* links = model.links_schema(relation))
-      schema.at("properties").get_object()[relation.name] = *links;
   try {
-    return compile_schema(schema);
+    return compile_schema(model.schema());
   } catch (const error& refusal) {
     throw error{errc::bad_model,
                 refusal.reason(),

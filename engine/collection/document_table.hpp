@@ -116,9 +116,9 @@ public:
   /// Throws JD2003 unless `document` matches the schema.
   void validate(const json::value& document) const;
 
-  /// As `validate`, for a valid document that lists `member` as its links in `relation`.
-  void validate_links(const json::value& document, const relation_model& relation,
-                      const json::value& member) const;
+  /// As `linked_keys` for a member of `document`, and throws JD2003 for too few or too many.
+  json::array links_in(const json::value& document, const relation_model& relation,
+                       const json::value& member) const;
 
   /// `cause`, with this table and `key` among its details.
   error about(const json::value& key, const error& cause) const;
@@ -128,6 +128,7 @@ private:
                            const std::optional<json::value>& key) const;
   write_result store(sqlite::connection& db, const json::value& key,
                      const row_write::store& action) const;
+  void require_member(const json::value& document, const std::string& member) const;
   entity_row make_row(json::value document) const;
   row_write prepare_row(json::value document, if_exists conflict,
                         const std::optional<json::value>& key) const;

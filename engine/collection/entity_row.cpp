@@ -22,28 +22,12 @@ const json::value& member_of(const json::value& document, std::string_view name)
   return found != nullptr ? *found : absent;
 }
 
-[[noreturn]] void refuse(const collection_model& model, const json::value& document,
-                         std::string_view member, const std::string& why) {
-  const auto path = child_pointer("", member);
-  error_details details{.doc_path = model.doc_path() + "/schema",
-                        .collection = model.name,
-                        .errors = json::array{json::object{
-                            {"path", path}, {"keyword", "x-entity"}, {"message", why}}}};
-  if (std::ranges::all_of(model.keys, [&](std::size_t key) {
-        const auto& part = member_of(document, model.columns[key].name);
-        return part.is_primitive() && !part.is_null();
-      }))
-    details.key = document_key(model, document);
-  throw error{errc::invalid_document,
-              fmt::format("not valid in \"{}\": {} {}", model.name, path, why), std::move(details)};
-}
-
 json::value epoch_value(const collection_model& model, const column_model& column,
                         const json::value& document) {
   if (const auto epoch = epoch_in(column, member_of(document, column.name))) return *epoch;
-  refuse(model, document, column.name,
-         column.date_only ? "must be a date such as 2027-03-14"
-                          : "must be a time in UTC, such as 2027-03-14T07:00:00Z");
+  refuse_member(model, document, column.name,
+                column.date_only ? "must be a date such as 2027-03-14"
+                                 : "must be a time in UTC, such as 2027-03-14T07:00:00Z");
 }
 
 json::value column_value(const collection_model& model, const column_model& column,
@@ -52,10 +36,14 @@ json::value column_value(const collection_model& model, const column_model& colu
   if (member.is_null()) return nullptr;
   if (column.source == column_source::epoch) return epoch_value(model, column, document);
   if (!column_holds(column, member))
-    refuse(model, document, column.name,
-           fmt::format("is a column of type {}, which cannot hold {} exactly", json_type_of(column),
-                       excerpt(member)));
+    refuse_member(model, document, column.name,
+                  fmt::format("is a column of type {}, which cannot hold {} exactly",
+                              json_type_of(column), excerpt(member)));
   return column.source == column_source::text ? json::value(to_json(member)) : member;
+}
+
+bool reads_as_absent(const collection_model& model, const json::key_value_pair& member) {
+  return member.value().is_null() && model.find_column(member.key()) != nullptr;
 }
 
 // The members that the JSONB holds.
@@ -63,19 +51,14 @@ json::value rest_of(const collection_model& model, const json::value& document) 
   json::object rest;
   for (const auto& member : document.get_object()) {
     const auto* column = model.find_column(member.key());
-    if (column != nullptr ? column->source == column_source::member
+    if (column != nullptr ? column->source == column_source::member || member.value().is_null()
                           : model.find_relation(member.key()) != nullptr)
       continue;
     if (!model.has_doc_column())
-      refuse(model, document, member.key(), "is not one of the link's two keys");
+      refuse_member(model, document, member.key(), "is not one of the link's two keys");
     rest.insert(member);
   }
   return rest;
-}
-
-bool reads_as_absent(const collection_model& model, const json::key_value_pair& member) {
-  const auto* column = member.value().is_null() ? model.find_column(member.key()) : nullptr;
-  return column != nullptr && column->source == column_source::member;
 }
 
 bool is_touched(const collection_model& model, std::string_view member) {
@@ -139,6 +122,16 @@ void managed_members::touch(const json::value& before, json::value& after) const
       after.get_object()[model_.defaults[i].member] = default_for(i, after).value_or(nullptr);
 }
 
+void managed_members::restore(const json::value& before, json::value& after) const {
+  for (std::size_t i = 0; i < model_.defaults.size(); ++i) {
+    const auto& [name, kind, operand, date_only] = model_.defaults[i];
+    const bool is_removed =
+        before.get_object().contains(name) && !after.get_object().contains(name);
+    if (is_removed && (kind == default_kind::value || kind == default_kind::query))
+      if (auto value = default_for(i, after)) after.get_object()[name] = *std::move(value);
+  }
+}
+
 bool managed_members::has_touched(const json::value& before, const json::value& after) const {
   return std::ranges::any_of(model_.defaults, [&](const default_model& one) {
     return is_touched(model_, one.member) &&
@@ -178,12 +171,6 @@ entity_row split_row(const collection_model& model, json::value document) {
   const auto rest = rest_of(model, row.document);
   row.rest = rest.get_object().empty() ? "{}" : to_document_json(rest);
   return row;
-}
-
-void require_nullable(const collection_model& model, const entity_row& row) {
-  for (const auto& name : model.required_nullable)
-    if (!row.document.get_object().contains(name) && std::ranges::count(row.nulls, name) == 0)
-      refuse(model, row.document, name, "is required, though it may be null");
 }
 
 json::value with_allocated_key(const collection_model& model, json::value document,
@@ -234,6 +221,22 @@ row_update plan_update(const collection_model& model, const json::value& before,
     update.parameters.push_back(member_of(before, model.columns[*model.version].name));
   update.sql = sql::update_row(model, assigned, edits ? &edits->verbs : nullptr);
   return update;
+}
+
+void refuse_member(const collection_model& model, const json::value& document,
+                   std::string_view member, const std::string& why) {
+  const auto path = child_pointer("", member);
+  error_details details{.doc_path = model.doc_path() + "/schema",
+                        .collection = model.name,
+                        .errors = json::array{json::object{
+                            {"path", path}, {"keyword", "x-entity"}, {"message", why}}}};
+  if (std::ranges::all_of(model.keys, [&](std::size_t key) {
+        const auto& part = member_of(document, model.columns[key].name);
+        return part.is_primitive() && !part.is_null();
+      }))
+    details.key = document_key(model, document);
+  throw error{errc::invalid_document,
+              fmt::format("not valid in \"{}\": {} {}", model.name, path, why), std::move(details)};
 }
 
 void refuse_relation(const collection_model& model, const relation_model& relation) {

@@ -50,6 +50,10 @@ public:
   /// Whether that changed anything. A stamp may be as it was.
   bool has_touched(const json::value& before, const json::value& after) const;
 
+  /// Gives each member that `after` has lost its literal or query default. One that was absent
+  /// already stays so, since it may stand for a null.
+  void restore(const json::value& before, json::value& after) const;
+
 private:
   std::optional<json::value> default_for(std::size_t position, const json::value& document) const;
 
@@ -64,9 +68,6 @@ std::vector<std::string> drop_nulls(const collection_model& model, json::value& 
 /// Throws JD2003 for a member that its column cannot hold.
 entity_row split_row(const collection_model& model, json::value document);
 
-/// Throws JD2003 if the row's document was given without a member of `required_nullable`.
-void require_nullable(const collection_model& model, const entity_row& row);
-
 /// A new row's document, with the key that its insert gave if it had none.
 json::value with_allocated_key(const collection_model& model, json::value document,
                                const json::value& key);
@@ -78,6 +79,10 @@ bool differs(const collection_model& model, const json::value& before, const jso
 /// `split_row` does.
 row_update plan_update(const collection_model& model, const json::value& before,
                        const json::value& after);
+
+/// Throws JD2003 with one finding, which is about `member`.
+[[noreturn]] void refuse_member(const collection_model& model, const json::value& document,
+                                std::string_view member, const std::string& why);
 
 /// Throws JD2003 for a write to a relation's member, and says what to write instead.
 [[noreturn]] void refuse_relation(const collection_model& model, const relation_model& relation);

@@ -21,10 +21,17 @@ void adopt_key(const collection_model& model, json::object& members, const json:
 }
 
 // The version is the store's to give, and of the relations only links are an entity's own.
-void strip_derived(const collection_model& entity, json::object& members) {
-  if (entity.version) members.stable_erase(entity.columns[*entity.version].name);
+json::value without_derived(const collection_model& entity, json::value document) {
+  auto* members = document.if_object();
+  if (members == nullptr) return document;
+  if (entity.version) members->stable_erase(entity.columns[*entity.version].name);
   for (const auto& relation : entity.relations)
-    if (relation.kind != relation_kind::many_to_many) members.stable_erase(relation.name);
+    if (relation.kind != relation_kind::many_to_many) members->stable_erase(relation.name);
+  return document;
+}
+
+bool has(const json::value& document, std::string_view member) {
+  return document.is_object() && document.get_object().contains(member);
 }
 
 }  // namespace
@@ -48,19 +55,31 @@ json::object document_table::take_relations(json::value& document) const {
 row_write document_table::prepare_create(json::value document) const {
   // First, so that the validator sees only bounded input.
   const auto bytes = to_document_json(document).size();
-  if (auto* members = document.if_object()) strip_derived(model_, *members);
-  auto write = prepare_row(std::move(document), if_exists::fail, std::nullopt);
+  auto left_out = model_.required_when_new;
+  std::erase_if(left_out, [&](const std::string& name) { return has(document, name); });
+  auto write =
+      prepare_row(without_derived(model_, std::move(document)), if_exists::fail, std::nullopt);
   write.bytes = 2 * bytes;
-  if (validator_) require_nullable(model_, *std::get<row_write::store_row>(write.action).row);
+  const auto& row = *std::get<row_write::store_row>(write.action).row;
+  for (const auto& name : left_out)
+    if (std::ranges::count(row.nulls, name) == 0) require_member(row.document, name);
   return write;
 }
 
-void document_table::validate_links(const json::value& document, const relation_model& relation,
-                                    const json::value& member) const {
-  if (model_.links_schema(relation) == nullptr) return;
-  auto linked = document;
-  linked.get_object()[relation.name] = member;
-  validate(linked);
+void document_table::require_member(const json::value& document, const std::string& member) const {
+  if (validator_ && !has(document, member)) refuse_member(model_, document, member, "is required");
+}
+
+json::array document_table::links_in(const json::value& document, const relation_model& relation,
+                                     const json::value& member) const {
+  auto keys = linked_keys(relation, member);
+  if (validator_ && keys.size() < relation.fewest)
+    refuse_member(model_, document, relation.name,
+                  fmt::format("must list at least {}", relation.fewest));
+  if (validator_ && keys.size() > relation.most)
+    refuse_member(model_, document, relation.name,
+                  fmt::format("may list at most {}", relation.most));
+  return keys;
 }
 
 entity_row document_table::make_row(json::value document) const {
@@ -77,18 +96,15 @@ row_write document_table::prepare_row(json::value document, if_exists conflict,
                                       const std::optional<json::value>& key) const {
   row_write::store_row action{.conflict = conflict};
   // A put may be of a document that was loaded with its relations, which are not its own state.
-  const auto related = take_relations(document);
-  for (const auto& member : related) {
+  for (const auto& member : take_relations(document)) {
     const auto* relation = model_.find_relation(member.key());
     if (relation->kind == relation_kind::many_to_many && member.value().is_structured())
-      action.links.emplace_back(relation, linked_keys(*relation, member.value()));
+      action.links.emplace_back(relation, links_in(document, *relation, member.value()));
     else if (conflict != if_exists::replace && !relates_nothing(member.value()))
       refuse_relation(model_, *relation);
   }
   if (key) adopt_key(model_, document.get_object(), *key);
   action.row = std::make_shared<entity_row>(make_row(std::move(document)));
-  for (const auto& links : action.links)
-    validate_links(action.row->document, *links.first, related.at(links.first->name));
   auto chosen = key_to_store(action.row->document, key);
   return {this, std::move(chosen), std::move(action)};
 }
@@ -97,6 +113,9 @@ void document_table::make_next(const json::value& before, json::value& after) co
   for (const auto& member : take_relations(after))
     refuse_relation(model_, *model_.find_relation(member.key()));
   managed_.touch(before, after);
+  managed_.restore(before, after);
+  for (const auto& name : model_.required_when_new)
+    if (has(before, name) && model_.find_relation(name) == nullptr) require_member(after, name);
   validate(after);
   drop_nulls(model_, after);
   require_same_key(after, document_key(model_, before));

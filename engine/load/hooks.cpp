@@ -9,26 +9,22 @@
 namespace millrace {
 namespace {
 
-bool keeps(const load::level& planned, std::span<const fetch_hook> hooks, json::value& document) {
+bool passes(const load::level& planned, std::span<const fetch_hook> hooks, json::value& document) {
   for (const auto& include : planned.includes) {
     auto& related = document.at(include.relation->name);
-    if (related.is_object() && !keeps(include, hooks, related)) related = nullptr;
+    if (related.is_object() && !passes(include, hooks, related)) related = nullptr;
     if (!related.is_array()) continue;
     json::array kept;
     for (auto& item : related.get_array())
-      if (keeps(include, hooks, item)) kept.push_back(std::move(item));
+      if (passes(include, hooks, item)) kept.push_back(std::move(item));
     related = std::move(kept);
   }
-  return load::passes(hooks, planned.table->name(), document);
+  return std::ranges::all_of(hooks, [&](const fetch_hook& hook) {
+    return hook(planned.table->name(), document.get_object());
+  });
 }
 
 }  // namespace
-
-bool load::passes(std::span<const fetch_hook> hooks, std::string_view from, json::value& document) {
-  return !document.is_object() || std::ranges::all_of(hooks, [&](const fetch_hook& hook) {
-    return hook(from, document.get_object());
-  });
-}
 
 void load::apply_hooks(const plan& planned, std::span<const fetch_hook> hooks,
                        detail::keyed_page& found) {
@@ -36,7 +32,7 @@ void load::apply_hooks(const plan& planned, std::span<const fetch_hook> hooks,
   auto rows = std::exchange(found.rows, {});
   auto keys = std::exchange(found.keys, {});
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    if (!keeps(planned.root, hooks, rows[i])) continue;
+    if (!passes(planned.root, hooks, rows[i])) continue;
     found.rows.push_back(std::move(rows[i]));
     found.keys.push_back(std::move(keys[i]));
   }

@@ -19,9 +19,6 @@ detail::keyed_page run(const plan& planned, sqlite::connection& db, const inputs
 /// What `run` would do, as `entity::explain_load` gives it.
 json::object explain(const plan& planned, sqlite::connection& db, const inputs& given = {});
 
-/// Shows the hooks a document of the collection `from`, and returns whether it stays.
-bool passes(std::span<const fetch_hook> hooks, std::string_view from, json::value& document);
-
 /// Passes each document that `run` found through the hooks, the included ones first.
 void apply_hooks(const plan& planned, std::span<const fetch_hook> hooks, detail::keyed_page& found);
 

@@ -226,7 +226,7 @@ private:
 
   void read_property(const std::string& name, const property& schema) {
     const auto [directives, at] = directives_of(name, schema);
-    if (directives.contains("relation")) return note_relation(name, directives, at);
+    if (directives.contains("relation")) return note_relation(name, schema, directives, at);
 
     std::optional<std::size_t> position;
     // A name that no column can have stays in the JSONB, unless a directive may need one.
@@ -234,8 +234,7 @@ private:
     if (auto column = column_for(name, schema, member_or_null(directives, "column"), at);
         column && !spared) {
       // A null reads back as absent, and what is read must be valid to write again.
-      if (column->source == column_source::member && schema.nullable() && make_optional(name))
-        table().required_nullable.push_back(name);
+      if (schema.nullable() && make_optional(name)) table().required_when_new.push_back(name);
       position = add_column(table(), *std::move(column), at);
     }
     read_roles(position, directives, at);
@@ -250,13 +249,17 @@ private:
       refuse(R"(a key cannot change, so its default cannot be "updated")", at + "/default");
   }
 
-  void note_relation(const std::string& name, const json::object& directives,
-                     const std::string& at) {
+  void note_relation(const std::string& name, const property& schema,
+                     const json::object& directives, const std::string& at) {
     if (directives.size() > 1)
       refuse("a relation is not stored, so it takes no other directive", at);
-    draft_.relations.push_back({name, directives.at("relation"), at + "/relation"});
+    const auto count = [&](std::string_view keyword, std::int64_t otherwise) {
+      return static_cast<std::size_t>(to_int64(schema[keyword]).value_or(otherwise));
+    };
+    draft_.relations.push_back({name, directives.at("relation"), at + "/relation",
+                                count("minItems", 0), count("maxItems", INT64_MAX)});
     table().stored_schema.at("properties").get_object().stable_erase(name);
-    make_optional(name);
+    if (make_optional(name)) table().required_when_new.push_back(name);
   }
 
   void read_roles(std::optional<std::size_t> position, const json::object& directives,

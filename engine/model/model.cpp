@@ -158,12 +158,6 @@ std::string collection_model::doc_path() const {
   return (is_collection() ? "/collections/" : "/entities/") + name;
 }
 
-const json::value* collection_model::links_schema(const relation_model& relation) const {
-  if (relation.kind != relation_kind::many_to_many) return nullptr;
-  const auto& own = definition.at("schema").at("properties").at(relation.name);
-  return own.as_object().size() > own.as_object().count("x-entity") ? &own : nullptr;
-}
-
 const column_model* collection_model::find_column(std::string_view column) const {
   const auto found = std::ranges::find(columns, column, &column_model::name);
   return found == columns.end() ? nullptr : &*found;

@@ -73,6 +73,8 @@ struct relation_model {
     std::string own;
     std::string target;
   } link_columns;
+  std::size_t fewest = 0;  ///< The property's `minItems`, as `most` is its `maxItems`.
+  std::size_t most = SIZE_MAX;
 };
 
 enum class default_kind { now, updated, uuid, value, query };
@@ -102,7 +104,9 @@ struct collection_model {
   std::optional<std::size_t> version;  ///< A position in `columns`.
   std::vector<relation_model> relations;
   std::vector<default_model> defaults;
-  std::vector<std::string> required_nullable;  ///< Columns that `stored_schema` leaves optional.
+  /// The `required` members that a read can lack, being relations or columns that may be null.
+  /// `stored_schema` leaves them optional.
+  std::vector<std::string> required_when_new;
   json::value stored_schema;  ///< With inferred foreign keys, and without relations.
 
   /// Set if it holds a view's rows: the collections that those come from, however indirectly.
@@ -117,9 +121,6 @@ struct collection_model {
     return is_collection() ? definition.at("schema") : stored_schema;
   }
   std::string doc_path() const;
-
-  /// The subschema of a many-to-many member, or null if it has no keyword to check.
-  const json::value* links_schema(const relation_model& relation) const;
 
   /// Each gives null if there is none of that name.
   const column_model* find_column(std::string_view column) const;

@@ -37,6 +37,8 @@ struct entity_draft {
     std::string name;
     json::value declaration;
     std::string at;
+    std::size_t fewest;
+    std::size_t most;
   };
 
   collection_model table;

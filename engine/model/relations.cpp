@@ -16,6 +16,8 @@ struct side {
   collection_model* target;
   std::string name;
   std::string at;
+  std::size_t fewest;
+  std::size_t most;
   relation_kind kind = relation_kind::to_one;
   std::string via;  // The foreign key's member, or the join table.
   on_delete rule = on_delete::cascade;
@@ -81,11 +83,12 @@ void read_foreign_key(side& one, const json::object& declared) {
 std::vector<side> read_sides(std::vector<entity_draft>& entities) {
   std::vector<side> sides;
   for (auto& entity : entities)
-    for (const auto& [name, declaration, at] : entity.relations) {
+    for (const auto& [name, declaration, at, fewest, most] : entity.relations) {
       const auto& declared = object_with(declaration, {"to", "many", "via", "through", "onDelete"},
                                          "a relation", at, errc::unknown_directive);
       side one{&entity.table, &find_target(entities, member_or_null(declared, "to"), at + "/to"),
-               name, at};
+               name,          at,
+               fewest,        most};
       const bool many = flag(declared, "many", at);
       if (many) one.kind = relation_kind::one_to_many;
       many && !declared.contains("via") ? read_join(one, declared)
@@ -248,7 +251,9 @@ std::vector<collection_model> relate(std::vector<entity_draft> entities) {
       add_join(one, tables);
     else if (one.kind == relation_kind::one_to_many || one.inverse == nullptr)
       add_foreign_key(one, sides);
-    one.owner->relations.push_back(resolved(one));
+    auto& added = one.owner->relations.emplace_back(resolved(one));
+    added.fewest = one.fewest;
+    added.most = one.most;
   }
   auto place = tables.begin();
   for (auto& entity : entities) place = std::next(tables.insert(place, std::move(entity.table)));

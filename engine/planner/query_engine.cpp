@@ -112,6 +112,8 @@ struct query_engine::state {
     for (const auto* one : {&bounds, &tighter})
       if (*one) require_externals(compiled, **one);
     auto made = make_plan(std::move(compiled), {mapped, collection, all_predicates, both});
+    // A join's loops stand for one statement, which the timeout bounds.
+    if (both && !made.max_fetched()) made.program.limits.steps = SIZE_MAX;
     made.groups_by_key = is_sql(written);
     return made;
   }

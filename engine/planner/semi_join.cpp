@@ -121,7 +121,9 @@ std::optional<comparison> semi_join(planning& within, const phrase& clauses,
   const auto& at = link->second->doc_path;
   const phrase subquery{
       .fors = std::move(way.loops), .where = conjunction(std::move(way.tests)), .result = values};
-  values = make_call(few, {within.visit(make_node(subquery, at))}, at);
+  values = within.visit(make_node(subquery, at));
+  // Under a profile there is no scan to fall back on, and its own bounds hold.
+  if (!within.untrusted()) values = make_call(few, {values}, at);
   return link->first;
 }
 

@@ -61,12 +61,13 @@ void check_arity(const token& at, std::string_view name, query::arity takes, std
            {" random rand ", "an answer depends only on the data and the parameters"},
        }))
     if (names.find(" " + name + " ") != std::string_view::npos) within.refuse(node, name, remedy);
-  within.context.options.require_admitted(query::name_kind::function, name,
-                                          within.text.at(node).place());
-  auto known = query::names_in(functions_by_name());
+  const auto& options = within.context.options;
+  auto known = query::names_in(registry_of(within.context).functions());
+  std::erase_if(known, [&](const std::string& hosted) {
+    return options.admits && !options.admits(query::name_kind::function, hosted);
+  });
+  std::ranges::copy(query::names_in(functions_by_name()), std::back_inserter(known));
   known.insert(known.end(), aggregate_names.begin(), aggregate_names.end());
-  std::ranges::copy(query::names_in(registry_of(within.context).functions()),
-                    std::back_inserter(known));
   within.text.at(node).fail(
       fmt::format("there is no function {}{}", name, did_you_mean(name, known)));
 }

@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 
 #include "engine/collection/keys.hpp"
-#include "engine/json/sort_key.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/planner/predicates.hpp"
 #include "engine/work/dependencies.hpp"
@@ -21,16 +20,6 @@ std::size_t batch_rows(const collection_model& table) {
   constexpr std::size_t most_rows = 100;
   constexpr std::size_t most_parameters = 900;
   return std::min(most_rows, most_parameters / (table.columns.size() + 1));
-}
-
-// Those of `keys` that are not among `others`, each once.
-json::array difference(const json::array& keys, const json::array& others) {
-  std::set<std::string> seen;
-  for (const auto& key : others) seen.insert(sort_key(key));
-  json::array rest;
-  for (const auto& key : keys)
-    if (seen.insert(sort_key(key)).second) rest.push_back(key);
-  return rest;
 }
 
 }  // namespace
@@ -79,14 +68,17 @@ void save::plan_update(record& changed) {
 }
 
 void save::plan_links(const record& owner, const json::value& key) {
-  for (const auto& [relation, read, wanted, partial, ambiguous] : owner.relations) {
-    if (!wanted) continue;
+  for (const auto& state : owner.relations) {
+    if (!state.wanted) continue;
+    const auto* relation = state.relation;
     const auto& join = tables_.at(relation->through);
     const auto planned = links_.size() + unlinks_.size();
-    const auto linked = read && read->is_array() ? linked_keys(*relation, *read) : json::array{};
-    for (const auto& target : difference(linked, *wanted))
+    const auto linked = state.keys();
+    for (const auto& target : keys_outside(linked, *state.wanted))
       unlinks_.push_back(join.prepare_remove(link_document(*relation, key, target)));
-    for (const auto& target : difference(*wanted, linked)) {
+    // An earlier read than the document's does not show that a link is still there.
+    for (const auto& target :
+         keys_outside(*state.wanted, owner.is_current(state) ? linked : json::array{})) {
       auto write = join.prepare_create(link_document(*relation, key, target));
       links_.push_back(
           {&join, std::get<row_write::store_row>(write.action).row, std::move(write.key)});

@@ -26,38 +26,48 @@ record new_record(const document_table& table, json::value document) {
   return made;
 }
 
-// Notes the links that the document's relation members ask for.
-void want_links(record& next, const json::object& members, const json::value& document) {
-  const auto& table = *next.table;
-  for (auto& one : next.relations) one.wanted.reset();
-  for (const auto& [name, member] : members) {
-    auto& state = state_of(next.relations, *table.model().find_relation(name));
-    if (state.read && json_equal(*state.read, member)) continue;
-    if (state.ambiguous)
-      throw error{errc::bad_operation,
-                  fmt::format("this unit of work has read different parts of {}.{}; discard the "
-                              "document, and read it once",
-                              table.name(), state.relation->name),
-                  {.collection = table.name(), .key = next.key}};
-    if (state.relation->kind == relation_kind::many_to_many) {
-      state.wanted = linked_keys(*state.relation, member);
-      if (!state.partial) table.validate_links(document, *state.relation, member);
-    } else if (state.read || !relates_nothing(member)) {
-      refuse_relation(table.model(), *state.relation);
-    }
+[[noreturn]] void refuse_ambiguous(const record& owner, const relation_model& relation) {
+  throw error{errc::bad_operation,
+              fmt::format("this unit of work has read different parts of {}.{}; discard the "
+                          "document, and read it once",
+                          owner.table->name(), relation.name),
+              {.collection = owner.table->name(), .key = owner.key}};
+}
+
+// Notes the links that a document's relation member asks for.
+void want_links(record& next, related& state, const json::value& member,
+                const json::value& document) {
+  const auto& relation = *state.relation;
+  const bool is_links = relation.kind == relation_kind::many_to_many;
+  if (state.read && json_equal(*state.read, member) && (!is_links || next.is_current(state)))
+    return;
+  if (!is_links) {
+    if (state.ambiguous) refuse_ambiguous(next, relation);
+    if (state.read || !relates_nothing(member)) refuse_relation(next.table->model(), relation);
+    return;
   }
+  auto keys = state.partial ? linked_keys(relation, member)
+                            : next.table->links_in(document, relation, member);
+  // A key that is missing may be one that the user's copy never showed.
+  if (state.ambiguous && (state.partial || !keys_outside(state.keys(), keys).empty()))
+    refuse_ambiguous(next, relation);
+  state.wanted = std::move(keys);
 }
 
 record next_record(const record& current, json::value document) {
   const auto& table = *current.table;
   record made{&table, current.turn, current.key, current.stored, current.relations};
   made.oldest_version = current.oldest_version;
+  made.load = current.load;
   const auto version = version_of(table.model(), document).value_or(made.oldest_version);
   const auto related = table.take_relations(document);
   to_document_json(document);  // First, so that the validator sees only bounded input.
   auto completed = document;
   table.make_next(*current.stored, completed);
-  want_links(made, related, completed);
+  for (auto& one : made.relations) one.wanted.reset();
+  for (const auto& [name, member] : related)
+    want_links(made, state_of(made.relations, *table.model().find_relation(name)), member,
+               completed);
   if (differs(table.model(), *current.stored, completed)) {
     split_row(table.model(), std::move(completed));  // For its refusals, which are due now.
     made.next = std::make_shared<const json::value>(std::move(document));
@@ -66,7 +76,8 @@ record next_record(const record& current, json::value document) {
   return made;
 }
 
-void note_read(related& state, const load::level& include, frozen member) {
+void note_read(related& state, const load::level& include, frozen member, std::uint64_t load) {
+  state.load = load;
   const auto& rows = include.rows.scan();
   const bool partial =
       include.take || include.skip > 0 || !rows.conditions.empty() || rows.callback;
@@ -83,6 +94,19 @@ std::optional<std::int64_t> version_of(const collection_model& entity,
   const auto* version =
       entity.version ? resolve(document, pointer{entity.columns[*entity.version].name}) : nullptr;
   return version != nullptr && version->is_number() ? to_int64(*version) : std::nullopt;
+}
+
+json::array keys_outside(const json::array& keys, const json::array& others) {
+  std::set<std::string> seen;
+  for (const auto& key : others) seen.insert(sort_key(key));
+  json::array rest;
+  for (const auto& key : keys)
+    if (seen.insert(sort_key(key)).second) rest.push_back(key);
+  return rest;
+}
+
+json::array related::keys() const {
+  return read && read->is_array() ? linked_keys(*relation, *read) : json::array{};
 }
 
 void record::conflict() const {
@@ -102,6 +126,7 @@ std::vector<frozen> tracker::track(const load::level& planned, json::array rows)
   std::vector<frozen> documents;
   documents.reserve(rows.size());
   for (auto& row : rows) documents.push_back(std::make_shared<const json::value>(std::move(row)));
+  ++loads_;
   refresh(planned, documents);
   return documents;
 }
@@ -131,9 +156,10 @@ void tracker::refresh(const load::level& planned, const std::vector<frozen>& doc
         version && (!tracked.stored || version != version_of(model, *tracked.stored)))
       tracked.oldest_version = *version;
     tracked.stored = document;
+    tracked.load = loads_;
     for (const auto& include : planned.includes)
       note_read(state_of(tracked.relations, *include.relation), include,
-                {document, &document->at(include.relation->name)});
+                {document, &document->at(include.relation->name)}, loads_);
   }
 }
 
@@ -205,8 +231,11 @@ void tracker::settle(record& saved, frozen stored) {
   saved.stored = std::move(stored);
   saved.added = nullptr;
   saved.next = nullptr;
-  for (auto& one : saved.relations)
-    if (one.wanted) one.read = std::make_shared<const json::value>(*std::exchange(one.wanted, {}));
+  for (auto& one : saved.relations) {
+    if (!one.wanted) continue;
+    one.read = std::make_shared<const json::value>(*std::exchange(one.wanted, {}));
+    one.load = saved.load;
+  }
   if (!saved.key.is_null()) return;
   auto moved = known.extract(identity_of(saved));
   saved.key = document_key(saved.table->model(), *saved.stored);

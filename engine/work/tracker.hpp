@@ -12,13 +12,19 @@ namespace millrace::work {
 /// Nothing if the entity has no version, or the document has no whole number there.
 std::optional<std::int64_t> version_of(const collection_model& entity, const json::value& document);
 
+/// Those of `keys` that are not among `others`, each once.
+json::array keys_outside(const json::array& keys, const json::array& others);
+
 struct related {
   const relation_model* relation;
   frozen read;                        ///< The member as it was last loaded or saved, if it was.
   std::optional<json::array> wanted;  ///< The keys that a many-to-many member is to list.
   bool partial = false;               ///< Whether `read` may lack some, by a filter or a window.
-  bool ambiguous =
-      false;  ///< Whether the user may hold either of two reads that differ in that way.
+  bool ambiguous = false;             ///< Whether two reads have differed in that way.
+  std::uint64_t load = 0;             ///< The one that gave `read`.
+
+  /// The links in `read`.
+  json::array keys() const;
 };
 
 struct record {
@@ -37,6 +43,10 @@ struct record {
   std::int64_t oldest_version = 0;
   bool is_stale = false;  ///< Whether its change was made to a copy that is older than that.
 
+  std::uint64_t load = 0;  ///< The one that gave `stored`.
+
+  /// Whether the relation was read together with `stored`, and not before it.
+  bool is_current(const related& state) const { return state.load == load; }
   bool is_dirty() const;
   [[noreturn]] void conflict() const;
 };
@@ -74,6 +84,7 @@ private:
 
   std::map<const document_table*, record_map> records_;
   std::uint64_t turns_ = 0;
+  std::uint64_t loads_ = 0;
 };
 
 }  // namespace millrace::work

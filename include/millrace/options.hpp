@@ -57,9 +57,8 @@ struct migration {
 /// Whether a call may destroy what cannot be worked out again. A refusal is MR0006.
 enum class data_loss { refuse, allow };
 
-/// Sees an object that a `get`, `all` or `load` has read, and may change it. Returning false leaves
-/// it out.
-using fetch_hook = std::function<bool(std::string_view collection, json::object& document)>;
+/// Sees a document that an `entity` has read, and may change it. Returning false leaves it out.
+using fetch_hook = std::function<bool(std::string_view entity, json::object& document)>;
 
 struct options {
   /// The database file, created if it is missing. Empty, or ":memory:", keeps the store in memory.

@@ -199,7 +199,10 @@ TEST_CASE("create returns the completed document, and takes only what is the ent
 }
 
 TEST_CASE("a new entity must give a required member that may be null, and a read one need not") {
-  auto model = two_entities(R"("p": {"type": ["string", "null"]}, "n": {"type": "integer"})");
+  const std::string column =
+      GENERATE("", R"(, "format": "date", "x-entity": {"column": "integer"})");
+  auto model =
+      two_entities(R"("n": {"type": "integer"}, "p": {"type": ["string", "null"])" + column + "}");
   model.at_pointer("/entities/A/schema").as_object()["required"] = json::array{"p"};
   const auto db = store::open(model);
   CHECK(CODE_OF(db.entity("A").create({{"id", 1}})) == "JD2003");
@@ -207,23 +210,45 @@ TEST_CASE("a new entity must give a required member that may be null, and a read
   const auto read = db.entity("A").create({{"id", 1}, {"p", nullptr}});
   CHECK(read == R"({"id": 1})"_json);
   CHECK(db.entity("A").update(1, {{"n", 2}}).at("n") == 2);
+  db.entity("A").update(1, {{"p", "2027-03-14"}});
+  CHECK(CODE_OF(db.collection("A").patch(1, R"([{"op": "remove", "path": "/p"}])"_json)) ==
+        "JD2003");
+  db.collection("A").put({{"id", 1}, {"p", nullptr}});
+  CHECK(db.collection("A").get(1) == read);
   CHECK(store::open(model).collection("A").insert(read) == 1);  // As an import of an export does.
   CHECK(store::open(model, {.compile_schema = {}}).entity("A").create(read) == read);
 }
 
-TEST_CASE("the links that a document lists must pass their property's own keywords") {
-  const auto db = store::open(two_entities(
-      R"("p": {"type": "array", "maxItems": 1, "x-entity": {"relation": {"to": "B", "many": true}}})"));
-  db.apply({op::put{"B", {{"id", 1}}}, op::put{"B", {{"id", 2}}}});
-  const auto too_many = R"({"id": 1, "p": [1, 2]})"_json;
-  CHECK_THAT(error_of([&] { db.collection("A").put(too_many); }).what(), Contains("/p "));
+TEST_CASE("the links that a document lists are counted, whether as keys or as documents") {
+  auto model = two_entities(R"("p": {"minItems": 1, "maxItems": 2, "items": {"$ref": "b.json"},
+                                     "x-entity": {"relation": {"to": "B", "many": true}}})");
+  model.at_pointer("/entities/A/schema").as_object()["required"] = json::array{"p"};
+  const auto db = store::open(model);
+  for (const int id : {1, 2, 3}) db.entity("B").create({{"id", id}});
+  const auto too_many = R"({"id": 1, "p": [1, 2, 3]})"_json;
+  CHECK_THAT(error_of([&] { db.collection("A").put(too_many); }).what(),
+             Contains("/p may list at most 2"));
   auto work = db.unit_of_work();
-  CHECK(CODE_OF(work.add("A", too_many)) == "JD2003");
+  for (const auto& document : {too_many, R"({"id": 1, "p": []})"_json, R"({"id": 1})"_json})
+    CHECK(CODE_OF(work.add("A", document)) == "JD2003");
   work.add("A", R"({"id": 1, "p": [1]})"_json);
   CHECK(work.save().join_inserted == 1);
   CHECK(CODE_OF(work.put("A", too_many)) == "JD2003");
-  work.put("A", R"({"id": 1, "p": [2]})"_json);
-  CHECK(work.save().join_deleted == 1);
+  work.put("A", R"({"id": 1, "p": [2, {"id": 3}]})"_json);
+  CHECK(work.save().join_inserted == 2);
+}
+
+TEST_CASE("a member that a write removes gets its default again, and a null stays") {
+  const auto db = store::open(two_entities(R"("n": {"type": "integer"},
+      "p": {"type": ["string", "null"], "x-entity": {"default": {"value": "usual"}}})"));
+  db.entity("A").create({{"id", 1}, {"p", "own"}});
+  auto work = db.unit_of_work();
+  work.get("A", 1);
+  work.put("A", {{"id", 1}});
+  work.save();
+  CHECK(db.collection("A").get(1)->at("p") == "usual");
+  db.entity("A").update(1, {{"p", nullptr}});
+  CHECK(db.entity("A").update(1, {{"n", 2}}) == R"({"id": 1, "n": 2})"_json);
 }
 
 TEST_CASE("an entity links to itself, and each relation has its own links") {

@@ -334,25 +334,7 @@ TEST_CASE("hooks run on every level before the factory, and leave the plan alone
   CHECK(db.entity("Post").get(4, R"({"include": {"author": true}})"_json)->at("author").is_null());
   CHECK(users.explain_load(spec) == open_blog().entity("User").explain_load(spec));
   CHECK(db.unit_of_work().get("User", "lin")->at("age") == 64);
-}
-
-TEST_CASE("hooks run on a collection's reads too, after the predicates and before the factory") {
-  const auto hide = [](std::string_view from, json::object& document) {
-    if (from == "User") document.erase("age");
-    return document.at("id") != "lin";
-  };
-  const auto db = open_blog({.after_fetch = {hide}});
-  const auto users = db.collection("User");
-  const auto has_age = [](const json::value& raw) { return raw.as_object().contains("age"); };
-  CHECK(users.get("kid", has_age) == false);
-  CHECK(users.async().get("kid", has_age).get() == false);
-  CHECK(!users.get("lin"));
-  CHECK(!users.async().get("lin").get());
-  CHECK(to_vector(users.all(), has_age) == std::vector{false, false});
-  CHECK(to_vector(users.async().all().get(), has_age) == std::vector{false, false});
-  const profile adults{.predicates = {{"User", R"({"$ge": ["$it.age", 18]})"_json}}};
-  CHECK(db.get("User", "ada", adults) == users.get("ada"));
-  CHECK(!db.get("User", "kid", adults));
+  CHECK(db.collection("User").get("lin")->at("age") == 64);  // A put of it must lose nothing.
 }
 
 TEST_CASE("the store's row bound holds for all, and counts only what the caller may see") {
@@ -382,6 +364,16 @@ TEST_CASE("a join that indexes can serve is no full scan, in either order of its
   auto young = indexed;
   young.predicates["User"] = R"({"$lt": ["$it.age", 50]})"_json;
   CHECK(titles("u.id = 'lin'", young).empty());
+
+  db.transaction([&] {
+    for (int i = 0; i < 2500; ++i)
+      db.entity("Post").create({{"authorId", db.entity("User").create({{"score", 1}}).at("id")}});
+  });
+  for (const auto* test : {"u.score = 1", "p.id > 4"}) {
+    const auto text = "SELECT count(*) AS n FROM " + tables + " ON p.authorId = u.id WHERE " + test;
+    CHECK(db.query(json::value(text), {.profile = profile{.steps = 100, .refuse_full_scan = true}})
+              .to_array() == R"([{"n": 2500}])"_json);
+  }
 }
 
 TEST_CASE(

@@ -349,7 +349,11 @@ TEST_CASE("every bound of the safe profile fires, and the store stays usable") {
   for (const auto& query : {by_external, called, collated}) CHECK(refused(query) == "JD0011");
   CHECK(refused("SELECT n FROM users WHERE n = :x") == "JD0011");
   CHECK(refused("SELECT one() AS n") == "JD0011");
-  CHECK(refused("SELECT onee() AS n") == "JD0011");  // A hint would name the hidden one.
+  const auto hint = [&](const profile& bounds) -> std::string {
+    return error_of([&] { db.query("SELECT onee() AS n", {.profile = bounds}); }).what();
+  };
+  CHECK_THAT(hint({.functions = {"one"}}), Catch::Contains(R"("one")"));
+  CHECK_THAT(hint({}), !Catch::Contains(R"("one")"));
   CHECK(allowed("SELECT one() AS n", R"({"functions": ["one"]})"_json) == R"([{"n":1}])");
   CHECK(allowed(by_external, R"({"externals": ["x"]})"_json) == "[1]");
   CHECK(allowed(called, R"({"functions": ["one"]})"_json) == "[1]");

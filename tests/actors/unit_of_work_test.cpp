@@ -382,6 +382,23 @@ TEST_CASE("a copy from before a refresh undoes nobody else's change") {
   const auto post = work.get("Post", 1, R"({"include": {"tags": {"take": 1}}})"_json);
   work.load("Post", R"({"include": {"tags": true}})"_json);
   CHECK(CODE_OF(work.put("Post", with(post, {{"stars", 0}}))) == "MR2003");
+  db.entity("Tag").create({{"name", "new"}});
+  work.put("Post", with(post, {{"tags", json::array{"sql", "c++", "new"}}}));  // It drops no link.
+  CHECK(work.save().join_inserted == 1);
+}
+
+TEST_CASE("links that were read before the document's latest read are all written again") {
+  const auto db = open_blog();
+  auto work = db.unit_of_work();
+  const auto post = work.get("Post", 1, R"({"include": {"tags": true}})"_json);
+  db.collection("Post_Tag").remove({{"Post_key", 1}, {"Tag_key", "sql"}});
+  work.get("Post", 1);
+  work.put("Post", *post);
+  CHECK(work.save().join_inserted == 1);
+  work.put("Post", with(post, {{"tags", json::array{"sql"}}}));
+  CHECK(rows_of(work.save()) == std::vector<std::size_t>{1});
+  CHECK(db.query("select Tag_key from Post_Tag where Post_key = 1").to_array() ==
+        R"([{"Tag_key": "sql"}])"_json);
 }
 
 TEST_CASE("a removal does not conflict with its own cascade, and setNull spares what is required") {
