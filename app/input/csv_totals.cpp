@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include <fmt/format.h>
 #include <re2/re2.h>
 
 namespace millrace::app {
@@ -17,11 +18,17 @@ double rough_number(std::string text) {
   return std::from_chars(text.c_str(), end, number).ptr == end ? number : 0;
 }
 
-// Such as "Total:", "Total January" or "East total".
+constexpr std::string_view words =
+    "(?i:grand total|totals?|sub-?totals?|sum|summe|zwischensumme|gesamt|somme|suma|totale|totaal)";
+
 bool is_label(const csv_cell& cell) {
-  static const RE2 label{
-      "(?i)(^|[ "
-      "-])(totals?|subtotals?|sum|summe|zwischensumme|gesamt|somme|suma|totale|totaal)($|[ :])"};
+  static const RE2 label{fmt::format("{}:*", words)};
+  return RE2::FullMatch(cell.text, label);
+}
+
+// Such as "Total January" or "East total", but also a product's name.
+bool has_label(const csv_cell& cell) {
+  static const RE2 label{fmt::format("(^| ){}($|[ :])", words)};
   return RE2::PartialMatch(cell.text, label);
 }
 
@@ -37,12 +44,13 @@ bool totals_detector::is_total(const csv_row& row) {
   bool adds_up = false;
   for (std::size_t i = 0; i < row.size(); ++i) {
     const auto number = rough_number(row[i].text);
-    adds_up |= is_near(number, sums_[i]) || (has_subtotals_ && is_near(number, sums_[i] / 2));
+    adds_up |= is_near(number, sums_[i]);
     sums_[i] += number;
   }
-  const bool totals = adds_up && std::ranges::any_of(row, is_label);
-  if (++rows_ == 2) has_subtotals_ = totals;
-  return rows_ > 2 && totals;
+  ++rows_;
+  if (!adds_up) return false;
+  if (rows_ > 2 && std::ranges::any_of(row, is_label)) return true;
+  return std::ranges::any_of(row, &csv_cell::bare_empty) && std::ranges::any_of(row, has_label);
 }
 
 }  // namespace millrace::app

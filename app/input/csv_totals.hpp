@@ -11,14 +11,13 @@ namespace millrace::app {
 class totals_detector {
 public:
   /// Takes each row in turn. Returns whether this one has a label such as "Total", and a number
-  /// that is the sum of two or more above it.
+  /// that is the sum of those above it. With a longer label, or just one row above it, it must
+  /// also have an empty cell, as a spreadsheet's subtotals do.
   bool is_total(const csv_row& row);
 
 private:
   std::vector<double> sums_;
   std::uint64_t rows_ = 0;
-  // The subtotal of one row passes for data. Below such rows, the sum is twice the total.
-  bool has_subtotals_ = false;
 };
 
 }  // namespace millrace::app

@@ -216,9 +216,9 @@ TEST_CASE("CSV that could be misread names its line and cause") {
       {"People\n\nid,name\na,b\n", "line 1: this is no header"},
       {"id,score\na,0.1\nb,0.2\nTotal:,0.3\n", "line 4: this row totals those above it"},
       {"id,score\na,5\nb,6\nSubtotal,11\nTotal,11\n", "line 4: this row totals"},
-      {"id,score\na,5\nb,6\nTotal January,11\n", "line 4: this row totals"},
+      {"id,name,score\na,x,5\nb,y,6\nTotal January,,11\n", "line 4: this row totals"},
       {"id,score\na,5\nb,6\nSumme,11\n", "line 4: this row totals"},
-      {"id,score\na,5\na Total,5\nb,6\nb Total,6\nGrand Total,11\n", "line 6: this row totals"},
+      {"id,name,score\na,x,5\n,x Total,5\n", "line 3: this row totals"},
       {"sep=§\nid§name\n", "line 1: after sep= must come one ASCII character"},
       {"sep= \nid name\n", "line 1: after sep= must come one ASCII character"},
       {"sep=;\nid;age\na;x\n", R"(line 3: column "age")"},
@@ -241,7 +241,7 @@ TEST_CASE("options settle what a CSV file leaves in doubt") {
         R"([{"id": "a", "score": 1.234, "x, y": "z"}])"_json);
   CHECK_THROWS_WITH(german("\n\nid;score\na;1.234\n"), Contains("expected a number"));
   CHECK_THROWS_WITH(german("id;score\n"), Contains("no header from line 3"));
-  CHECK(csv("id,age\na,1\nb,1\nTotal Recall,1\n").as_array().size() == 3);
+  CHECK(csv("id,age\na,1\nb,2\nTotal Recall,3\n").as_array().size() == 3);
   CHECK(csv("id,age\na,1\nb,2\ntotal,4\n").as_array().size() == 3);
   CHECK(reading{.options = {.csv = {.keep_totals = true}}}("id,age\na,1\nb,2\ntotal,3\n")
             .as_array()
