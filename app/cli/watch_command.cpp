@@ -24,7 +24,8 @@ struct watch_request {
 
 // These say that the query has ended. It may heal from any other failure.
 void throw_if_ended(const live_update& update) {
-  for (const auto code : {errc::live_too_large, errc::too_many_rows, errc::timeout})
+  for (const auto code :
+       {errc::live_too_large, errc::too_many_rows, errc::timeout, errc::superseded})
     if (update.failure && update.failure->code() == code) throw error{*update.failure};
 }
 

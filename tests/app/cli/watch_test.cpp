@@ -27,6 +27,18 @@ TEST_CASE("watch prints rows, and then a patch for another process's commit") {
   CHECK(parse_json(view.read_line().value()).at("patch").at(0).at("path") == "/rows/1");
 }
 
+TEST_CASE("watch exits once a migration has changed its view") {
+  const shop store;
+  store.ok({"apply"}, first);
+  auto view = store.start({"watch", "--view", "revenue"});
+  REQUIRE(view.read_line());
+  store.configure(R"({"revenue": {"sql": "select count(*) as n from orders"}})");
+  store.ok({"migrate"});
+  const auto done = view.wait();
+  CHECK(done.status == 1);
+  CHECK_THAT(done.err, Contains("MR2010"));
+}
+
 TEST_CASE("watch can start before the first write, but not on a stranger's file") {
   const shop store;
   if (GENERATE(false, true)) write_file(store.folder / "shop.db", "");
