@@ -116,9 +116,10 @@ public:
   /// Throws JD2003 unless `document` matches the schema.
   void validate(const json::value& document) const;
 
-  /// As `linked_keys` for a member of `document`, and throws JD2003 for too few or too many.
+  /// As `linked_keys` for a member of `document`, and throws JD2003 for too many, or for too few
+  /// unless it may be a part of the list.
   json::array links_in(const json::value& document, const relation_model& relation,
-                       const json::value& member) const;
+                       const json::value& member, bool is_whole) const;
 
   /// `cause`, with this table and `key` among its details.
   error about(const json::value& key, const error& cause) const;

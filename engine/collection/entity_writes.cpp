@@ -56,7 +56,10 @@ row_write document_table::prepare_create(json::value document) const {
   // First, so that the validator sees only bounded input.
   const auto bytes = to_document_json(document).size();
   auto left_out = model_.required_when_new;
-  std::erase_if(left_out, [&](const std::string& name) { return has(document, name); });
+  std::erase_if(left_out, [&](const std::string& name) {
+    return has(document, name) &&
+           (model_.find_relation(name) == nullptr || !document.at(name).is_null());
+  });
   auto write =
       prepare_row(without_derived(model_, std::move(document)), if_exists::fail, std::nullopt);
   write.bytes = 2 * bytes;
@@ -71,9 +74,9 @@ void document_table::require_member(const json::value& document, const std::stri
 }
 
 json::array document_table::links_in(const json::value& document, const relation_model& relation,
-                                     const json::value& member) const {
+                                     const json::value& member, bool is_whole) const {
   auto keys = linked_keys(relation, member);
-  if (validator_ && keys.size() < relation.fewest)
+  if (validator_ && is_whole && keys.size() < relation.fewest)
     refuse_member(model_, document, relation.name,
                   fmt::format("must list at least {}", relation.fewest));
   if (validator_ && keys.size() > relation.most)
@@ -99,7 +102,7 @@ row_write document_table::prepare_row(json::value document, if_exists conflict,
   for (const auto& member : take_relations(document)) {
     const auto* relation = model_.find_relation(member.key());
     if (relation->kind == relation_kind::many_to_many && member.value().is_structured())
-      action.links.emplace_back(relation, links_in(document, *relation, member.value()));
+      action.links.emplace_back(relation, links_in(document, *relation, member.value(), true));
     else if (conflict != if_exists::replace && !relates_nothing(member.value()))
       refuse_relation(model_, *relation);
   }

@@ -259,7 +259,9 @@ private:
     draft_.relations.push_back({name, directives.at("relation"), at + "/relation",
                                 count("minItems", 0), count("maxItems", INT64_MAX)});
     table().stored_schema.at("properties").get_object().stable_erase(name);
-    if (make_optional(name)) table().required_when_new.push_back(name);
+    // One with "via" is a view of other rows, which no write can give.
+    if (make_optional(name) && resolve(directives.at("relation"), pointer{"via"}) == nullptr)
+      table().required_when_new.push_back(name);
   }
 
   void read_roles(std::optional<std::size_t> position, const json::object& directives,

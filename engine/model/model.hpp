@@ -104,7 +104,7 @@ struct collection_model {
   std::optional<std::size_t> version;  ///< A position in `columns`.
   std::vector<relation_model> relations;
   std::vector<default_model> defaults;
-  /// The `required` members that a read can lack, being relations or columns that may be null.
+  /// The `required` members that a read can lack, being links or columns that may be null.
   /// `stored_schema` leaves them optional.
   std::vector<std::string> required_when_new;
   json::value stored_schema;  ///< With inferred foreign keys, and without relations.

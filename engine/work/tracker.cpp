@@ -26,6 +26,15 @@ record new_record(const document_table& table, json::value document) {
   return made;
 }
 
+// What `add` returns has neither links nor nulls, so a copy of it must not take them back.
+json::value with_pending(const record& added, json::value document) {
+  auto& members = document.as_object();
+  for (const auto& name : added.added->nulls) members.emplace(name, nullptr);
+  for (const auto& one : added.relations)
+    if (one.wanted) members.emplace(one.relation->name, *one.wanted);
+  return document;
+}
+
 [[noreturn]] void refuse_ambiguous(const record& owner, const relation_model& relation) {
   throw error{errc::bad_operation,
               fmt::format("this unit of work has read different parts of {}.{}; discard the "
@@ -38,16 +47,13 @@ record new_record(const document_table& table, json::value document) {
 void want_links(record& next, related& state, const json::value& member,
                 const json::value& document) {
   const auto& relation = *state.relation;
-  const bool is_links = relation.kind == relation_kind::many_to_many;
-  if (state.read && json_equal(*state.read, member) && (!is_links || next.is_current(state)))
-    return;
-  if (!is_links) {
+  if (state.read && json_equal(*state.read, member)) return;
+  if (relation.kind != relation_kind::many_to_many) {
     if (state.ambiguous) refuse_ambiguous(next, relation);
     if (state.read || !relates_nothing(member)) refuse_relation(next.table->model(), relation);
     return;
   }
-  auto keys = state.partial ? linked_keys(relation, member)
-                            : next.table->links_in(document, relation, member);
+  auto keys = next.table->links_in(document, relation, member, !state.partial);
   // A key that is missing may be one that the user's copy never showed.
   if (state.ambiguous && (state.partial || !keys_outside(state.keys(), keys).empty()))
     refuse_ambiguous(next, relation);
@@ -187,7 +193,7 @@ void tracker::put(const document_table& table, json::value document) {
                             table.name(), excerpt(key)),
                 {.collection = table.name(), .key = key}};
   const auto turn = tracked->is_dirty() ? tracked->turn : ++turns_;
-  *tracked = tracked->added ? new_record(table, std::move(document))
+  *tracked = tracked->added ? new_record(table, with_pending(*tracked, std::move(document)))
                             : next_record(*tracked, std::move(document));
   tracked->turn = turn;
 }

@@ -207,6 +207,9 @@ TEST_CASE("a new entity must give a required member that may be null, and a read
   const auto db = store::open(model);
   CHECK(CODE_OF(db.entity("A").create({{"id", 1}})) == "JD2003");
   CHECK(CODE_OF(db.unit_of_work().add("A", {{"id", 1}})) == "JD2003");
+  auto work = db.unit_of_work();
+  work.put("A", *work.add("A", {{"id", 2}, {"p", nullptr}}));
+  CHECK(work.save().inserted == 1);
   const auto read = db.entity("A").create({{"id", 1}, {"p", nullptr}});
   CHECK(read == R"({"id": 1})"_json);
   CHECK(db.entity("A").update(1, {{"n", 2}}).at("n") == 2);
@@ -229,9 +232,10 @@ TEST_CASE("the links that a document lists are counted, whether as keys or as do
   CHECK_THAT(error_of([&] { db.collection("A").put(too_many); }).what(),
              Contains("/p may list at most 2"));
   auto work = db.unit_of_work();
-  for (const auto& document : {too_many, R"({"id": 1, "p": []})"_json, R"({"id": 1})"_json})
+  for (const auto& document : {too_many, R"({"id": 1, "p": []})"_json, R"({"id": 1})"_json,
+                               R"({"id": 1, "p": null})"_json})
     CHECK(CODE_OF(work.add("A", document)) == "JD2003");
-  work.add("A", R"({"id": 1, "p": [1]})"_json);
+  work.put("A", *work.add("A", R"({"id": 1, "p": [1]})"_json));
   CHECK(work.save().join_inserted == 1);
   CHECK(CODE_OF(work.put("A", too_many)) == "JD2003");
   work.put("A", R"({"id": 1, "p": [2, {"id": 3}]})"_json);

@@ -387,13 +387,16 @@ TEST_CASE("a copy from before a refresh undoes nobody else's change") {
   CHECK(work.save().join_inserted == 1);
 }
 
-TEST_CASE("links that were read before the document's latest read are all written again") {
+TEST_CASE(
+    "links from before the document's latest read are written again only if they are edited") {
   const auto db = open_blog();
   auto work = db.unit_of_work();
   const auto post = work.get("Post", 1, R"({"include": {"tags": true}})"_json);
   db.collection("Post_Tag").remove({{"Post_key", 1}, {"Tag_key", "sql"}});
   work.get("Post", 1);
-  work.put("Post", *post);
+  work.put("Post", with(post, {{"stars", 0}}));
+  CHECK(work.save().join_inserted == 0);
+  work.put("Post", with(post, {{"tags", json::array{"sql", "c++"}}}));
   CHECK(work.save().join_inserted == 1);
   work.put("Post", with(post, {{"tags", json::array{"sql"}}}));
   CHECK(rows_of(work.save()) == std::vector<std::size_t>{1});
