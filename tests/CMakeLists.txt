@@ -87,5 +87,5 @@ foreach(part api dashboard descriptors faults manual safety tenants)
   add_test(NAME "server: ${part}" COMMAND node ${CMAKE_CURRENT_SOURCE_DIR}/app/server/${part}.test.js)
   set_tests_properties("server: ${part}" PROPERTIES TIMEOUT 180 SKIP_REGULAR_EXPRESSION "SKIPPED:"
                        ENVIRONMENT
-                       "MILLRACE=$<TARGET_FILE:millrace-cli>;MILLRACE_FAULTS=$<TARGET_FILE:preloaded_faults>")
+                       "MILLRACE=$<TARGET_FILE:millrace-cli>;MILLRACE_FAULTS=$<TARGET_FILE:preloaded_faults>;MILLRACE_EXAMPLES=${examples}")
 endforeach()

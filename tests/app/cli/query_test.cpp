@@ -1,6 +1,6 @@
-#include <sstream>
 
 #include "tests/app/cli/shop.hpp"
+#include "tests/support/pages.hpp"
 
 namespace millrace::test {
 namespace {
@@ -12,27 +12,6 @@ struct stocked : shop {
 };
 
 // A fenced block of a page, and the prose since the block before it.
-struct block {
-  std::string lead;
-  std::string language;
-  std::string text;
-};
-
-std::vector<block> blocks_of(const std::string& page) {
-  std::vector<block> blocks(1);
-  std::istringstream lines{page};
-  for (std::string line; std::getline(lines, line);) {
-    auto& last = blocks.back();
-    if (!line.starts_with("```"))
-      (last.language.empty() ? last.lead : last.text) += line + '\n';
-    else if (last.language.empty())
-      last.language = line.substr(3);
-    else
-      blocks.emplace_back();
-  }
-  return blocks;
-}
-
 // The options for a lead such as: With `{"min": 10}`:
 arguments variables_in(const std::string& lead) {
   arguments options;
@@ -47,7 +26,7 @@ arguments variables_in(const std::string& lead) {
 TEST_CASE_METHOD(shop, "the examples of the query guide print what it shows") {
   std::filesystem::remove(folder / "model.json");
   std::filesystem::remove(folder / "millrace.json");
-  const auto blocks = blocks_of(read_file(MILLRACE_SOURCE_DIR "/docs/queries.md"));
+  const auto blocks = blocks_of("queries.md");
   const auto data = std::ranges::find(blocks, "json", &block::language);
   REQUIRE(data != blocks.end());
   const auto collections = parse_json(data->text);

@@ -4,8 +4,7 @@ import test from 'node:test';
 
 import { inbox, jwtSecret, put, Server, shop, sign } from './server.js';
 
-const page = fs.readFileSync(new URL('../../../docs/server.md', import.meta.url), 'utf8');
-const example = (language) => page.split(`\`\`\`${language}\n`)[1].split('```')[0];
+const example = (language) => fs.readFileSync(`${process.env.MILLRACE_EXAMPLES}/server.${language}.1`, 'utf8');
 
 test("the manual's client draws the revenue that its write makes", async (t) => {
   const server = await Server.start(t);

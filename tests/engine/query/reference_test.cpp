@@ -7,6 +7,7 @@
 
 #include "engine/query/operators/operator.hpp"
 #include "tests/engine/query/query_support.hpp"
+#include "tests/support/pages.hpp"
 
 namespace millrace::test {
 namespace {
@@ -27,18 +28,13 @@ std::string code_in(const std::string& cell) {
   return open == std::string::npos ? "" : cell.substr(open + 1, cell.rfind('`') - open - 1);
 }
 
-// The first block is the store. Each other block is a query, as is each table's Example column.
-reference read_reference(const std::string& name) {
-  reference page{read_file(MILLRACE_SOURCE_DIR "/docs/" + name)};
-  std::istringstream lines{page.text};
-  std::string block;
+// Those that `prose` gives the result of: the query before it, and each table's Example column.
+void add_examples(reference& page, const std::string& query, const std::string& prose) {
+  std::istringstream lines{prose};
   std::optional<std::size_t> example_column;
   for (std::string line; std::getline(lines, line);) {
-    if (line == "```json") {
-      std::getline(lines, block, '`');
-      if (page.store.empty()) page.store = block;
-    } else if (line.starts_with("Result: ")) {
-      page.examples.push_back({block, line});
+    if (line.starts_with("Result: ")) {
+      page.examples.push_back({query, line});
     } else if (example_column && line.starts_with("| ")) {
       std::vector<std::string> cells;
       boost::iter_split(cells, line, boost::first_finder(" | "));
@@ -48,6 +44,18 @@ reference read_reference(const std::string& name) {
     } else if (line.empty()) {
       example_column.reset();
     }
+  }
+}
+
+// The first block is the store, and each other one is a query.
+reference read_reference(const std::string& name) {
+  reference page;
+  std::string query;
+  for (const auto& one : blocks_of(name)) {
+    page.text += one.lead;
+    add_examples(page, query, one.lead);
+    if (one.language == "json") query = one.text;
+    if (page.store.empty()) page.store = query;
   }
   return page;
 }
