@@ -160,7 +160,7 @@ public:
   void stop_capturing() {
     catch_up();  // For its own subscription to end.
     if (captured_.empty() || runtime_of(db).is_followed()) return;
-    redefine([&](sqlite::connection& file) {
+    runtime_of(db).writes().redefine([&](sqlite::connection& file) {
       for (const auto& name : captured_) catalog{file}.remove(kind::capture, name);
     });
     captured_.clear();
@@ -176,21 +176,12 @@ public:
   recompute_hook recompute;
 
 private:
-  template <class Change>
-  void redefine(const Change& change) {
-    auto& writes = runtime_of(db).writes();
-    writes.transaction([&] {
-      writes.held().redefining();
-      change(writes.held().db());
-    });
-  }
-
   // Not through the store's options, which would capture for good, and everything if none is named.
   void attach() {
     const auto& tables = runtime_of(db).tables();
     const auto defined = consumer_for(settings);
     const selection wanted{consumer_name, defined, tables};
-    redefine([&](sqlite::connection& file) {
+    runtime_of(db).writes().redefine([&](sqlite::connection& file) {
       for (const auto& name : settings.models)
         if (!tables.at(name).model().is_view() && catalog{file}.define(kind::capture, {name, true}))
           captured_.push_back(name);

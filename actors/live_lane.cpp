@@ -215,7 +215,10 @@ void live_lane::recover(const error& failure) {
   for (const auto& [number, watcher] : watchers_) {
     acquire(*watcher);
     unserved_.insert(number);
-    if (is_final) watcher->mailbox.end(failure);
+    if (is_final) {
+      watcher->mailbox.end(failure);
+      continue;
+    }
     live_event event{position};
     for (const auto& query : watcher->queries)
       event.updates.push_back({.id = query.id, .failure = failure});

@@ -18,10 +18,7 @@ template <class Change>
 void redefine(runtime& store, std::string_view call, const Change& change) {
   const auto pass = store.enter_between_transactions(call);
   store.require_may_block();
-  store.writes().transaction([&] {
-    store.writes().held().redefining();
-    change(store.writes().held().db());
-  });
+  store.writes().redefine(change);
   store.views().reload();
 }
 

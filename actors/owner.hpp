@@ -28,6 +28,13 @@ public:
 
   /// Runs `body` on this thread as one transaction, or as a nested one.
   void transaction(const std::function<void()>& body);
+  /// As `transaction`, for a change to the definitions in the file.
+  void redefine(const std::function<void(sqlite::connection&)>& change) {
+    transaction([&] {
+      writer_.redefining();
+      change(writer_.db());
+    });
+  }
   /// Runs and answers the request as part of this thread's transaction.
   void join(write_request& request);
   writer& held() { return writer_; }

@@ -152,6 +152,8 @@ plan make_plan(program compiled, const planning_inputs& inputs) {
     for (const auto& entry : made.plain_scans) made.scans.push_back(entry.second);
     made.steps = {{"$", "the query nests too deeply to be planned", "", true}};
   }
+  // A join's loops stand for one statement, which the timeout bounds.
+  if (made.bounds && !made.max_fetched()) made.program.limits.steps = SIZE_MAX;
   return made;
 }
 

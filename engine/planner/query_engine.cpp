@@ -31,7 +31,7 @@ bool lists(const profile& bounds, query::name_kind kind, const std::string& name
 void require_externals(const query::program& compiled, const profile& bounds) {
   for (const auto& one : compiled.externals)
     if (std::ranges::count(bounds.externals, one.name) == 0)
-      query::refuse_unlisted(excerpt(json::value(one.name)), "externals");
+      query::refuse_unlisted(excerpt(json::value(one.name)), "externals", {.doc_path = ""});
 }
 
 }  // namespace
@@ -42,9 +42,8 @@ bool lists_collection(const profile& bounds, std::string_view name) {
 
 void require_listed(const std::optional<profile>& bounds, std::string_view collection) {
   if (bounds && !lists_collection(*bounds, collection))
-    throw error{errc::profile_refused,
-                excerpt(json::value(collection)) + " is not among the profile's collections",
-                {.collection = std::string{collection}}};
+    query::refuse_unlisted(excerpt(json::value(collection)), "collections",
+                           {.collection = std::string{collection}});
 }
 
 void refuse_rows(std::string_view what, std::size_t most, std::string collection) {
@@ -112,8 +111,6 @@ struct query_engine::state {
     for (const auto* one : {&bounds, &tighter})
       if (*one) require_externals(compiled, **one);
     auto made = make_plan(std::move(compiled), {mapped, collection, all_predicates, both});
-    // A join's loops stand for one statement, which the timeout bounds.
-    if (both && !made.max_fetched()) made.program.limits.steps = SIZE_MAX;
     made.groups_by_key = is_sql(written);
     return made;
   }

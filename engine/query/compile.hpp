@@ -53,9 +53,9 @@ struct compile_options {
 /// Compiles a query document. Throws JQ0xxx or JD2004, with a `doc_path` into the document.
 program compile(const json::value& document, const compile_options& options = {});
 
-/// Throws JD0011: the query uses `what`, which the profile's `list` lacks.
+/// Throws JD0011, since the profile's `list` lacks `what`.
 [[noreturn]] void refuse_unlisted(std::string_view what, std::string_view list,
-                                  const std::string& at = "");
+                                  error_details details);
 
 /// Whether the language has an operator or a clause of this name.
 bool is_reserved_name(std::string_view name);

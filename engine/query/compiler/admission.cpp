@@ -5,14 +5,14 @@
 #include <fmt/format.h>
 
 #include "engine/json/writer.hpp"
-#include "engine/query/compiler/context.hpp"
+#include "engine/query/compile.hpp"
 #include "engine/text.hpp"
 
 namespace millrace::query {
 
-void refuse_unlisted(std::string_view what, std::string_view list, const std::string& at) {
-  fail(errc::profile_refused,
-       fmt::format("the query uses {}, which is not among the profile's {}", what, list), at);
+void refuse_unlisted(std::string_view what, std::string_view list, error_details details) {
+  throw error{errc::profile_refused, fmt::format("{} is not among the profile's {}", what, list),
+              std::move(details)};
 }
 
 void compile_options::require_admitted(name_kind kind, const std::string& name,
@@ -20,7 +20,7 @@ void compile_options::require_admitted(name_kind kind, const std::string& name,
   static constexpr std::array lists{"collections", "functions", "collations"};
   if (admits && !admits(kind, name))
     refuse_unlisted(shown.empty() ? excerpt(json::value(name)) : std::string{shown},
-                    lists.at(static_cast<std::size_t>(kind)), at);
+                    lists.at(static_cast<std::size_t>(kind)), {.doc_path = at});
 }
 
 void compile_options::require_collection(const std::string& name, const std::string& at) const {
