@@ -66,7 +66,7 @@ private:
     require_writable(table, before);
     if (!before) require_unchosen_key(write);
     auto result = visible_.guard(db(), write, [&] { return out().apply(write); });
-    const auto key = write.key.is_null() ? result.value : write.key;
+    const auto key = write.key_after(result);
     auto after = find(table, key);
     require_writable(table, after);
     if (after) require_visible_targets(write, before, *after);
@@ -83,8 +83,7 @@ private:
 
   // SQLite counts on from the highest key, so one caller's choice would move everyone's.
   void require_unchosen_key(const row_write& write) const {
-    const bool stores = std::holds_alternative<row_write::store>(write.action) ||
-                        std::holds_alternative<row_write::store_row>(write.action);
+    const bool stores = write.is<row_write::store>() || write.is<row_write::store_row>();
     if (stores && options_.profile && !write.key.is_null() &&
         write.target->model().identity == identity::integer)
       refuse(write.target->name(), "allocates its keys, so this caller may not choose a new one");
@@ -103,14 +102,13 @@ private:
       const auto* earlier = before ? before->as_object().if_contains(column.name) : nullptr;
       if (earlier == nullptr || *earlier != *key) require(column.references->table, *key);
     }
-    if (const auto* row = std::get_if<row_write::store_row>(&write.action))
-      for (const auto& [relation, keys] : row->links)
-        for (const auto& key : keys) {
-          planner::require_listed(options_.profile, relation->through);
-          if (visible_.binds(relation->through) || writable_.binds(relation->through))
-            refuse(relation->through, "has a predicate, so write its links to it directly");
-          require(relation->target, key);
-        }
+    for (const auto& [relation, keys] : write.links)
+      for (const auto& key : keys) {
+        planner::require_listed(options_.profile, relation->through);
+        if (visible_.binds(relation->through) || writable_.binds(relation->through))
+          refuse(relation->through, "has a predicate, so write its links to it directly");
+        require(relation->target, key);
+      }
   }
 
   runtime& store_;

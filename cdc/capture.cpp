@@ -25,10 +25,7 @@ sqlite3_value* column(sqlite3* db, column_reader read, int index) {
 json::value typed_key(const collection_model& model, const log_record& record) {
   if (model.is_collection() && model.key_type == column_type::integer) return record.rowid;
   const auto image = record.new_image.empty() ? record.old_image : record.new_image;
-  std::vector<std::string> names;
-  if (model.is_collection()) names.push_back(model.key_path.front());
-  for (const auto key : model.keys) names.push_back(model.columns[key].name);
-  return document_key(model, jsonb::decode_members(image, names));
+  return document_key(model, jsonb::decode_members(image, key_members(model)));
 }
 
 }  // namespace

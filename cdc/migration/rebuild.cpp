@@ -84,7 +84,8 @@ private:
     const auto beside = holds_key(model) ? std::nullopt : std::optional{key};
     target_.apply(db_, target_.prepare_store(document, if_exists::fail, beside));
     const auto given = db_.last_rowid();
-    if (model.key_type == column_type::integer) return given;
+    const auto type = model.keys.size() == 1 ? model.columns[model.keys[0]].type : model.key_type;
+    if (type == column_type::integer) return given;
     if (given != rowid) db_.run(move_, rowid, given);
     return rowid;
   }
@@ -117,6 +118,7 @@ collection_model set_aside(sqlite::connection& db, collection_model former) {
                   stored_name(column.name))
              .step())
       column.source = column_source::generated;
+  former.defaults.clear();  // It is only read, and their operators may have gone.
   std::string script;
   for (auto row = db.query("SELECT type, name FROM sqlite_schema WHERE tbl_name = ? COLLATE NOCASE "
                            "AND type IN ('index', 'trigger') AND sql IS NOT NULL",

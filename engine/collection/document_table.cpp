@@ -5,6 +5,7 @@
 #include "engine/collection/edit.hpp"
 #include "engine/collection/indexable.hpp"
 #include "engine/collection/keys.hpp"
+#include "engine/collection/table_set.hpp"
 #include "engine/json/number.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/missing.hpp"
@@ -63,6 +64,18 @@ std::string with_remedy(const collection_model& model, const std::string& reason
   return fmt::format("{}: {}", reason, fmt::join(rules, ", and "));
 }
 
+// The row at the write's key is another document's, so this one is absent and cannot be added.
+write_result meet_twin(const collection_model& model, const row_write& write) {
+  if (write.is<row_write::remove>() || write.is<row_update>()) return {false, false};
+  if (!write.is<row_write::store>() && !write.is<row_write::store_row>())
+    throw missing_document(model.name, write.key);
+  throw error{errc::bad_key,
+              fmt::format("the key {} is stored just as that of another document in \"{}\", {}",
+                          excerpt(write.key), model.name,
+                          model.mixed_keys ? "of another type; give the key one type in the schema"
+                                           : "in the same millisecond")};
+}
+
 }  // namespace
 
 document_table::document_table(collection_model model, const schema_compiler& compile_schema,
@@ -71,7 +84,8 @@ document_table::document_table(collection_model model, const schema_compiler& co
       sql_{model_},
       validator_{compile(model_, compile_schema)},
       world_{world},
-      siblings_{siblings} {}
+      siblings_{siblings},
+      managed_{model_, world, siblings.operators()} {}
 
 void document_table::validate(const json::value& document) const {
   require_indexable(model_, document);
@@ -125,16 +139,6 @@ row_write document_table::prepare_patch(const json::value& key, const json::valu
   return {this, key, row_write::patch{parse_patch(steps)}, bytes};
 }
 
-row_write document_table::prepare_update(const json::value& key, const json::value& changes) const {
-  if (!changes.is_object())
-    throw error{errc::bad_operation, "the changes must be an object, not " + excerpt(changes)};
-  const auto bytes = to_document_json(changes).size();
-  row_write::patch action;
-  for (const auto& [name, value] : changes.get_object())
-    action.steps.push_back({.verb = patch_verb::add, .path = {std::string{name}}, .value = value});
-  return {this, key, std::move(action), bytes};
-}
-
 row_write document_table::prepare_increment(const json::value& key, std::string_view path,
                                             const json::value& by) const {
   auto tokens = parse_pointer(path);
@@ -150,11 +154,7 @@ row_write document_table::prepare_remove(const json::value& key) const {
   return {this, key, row_write::remove{}};
 }
 
-write_result document_table::apply(sqlite::connection& db, const row_write& write) const {
-  if (model_.is_view())
-    throw error{errc::bad_operation,
-                fmt::format("\"{}\" is a view; write to what it reads", name()),
-                {.collection = name()}};
+write_result document_table::apply_action(sqlite::connection& db, const row_write& write) const {
   const overloaded cases{
       [&](const row_write::store& action) { return store(db, write.key, action); },
       [&](const row_write::store_row& action) { return store(db, write.key, action); },
@@ -168,17 +168,19 @@ write_result document_table::apply(sqlite::connection& db, const row_write& writ
         removal.step();
         return write_result{db.changes() > 0, db.changes() > 0};
       }};
+  return std::visit(cases, write.action);
+}
+
+write_result document_table::apply(sqlite::connection& db, const row_write& write) const {
+  if (model_.is_view())
+    throw error{errc::bad_operation,
+                fmt::format("\"{}\" is a view; write to what it reads", name()),
+                {.collection = name()}};
   try {
-    if (!is_taken_by_twin(db, write.key)) return std::visit(cases, write.action);
-    if (std::holds_alternative<row_write::remove>(write.action)) return {false, false};
-    if (!std::holds_alternative<row_write::store>(write.action))
-      throw missing_document(name(), write.key);
-    throw error{errc::bad_key,
-                fmt::format("the key {} is stored just as that of another document in \"{}\", of "
-                            "another type; give the key one type in the schema",
-                            excerpt(write.key), name())};
+    if (is_taken_by_twin(db, write.key)) return meet_twin(model_, write);
+    return write.links.empty() ? apply_action(db, write) : apply_linked(db, write);
   } catch (const sqlite::failure& failure) {
-    const bool removing = std::holds_alternative<row_write::remove>(write.action);
+    const bool removing = write.is<row_write::remove>();
     throw about(write.key, {failure.code(), with_remedy(model_, failure.reason(), removing),
                             failure.details()});
   } catch (const error& failure) {
@@ -195,16 +197,19 @@ sqlite::statement document_table::with_key(sqlite::connection& db, std::string_v
   return statement;
 }
 
-// Where keys may be numbers or strings, the number 1 is stored as the string "1.0" is.
+// Where keys may be numbers or strings, the number 1 is stored as the string "1.0" is. And an epoch
+// has many spellings.
 bool document_table::is_twin(const json::value& document, const json::value& key) const {
-  return model_.mixed_keys && document_key(model_, document).is_string() != key.is_string();
+  return (model_.mixed_keys || model_.has_epoch_key()) &&
+         !json_equal(document_key(model_, document), key);
 }
 
 bool document_table::is_taken_by_twin(sqlite::connection& db, const json::value& key) const {
-  if (!model_.mixed_keys || (key.is_string() && !parse_number(key.get_string()))) return false;
+  const bool may_be = model_.mixed_keys ? !key.is_string() || parse_number(key.get_string())
+                                        : model_.has_epoch_key() && !key.is_null();
+  if (!may_be) return false;
   auto row = with_key(db, sql_.select, key);
-  return row.step() &&
-         is_twin(jsonb::decode_members(row.bytes(0), {model_.key_path.data(), 1}), key);
+  return row.step() && is_twin(jsonb::decode_members(row.bytes(0), key_members(model_)), key);
 }
 
 void document_table::key_taken(const json::value& key) const {

@@ -20,6 +20,11 @@ namespace millrace {
 /// What storing a document does if its key is taken.
 enum class if_exists { fail, ignore, replace };
 
+struct write_result {
+  json::value value;     ///< As in `receipt::results`.
+  bool changed = false;  ///< Whether a row was written or removed.
+};
+
 /// A write that has been checked and encoded as far as it can be without the database. That work
 /// is the caller's, since the thread that holds the write connection is the scarce one.
 struct row_write {
@@ -42,7 +47,6 @@ struct row_write {
   struct store_row {
     std::shared_ptr<const entity_row> row;
     if_exists conflict;
-    std::vector<std::pair<const relation_model*, json::array>> links;  ///< The keys to link to.
   };
   struct insert_rows {  ///< Gives the keys if SQLite allocates them, or else the number inserted.
     std::string sql;
@@ -56,11 +60,17 @@ struct row_write {
   std::size_t bytes = 0;  ///< Roughly the memory that it holds.
   /// For a write to no table, such as a job's: runs in a savepoint, and gives the result.
   std::function<json::value()> instead;
-};
+  std::vector<std::pair<const relation_model*, json::array>> links;  ///< The keys to link it to.
 
-struct write_result {
-  json::value value;     ///< As in `receipt::results`.
-  bool changed = false;  ///< Whether a row was written or removed.
+  /// The key, even if SQLite has allocated it.
+  const json::value& key_after(const write_result& result) const {
+    return key.is_null() ? result.value : key;
+  }
+
+  template <class Action>
+  bool is() const {
+    return std::holds_alternative<Action>(action);
+  }
 };
 
 inline constexpr std::int64_t first_rowid = std::numeric_limits<std::int64_t>::min();
@@ -86,8 +96,8 @@ public:
                               const json::value& by) const;
   row_write prepare_remove(const json::value& key) const;
 
-  /// Sets the top-level members in `changes`.
-  row_write prepare_update(const json::value& key, const json::value& changes) const;
+  /// Sets the top-level members in `changes`, and adds the links that it lists.
+  row_write prepare_update(const json::value& key, json::value changes) const;
 
   /// Inserts a new entity, without the version and the related documents that it may have been read
   /// with. The action is a `store_row`.
@@ -135,8 +145,8 @@ private:
                         const std::optional<json::value>& key) const;
   write_result store(sqlite::connection& db, const json::value& key,
                      const row_write::store_row& action) const;
-  write_result store_unlinked(sqlite::connection& db, const json::value& key,
-                              const row_write::store_row& action) const;
+  write_result apply_linked(sqlite::connection& db, const row_write& write) const;
+  write_result apply_action(sqlite::connection& db, const row_write& write) const;
   write_result insert(sqlite::connection& db, const row_write::insert_rows& action) const;
   void bind_row(sqlite::statement& insert, const entity_row& row) const;
   static bool update(sqlite::connection& db, const row_update& action);
@@ -153,7 +163,7 @@ private:
   validator validator_;
   environment& world_;
   const table_set& siblings_;
-  managed_members managed_{model_, world_};
+  managed_members managed_;
   mutable std::atomic<std::uint64_t> patch_translated_ = 0;
   mutable std::atomic<std::uint64_t> patch_fallback_ = 0;
 };

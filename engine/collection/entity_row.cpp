@@ -68,14 +68,23 @@ bool is_touched(const collection_model& model, std::string_view member) {
          });
 }
 
+std::shared_ptr<const query::program> compile_default(const default_model& one,
+                                                      const operator_registry& operators) try {
+  return std::make_shared<query::program>(query::compile(
+      one.operand, {.externals = std::vector<std::string>{}, .registry = &operators}));
+} catch (const error& malformed) {
+  throw error{errc::bad_model,
+              malformed.reason(),
+              {.doc_path = one.doc_path + malformed.details().doc_path.value_or("")}};
+}
+
 }  // namespace
 
-managed_members::managed_members(const collection_model& model, environment& world)
+managed_members::managed_members(const collection_model& model, environment& world,
+                                 const operator_registry& operators)
     : model_{model}, world_{world} {
   for (const auto& one : model.defaults)
-    queries_.push_back(one.kind == default_kind::query
-                           ? std::make_shared<query::program>(query::compile(one.operand))
-                           : nullptr);
+    queries_.push_back(one.kind == default_kind::query ? compile_default(one, operators) : nullptr);
 }
 
 std::vector<std::string> managed_members::fill(json::value& document) const {
@@ -124,7 +133,8 @@ void managed_members::touch(const json::value& before, json::value& after) const
 
 void managed_members::restore(const json::value& before, json::value& after) const {
   for (std::size_t i = 0; i < model_.defaults.size(); ++i) {
-    const auto& [name, kind, operand, date_only] = model_.defaults[i];
+    const auto& name = model_.defaults[i].member;
+    const auto kind = model_.defaults[i].kind;
     const bool is_removed =
         before.get_object().contains(name) && !after.get_object().contains(name);
     if (is_removed && (kind == default_kind::value || kind == default_kind::query))
@@ -216,7 +226,7 @@ row_update plan_update(const collection_model& model, const json::value& before,
   else
     update.parameters.emplace_back(to_document_json(next_rest));
   for (const auto key : model.keys)
-    update.parameters.push_back(member_of(before, model.columns[key].name));
+    update.parameters.push_back(column_value(model, model.columns[key], before));
   if (model.version)
     update.parameters.push_back(member_of(before, model.columns[*model.version].name));
   update.sql = sql::update_row(model, assigned, edits ? &edits->verbs : nullptr);

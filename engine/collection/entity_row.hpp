@@ -7,6 +7,7 @@
 
 #include "engine/environment.hpp"
 #include "engine/model/model.hpp"
+#include "millrace/operators.hpp"
 
 // Between an entity's document and its row.
 namespace millrace {
@@ -34,8 +35,9 @@ struct row_update {
 /// The members that the store writes by itself: defaults, stamps and the version.
 class managed_members {
 public:
-  /// Both outlive it.
-  managed_members(const collection_model& model, environment& world);
+  /// The first two outlive it. Throws JD0005 for a default's query that does not compile.
+  managed_members(const collection_model& model, environment& world,
+                  const operator_registry& operators);
 
   /// Completes a new document, and returns what `entity_row::filled` lists.
   std::vector<std::string> fill(json::value& document) const;

@@ -30,6 +30,11 @@ json::value without_derived(const collection_model& entity, json::value document
   return document;
 }
 
+// A load gives a count or null in place of the list.
+bool lists_links(const relation_model& relation, const json::value& member) {
+  return relation.kind == relation_kind::many_to_many && member.is_structured();
+}
+
 bool has(const json::value& document, std::string_view member) {
   return document.is_object() && document.get_object().contains(member);
 }
@@ -55,17 +60,35 @@ json::object document_table::take_relations(json::value& document) const {
 row_write document_table::prepare_create(json::value document) const {
   // First, so that the validator sees only bounded input.
   const auto bytes = to_document_json(document).size();
-  auto left_out = model_.required_when_new;
-  std::erase_if(left_out, [&](const std::string& name) {
-    return has(document, name) &&
-           (model_.find_relation(name) == nullptr || !document.at(name).is_null());
-  });
+  std::vector<std::string> left_out;
+  for (const auto& name : model_.required_when_new)
+    if (!has(document, name)) left_out.push_back(name);
+  for (const auto& relation : model_.relations)
+    if (relation.rules.required &&
+        (!has(document, relation.name) || document.at(relation.name).is_null()))
+      left_out.push_back(relation.name);
   auto write =
       prepare_row(without_derived(model_, std::move(document)), if_exists::fail, std::nullopt);
   write.bytes = 2 * bytes;
   const auto& row = *std::get<row_write::store_row>(write.action).row;
   for (const auto& name : left_out)
     if (std::ranges::count(row.nulls, name) == 0) require_member(row.document, name);
+  return write;
+}
+
+row_write document_table::prepare_update(const json::value& key, json::value changes) const {
+  if (!changes.is_object())
+    throw error{errc::bad_operation, "the changes must be an object, not " + excerpt(changes)};
+  row_write write{this, key, row_write::patch{}, to_document_json(changes).size()};
+  for (const auto& member : take_relations(changes))
+    if (const auto* relation = model_.find_relation(member.key());
+        lists_links(*relation, member.value()))
+      write.links.emplace_back(relation, links_in(changes, *relation, member.value(), false));
+  for (auto& member : changes.get_object())
+    std::get<row_write::patch>(write.action)
+        .steps.push_back({.verb = patch_verb::add,
+                          .path = {std::string{member.key()}},
+                          .value = std::move(member.value())});
   return write;
 }
 
@@ -76,12 +99,12 @@ void document_table::require_member(const json::value& document, const std::stri
 json::array document_table::links_in(const json::value& document, const relation_model& relation,
                                      const json::value& member, bool is_whole) const {
   auto keys = linked_keys(relation, member);
-  if (validator_ && is_whole && keys.size() < relation.fewest)
+  if (validator_ && is_whole && keys.size() < relation.rules.fewest)
     refuse_member(model_, document, relation.name,
-                  fmt::format("must list at least {}", relation.fewest));
-  if (validator_ && keys.size() > relation.most)
+                  fmt::format("must list at least {}", relation.rules.fewest));
+  if (validator_ && keys.size() > relation.rules.most)
     refuse_member(model_, document, relation.name,
-                  fmt::format("may list at most {}", relation.most));
+                  fmt::format("may list at most {}", relation.rules.most));
   return keys;
 }
 
@@ -97,19 +120,20 @@ entity_row document_table::make_row(json::value document) const {
 
 row_write document_table::prepare_row(json::value document, if_exists conflict,
                                       const std::optional<json::value>& key) const {
-  row_write::store_row action{.conflict = conflict};
+  row_write write{this};
   // A put may be of a document that was loaded with its relations, which are not its own state.
   for (const auto& member : take_relations(document)) {
     const auto* relation = model_.find_relation(member.key());
-    if (relation->kind == relation_kind::many_to_many && member.value().is_structured())
-      action.links.emplace_back(relation, links_in(document, *relation, member.value(), true));
+    if (lists_links(*relation, member.value()))
+      write.links.emplace_back(relation, links_in(document, *relation, member.value(), true));
     else if (conflict != if_exists::replace && !relates_nothing(member.value()))
       refuse_relation(model_, *relation);
   }
   if (key) adopt_key(model_, document.get_object(), *key);
-  action.row = std::make_shared<entity_row>(make_row(std::move(document)));
-  auto chosen = key_to_store(action.row->document, key);
-  return {this, std::move(chosen), std::move(action)};
+  auto row = std::make_shared<entity_row>(make_row(std::move(document)));
+  write.key = key_to_store(row->document, key);
+  write.action = row_write::store_row{std::move(row), conflict};
+  return write;
 }
 
 void document_table::make_next(const json::value& before, json::value& after) const {
@@ -118,7 +142,7 @@ void document_table::make_next(const json::value& before, json::value& after) co
   managed_.touch(before, after);
   managed_.restore(before, after);
   for (const auto& name : model_.required_when_new)
-    if (has(before, name) && model_.find_relation(name) == nullptr) require_member(after, name);
+    if (has(before, name)) require_member(after, name);
   validate(after);
   drop_nulls(model_, after);
   require_same_key(after, document_key(model_, before));
@@ -131,17 +155,16 @@ std::optional<row_update> document_table::revise(const json::value& before,
   return plan_update(model_, before, after);
 }
 
-write_result document_table::store(sqlite::connection& db, const json::value& key,
-                                   const row_write::store_row& action) const {
-  if (action.links.empty()) return store_unlinked(db, key, action);
+write_result document_table::apply_linked(sqlite::connection& db, const row_write& write) const {
   db.run("SAVEPOINT links");
   try {
-    auto result = store_unlinked(db, key, action);
-    if (result.changed || action.conflict == if_exists::replace)
-      for (const auto& [relation, targets] : action.links)
+    auto result = apply_action(db, write);
+    const auto* stores = std::get_if<row_write::store_row>(&write.action);
+    if (result.changed || stores == nullptr || stores->conflict == if_exists::replace)
+      for (const auto& [relation, targets] : write.links)
         for (const auto& target : targets) {
           const auto& join = siblings_.at(relation->through);
-          const auto link = link_document(*relation, result.value, target);
+          const auto link = link_document(*relation, write.key_after(result), target);
           join.apply(db, join.prepare_store(link, if_exists::ignore));
         }
     db.run("RELEASE links");
@@ -152,8 +175,8 @@ write_result document_table::store(sqlite::connection& db, const json::value& ke
   }
 }
 
-write_result document_table::store_unlinked(sqlite::connection& db, const json::value& key,
-                                            const row_write::store_row& action) const {
+write_result document_table::store(sqlite::connection& db, const json::value& key,
+                                   const row_write::store_row& action) const {
   const auto& row = *action.row;
   const bool replaces = action.conflict == if_exists::replace && !key.is_null();
   if (const auto before = replaces ? get(db, key) : std::nullopt) {

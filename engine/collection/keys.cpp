@@ -9,6 +9,7 @@
 
 #include "engine/json/number.hpp"
 #include "engine/json/writer.hpp"
+#include "engine/model/columns.hpp"
 #include "millrace/error.hpp"
 
 namespace millrace {
@@ -58,9 +59,12 @@ void require_scalar(const collection_model& collection, const json::value& key) 
                 {.collection = collection.name}};
 }
 
-bool holds_key(const collection_model& entity, std::size_t column, const json::value& part) {
-  if (!entity.columns[column].boolean || !part.is_bool()) require_scalar(entity, part);
-  return column_holds(entity.columns[column], part);
+std::optional<json::value> key_part(const collection_model& entity, std::size_t position,
+                                    const json::value& given) {
+  const auto& column = entity.columns[position];
+  if (!column.boolean || !given.is_bool()) require_scalar(entity, given);
+  if (column.source == column_source::epoch) return epoch_in(column, given);
+  return column_holds(column, given) ? std::optional{given} : std::nullopt;
 }
 
 std::optional<json::value> composite_key(const collection_model& entity, const json::value& key) {
@@ -72,8 +76,9 @@ std::optional<json::value> composite_key(const collection_model& entity, const j
     const auto& name = entity.columns[column].name;
     names.emplace_back(name);
     if (given == nullptr || !given->contains(name)) continue;
-    fits = holds_key(entity, column, given->at(name)) && fits;
-    parts.push_back(given->at(name));
+    auto part = key_part(entity, column, given->at(name));
+    fits = fits && part;
+    parts.push_back(std::move(part).value_or(nullptr));
   }
   if (parts.size() != names.size() || given->size() != names.size())
     throw error{errc::bad_key,
@@ -120,8 +125,7 @@ bool column_holds(const column_model& column, const json::value& value) {
 std::optional<json::value> column_key(const collection_model& collection, const json::value& key) {
   if (collection.is_view()) return json::string{to_json(key)};
   if (collection.keys.size() > 1) return composite_key(collection, key);
-  if (!collection.is_collection())
-    return holds_key(collection, collection.keys.front(), key) ? std::optional{key} : std::nullopt;
+  if (!collection.is_collection()) return key_part(collection, collection.keys.front(), key);
   require_scalar(collection, key);
   if (collection.key_type == column_type::text) {
     if (key.is_string()) return key;
@@ -132,6 +136,14 @@ std::optional<json::value> column_key(const collection_model& collection, const 
 
 bool holds_key(const collection_model& collection) {
   return !collection.is_collection() || collection.identity == identity::caller;
+}
+
+std::vector<std::string> key_members(const collection_model& collection) {
+  if (collection.is_collection()) return {collection.key_path.front()};
+  std::vector<std::string> names;
+  names.reserve(collection.keys.size());
+  for (const auto key : collection.keys) names.push_back(collection.columns[key].name);
+  return names;
 }
 
 json::value document_key(const collection_model& collection, const json::value& document) {
@@ -147,7 +159,8 @@ json::value document_key(const collection_model& collection, const json::value& 
 }
 
 json::value parse_key(const collection_model& collection, std::string_view text) {
-  const bool is_text = collection.key_type == column_type::text;
+  const bool is_text = collection.key_type == column_type::text ||
+                       (collection.keys.size() == 1 && collection.has_epoch_key());
   if (is_text && !collection.mixed_keys && !collection.is_view()) return json::string{text};
   json::value key;
   try {

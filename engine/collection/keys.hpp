@@ -17,6 +17,9 @@ std::optional<json::value> column_key(const collection_model& collection, const 
 /// Whether a stored document has its key inside it.
 bool holds_key(const collection_model& collection);
 
+/// The top-level members that `document_key` reads.
+std::vector<std::string> key_members(const collection_model& collection);
+
 /// The key inside a document of an entity or a caller-keyed collection. Throws JD2002 if there is
 /// none.
 json::value document_key(const collection_model& collection, const json::value& document);

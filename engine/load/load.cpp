@@ -102,6 +102,8 @@ public:
       if (failure_) std::rethrow_exception(failure_);
       throw;
     }
+    // Two spellings of one instant have the same epoch.
+    if (given_.key && !found_.keys.empty() && !json_equal(found_.keys[0], *given_.key)) return {};
     found_.rows = gatherings_.front().release();
     return std::move(found_);
   }
@@ -168,10 +170,7 @@ private:
   }
 
   strings identify_roots(const order& sorted) {
-    const auto& model = *plan_.root.rows.model;
-    strings names;
-    for (const auto key : model.keys) names.push_back(model.columns[key].name);
-    key_ = plan_.root.rows.scan().from->documents(names);
+    key_ = plan_.root.rows.scan().from->documents(key_members(*plan_.root.rows.model));
     auto columns = key_.columns;
     for (const auto& term : sorted.terms()) {
       place_.push_back(term.value);

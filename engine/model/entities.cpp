@@ -6,7 +6,6 @@
 #include "engine/json/number.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/model/reading.hpp"
-#include "engine/query/compile.hpp"
 #include "engine/text.hpp"
 
 namespace millrace::reading {
@@ -165,12 +164,7 @@ default_model read_default(const std::string& name, const property& schema,
            at);
   const auto& form = object_with(given, {"value", "query"}, "a default", at);
   if (form.contains("value")) return {name, default_kind::value, form.at("value")};
-  try {
-    query::compile(form.at("query"), {.externals = std::vector<std::string>{}});
-  } catch (const error& malformed) {
-    refuse(malformed.reason(), at + "/query" + malformed.details().doc_path.value_or(""));
-  }
-  return {name, default_kind::query, form.at("query")};
+  return {name, default_kind::query, form.at("query"), false, at + "/query"};
 }
 
 class entity_reader {
@@ -234,7 +228,8 @@ private:
     if (auto column = column_for(name, schema, member_or_null(directives, "column"), at);
         column && !spared) {
       // A null reads back as absent, and what is read must be valid to write again.
-      if (schema.nullable() && make_optional(name)) table().required_when_new.push_back(name);
+      if (schema.nullable() && make_optional(table(), name))
+        table().required_when_new.push_back(name);
       position = add_column(table(), *std::move(column), at);
     }
     read_roles(position, directives, at);
@@ -256,12 +251,10 @@ private:
     const auto count = [&](std::string_view keyword, std::int64_t otherwise) {
       return static_cast<std::size_t>(to_int64(schema[keyword]).value_or(otherwise));
     };
-    draft_.relations.push_back({name, directives.at("relation"), at + "/relation",
-                                count("minItems", 0), count("maxItems", INT64_MAX)});
+    const link_rules rules{make_optional(table(), name), count("minItems", 0),
+                           count("maxItems", INT64_MAX)};
+    draft_.relations.push_back({name, directives.at("relation"), at + "/relation", rules});
     table().stored_schema.at("properties").get_object().stable_erase(name);
-    // One with "via" is a view of other rows, which no write can give.
-    if (make_optional(name) && resolve(directives.at("relation"), pointer{"via"}) == nullptr)
-      table().required_when_new.push_back(name);
   }
 
   void read_roles(std::optional<std::size_t> position, const json::object& directives,
@@ -279,8 +272,6 @@ private:
     const bool version = has("version");
     if (!position) return;
     const auto& column = table().columns[*position];
-    if (key && column.source == column_source::epoch)
-      refuse(R"(a key is stored as it is; remove "column")", at + "/column");
     if (key && column.type == column_type::any)
       refuse("a key must have one type, and this enum has several", at + "/key");
     if (key) table().keys.push_back(*position);
@@ -303,7 +294,7 @@ private:
         !is_plain_integer(table().columns[*position]))
       refuse(R"(the default "auto" is for a key that is one integer)", at);
     table().identity = identity::integer;
-    make_optional(name);  // SQLite allocates it after validation.
+    make_optional(table(), name);  // SQLite allocates it after validation.
   }
 
   void settle_key() {
@@ -311,25 +302,8 @@ private:
     if (keys.empty()) refuse(R"(give one or more properties "x-entity": {"key": true})", at_);
     if (keys.size() > 1 && table().identity == identity::integer)
       refuse(R"(a composite key cannot have the default "auto")", at_);
-    table().key_type = keys.size() > 1 ? column_type::any : table().columns[keys.front()].type;
-  }
-
-  // Returns whether it was required.
-  bool make_optional(const std::string& name) {
-    bool was_required = false;
-    auto& schema = table().stored_schema;
-    const property whole{schema, schema, ""};
-    for (const auto& part : whole.parts()) {
-      // What a reference leads to may describe other values too.
-      if (!part.second.empty() && !part.second.starts_with("/allOf/")) continue;
-      auto* required = resolve(schema, parse_pointer(part.second + "/required").value());
-      if (required == nullptr || !required->is_array()) continue;
-      auto& names = required->get_array();
-      auto* const rest = std::remove(names.begin(), names.end(), json::value(name));
-      was_required = was_required || rest != names.end();
-      names.erase(rest, names.end());
-    }
-    return was_required;
+    const bool is_plain = keys.size() == 1 && !table().has_epoch_key();
+    table().key_type = is_plain ? table().columns[keys.front()].type : column_type::any;
   }
 
   entity_draft draft_;
@@ -366,6 +340,23 @@ void refuse_unread(const json::value& schema, const std::string& at,
       refuse_unread(value, child_pointer(at, key), read);
     }
   }
+}
+
+bool make_optional(collection_model& table, const std::string& member) {
+  bool was_required = false;
+  auto& schema = table.stored_schema;
+  const property whole{schema, schema, ""};
+  for (const auto& part : whole.parts()) {
+    // What a reference leads to may describe other values too.
+    if (!part.second.empty() && !part.second.starts_with("/allOf/")) continue;
+    auto* required = resolve(schema, parse_pointer(part.second + "/required").value());
+    if (required == nullptr || !required->is_array()) continue;
+    auto& names = required->get_array();
+    auto* const rest = std::remove(names.begin(), names.end(), json::value(member));
+    was_required = was_required || rest != names.end();
+    names.erase(rest, names.end());
+  }
+  return was_required;
 }
 
 std::size_t add_column(collection_model& table, column_model column, const std::string& at) {

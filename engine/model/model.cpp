@@ -168,6 +168,11 @@ const relation_model* collection_model::find_relation(std::string_view member) c
   return found == relations.end() ? nullptr : &*found;
 }
 
+bool collection_model::has_epoch_key() const {
+  return std::ranges::any_of(
+      keys, [&](std::size_t key) { return columns[key].source == column_source::epoch; });
+}
+
 bool collection_model::is_indexed(const column_model& column) const {
   return &columns[keys.front()] == &column ||
          std::ranges::any_of(indexes, [&](const index_model& index) {

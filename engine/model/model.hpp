@@ -60,6 +60,13 @@ struct index_model {
 
 enum class relation_kind { to_one, one_to_many, many_to_many };
 
+/// What a property's schema asks of a list of links.
+struct link_rules {
+  bool required = false;  ///< Of a new document.
+  std::size_t fewest = 0;
+  std::size_t most = SIZE_MAX;
+};
+
 /// A way from one entity to another. `own_column` equals `target_column`, or for many-to-many each
 /// equals its own one of `link_columns` in the table `through`.
 struct relation_model {
@@ -73,8 +80,7 @@ struct relation_model {
     std::string own;
     std::string target;
   } link_columns;
-  std::size_t fewest = 0;  ///< The property's `minItems`, as `most` is its `maxItems`.
-  std::size_t most = SIZE_MAX;
+  link_rules rules;
 };
 
 enum class default_kind { now, updated, uuid, value, query };
@@ -84,6 +90,7 @@ struct default_model {
   default_kind kind;
   json::value operand;     ///< The literal or the query.
   bool date_only = false;  ///< Whether a stamp has no time.
+  std::string doc_path;    ///< The query's place in the model.
 };
 
 /// One table: a collection, an entity or a join table.
@@ -93,7 +100,7 @@ struct collection_model {
   table_kind kind = table_kind::collection;
   millrace::identity identity = millrace::identity::caller;
   pointer key_path;  ///< A collection's, and empty unless the caller chooses keys.
-  column_type key_type = column_type::text;  ///< `any` for a composite key.
+  column_type key_type = column_type::text;  ///< `any` for a composite key, or an epoch.
   bool mixed_keys = false;                   ///< Whether a text key column may hold numbers too.
   bool is_mirror = false;  ///< Whether it holds other stores' documents, and so is read-only.
   std::vector<column_model> columns;
@@ -104,8 +111,8 @@ struct collection_model {
   std::optional<std::size_t> version;  ///< A position in `columns`.
   std::vector<relation_model> relations;
   std::vector<default_model> defaults;
-  /// The `required` members that a read can lack, being links or columns that may be null.
-  /// `stored_schema` leaves them optional.
+  /// The `required` columns that a read can lack, since a write or a removed parent may leave them
+  /// null. `stored_schema` leaves them optional.
   std::vector<std::string> required_when_new;
   json::value stored_schema;  ///< With inferred foreign keys, and without relations.
 
@@ -115,6 +122,7 @@ struct collection_model {
   bool is_view() const { return made_from.has_value(); }
   bool is_collection() const { return kind == table_kind::collection; }
   bool has_doc_column() const { return kind != table_kind::join; }
+  bool has_epoch_key() const;
 
   /// What a stored document must match.
   const json::value& schema() const {

@@ -16,8 +16,7 @@ struct side {
   collection_model* target;
   std::string name;
   std::string at;
-  std::size_t fewest;
-  std::size_t most;
+  link_rules rules;
   relation_kind kind = relation_kind::to_one;
   std::string via;  // The foreign key's member, or the join table.
   on_delete rule = on_delete::cascade;
@@ -83,12 +82,11 @@ void read_foreign_key(side& one, const json::object& declared) {
 std::vector<side> read_sides(std::vector<entity_draft>& entities) {
   std::vector<side> sides;
   for (auto& entity : entities)
-    for (const auto& [name, declaration, at, fewest, most] : entity.relations) {
+    for (const auto& [name, declaration, at, rules] : entity.relations) {
       const auto& declared = object_with(declaration, {"to", "many", "via", "through", "onDelete"},
                                          "a relation", at, errc::unknown_directive);
       side one{&entity.table, &find_target(entities, member_or_null(declared, "to"), at + "/to"),
-               name,          at,
-               fewest,        most};
+               name, at, rules};
       const bool many = flag(declared, "many", at);
       if (many) one.kind = relation_kind::one_to_many;
       many && !declared.contains("via") ? read_join(one, declared)
@@ -128,6 +126,10 @@ void pair_up(std::vector<side>& sides) {
 const column_model& sole_key(const collection_model& entity, const side& one) {
   if (entity.keys.size() > 1)
     refuse(fmt::format("a relation cannot refer to the composite key of {}", entity.name), one.at);
+  if (entity.has_epoch_key())
+    refuse(fmt::format(R"(a relation cannot refer to the key of {}; remove that key's "column")",
+                       entity.name),
+           one.at);
   return entity.columns[entity.keys.front()];
 }
 
@@ -170,11 +172,8 @@ void add_foreign_key(const side& one, const std::vector<side>& sides) {
   const auto position = via_column(one, key, sides);
   auto& column = child.columns[position];
   if (column.references) conflict("is already the foreign key of another relation");
-  const auto* required = resolve(child.stored_schema, pointer{"required"});
-  if (one.rule == on_delete::set_null && required != nullptr && required->is_array() &&
-      std::ranges::count(required->get_array(), json::value(one.via)) > 0)
-    refuse(fmt::format(R"("setNull" would remove {}.{}, which is required)", child.name, one.via),
-           one.at + "/onDelete");
+  if (one.rule == on_delete::set_null && make_optional(child, one.via))
+    child.required_when_new.push_back(one.via);
   column.references = {one.parent().name, key.name, one.rule};
 
   const bool in_key = std::ranges::count(child.keys, position) > 0;
@@ -233,7 +232,8 @@ relation_model resolved(const side& one) {
             key_of(one.owner),
             key_of(one.target),
             one.via,
-            {join_column(one.owner->name), far_column(one.owner->name, one.target->name)}};
+            {join_column(one.owner->name), far_column(one.owner->name, one.target->name)},
+            one.rules};
   if (one.kind == relation_kind::to_one)
     return {one.name, one.target->name, one.kind, one.via, key_of(one.target)};
   return {one.name, one.target->name, one.kind, key_of(one.owner), one.via};
@@ -251,9 +251,7 @@ std::vector<collection_model> relate(std::vector<entity_draft> entities) {
       add_join(one, tables);
     else if (one.kind == relation_kind::one_to_many || one.inverse == nullptr)
       add_foreign_key(one, sides);
-    auto& added = one.owner->relations.emplace_back(resolved(one));
-    added.fewest = one.fewest;
-    added.most = one.most;
+    one.owner->relations.push_back(resolved(one));
   }
   auto place = tables.begin();
   for (auto& entity : entities) place = std::next(tables.insert(place, std::move(entity.table)));

@@ -12,6 +12,10 @@
 namespace millrace::planner {
 namespace {
 
+constexpr auto allowed_forms =
+    R"(compare members of $it with constants, as {"$eq": ["$it.tenant", "acme"]} does, or search )"
+    "them for a string that is not empty, and combine those with $and, $or and $not";
+
 [[noreturn]] void refuse(const std::string& why, const std::string& at) {
   throw error{errc::bad_option, "this cannot be a mandatory predicate: " + why, {.doc_path = at}};
 }
@@ -77,14 +81,9 @@ condition as_callback(std::shared_ptr<const query::program> predicate, const tab
   return {.test = {.holds = relation::exists}, .value = std::move(documents)};
 }
 
-std::span<const std::pair<const relation_model*, json::array>> links_of(const row_write& write) {
-  if (const auto* row = std::get_if<row_write::store_row>(&write.action)) return row->links;
-  return {};
-}
-
 json::array keys_written(const row_write& write, const write_result& result) {
   const auto* batch = std::get_if<row_write::insert_rows>(&write.action);
-  if (batch == nullptr) return json::array(1, write.key.is_null() ? result.value : write.key);
+  if (batch == nullptr) return json::array(1, write.key_after(result));
   if (batch->allocating) return result.value.as_array();
   json::array keys;
   for (const auto* row : batch->rows)
@@ -100,15 +99,11 @@ void predicate_set::add(const profile& bounds, const table_set& tables, const ta
     const auto& from = *mapped.at(tables.at(name).name());
     auto compiled = compile_predicate(written, at);
     // Its operands are evaluated in the frames of other programs, so they may use no slot.
-    const bool is_plain = !compiled.externals.empty() && compiled.slots == 1;
-    const auto slot = is_plain ? compiled.externals.front().slot : query::slot_id{};
-    auto translated = is_plain ? in_sql(*compiled.root, slot, from) : std::nullopt;
+    if (compiled.externals.empty() || compiled.slots != 1) refuse(allowed_forms, at);
+    const auto slot = compiled.externals.front().slot;
+    auto translated = in_sql(*compiled.root, slot, from);
     const bool decided = translated && translated->decides;
-    if (!is_plain || (!decided && !is_allowed(*compiled.root, slot, from)))
-      refuse(R"(compare members of $it with constants, as {"$eq": ["$it.tenant", "acme"]} does, )"
-             "or search them for a string that is not empty, and combine those with $and, $or and "
-             "$not",
-             at);
+    if (!decided && !is_allowed(*compiled.root, slot, from)) refuse(allowed_forms, at);
     if (!decided) compiled.root = only_in_strings(compiled.root);
     predicate added{std::make_shared<const query::program>(std::move(compiled))};
     if (translated) added.in_sql.push_back(*std::move(translated));
@@ -118,9 +113,9 @@ void predicate_set::add(const profile& bounds, const table_set& tables, const ta
 }
 
 bool predicate_set::binds(const row_write& write) const {
-  return binds(write.target->name()) ||
-         std::ranges::any_of(links_of(write),
-                             [&](const auto& links) { return binds(links.first->through); });
+  return binds(write.target->name()) || std::ranges::any_of(write.links, [&](const auto& links) {
+           return binds(links.first->through);
+         });
 }
 
 void predicate_set::require_unbound(std::string_view view,
@@ -178,9 +173,8 @@ write_result predicate_set::guard(sqlite::connection& db, const row_write& write
                  {.collection = target.name(), .key = key}};
   };
   if (is_hidden(write.key)) {
-    if (std::holds_alternative<row_write::remove>(write.action)) return {false, false};
-    if (std::holds_alternative<row_write::patch>(write.action) ||
-        std::holds_alternative<row_write::increment>(write.action))
+    if (write.is<row_write::remove>()) return {false, false};
+    if (write.is<row_write::patch>() || write.is<row_write::increment>())
       throw target.about(write.key, missing_document(target.name(), write.key));
     throw refusal(write.key, "has this key outside the profile's predicate; use another key");
   }
@@ -188,9 +182,9 @@ write_result predicate_set::guard(sqlite::connection& db, const row_write& write
   for (const auto& key : keys_written(write, result))
     if (is_hidden(key))
       throw refusal(key, "takes only documents that pass the profile's predicate");
-  for (const auto& [relation, keys] : links_of(write))
+  for (const auto& [relation, keys] : write.links)
     for (const auto& key : keys)
-      if (!admits(relation->through, link_document(*relation, result.value, key)))
+      if (!admits(relation->through, link_document(*relation, write.key_after(result), key)))
         throw refusal(write.key, "takes only links that pass the profile's predicate");
   return result;
 }

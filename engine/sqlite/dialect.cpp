@@ -129,8 +129,9 @@ std::string has_version(const collection_model& table) {
   return table.version ? " AND " + quote_column(table.columns[*table.version].name) + " IS ?" : "";
 }
 
-// An entity's is the image of its key members.
+// An entity's is an image with its key members.
 std::string key_of(const collection_model& table) {
+  if (table.has_epoch_key()) return image_of(table);
   std::vector<const column_model*> parts;
   parts.reserve(table.keys.size());
   for (const auto key : table.keys) parts.push_back(&table.columns[key]);

@@ -21,7 +21,7 @@ record new_record(const document_table& table, json::value document) {
   auto write = table.prepare_create(std::move(document));
   auto& action = std::get<row_write::store_row>(write.action);
   record made{.table = &table, .key = std::move(write.key), .added = std::move(action.row)};
-  for (auto& [relation, keys] : action.links)
+  for (auto& [relation, keys] : write.links)
     made.relations.push_back({relation, nullptr, std::move(keys)});
   return made;
 }
@@ -63,9 +63,9 @@ void want_links(record& next, related& state, const json::value& member,
 record next_record(const record& current, json::value document) {
   const auto& table = *current.table;
   record made{&table, current.turn, current.key, current.stored, current.relations};
-  made.oldest_version = current.oldest_version;
+  made.superseded = current.superseded;
   made.load = current.load;
-  const auto version = version_of(table.model(), document).value_or(made.oldest_version);
+  const auto version = version_of(table.model(), document);
   const auto related = table.take_relations(document);
   to_document_json(document);  // First, so that the validator sees only bounded input.
   auto completed = document;
@@ -78,7 +78,7 @@ record next_record(const record& current, json::value document) {
     split_row(table.model(), std::move(completed));  // For its refusals, which are due now.
     made.next = std::make_shared<const json::value>(std::move(document));
   }
-  made.is_stale = made.is_dirty() && version < made.oldest_version;
+  made.is_stale = made.is_dirty() && version && made.superseded.contains(*version);
   return made;
 }
 
@@ -158,9 +158,12 @@ void tracker::refresh(const load::level& planned, const std::vector<frozen>& doc
     tracked.table = planned.table;
     tracked.key = std::move(key);
     const auto& model = planned.table->model();
-    if (const auto version = version_of(model, *document);
-        version && (!tracked.stored || version != version_of(model, *tracked.stored)))
-      tracked.oldest_version = *version;
+    if (const auto version = version_of(model, *document)) {
+      if (!tracked.stored)
+        tracked.superseded = {*version, *version};
+      else if (version != version_of(model, *tracked.stored))
+        tracked.superseded.end = *version;
+    }
     tracked.stored = document;
     tracked.load = loads_;
     for (const auto& include : planned.includes)

@@ -27,6 +27,13 @@ struct related {
   json::array keys() const;
 };
 
+struct version_range {
+  std::int64_t first = 0;
+  std::int64_t end = 0;
+
+  bool contains(std::int64_t version) const { return first <= version && version < end; }
+};
+
 struct record {
   const document_table* table = nullptr;
   std::uint64_t turn = 0;  ///< Rises with each change that is scheduled.
@@ -39,9 +46,9 @@ struct record {
   frozen next;  ///< Without relation members.
   bool removed = false;
 
-  /// The version from which on this unit has made every change.
-  std::int64_t oldest_version = 0;
-  bool is_stale = false;  ///< Whether its change was made to a copy that is older than that.
+  /// From the first version that this unit read, up to the latest that another writer made.
+  version_range superseded;
+  bool is_stale = false;  ///< Whether its change was made to a copy of one of those.
 
   std::uint64_t load = 0;  ///< The one that gave `stored`.
 

@@ -104,8 +104,8 @@ public:
   future<json::value> create_async(const json::value& document) const;
 
   /// Sets the top-level members in `changes` at once, whatever was written since they were read,
-  /// and returns the document. A change raises the version. Throws JD2006 if there is no such
-  /// document.
+  /// adds the links that it lists, and returns the document. It raises the version. Throws JD2006
+  /// if there is no such document.
   json::value update(const json::value& key, const json::value& changes) const;
   future<json::value> update_async(const json::value& key, const json::value& changes) const;
 

@@ -50,7 +50,7 @@ TEST_CASE("a faulty entity is refused at the member at fault") {
       {relation(R"("to": "B", "many": true, "through": "X")"),
        relation(R"("to": "A", "many": true)"), "JD0031", "/relation"},
   }));
-  const auto refusal = error_of([model = two_entities(a, b)] { explain_mapping(model); });
+  const auto refusal = error_of([model = two_entities(a, b)] { store::open(model); });
   CHECK(refusal.id() == code);
   CHECK(refusal.details().doc_path == "/entities/A/schema/properties/p/x-entity" + place);
 }
@@ -277,15 +277,55 @@ TEST_CASE("an entity links to itself, and each relation has its own links") {
   CHECK(db.check().problems.empty());
 }
 
-TEST_CASE("setNull may empty a required member that can be null") {
+TEST_CASE("setNull empties a required member, which a write must still give") {
+  const std::string type = GENERATE(R"("integer")", R"(["integer", "null"])");
   auto model =
       two_entities(relation(R"("to": "B", "many": true, "via": "a", "onDelete": "setNull")"),
-                   R"("a": {"type": ["integer", "null"]})");
+                   R"("a": {"type": )" + type + "}");
   model.at_pointer("/entities/B/schema").as_object()["required"] = json::array{"a"};
   const auto db = store::open(model);
-  db.apply({op::put{"A", {{"id", 1}}}, op::put{"B", {{"id", 2}, {"a", 1}}}, op::remove{"A", 1}});
-  CHECK(db.collection("B").get(2) == R"({"id": 2})"_json);
+  db.entity("A").create({{"id", 1}});
+  CHECK(CODE_OF(db.entity("B").create({{"id", 2}})) == "JD2003");
+  db.entity("B").create({{"id", 2}, {"a", 1}});
+  CHECK(CODE_OF(db.collection("B").patch(2, R"([{"op": "remove", "path": "/a"}])"_json)) ==
+        "JD2003");
+  db.collection("A").remove(1);
+  CHECK(db.entity("B").update(2, {{"n", 1}}) == R"({"id": 2, "n": 1})"_json);
   CHECK(db.check().problems.empty());
+}
+
+TEST_CASE("an update stores no relation, and adds the links that it lists or changes nothing") {
+  const auto db = open_blog();
+  const auto posts = db.entity("Post");
+  auto loaded = posts.get(4, R"({"include": {"author": true, "tags": true}})"_json).value();
+  loaded.at("stars") = 1;
+  loaded.at("tags").as_array().push_back("c++");
+  const auto before = db.position();
+  const auto stored = R"({"id": 4, "authorId": "lin", "title": "joins", "stars": 1})"_json;
+  CHECK(posts.update(4, loaded) == stored);
+  posts.update(2, R"({"tags": ["sql"]})"_json);
+  CHECK(CODE_OF(posts.update(4, R"({"stars": 2, "tags": ["none"]})"_json)) == "JD2005");
+  CHECK(CODE_OF(posts.update(9, R"({"tags": ["sql"]})"_json)) == "JD2006");
+  CHECK(db.collection("Post").get(4) == stored);
+  CHECK(events_after(db, before) ==
+        lines{"MODIFY Post 4", "INSERT Post_Tag 4/c++", "INSERT Post_Tag 2/sql"});
+}
+
+TEST_CASE("a default may use a registered operator, and a migration may then do without it") {
+  const temp_dir dir;
+  const auto with_default = [](const std::string& query) {
+    return two_entities(R"("side": {"x-entity": {"default": {"query": )" + query + "}}}");
+  };
+  const auto model = with_default(R"({"$sqrt": "$.area"})");
+  const options plain{.path = dir / "db"};
+  CHECK_THAT(error_of([&] { store::open(model, plain); }).what(),
+             Contains("JD0005") && Contains("$sqrt"));
+  CHECK(!exists(plain.path));
+  auto with_math = plain;
+  with_math.operators.use(math_pack());
+  CHECK(store::open(model, with_math).entity("A").create({{"id", 1}, {"area", 9}}).at("side") == 3);
+  migrate(with_default("0"), plain);
+  CHECK(store::open(with_default("0"), plain).collection("A").get(1)->at("side") == 3);
 }
 
 TEST_CASE("a version starts as low as its schema allows, and each explicit update raises it") {
@@ -471,6 +511,61 @@ TEST_CASE("an epoch column follows its text") {
   CHECK(epoch() == -500);
   db.collection("User").put({{"id", "u"}});
   CHECK(epoch().is_null());
+}
+
+TEST_CASE("a time in an epoch column can be a key, and no other spelling stands for it") {
+  const temp_dir dir;
+  const bool composite = GENERATE(false, true);
+  auto model = R"({"$model": "0.1", "entities": {"Reading": {"schema": {"properties": {
+    "at": {"type": "string", "format": "date-time", "x-entity": {"key": true, "column": "integer"}},
+    "probe": {"type": "string", "x-entity": {}}}}}}})"_json;
+  auto& properties = model.at_pointer("/entities/Reading/schema/properties").as_object();
+  properties.at("probe").at("x-entity").as_object()["key"] = composite;
+  const auto reading = [](const char* at) { return json::value{{"at", at}, {"probe", "p"}}; };
+  const auto key_at = [&](const char* at) { return composite ? reading(at) : json::value(at); };
+  const auto* time = "1969-12-31T23:59:59.0001Z";
+  const auto* twin = "1969-12-31T23:59:59.0002Z";
+  options settings{.path = dir / "db", .capture = true};
+  settings.views["times"] = {"$.Reading[*].at"};
+  auto db = store::open(model, settings);
+  const auto rows = db.collection("Reading");
+  CHECK(rows.insert(reading(time)) == key_at(time));
+  CHECK(back_door(dir / "db").scalar("SELECT at FROM Reading") == -1000);
+  CHECK(rows.parse_key(composite ? to_json(reading(time)) : time) == key_at(time));
+  CHECK(all_changes(db).at(0).key == key_at(time));
+
+  CHECK(CODE_OF(rows.insert(reading(time))) == "JD2001");
+  CHECK(CODE_OF(rows.put(reading(twin))) == "JD2002");
+  CHECK(CODE_OF(rows.increment(key_at(twin), "/n")) == "JD2006");
+  for (const auto* other : {twin, "soon"}) {
+    CHECK(!rows.get(key_at(other)));
+    CHECK(!db.entity("Reading").get(key_at(other)));
+    CHECK(!rows.remove(key_at(other)));
+  }
+
+  auto work = db.unit_of_work();
+  auto next = *work.get("Reading", key_at(time));
+  next.as_object()["n"] = 1;
+  work.put("Reading", next);
+  work.add("Reading", reading("2027-03-14T07:00:00Z"));
+  CHECK(work.save().updated == 1);
+  const auto first = db.entity("Reading").load(R"({"orderBy": "$it.probe", "take": 1})"_json);
+  CHECK(first.rows == json::array({next}));
+  CHECK(
+      db.entity("Reading").load({{"orderBy", "$it.probe"}, {"after", first.cursor.value()}}).rows ==
+      json::array({reading("2027-03-14T07:00:00Z")}));
+
+  db.close();
+  properties["n"] = R"({"type": "integer"})"_json;
+  migrate(model, settings);
+  db = store::open(model, settings);
+  CHECK(db.collection("Reading").get(key_at(time)) == next);
+  CHECK(db.collection("Reading").remove(key_at(time)));
+  CHECK(db.view("times").rows() == R"(["2027-03-14T07:00:00Z"])"_json);
+  CHECK(db.check().problems.empty());
+
+  properties["peers"] = R"({"x-entity": {"relation": {"to": "Reading", "many": true}}})"_json;
+  CHECK(CODE_OF(store::open(model)) == "JD0005");
 }
 
 TEST_CASE("a composite key is an object") {

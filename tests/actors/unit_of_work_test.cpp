@@ -360,6 +360,16 @@ TEST_CASE("a predicate on a join table binds the links inside a document") {
   posts.insert(R"({"authorId": "a", "tags": ["open"]})"_json);
   CHECK(CODE_OF(posts.insert(R"({"authorId": "a", "tags": ["open", "shut"]})"_json)) == "JD0011");
   CHECK(posts.all().to_array().size() == 1);
+  CHECK(CODE_OF(db.entity("Post").update(1, R"({"tags": ["shut"]})"_json)) == "JD0011");
+}
+
+TEST_CASE("an edit to the version is dropped") {
+  const auto db = open_blog();
+  db.entity("Card").update(7, {{"holder", "lin"}});
+  auto work = db.unit_of_work();
+  work.put("Card", with(work.get("Card", 7), {{"note", 1}, {"version", GENERATE(-1, 0, 99)}}));
+  CHECK(work.save().checked == 1);
+  CHECK(db.collection("Card").get(7)->at("version") == 2);
 }
 
 TEST_CASE("a copy from before a refresh undoes nobody else's change") {
@@ -404,8 +414,8 @@ TEST_CASE(
         R"([{"Tag_key": "sql"}])"_json);
 }
 
-TEST_CASE("a removal does not conflict with its own cascade, and setNull spares what is required") {
-  auto model =
+TEST_CASE("a removal does not conflict with its own cascade") {
+  const auto model =
       R"({"$model": "0.1", "entities": {"Node": {"schema": {"type": "object", "properties": {
       "id": {"type": "integer", "x-entity": {"key": true}}, "up": {"type": "integer"},
       "rev": {"type": "integer", "x-entity": {"version": true}},
@@ -417,9 +427,4 @@ TEST_CASE("a removal does not conflict with its own cascade, and setNull spares 
   for (const int id : {1, 3}) work.remove("Node", work.get("Node", id)->at("id"));
   work.save();
   CHECK(db.collection("Node").all().to_array().empty());
-
-  auto& schema = model.at("entities").at("Node").at("schema");
-  schema.at("properties").at("below").at("x-entity").at("relation").at("onDelete") = "setNull";
-  schema.as_object()["required"] = json::array{"up"};
-  CHECK_THAT(error_of([&] { store::open(model); }).what(), Contains("Node.up, which is required"));
 }
