@@ -92,28 +92,28 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
 
   const document_table& table(std::string_view name) const { return store->tables().entity(name); }
 
-  page<std::vector<frozen>> track(load_call::result loaded) {
+  page<std::vector<frozen>> track(load_call::result loaded, const std::optional<json::value>& key) {
     require_whole(loaded.planned.root);
+    if (key && loaded.found.rows.empty()) tracker.miss(*loaded.planned.root.table, *key);
     return {tracker.track(loaded.planned.root, std::move(loaded.found.rows)),
             std::move(loaded.found.cursor)};
   }
 
-  page<std::vector<frozen>> read(std::string_view name, std::optional<json::value> key,
+  page<std::vector<frozen>> read(std::string_view name, const std::optional<json::value>& key,
                                  const json::value& spec, const query_options& options) {
     idle_tracker();
     const auto pass = store->enter();
-    return track(load_call{*store, table(name), std::move(key), spec, options}.run());
+    return track(load_call{*store, table(name), key, spec, options}.run(), key);
   }
 
   future<page<std::vector<frozen>>> read_async(std::string_view name,
-                                               std::optional<json::value> key, json::value spec,
-                                               query_options options) {
+                                               const std::optional<json::value>& key,
+                                               json::value spec, query_options options) {
     return in_flight(
         [&] {
-          return load_call{*store, table(name), std::move(key), std::move(spec), std::move(options)}
-              .start();
+          return load_call{*store, table(name), key, std::move(spec), std::move(options)}.start();
         },
-        [this](load_call::result loaded) { return track(std::move(loaded)); });
+        [this, key](load_call::result loaded) { return track(std::move(loaded), key); });
   }
 
   // A save in two halves, so that the second can be a continuation.

@@ -60,8 +60,17 @@ std::string differences(const collection_model& former, const collection_model& 
   return fmt::to_string(fmt::join(found, ", "));
 }
 
-// Copying a document is no update, so it keeps its stamps.
-collection_model without_restamping(collection_model table) {
+// Copying a document is no update, so it keeps its stamps. And where it lacks a member that had
+// this default already, that stands for a null.
+collection_model for_copying(collection_model table, const collection_model& former) {
+  std::erase_if(table.defaults, [&](const default_model& one) {
+    const auto* column = former.find_column(one.member);
+    return column != nullptr && column->nullable &&
+           std::ranges::any_of(former.defaults, [&](const default_model& earlier) {
+             return earlier.member == one.member && earlier.kind == one.kind &&
+                    json_equal(earlier.operand, one.operand);
+           });
+  });
   for (auto& one : table.defaults)
     if (one.kind == default_kind::updated) one.kind = default_kind::now;
   return table;
@@ -253,8 +262,8 @@ private:
   void rebuild(const document_table& table, const moving_table& source) {
     const auto& from = *source.from;
     const document_table before{source.set_aside, nullptr, world_, tables_};
-    const document_table after{without_restamping(table.model()), settings_.compile_schema, world_,
-                               tables_};
+    const document_table after{for_copying(table.model(), from.former), settings_.compile_schema,
+                               world_, tables_};
     const auto tally =
         copy_documents(db_, before, from.edits, after, source.captured ? &log_ : nullptr);
     db_.execute("DROP TABLE " + sql::quote_name(before.name()));

@@ -78,14 +78,13 @@ private:
     record(change, key);
   }
 
-  // Returns its rowid, which is the old one unless that is an integer key.
+  // Returns its rowid, which is the old one unless the key decides it.
   std::int64_t insert(const json::value& document, const json::value& key, std::int64_t rowid) {
     const auto& model = target_.model();
     const auto beside = holds_key(model) ? std::nullopt : std::optional{key};
     target_.apply(db_, target_.prepare_store(document, if_exists::fail, beside));
     const auto given = db_.last_rowid();
-    const auto type = model.keys.size() == 1 ? model.columns[model.keys[0]].type : model.key_type;
-    if (type == column_type::integer) return given;
+    if (model.key_is_rowid()) return given;
     if (given != rowid) db_.run(move_, rowid, given);
     return rowid;
   }

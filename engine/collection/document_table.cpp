@@ -20,7 +20,7 @@ validator compile(const collection_model& model, const schema_compiler& compile_
   if (!compile_schema) return {};
   const auto at = model.doc_path() + "/schema";
   try {
-    return compile_schema(model.schema());
+    return compile_schema(model.write_schema());
   } catch (const error& refusal) {
     throw error{errc::bad_model,
                 refusal.reason(),
@@ -69,11 +69,13 @@ write_result meet_twin(const collection_model& model, const row_write& write) {
   if (write.is<row_write::remove>() || write.is<row_update>()) return {false, false};
   if (!write.is<row_write::store>() && !write.is<row_write::store_row>())
     throw missing_document(model.name, write.key);
-  throw error{errc::bad_key,
-              fmt::format("the key {} is stored just as that of another document in \"{}\", {}",
-                          excerpt(write.key), model.name,
-                          model.mixed_keys ? "of another type; give the key one type in the schema"
-                                           : "in the same millisecond")};
+  throw error{
+      errc::bad_key,
+      fmt::format("the key {} is stored just as that of another document in \"{}\", {}",
+                  excerpt(write.key), model.name,
+                  model.mixed_keys ? "of another type; give the key one type in the schema"
+                                   : "in the same millisecond; spell it as that one does, or take "
+                                     R"("column" off the key)")};
 }
 
 }  // namespace
@@ -89,8 +91,10 @@ document_table::document_table(collection_model model, const schema_compiler& co
 
 void document_table::validate(const json::value& document) const {
   require_indexable(model_, document);
-  if (!validator_) return;
-  auto findings = validator_(document);
+  if (validator_) refuse_if_any(validator_(document), document);
+}
+
+void document_table::refuse_if_any(const json::array& findings, const json::value& document) const {
   if (findings.empty()) return;
   error_details details{
       .doc_path = model_.doc_path() + "/schema", .collection = name(), .errors = findings};
@@ -254,6 +258,8 @@ write_result document_table::edit(sqlite::connection& db, const row_write& write
   const auto text = to_document_json(document);
   if (!model_.is_collection()) {
     const auto planned = revise(jsonb::decode(stored), document);
+    if (!write.links.empty())
+      validate_links(document, std::get<row_write::patch>(write.action).listed, false);
     const bool changed = planned && update(db, *planned);
     ++(planned && planned->whole ? patch_fallback_ : patch_translated_);
     return {std::move(document), changed};
@@ -292,12 +298,12 @@ sqlite::statement document_table::scan(sqlite::connection& db, std::int64_t from
 
 json::value document_table::scanned_key(const sqlite::statement& row) const {
   if (model_.is_view()) return parse_json(row.bytes(2));
-  if (!model_.is_collection()) return document_key(model_, jsonb::decode(row.bytes(2)));
-  if (model_.key_type == column_type::integer ||
-      (model_.key_type == column_type::text && !model_.mixed_keys))
+  const bool is_plain = model_.key_type == column_type::integer ||
+                        (model_.key_type == column_type::text && !model_.mixed_keys);
+  if (is_plain && (model_.is_collection() || !model_.columns[model_.keys[0]].boolean))
     return row.scalar(2);
-  // The column holds the key 7 as "7.0" or as 7.0.
-  return document_key(model_, jsonb::decode_members(row.bytes(0), {model_.key_path.data(), 1}));
+  // The column may hold the key 7 as "7.0" or as 7.0, and true as 1.
+  return document_key(model_, jsonb::decode_members(row.bytes(0), key_members(model_)));
 }
 
 error document_table::about(const json::value& key, const error& cause) const {

@@ -20,6 +20,9 @@ namespace millrace {
 /// What storing a document does if its key is taken.
 enum class if_exists { fail, ignore, replace };
 
+/// The keys to link a document to, by relation.
+using link_lists = std::vector<std::pair<const relation_model*, json::array>>;
+
 struct write_result {
   json::value value;     ///< As in `receipt::results`.
   bool changed = false;  ///< Whether a row was written or removed.
@@ -34,6 +37,7 @@ struct row_write {
   };
   struct patch {
     std::vector<patch_step> steps;
+    json::object listed;  ///< The many-to-many members that an update was given.
   };
   struct increment {
     pointer path;
@@ -60,7 +64,7 @@ struct row_write {
   std::size_t bytes = 0;  ///< Roughly the memory that it holds.
   /// For a write to no table, such as a job's: runs in a savepoint, and gives the result.
   std::function<json::value()> instead;
-  std::vector<std::pair<const relation_model*, json::array>> links;  ///< The keys to link it to.
+  link_lists links;
 
   /// The key, even if SQLite has allocated it.
   const json::value& key_after(const write_result& result) const {
@@ -126,10 +130,9 @@ public:
   /// Throws JD2003 unless `document` matches the schema.
   void validate(const json::value& document) const;
 
-  /// As `linked_keys` for a member of `document`, and throws JD2003 for too many, or for too few
-  /// unless it may be a part of the list.
-  json::array links_in(const json::value& document, const relation_model& relation,
-                       const json::value& member, bool is_whole) const;
+  /// Throws JD2003 unless the document is valid with these many-to-many members, as they are or as
+  /// keys. Lists that are not whole may be too short.
+  void validate_links(json::value document, const json::object& listed, bool are_whole) const;
 
   /// `cause`, with this table and `key` among its details.
   error about(const json::value& key, const error& cause) const;
@@ -140,7 +143,9 @@ private:
   write_result store(sqlite::connection& db, const json::value& key,
                      const row_write::store& action) const;
   void require_member(const json::value& document, const std::string& member) const;
-  entity_row make_row(json::value document) const;
+  void refuse_if_any(const json::array& findings, const json::value& document) const;
+  link_lists links_in(const json::object& listed) const;
+  entity_row make_row(json::value document, const json::object& listed) const;
   row_write prepare_row(json::value document, if_exists conflict,
                         const std::optional<json::value>& key) const;
   write_result store(sqlite::connection& db, const json::value& key,

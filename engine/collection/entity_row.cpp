@@ -78,6 +78,16 @@ std::shared_ptr<const query::program> compile_default(const default_model& one,
               {.doc_path = one.doc_path + malformed.details().doc_path.value_or("")}};
 }
 
+json::array evaluate_default(const default_model& one, const query::program& compiled,
+                             const json::value& document) try {
+  query::value_source input{document};
+  return query::results_of(compiled, {.input = &input});
+} catch (const error& failure) {
+  auto details = failure.details();
+  details.doc_path = one.doc_path + details.doc_path.value_or("");
+  throw error{failure.code(), failure.reason(), std::move(details)};
+}
+
 }  // namespace
 
 managed_members::managed_members(const collection_model& model, environment& world,
@@ -157,8 +167,7 @@ std::optional<json::value> managed_members::default_for(std::size_t position,
   if (one.kind != default_kind::query)
     return json::value(cctz::format(one.date_only ? "%Y-%m-%d" : "%Y-%m-%dT%H:%M:%E3SZ",
                                     world_.now(), cctz::utc_time_zone()));
-  query::value_source input{document};
-  auto items = query::results_of(*queries_[position], {.input = &input});
+  auto items = evaluate_default(one, *queries_[position], document);
   if (items.empty()) return std::nullopt;
   auto value = items.size() == 1 ? std::move(items.front()) : json::value(std::move(items));
   to_document_json(value);  // A query can make what JSON cannot hold.

@@ -30,11 +30,6 @@ json::value without_derived(const collection_model& entity, json::value document
   return document;
 }
 
-// A load gives a count or null in place of the list.
-bool lists_links(const relation_model& relation, const json::value& member) {
-  return relation.kind == relation_kind::many_to_many && member.is_structured();
-}
-
 bool has(const json::value& document, std::string_view member) {
   return document.is_object() && document.get_object().contains(member);
 }
@@ -64,7 +59,7 @@ row_write document_table::prepare_create(json::value document) const {
   for (const auto& name : model_.required_when_new)
     if (!has(document, name)) left_out.push_back(name);
   for (const auto& relation : model_.relations)
-    if (relation.rules.required &&
+    if (relation.required &&
         (!has(document, relation.name) || document.at(relation.name).is_null()))
       left_out.push_back(relation.name);
   auto write =
@@ -79,38 +74,28 @@ row_write document_table::prepare_create(json::value document) const {
 row_write document_table::prepare_update(const json::value& key, json::value changes) const {
   if (!changes.is_object())
     throw error{errc::bad_operation, "the changes must be an object, not " + excerpt(changes)};
-  row_write write{this, key, row_write::patch{}, to_document_json(changes).size()};
-  for (const auto& member : take_relations(changes))
-    if (const auto* relation = model_.find_relation(member.key());
-        lists_links(*relation, member.value()))
-      write.links.emplace_back(relation, links_in(changes, *relation, member.value(), false));
+  const auto bytes = to_document_json(changes).size();
+  row_write::patch action;
+  for (auto& member : take_relations(changes))
+    if (model_.find_relation(member.key())->kind == relation_kind::many_to_many &&
+        !member.value().is_null())
+      action.listed[member.key()] = std::move(member.value());
   for (auto& member : changes.get_object())
-    std::get<row_write::patch>(write.action)
-        .steps.push_back({.verb = patch_verb::add,
-                          .path = {std::string{member.key()}},
-                          .value = std::move(member.value())});
-  return write;
+    action.steps.push_back({.verb = patch_verb::add,
+                            .path = {std::string{member.key()}},
+                            .value = std::move(member.value())});
+  auto links = links_in(action.listed);
+  return {this, key, std::move(action), bytes, {}, std::move(links)};
 }
 
 void document_table::require_member(const json::value& document, const std::string& member) const {
   if (validator_ && !has(document, member)) refuse_member(model_, document, member, "is required");
 }
 
-json::array document_table::links_in(const json::value& document, const relation_model& relation,
-                                     const json::value& member, bool is_whole) const {
-  auto keys = linked_keys(relation, member);
-  if (validator_ && is_whole && keys.size() < relation.rules.fewest)
-    refuse_member(model_, document, relation.name,
-                  fmt::format("must list at least {}", relation.rules.fewest));
-  if (validator_ && keys.size() > relation.rules.most)
-    refuse_member(model_, document, relation.name,
-                  fmt::format("may list at most {}", relation.rules.most));
-  return keys;
-}
-
-entity_row document_table::make_row(json::value document) const {
+entity_row document_table::make_row(json::value document, const json::object& listed) const {
   auto filled = managed_.fill(document);
   validate(document);
+  if (!listed.empty()) validate_links(document, listed, true);
   auto nulls = drop_nulls(model_, document);
   auto row = split_row(model_, std::move(document));
   row.filled = std::move(filled);
@@ -120,17 +105,20 @@ entity_row document_table::make_row(json::value document) const {
 
 row_write document_table::prepare_row(json::value document, if_exists conflict,
                                       const std::optional<json::value>& key) const {
-  row_write write{this};
-  // A put may be of a document that was loaded with its relations, which are not its own state.
-  for (const auto& member : take_relations(document)) {
-    const auto* relation = model_.find_relation(member.key());
-    if (lists_links(*relation, member.value()))
-      write.links.emplace_back(relation, links_in(document, *relation, member.value(), true));
-    else if (conflict != if_exists::replace && !relates_nothing(member.value()))
-      refuse_relation(model_, *relation);
+  json::object listed;
+  for (auto& member : take_relations(document)) {
+    const auto& relation = *model_.find_relation(member.key());
+    auto& given = member.value();
+    // A put may be of a document that was loaded with related ones, or with their count.
+    const bool is_loaded = conflict == if_exists::replace && !given.is_string() && !given.is_bool();
+    if (relation.kind == relation_kind::many_to_many && given.is_structured())
+      listed[member.key()] = std::move(given);
+    else if (!is_loaded && !relates_nothing(given))
+      refuse_relation(model_, relation);
   }
+  row_write write{.target = this, .links = links_in(listed)};
   if (key) adopt_key(model_, document.get_object(), *key);
-  auto row = std::make_shared<entity_row>(make_row(std::move(document)));
+  auto row = std::make_shared<entity_row>(make_row(std::move(document), listed));
   write.key = key_to_store(row->document, key);
   write.action = row_write::store_row{std::move(row), conflict};
   return write;
@@ -153,26 +141,6 @@ std::optional<row_update> document_table::revise(const json::value& before,
   make_next(before, after);
   if (!differs(model_, before, after) && !managed_.has_touched(before, after)) return std::nullopt;
   return plan_update(model_, before, after);
-}
-
-write_result document_table::apply_linked(sqlite::connection& db, const row_write& write) const {
-  db.run("SAVEPOINT links");
-  try {
-    auto result = apply_action(db, write);
-    const auto* stores = std::get_if<row_write::store_row>(&write.action);
-    if (result.changed || stores == nullptr || stores->conflict == if_exists::replace)
-      for (const auto& [relation, targets] : write.links)
-        for (const auto& target : targets) {
-          const auto& join = siblings_.at(relation->through);
-          const auto link = link_document(*relation, write.key_after(result), target);
-          join.apply(db, join.prepare_store(link, if_exists::ignore));
-        }
-    db.run("RELEASE links");
-    return result;
-  } catch (...) {
-    if (db.in_transaction()) db.execute("ROLLBACK TO links; RELEASE links");
-    throw;
-  }
 }
 
 write_result document_table::store(sqlite::connection& db, const json::value& key,

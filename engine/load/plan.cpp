@@ -113,8 +113,6 @@ public:
                                "after", "select",  "include", "maxDepth"};
     const part spec{written, "", allowed};
     max_depth_ = spec.count("maxDepth").value_or(default_depth);
-    if (max_depth_ > most_depth)
-      refuse(fmt::format("\"maxDepth\" can be at most {}", most_depth), "/maxDepth");
     if (const auto* after = spec.find("after")) made_.after = *after;
     made_.root = read_level(entity, spec, 0);
     return std::move(made_);
@@ -145,6 +143,7 @@ private:
     static const json::value everything = json::object{};
     static const names for_rows{"where", "orderBy", "take", "skip", "select", "include", "count"};
     static const names for_count{"where", "count"};
+    if (depth > most_depth) refuse(fmt::format("includes nest at most {} deep", most_depth), at);
     if (depth > max_depth_)
       refuse(fmt::format(R"(includes nest deeper than {}; raise "maxDepth")", max_depth_), at);
     if (++includes_ > most_includes)

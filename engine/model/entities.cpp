@@ -5,6 +5,7 @@
 
 #include "engine/json/number.hpp"
 #include "engine/json/writer.hpp"
+#include "engine/model/property.hpp"
 #include "engine/model/reading.hpp"
 #include "engine/text.hpp"
 
@@ -13,62 +14,6 @@ namespace {
 
 // A row's columns travel as the arguments of one SQL function, two for each.
 constexpr std::size_t max_columns = 400;
-
-// A top-level property, whose keywords may also come through `$ref` and `allOf`.
-class property {
-public:
-  property(const json::value& root, const json::value& schema, std::string at) {
-    constexpr std::size_t max_parts = 64;  // This also ends a cycle of references.
-    add(&schema, std::move(at));
-    for (std::size_t next = 0; next < std::min(parts_.size(), max_parts); ++next) {
-      const auto [part, where] = parts_[next];
-      const auto* target = member_or_null(*part, "$ref").if_string();
-      if (target != nullptr && target->starts_with('#'))
-        if (const auto path = parse_pointer(target->subview(1)))
-          add(resolve(root, *path), std::string{target->subview(1)});
-      if (const auto* all = member_or_null(*part, "allOf").if_array())
-        for (std::size_t i = 0; i < all->size(); ++i)
-          add(&(*all)[i], fmt::format("{}/allOf/{}", where, i));
-    }
-  }
-
-  /// The keyword's first value, or null.
-  const json::value& operator[](std::string_view keyword) const {
-    static const json::value null;
-    const auto found = std::ranges::find_if(
-        parts_, [&](const auto& part) { return part.first->contains(keyword); });
-    return found != parts_.end() ? found->first->at(keyword) : null;
-  }
-
-  /// Each subschema, and its place in the entity's schema. The property's own is the first.
-  const auto& parts() const { return parts_; }
-
-  /// The one type that it has beside null, or nothing.
-  std::string_view type() const {
-    const auto* only = &(*this)["type"];
-    if (const auto* all = only->if_array()) {
-      const auto is_value = [](const json::value& one) { return one != "null"; };
-      if (std::ranges::count_if(*all, is_value) != 1) return {};
-      only = std::ranges::find_if(*all, is_value);
-    }
-    return only->is_string() ? std::string_view{only->get_string()} : "";
-  }
-
-  bool nullable() const {
-    const bool typed = !(*this)["type"].is_null();
-    const auto* all = (*this)[typed ? "type" : "enum"].if_array();
-    return all != nullptr &&
-           std::ranges::count(*all, typed ? json::value("null") : json::value()) > 0;
-  }
-
-private:
-  void add(const json::value* schema, std::string at) {
-    if (schema != nullptr && schema->is_object())
-      parts_.emplace_back(&schema->get_object(), std::move(at));
-  }
-
-  std::vector<std::pair<const json::object*, std::string>> parts_;
-};
 
 // SQL text ends at one.
 bool has_nul(std::string_view text) {
@@ -99,8 +44,14 @@ std::string_view type_of_all(const json::array& values) {
   return all(is_real) ? "number" : "";
 }
 
-// 0, unless the schema would refuse that.
-std::int64_t first_version(const property& schema) {
+// Without a default it is 0, unless the schema would refuse that.
+std::int64_t first_version(const property& schema, const json::value* given,
+                           const std::string& at) {
+  if (given != nullptr) {
+    const auto* value = resolve(*given, pointer{"value"});
+    if (const auto whole = value != nullptr ? to_int64(*value) : std::nullopt) return *whole;
+    refuse(R"(a version's default must be an integer, as in {"value": 1})", at + "/default");
+  }
   const auto bound = [&](std::string_view keyword) {
     constexpr long double most = 1e18L;
     const auto& given = schema[keyword];
@@ -220,7 +171,7 @@ private:
 
   void read_property(const std::string& name, const property& schema) {
     const auto [directives, at] = directives_of(name, schema);
-    if (directives.contains("relation")) return note_relation(name, schema, directives, at);
+    if (directives.contains("relation")) return note_relation(name, directives, at);
 
     std::optional<std::size_t> position;
     // A name that no column can have stays in the JSONB, unless a directive may need one.
@@ -228,14 +179,17 @@ private:
     if (auto column = column_for(name, schema, member_or_null(directives, "column"), at);
         column && !spared) {
       // A null reads back as absent, and what is read must be valid to write again.
-      if (schema.nullable() && make_optional(table(), name))
+      column->nullable = schema.nullable();
+      if (column->nullable && make_optional(table(), name))
         table().required_when_new.push_back(name);
       position = add_column(table(), *std::move(column), at);
     }
     read_roles(position, directives, at);
-    if (auto& defaults = table().defaults; position && table().version == position)
-      defaults.insert(defaults.begin(), {name, default_kind::value, first_version(schema)});
-    if (const auto* given = directives.if_contains("default"); given != nullptr && *given == "auto")
+    const auto* given = directives.if_contains("default");
+    if (position && table().version == position)
+      table().defaults.insert(table().defaults.begin(),
+                              {name, default_kind::value, first_version(schema, given, at)});
+    else if (given != nullptr && *given == "auto")
       allocate_key(name, position, at + "/default");
     else if (given != nullptr)
       table().defaults.push_back(read_default(name, schema, *given, at + "/default"));
@@ -244,16 +198,12 @@ private:
       refuse(R"(a key cannot change, so its default cannot be "updated")", at + "/default");
   }
 
-  void note_relation(const std::string& name, const property& schema,
-                     const json::object& directives, const std::string& at) {
+  void note_relation(const std::string& name, const json::object& directives,
+                     const std::string& at) {
     if (directives.size() > 1)
       refuse("a relation is not stored, so it takes no other directive", at);
-    const auto count = [&](std::string_view keyword, std::int64_t otherwise) {
-      return static_cast<std::size_t>(to_int64(schema[keyword]).value_or(otherwise));
-    };
-    const link_rules rules{make_optional(table(), name), count("minItems", 0),
-                           count("maxItems", INT64_MAX)};
-    draft_.relations.push_back({name, directives.at("relation"), at + "/relation", rules});
+    draft_.relations.push_back(
+        {name, directives.at("relation"), at + "/relation", make_optional(table(), name)});
     table().stored_schema.at("properties").get_object().stable_erase(name);
   }
 
@@ -277,9 +227,8 @@ private:
     if (key) table().keys.push_back(*position);
     if (unique || indexed) index_column(table(), *position, unique);
     if (!version) return;
-    if (key || table().version || !is_plain_integer(column) || directives.contains("default"))
-      refuse("an entity has at most one version: an integer with no default, outside its key",
-             at + "/version");
+    if (key || table().version || !is_plain_integer(column))
+      refuse("an entity has at most one version: an integer outside its key", at + "/version");
     table().version = position;
   }
 
@@ -340,23 +289,6 @@ void refuse_unread(const json::value& schema, const std::string& at,
       refuse_unread(value, child_pointer(at, key), read);
     }
   }
-}
-
-bool make_optional(collection_model& table, const std::string& member) {
-  bool was_required = false;
-  auto& schema = table.stored_schema;
-  const property whole{schema, schema, ""};
-  for (const auto& part : whole.parts()) {
-    // What a reference leads to may describe other values too.
-    if (!part.second.empty() && !part.second.starts_with("/allOf/")) continue;
-    auto* required = resolve(schema, parse_pointer(part.second + "/required").value());
-    if (required == nullptr || !required->is_array()) continue;
-    auto& names = required->get_array();
-    auto* const rest = std::remove(names.begin(), names.end(), json::value(member));
-    was_required = was_required || rest != names.end();
-    names.erase(rest, names.end());
-  }
-  return was_required;
 }
 
 std::size_t add_column(collection_model& table, column_model column, const std::string& at) {

@@ -173,6 +173,19 @@ bool collection_model::has_epoch_key() const {
       keys, [&](std::size_t key) { return columns[key].source == column_source::epoch; });
 }
 
+bool collection_model::key_is_rowid() const {
+  return (keys.size() == 1 ? columns[keys.front()].type : key_type) == column_type::integer;
+}
+
+json::value collection_model::write_schema() const {
+  auto whole = schema();
+  for (const auto& relation : relations)
+    if (relation.kind == relation_kind::many_to_many)
+      whole.at("properties").get_object()[relation.name] =
+          definition.at("schema").at("properties").at(relation.name);
+  return whole;
+}
+
 bool collection_model::is_indexed(const column_model& column) const {
   return &columns[keys.front()] == &column ||
          std::ranges::any_of(indexes, [&](const index_model& index) {

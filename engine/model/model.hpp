@@ -38,6 +38,8 @@ struct foreign_key {
   std::string table;
   std::string column;
   on_delete rule;
+
+  bool operator==(const foreign_key&) const = default;
 };
 
 struct column_model {
@@ -49,6 +51,7 @@ struct column_model {
   bool date_only = false;  ///< Whether an epoch's text is a date with no time.
   json::array allowed;     ///< A member's only values, unless this is empty.
   std::optional<foreign_key> references;
+  bool nullable = false;  ///< Whether the schema allows null, or a parent's removal sets it.
 };
 
 struct index_model {
@@ -59,13 +62,6 @@ struct index_model {
 };
 
 enum class relation_kind { to_one, one_to_many, many_to_many };
-
-/// What a property's schema asks of a list of links.
-struct link_rules {
-  bool required = false;  ///< Of a new document.
-  std::size_t fewest = 0;
-  std::size_t most = SIZE_MAX;
-};
 
 /// A way from one entity to another. `own_column` equals `target_column`, or for many-to-many each
 /// equals its own one of `link_columns` in the table `through`.
@@ -80,7 +76,7 @@ struct relation_model {
     std::string own;
     std::string target;
   } link_columns;
-  link_rules rules;
+  bool required = false;  ///< Whether a new document must list its links.
 };
 
 enum class default_kind { now, updated, uuid, value, query };
@@ -123,11 +119,14 @@ struct collection_model {
   bool is_collection() const { return kind == table_kind::collection; }
   bool has_doc_column() const { return kind != table_kind::join; }
   bool has_epoch_key() const;
+  bool key_is_rowid() const;
 
   /// What a stored document must match.
   const json::value& schema() const {
     return is_collection() ? definition.at("schema") : stored_schema;
   }
+  /// That, and what a write's lists of links must match.
+  json::value write_schema() const;
   std::string doc_path() const;
 
   /// Each gives null if there is none of that name.

@@ -37,7 +37,7 @@ struct entity_draft {
     std::string name;
     json::value declaration;
     std::string at;
-    link_rules rules;
+    bool required;
   };
 
   collection_model table;
@@ -49,9 +49,6 @@ entity_draft read_entity(const json::key_value_pair& member);
 /// Throws JD0030 for an `x-entity` in any subschema but those in `read`.
 void refuse_unread(const json::value& schema, const std::string& at,
                    const std::set<const json::object*>& read = {});
-
-/// Takes the member out of what a stored document requires, and returns whether it was there.
-bool make_optional(collection_model& table, const std::string& member);
 
 /// Adds a column for a top-level member, and returns its position.
 std::size_t add_column(collection_model& table, column_model column, const std::string& at);

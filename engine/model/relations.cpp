@@ -4,6 +4,7 @@
 
 #include "engine/json/writer.hpp"
 #include "engine/model/columns.hpp"
+#include "engine/model/property.hpp"
 #include "engine/model/reading.hpp"
 #include "engine/text.hpp"
 
@@ -16,7 +17,7 @@ struct side {
   collection_model* target;
   std::string name;
   std::string at;
-  link_rules rules;
+  bool required;
   relation_kind kind = relation_kind::to_one;
   std::string via;  // The foreign key's member, or the join table.
   on_delete rule = on_delete::cascade;
@@ -82,11 +83,11 @@ void read_foreign_key(side& one, const json::object& declared) {
 std::vector<side> read_sides(std::vector<entity_draft>& entities) {
   std::vector<side> sides;
   for (auto& entity : entities)
-    for (const auto& [name, declaration, at, rules] : entity.relations) {
+    for (const auto& [name, declaration, at, required] : entity.relations) {
       const auto& declared = object_with(declaration, {"to", "many", "via", "through", "onDelete"},
                                          "a relation", at, errc::unknown_directive);
       side one{&entity.table, &find_target(entities, member_or_null(declared, "to"), at + "/to"),
-               name, at, rules};
+               name, at, required};
       const bool many = flag(declared, "many", at);
       if (many) one.kind = relation_kind::one_to_many;
       many && !declared.contains("via") ? read_join(one, declared)
@@ -171,10 +172,13 @@ void add_foreign_key(const side& one, const std::vector<side>& sides) {
   const auto key = sole_key(one.parent(), one);  // A copy: a table may be its own child.
   const auto position = via_column(one, key, sides);
   auto& column = child.columns[position];
-  if (column.references) conflict("is already the foreign key of another relation");
+  const foreign_key wanted{one.parent().name, key.name, one.rule};
+  if (column.references.value_or(wanted) != wanted)
+    conflict("is already the foreign key of another relation");
   if (one.rule == on_delete::set_null && make_optional(child, one.via))
     child.required_when_new.push_back(one.via);
-  column.references = {one.parent().name, key.name, one.rule};
+  column.nullable = column.nullable || one.rule == on_delete::set_null;
+  column.references = wanted;
 
   const bool in_key = std::ranges::count(child.keys, position) > 0;
   const bool one_to_one = one.kind == relation_kind::to_one;
@@ -233,7 +237,7 @@ relation_model resolved(const side& one) {
             key_of(one.target),
             one.via,
             {join_column(one.owner->name), far_column(one.owner->name, one.target->name)},
-            one.rules};
+            one.required};
   if (one.kind == relation_kind::to_one)
     return {one.name, one.target->name, one.kind, one.via, key_of(one.target)};
   return {one.name, one.target->name, one.kind, key_of(one.owner), one.via};

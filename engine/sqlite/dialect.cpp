@@ -104,38 +104,22 @@ std::string on_key_conflict(const collection_model& table) {
   return fmt::format(" ON CONFLICT ({}) DO ", fmt::join(key_names(table), ", "));
 }
 
-// The image of the members in `columns`, and of those in the JSONB `rest`, which may be NULL.
-std::string partial_image(std::string_view rest, std::span<const column_model* const> columns) {
-  auto text = fmt::format("millrace_object({}", rest);
-  for (const auto* column : columns) {
-    auto value = quote_column(column->name);
-    if (column->boolean)
+std::string image_of(const collection_model& table) {
+  if (table.is_collection()) return doc_column;
+  auto text = fmt::format("millrace_object({}", table.has_doc_column() ? doc_column : "NULL");
+  for (const auto& column : table.columns) {
+    if (column.source != column_source::member) continue;
+    auto value = quote_column(column.name);
+    if (column.boolean)
       value = fmt::format("CASE {0} WHEN 1 THEN {1} WHEN 0 THEN {2} ELSE {0} END", value,
                           sqlite::true_image, sqlite::false_image);
-    text += fmt::format(", {}, {}", quote_text(column->name), value);
+    text += fmt::format(", {}, {}", quote_text(column.name), value);
   }
   return text + ')';
 }
 
-std::string image_of(const collection_model& table) {
-  if (table.is_collection()) return doc_column;
-  std::vector<const column_model*> members;
-  for (const auto& column : table.columns)
-    if (column.source == column_source::member) members.push_back(&column);
-  return partial_image(table.has_doc_column() ? doc_column : "NULL", members);
-}
-
 std::string has_version(const collection_model& table) {
   return table.version ? " AND " + quote_column(table.columns[*table.version].name) + " IS ?" : "";
-}
-
-// An entity's is an image with its key members.
-std::string key_of(const collection_model& table) {
-  if (table.has_epoch_key()) return image_of(table);
-  std::vector<const column_model*> parts;
-  parts.reserve(table.keys.size());
-  for (const auto key : table.keys) parts.push_back(&table.columns[key]);
-  return table.is_collection() ? key_column : partial_image("NULL", parts);
 }
 
 std::string edited_doc(std::span<const edit_verb> edits) {
@@ -218,7 +202,7 @@ collection_statements::collection_statements(const collection_model& table) {
   remove_version = remove + has_version(table);
   select = fmt::format("SELECT {}, rowid FROM {} WHERE {}", image_of(table), name, has_key(table));
   scan = fmt::format("SELECT {}, rowid, {} FROM {} WHERE rowid >= ? ORDER BY rowid",
-                     image_of(table), key_of(table), name);
+                     image_of(table), key_names(table).front(), name);
 }
 
 std::string insert_rows(const collection_model& table, std::size_t count, bool allocating) {

@@ -74,11 +74,12 @@ void save::plan_links(const record& owner, const json::value& key) {
     const auto& join = tables_.at(relation->through);
     const auto planned = links_.size() + unlinks_.size();
     const auto linked = state.keys();
-    for (const auto& target : keys_outside(linked, *state.wanted))
+    const auto wanted = linked_keys(*relation, *state.wanted);
+    for (const auto& target : keys_outside(linked, wanted))
       unlinks_.push_back(join.prepare_remove(link_document(*relation, key, target)));
     // An earlier read than the document's does not show that a link is still there.
     for (const auto& target :
-         keys_outside(*state.wanted, owner.is_current(state) ? linked : json::array{})) {
+         keys_outside(wanted, owner.is_current(state) ? linked : json::array{})) {
       auto write = join.prepare_create(link_document(*relation, key, target));
       links_.push_back(
           {&join, std::get<row_write::store_row>(write.action).row, std::move(write.key)});

@@ -18,11 +18,14 @@ related& state_of(std::vector<related>& all, const relation_model& relation) {
 }
 
 record new_record(const document_table& table, json::value document) {
+  record made{.table = &table};
+  for (const auto& relation : table.model().relations)
+    if (const auto* listed = resolve(document, pointer{relation.name});
+        listed != nullptr && listed->is_array() && relation.kind == relation_kind::many_to_many)
+      made.relations.push_back({&relation, nullptr, listed->get_array()});
   auto write = table.prepare_create(std::move(document));
-  auto& action = std::get<row_write::store_row>(write.action);
-  record made{.table = &table, .key = std::move(write.key), .added = std::move(action.row)};
-  for (auto& [relation, keys] : write.links)
-    made.relations.push_back({relation, nullptr, std::move(keys)});
+  made.key = std::move(write.key);
+  made.added = std::move(std::get<row_write::store_row>(write.action).row);
   return made;
 }
 
@@ -37,60 +40,65 @@ json::value with_pending(const record& added, json::value document) {
 
 [[noreturn]] void refuse_ambiguous(const record& owner, const relation_model& relation) {
   throw error{errc::bad_operation,
-              fmt::format("this unit of work has read different parts of {}.{}; discard the "
-                          "document, and read it once",
+              fmt::format("this unit of work has read different parts of {}.{}, so it cannot tell "
+                          "which links to drop; discard the document, and read it once",
                           owner.table->name(), relation.name),
               {.collection = owner.table->name(), .key = owner.key}};
 }
 
 // Notes the links that a document's relation member asks for.
-void want_links(record& next, related& state, const json::value& member,
-                const json::value& document) {
+void want_links(record& next, related& state, const json::value& member) {
   const auto& relation = *state.relation;
   if (state.read && json_equal(*state.read, member)) return;
   if (relation.kind != relation_kind::many_to_many) {
-    if (state.ambiguous) refuse_ambiguous(next, relation);
     if (state.read || !relates_nothing(member)) refuse_relation(next.table->model(), relation);
     return;
   }
-  auto keys = next.table->links_in(document, relation, member, !state.partial);
   // A key that is missing may be one that the user's copy never showed.
-  if (state.ambiguous && (state.partial || !keys_outside(state.keys(), keys).empty()))
+  if (!keys_outside(state.doubtful, linked_keys(relation, member)).empty())
     refuse_ambiguous(next, relation);
-  state.wanted = std::move(keys);
+  state.wanted = member.get_array();
+}
+
+// All lists together, since the schema may tie one to another.
+void validate_links(const record& next, const json::value& document, const json::object& given) {
+  if (std::ranges::none_of(next.relations,
+                           [](const related& one) { return one.wanted.has_value(); }))
+    return;
+  json::object listed;
+  bool are_whole = true;
+  for (const auto& one : next.relations) {
+    const auto* member = given.if_contains(one.relation->name);
+    if (member == nullptr || !member->is_array() ||
+        one.relation->kind != relation_kind::many_to_many)
+      continue;
+    listed[one.relation->name] = *member;
+    are_whole = are_whole && !one.partial;
+  }
+  next.table->validate_links(document, listed, are_whole);
 }
 
 record next_record(const record& current, json::value document) {
   const auto& table = *current.table;
   record made{&table, current.turn, current.key, current.stored, current.relations};
-  made.superseded = current.superseded;
+  made.versions = current.versions;
   made.load = current.load;
-  const auto version = version_of(table.model(), document);
+  const auto stored_version = version_of(table.model(), *current.stored).value_or(0);
+  const auto version = version_of(table.model(), document).value_or(stored_version);
   const auto related = table.take_relations(document);
   to_document_json(document);  // First, so that the validator sees only bounded input.
   auto completed = document;
   table.make_next(*current.stored, completed);
   for (auto& one : made.relations) one.wanted.reset();
   for (const auto& [name, member] : related)
-    want_links(made, state_of(made.relations, *table.model().find_relation(name)), member,
-               completed);
+    want_links(made, state_of(made.relations, *table.model().find_relation(name)), member);
+  validate_links(made, completed, related);
   if (differs(table.model(), *current.stored, completed)) {
     split_row(table.model(), std::move(completed));  // For its refusals, which are due now.
     made.next = std::make_shared<const json::value>(std::move(document));
   }
-  made.is_stale = made.is_dirty() && version && made.superseded.contains(*version);
+  made.is_stale = made.is_dirty() && made.versions.is_superseded(version, stored_version);
   return made;
-}
-
-void note_read(related& state, const load::level& include, frozen member, std::uint64_t load) {
-  state.load = load;
-  const auto& rows = include.rows.scan();
-  const bool partial =
-      include.take || include.skip > 0 || !rows.conditions.empty() || rows.callback;
-  state.ambiguous = state.ambiguous ||
-                    (state.read && (partial || state.partial) && !json_equal(*state.read, *member));
-  state.partial = partial;
-  state.read = std::move(member);
 }
 
 }  // namespace
@@ -102,23 +110,20 @@ std::optional<std::int64_t> version_of(const collection_model& entity,
   return version != nullptr && version->is_number() ? to_int64(*version) : std::nullopt;
 }
 
-json::array keys_outside(const json::array& keys, const json::array& others) {
-  std::set<std::string> seen;
-  for (const auto& key : others) seen.insert(sort_key(key));
-  json::array rest;
-  for (const auto& key : keys)
-    if (seen.insert(sort_key(key)).second) rest.push_back(key);
-  return rest;
+void version_history::note_read(std::int64_t version, const std::optional<std::int64_t>& stored) {
+  if (version == stored) return;
+  oldest_ = version;
+  highest_ = std::max(highest_, stored.value_or(0));
 }
 
-json::array related::keys() const {
-  return read && read->is_array() ? linked_keys(*relation, *read) : json::array{};
+bool version_history::is_superseded(std::int64_t version, std::int64_t stored) const {
+  return version < oldest_ || (version > stored && version <= highest_);
 }
 
 void record::conflict() const {
   throw error{errc::version_conflict,
               fmt::format("the {} with the key {} has changed or gone since it was read; discard "
-                          "it, read it again and repeat the change",
+                          "it, read it again and repeat the change on the new copy",
                           table->name(), excerpt(key)),
               {.collection = table->name(), .key = key}};
 }
@@ -158,18 +163,20 @@ void tracker::refresh(const load::level& planned, const std::vector<frozen>& doc
     tracked.table = planned.table;
     tracked.key = std::move(key);
     const auto& model = planned.table->model();
-    if (const auto version = version_of(model, *document)) {
-      if (!tracked.stored)
-        tracked.superseded = {*version, *version};
-      else if (version != version_of(model, *tracked.stored))
-        tracked.superseded.end = *version;
-    }
+    if (const auto version = version_of(model, *document))
+      tracked.versions.note_read(
+          *version, tracked.stored ? version_of(model, *tracked.stored) : std::nullopt);
+    tracked.is_missed = false;
     tracked.stored = document;
     tracked.load = loads_;
     for (const auto& include : planned.includes)
-      note_read(state_of(tracked.relations, *include.relation), include,
-                {document, &document->at(include.relation->name)}, loads_);
+      state_of(tracked.relations, *include.relation)
+          .note_read(include, {document, &document->at(include.relation->name)}, loads_);
   }
+}
+
+void tracker::miss(const document_table& table, const json::value& key) {
+  if (auto* tracked = find(table, key)) tracked->is_missed = true;
 }
 
 frozen tracker::add(const document_table& table, json::value document) {
@@ -177,7 +184,7 @@ frozen tracker::add(const document_table& table, json::value document) {
   made.turn = ++turns_;
   frozen completed{made.added, &made.added->document};
   const auto [place, is_new] = records_[&table].try_emplace(identity_of(made));
-  if (!is_new)
+  if (!is_new && (!place->second.is_missed || place->second.is_dirty()))
     throw error{errc::key_exists,
                 fmt::format("this unit of work already tracks the {} with the key {}; use put",
                             table.name(), excerpt(made.key)),
@@ -238,6 +245,7 @@ void tracker::settle(record& saved, frozen stored) {
     return;
   }
   saved.stored = std::move(stored);
+  saved.is_missed = false;
   saved.added = nullptr;
   saved.next = nullptr;
   for (auto& one : saved.relations) {

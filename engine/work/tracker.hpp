@@ -3,8 +3,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "engine/load/plan.hpp"
-#include "millrace/unit_of_work.hpp"
+#include "engine/work/related.hpp"
 
 // The unit of work: what was read, what is to change, and the writes that follow from both.
 namespace millrace::work {
@@ -12,26 +11,16 @@ namespace millrace::work {
 /// Nothing if the entity has no version, or the document has no whole number there.
 std::optional<std::int64_t> version_of(const collection_model& entity, const json::value& document);
 
-/// Those of `keys` that are not among `others`, each once.
-json::array keys_outside(const json::array& keys, const json::array& others);
+/// Tells a copy that is from before another writer's change by its version.
+class version_history {
+public:
+  /// `stored` is the version that the unit last read or wrote.
+  void note_read(std::int64_t version, const std::optional<std::int64_t>& stored);
+  bool is_superseded(std::int64_t version, std::int64_t stored) const;
 
-struct related {
-  const relation_model* relation;
-  frozen read;                        ///< The member as it was last loaded or saved, if it was.
-  std::optional<json::array> wanted;  ///< The keys that a many-to-many member is to list.
-  bool partial = false;               ///< Whether `read` may lack some, by a filter or a window.
-  bool ambiguous = false;             ///< Whether two reads have differed in that way.
-  std::uint64_t load = 0;             ///< The one that gave `read`.
-
-  /// The links in `read`.
-  json::array keys() const;
-};
-
-struct version_range {
-  std::int64_t first = 0;
-  std::int64_t end = 0;
-
-  bool contains(std::int64_t version) const { return first <= version && version < end; }
+private:
+  std::int64_t oldest_ = 0;   // From this one on, the unit has made every change.
+  std::int64_t highest_ = 0;  // Above the stored one, if the row was made anew.
 };
 
 struct record {
@@ -46,9 +35,9 @@ struct record {
   frozen next;  ///< Without relation members.
   bool removed = false;
 
-  /// From the first version that this unit read, up to the latest that another writer made.
-  version_range superseded;
-  bool is_stale = false;  ///< Whether its change was made to a copy of one of those.
+  version_history versions;
+  bool is_stale = false;   ///< Whether its change was made to a copy from before another writer's.
+  bool is_missed = false;  ///< Whether the latest read of its key found nothing.
 
   std::uint64_t load = 0;  ///< The one that gave `stored`.
 
@@ -63,6 +52,9 @@ class tracker {
 public:
   /// Takes a load's rows, and tracks them and all that they include.
   std::vector<frozen> track(const load::level& planned, json::array rows);
+
+  /// Takes note that a read of this key found nothing.
+  void miss(const document_table& table, const json::value& key);
 
   frozen add(const document_table& table, json::value document);
   void put(const document_table& table, json::value document);

@@ -110,8 +110,8 @@ public:
     return detail::hydrate_present(get(key), hydrate);
   }
 
-  /// Every document, in insertion order, or in key order where keys are integers. Throws JD2007
-  /// past the `max_rows` of the store's profile.
+  /// Every document, in insertion order, or in key order where the key column is one integer.
+  /// Throws JD2007 past the `max_rows` of the store's profile.
   cursor all() const;
 
   /// As the store's `query` and `explain`, with this collection's documents as `$[*]`.

@@ -72,7 +72,7 @@ struct options {
   /// Makes each collection's validator. Empty turns validation off.
   schema_compiler compile_schema = json_schema();
 
-  /// Additions to the query language, for queries and views.
+  /// Additions to the query language, for queries, views and an entity's defaults.
   operator_registry operators;
   /// Bounds for every query, and predicates for every read and write.
   std::optional<millrace::profile> profile;

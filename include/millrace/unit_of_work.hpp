@@ -57,7 +57,8 @@ public:
                                                query_options options = {});
 
   /// Schedules an insert, and returns the document with its defaults. A many-to-many member lists
-  /// what to link it to. Throws JD2003 if it is not valid, and JD2001 if its key is tracked.
+  /// what to link it to. Throws JD2003 if it is not valid, and JD2001 if its key is tracked,
+  /// unless a `get` has since found nothing there.
   frozen add(std::string_view entity, json::value document);
 
   /// Makes `document` the next version of the tracked one with its key, or throws JD2006. A change

@@ -222,15 +222,16 @@ TEST_CASE("a new entity must give a required member that may be null, and a read
   CHECK(store::open(model, {.compile_schema = {}}).entity("A").create(read) == read);
 }
 
-TEST_CASE("the links that a document lists are counted, whether as keys or as documents") {
-  auto model = two_entities(R"("p": {"minItems": 1, "maxItems": 2, "items": {"$ref": "b.json"},
-                                     "x-entity": {"relation": {"to": "B", "many": true}}})");
+TEST_CASE("the links that a document lists meet the schema, as they are or as keys") {
+  auto model = two_entities(R"("p": {"minItems": 1, "maxItems": 2, "items": {"type": "integer"},
+      "uniqueItems": true, "x-entity": {"relation": {"to": "B", "many": true}}})");
   model.at_pointer("/entities/A/schema").as_object()["required"] = json::array{"p"};
   const auto db = store::open(model);
   for (const int id : {1, 2, 3}) db.entity("B").create({{"id", id}});
   const auto too_many = R"({"id": 1, "p": [1, 2, 3]})"_json;
   CHECK_THAT(error_of([&] { db.collection("A").put(too_many); }).what(),
-             Contains("/p may list at most 2"));
+             Contains("/p") && Contains("at most 2"));
+  CHECK(CODE_OF(db.entity("A").create(R"({"id": 1, "p": [1, 1]})"_json)) == "JD2003");
   auto work = db.unit_of_work();
   for (const auto& document : {too_many, R"({"id": 1, "p": []})"_json, R"({"id": 1})"_json,
                                R"({"id": 1, "p": null})"_json})
@@ -240,6 +241,39 @@ TEST_CASE("the links that a document lists are counted, whether as keys or as do
   CHECK(CODE_OF(work.put("A", too_many)) == "JD2003");
   work.put("A", R"({"id": 1, "p": [2, {"id": 3}]})"_json);
   CHECK(work.save().join_inserted == 2);
+  CHECK(CODE_OF(db.entity("A").update(1, too_many)) == "JD2003");
+
+  // A part of the list may be shorter than the whole must be.
+  db.entity("A").update(1, R"({"p": []})"_json);
+  auto other = db.unit_of_work();
+  other.get("A", 1, R"({"include": {"p": {"take": 1}}})"_json);
+  other.put("A", R"({"id": 1, "p": []})"_json);
+  CHECK(other.save().join_deleted == 1);
+}
+
+TEST_CASE("a schema may ask for linked documents, and tie its members to its links") {
+  auto model = two_entities(
+      R"("p": {"items": {"type": "object"}, "x-entity": {"relation": {"to": "B", "many": true}}})");
+  model.at_pointer("/entities/A/schema").as_object()["dependentRequired"] = R"({"p": ["n"]})"_json;
+  const auto db = store::open(model);
+  db.entity("B").create({{"id", 1}});
+  auto work = db.unit_of_work();
+  CHECK(CODE_OF(work.add("A", R"({"id": 1, "p": [{"id": 1}]})"_json)) == "JD2003");
+  CHECK(CODE_OF(work.add("A", R"({"id": 1, "p": [1], "n": 1})"_json)) == "JD2003");
+  work.put("A", *work.add("A", R"({"id": 1, "p": [{"id": 1}], "n": 1})"_json));
+  CHECK(work.save().join_inserted == 1);
+}
+
+TEST_CASE("two relations may share a foreign key if they agree") {
+  const auto children = R"("to": "B", "many": true, "via": "a")";
+  const auto db = store::open(
+      two_entities(relation(children + cascade) + ", " + relation(children + cascade, "q")));
+  db.apply({op::put{"A", {{"id", 1}}}, op::put{"B", {{"id", 2}, {"a", 1}}}});
+  CHECK(db.entity("A").get(1, R"({"include": {"p": {"count": true}, "q": true}})"_json) ==
+        R"({"id": 1, "p": 1, "q": [{"id": 2, "a": 1}]})"_json);
+  const auto other = relation(children + std::string{R"(, "onDelete": "restrict")"}, "q");
+  CHECK(CODE_OF(store::open(two_entities(relation(children + cascade) + ", " + other))) ==
+        "JD0031");
 }
 
 TEST_CASE("a member that a write removes gets its default again, and a null stays") {
@@ -277,12 +311,17 @@ TEST_CASE("an entity links to itself, and each relation has its own links") {
   CHECK(db.check().problems.empty());
 }
 
-TEST_CASE("setNull empties a required member, which a write must still give") {
+TEST_CASE("setNull empties a required member, which creating and editing must still give") {
   const std::string type = GENERATE(R"("integer")", R"(["integer", "null"])");
   auto model =
       two_entities(relation(R"("to": "B", "many": true, "via": "a", "onDelete": "setNull")"),
                    R"("a": {"type": )" + type + "}");
-  model.at_pointer("/entities/B/schema").as_object()["required"] = json::array{"a"};
+  auto& schema = model.at_pointer("/entities/B/schema").as_object();
+  schema["$defs"] = R"({"child": {"required": ["a"]}})"_json;
+  if (GENERATE(false, true))
+    schema["allOf"] = R"([{"$ref": "#/$defs/child"}])"_json;
+  else
+    schema["required"] = json::array{"a"};
   const auto db = store::open(model);
   db.entity("A").create({{"id", 1}});
   CHECK(CODE_OF(db.entity("B").create({{"id", 2}})) == "JD2003");
@@ -305,6 +344,8 @@ TEST_CASE("an update stores no relation, and adds the links that it lists or cha
   CHECK(posts.update(4, loaded) == stored);
   posts.update(2, R"({"tags": ["sql"]})"_json);
   CHECK(CODE_OF(posts.update(4, R"({"stars": 2, "tags": ["none"]})"_json)) == "JD2005");
+  CHECK(CODE_OF(posts.update(4, {{"tags", "sql"}})) == "JD2003");
+  CHECK(CODE_OF(db.collection("Post").put({{"authorId", "lin"}, {"tags", "sql"}})) == "JD2003");
   CHECK(CODE_OF(posts.update(9, R"({"tags": ["sql"]})"_json)) == "JD2006");
   CHECK(db.collection("Post").get(4) == stored);
   CHECK(events_after(db, before) ==
@@ -324,15 +365,38 @@ TEST_CASE("a default may use a registered operator, and a migration may then do 
   auto with_math = plain;
   with_math.operators.use(math_pack());
   CHECK(store::open(model, with_math).entity("A").create({{"id", 1}, {"area", 9}}).at("side") == 3);
+  const auto failure = error_of(
+      [&] { store::open(model, with_math).entity("A").create({{"id", 2}, {"area", "wide"}}); });
+  CHECK_THAT(failure.details().doc_path.value(), Contains("/entities/A/schema/properties/side/"));
   migrate(with_default("0"), plain);
   CHECK(store::open(with_default("0"), plain).collection("A").get(1)->at("side") == 3);
 }
 
-TEST_CASE("a version starts as low as its schema allows, and each explicit update raises it") {
-  const std::string bound = GENERATE(R"("minimum": 1)", R"("exclusiveMinimum": 0)");
+TEST_CASE("a migration gives no old default to a member that was emptied") {
+  const temp_dir dir;
+  const auto model_with = [](const std::string& more) {
+    return two_entities(relation(R"("to": "B", "many": true, "via": "a", "onDelete": "setNull")"),
+                        R"("a": {"type": "integer", "x-entity": {"default": {"value": 1}}},
+        "n": {"type": ["integer", "null"], "x-entity": {"default": {"value": 5}}})" +
+                            more);
+  };
+  const options settings{.path = dir / "db"};
+  store::open(model_with(""), settings)
+      .apply({op::put{"A", {{"id", 1}}}, op::put{"A", {{"id", 2}}},
+              op::put{"B", {{"id", 3}, {"a", 2}, {"n", nullptr}}}, op::remove{"A", 2}});
+  const auto next =
+      model_with(R"(, "z": {"type": "integer", "x-entity": {"default": {"value": 7}}})");
+  migrate(next, settings);
+  CHECK(store::open(next, settings).collection("B").get(3) == R"({"id": 3, "z": 7})"_json);
+}
+
+TEST_CASE(
+    "a version starts at its default or as low as it may, and each explicit update raises it") {
+  const std::string start = GENERATE(R"(}, "minimum": 1)", R"(}, "exclusiveMinimum": 0)",
+                                     R"(, "default": {"value": 1}})");
   const auto db = store::open(two_entities(
-      R"("n": {"type": "integer"}, "rev": {"type": "integer", "x-entity": {"version": true}, )" +
-      bound + "}"));
+      R"("n": {"type": "integer"}, "rev": {"type": "integer", "x-entity": {"version": true)" +
+      start + "}"));
   db.collection("A").insert({{"id", 1}, {"n", 5}});
   CHECK(db.collection("A").get(1)->at("rev") == 1);
   CHECK(db.entity("A").update(1, {{"n", 5}}).at("rev") == 2);

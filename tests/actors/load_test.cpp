@@ -117,10 +117,13 @@ TEST_CASE("includes nest three deep, or as deep as maxDepth says") {
     spec = json::object{{"include", json::object{{depth % 2 == 0 ? "author" : "posts", spec}}},
                         {"take", 1}};
   CHECK_THAT(error_of([&] { db.entity("User").load(spec); }).reason(), Contains("deeper than 3"));
-  spec.as_object()["maxDepth"] = 16;
+  spec.as_object()["maxDepth"] = 20;
   std::string path;
   for (int depth = 0; depth < 8; ++depth) path += "/posts/0/author";
   CHECK(db.entity("User").load(spec).rows.at(0).at_pointer(path + "/id") == "ada");
+  spec.as_object().erase("maxDepth");
+  spec = json::object{{"include", json::object{{"author", spec}}}, {"maxDepth", 20}};
+  CHECK_THAT(error_of([&] { db.entity("Post").load(spec); }).reason(), Contains("at most 16 deep"));
 }
 
 TEST_CASE("pages pass through absent and tied values") {

@@ -363,13 +363,46 @@ TEST_CASE("a predicate on a join table binds the links inside a document") {
   CHECK(CODE_OF(db.entity("Post").update(1, R"({"tags": ["shut"]})"_json)) == "JD0011");
 }
 
-TEST_CASE("an edit to the version is dropped") {
+TEST_CASE("a copy of a row that was made anew does not replace it") {
   const auto db = open_blog();
   db.entity("Card").update(7, {{"holder", "lin"}});
   auto work = db.unit_of_work();
-  work.put("Card", with(work.get("Card", 7), {{"note", 1}, {"version", GENERATE(-1, 0, 99)}}));
-  CHECK(work.save().checked == 1);
-  CHECK(db.collection("Card").get(7)->at("version") == 2);
+  const auto card = work.get("Card", 7);
+  db.apply({op::remove{"Card", 7}, op::put{"Card", {{"id", 7}}}});
+  work.get("Card", 7);
+  work.put("Card", with(card, {{"note", 1}}));
+  CHECK(CODE_OF(work.save()) == "JD2040");
+}
+
+TEST_CASE("a key that a read finds gone can be added again") {
+  const auto db = open_blog();
+  auto work = db.unit_of_work();
+  work.get("Tag", "sql");
+  db.collection("Tag").remove("sql");
+  CHECK(!(GENERATE(false, true) ? work.get("Tag", "sql") : work.get_async("Tag", "sql").get()));
+  work.add("Tag", {{"name", "sql"}});
+  CHECK(work.save().inserted == 1);
+  CHECK(CODE_OF(work.add("Tag", {{"name", "sql"}})) == "JD2001");
+}
+
+TEST_CASE("a link that every read showed can be dropped") {
+  const auto db = open_blog();
+  const auto window =
+      GENERATE(R"({"take": 10})"_json, R"({"where": {"$ne": ["$it.name", ""]}})"_json);
+  const json::value spec{{"include", json::object{{"tags", window}}}};
+  auto work = db.unit_of_work();
+  work.add("Tag", {{"name", "new"}});
+  work.put("Post", with(work.get("Post", 1, spec), {{"tags", json::array{"sql", "c++", "new"}}}));
+  CHECK(work.save().join_inserted == 1);
+  db.entity("Tag").update("sql", {{"seen", true}});
+  work.put("Post", with(work.get("Post", 1, spec), {{"tags", json::array{"sql", "new"}}}));
+  CHECK(work.save().join_deleted == 1);
+
+  const auto part =
+      work.get("Post", 1, R"({"include": {"tags": {"where": {"$eq": ["$it.name", "new"]}}}})"_json);
+  CHECK(CODE_OF(work.put("Post", with(part, {{"tags", json::array{}}}))) == "MR2003");
+  work.put("Post", with(part, {{"tags", json::array{"sql"}}}));
+  CHECK(work.save().join_deleted == 1);
 }
 
 TEST_CASE("a copy from before a refresh undoes nobody else's change") {
@@ -385,6 +418,10 @@ TEST_CASE("a copy from before a refresh undoes nobody else's change") {
   work.put("Card", with(card, {{"note", "three"}}));
   CHECK(CODE_OF(work.save()) == "JD2040");
   CHECK(db.collection("Card").get(7)->at("holder") == "lin");
+  work.discard("Card", 7);
+  work.get("Card", 7);
+  work.put("Card", with(card, {{"note", "three"}}));
+  CHECK(CODE_OF(work.save()) == "JD2040");
   work.discard("Card", 7);
   work.put("Card", with(work.get("Card", 7), {{"note", "three"}}));
   CHECK(work.save().checked == 1);

@@ -1,0 +1,56 @@
+#include <algorithm>
+
+#include "engine/collection/table_set.hpp"
+
+// The parts of `document_table` that check and add the links that a write lists.
+namespace millrace {
+
+link_lists document_table::links_in(const json::object& listed) const {
+  link_lists links;
+  for (const auto& member : listed) {
+    const auto* relation = model_.find_relation(member.key());
+    links.emplace_back(relation, linked_keys(*relation, member.value()));
+  }
+  return links;
+}
+
+void document_table::validate_links(json::value document, const json::object& listed,
+                                    bool are_whole) const {
+  if (!validator_) return;
+  const auto findings = [&] {
+    auto all = validator_(document);
+    const auto is_excused = [&](const json::value& one) {
+      const auto* keyword = resolve(one, pointer{"keyword"});
+      return !are_whole && keyword != nullptr && *keyword == "minItems";
+    };
+    all.erase(std::remove_if(all.begin(), all.end(), is_excused), all.end());
+    return all;
+  };
+  auto& members = document.get_object();
+  for (auto& [relation, keys] : links_in(listed)) members[relation->name] = std::move(keys);
+  if (findings().empty()) return;
+  for (const auto& member : listed) members[member.key()] = member.value();
+  refuse_if_any(findings(), document);
+}
+
+write_result document_table::apply_linked(sqlite::connection& db, const row_write& write) const {
+  db.run("SAVEPOINT links");
+  try {
+    auto result = apply_action(db, write);
+    const auto* stores = std::get_if<row_write::store_row>(&write.action);
+    if (result.changed || stores == nullptr || stores->conflict == if_exists::replace)
+      for (const auto& [relation, targets] : write.links)
+        for (const auto& target : targets) {
+          const auto& join = siblings_.at(relation->through);
+          const auto link = link_document(*relation, write.key_after(result), target);
+          join.apply(db, join.prepare_store(link, if_exists::ignore));
+        }
+    db.run("RELEASE links");
+    return result;
+  } catch (...) {
+    if (db.in_transaction()) db.execute("ROLLBACK TO links; RELEASE links");
+    throw;
+  }
+}
+
+}  // namespace millrace
