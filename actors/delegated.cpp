@@ -66,7 +66,7 @@ private:
     require_writable(table, before);
     if (!before) require_unchosen_key(write);
     auto result = visible_.guard(db(), write, [&] { return out().apply(write); });
-    const auto key = write.key_after(result);
+    const auto& key = write.key_after(result);
     auto after = find(table, key);
     require_writable(table, after);
     if (after) require_visible_targets(write, before, *after);

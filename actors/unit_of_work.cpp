@@ -73,6 +73,13 @@ void require_whole(const load::level& planned, const std::string& at = "") {
     require_whole(include, child_pointer(at + "/include", include.relation->name));
 }
 
+// The key whose row is gone if the read finds nothing.
+std::optional<json::value> sought(const std::optional<json::value>& key, const json::value& spec) {
+  for (const auto* narrowing : {"where", "take", "skip", "after"})
+    if (resolve(spec, pointer{narrowing}) != nullptr) return std::nullopt;
+  return key;
+}
+
 frozen first_of(const page<std::vector<frozen>>& found) {
   return found.rows.empty() ? nullptr : found.rows.front();
 }
@@ -103,7 +110,7 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
                                  const json::value& spec, const query_options& options) {
     idle_tracker();
     const auto pass = store->enter();
-    return track(load_call{*store, table(name), key, spec, options}.run(), key);
+    return track(load_call{*store, table(name), key, spec, options}.run(), sought(key, spec));
   }
 
   future<page<std::vector<frozen>>> read_async(std::string_view name,
@@ -113,7 +120,9 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
         [&] {
           return load_call{*store, table(name), key, std::move(spec), std::move(options)}.start();
         },
-        [this, key](load_call::result loaded) { return track(std::move(loaded), key); });
+        [this, key = sought(key, spec)](load_call::result loaded) {
+          return track(std::move(loaded), key);
+        });
   }
 
   // A save in two halves, so that the second can be a continuation.

@@ -60,15 +60,15 @@ std::string differences(const collection_model& former, const collection_model& 
   return fmt::to_string(fmt::join(found, ", "));
 }
 
-// Copying a document is no update, so it keeps its stamps. And where it lacks a member that had
-// this default already, that stands for a null.
-collection_model for_copying(collection_model table, const collection_model& former) {
+// Copying a document is no update, so it keeps its stamps, and its nulls while it may have them.
+// A changed query may give a value where the former gave none.
+collection_model for_copying(collection_model table, const lineage& from) {
   std::erase_if(table.defaults, [&](const default_model& one) {
-    const auto* column = former.find_column(one.member);
+    const auto* column = table.find_column(one.member);
     return column != nullptr && column->nullable &&
-           std::ranges::any_of(former.defaults, [&](const default_model& earlier) {
-             return earlier.member == one.member && earlier.kind == one.kind &&
-                    json_equal(earlier.operand, one.operand);
+           std::ranges::any_of(from.declined, [&](const default_model& former) {
+             return former.member == one.member &&
+                    (former.kind != default_kind::query || json_equal(former.operand, one.operand));
            });
   });
   for (auto& one : table.defaults)
@@ -262,8 +262,8 @@ private:
   void rebuild(const document_table& table, const moving_table& source) {
     const auto& from = *source.from;
     const document_table before{source.set_aside, nullptr, world_, tables_};
-    const document_table after{for_copying(table.model(), from.former), settings_.compile_schema,
-                               world_, tables_};
+    const document_table after{for_copying(table.model(), from), settings_.compile_schema, world_,
+                               tables_};
     const auto tally =
         copy_documents(db_, before, from.edits, after, source.captured ? &log_ : nullptr);
     db_.execute("DROP TABLE " + sql::quote_name(before.name()));

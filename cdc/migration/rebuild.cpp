@@ -82,7 +82,15 @@ private:
   std::int64_t insert(const json::value& document, const json::value& key, std::int64_t rowid) {
     const auto& model = target_.model();
     const auto beside = holds_key(model) ? std::nullopt : std::optional{key};
-    target_.apply(db_, target_.prepare_store(document, if_exists::fail, beside));
+    const auto write = target_.prepare_store(document, if_exists::fail, beside);
+    for (const auto& [relation, keys] : write.links)
+      if (!keys.empty())
+        throw error{
+            errc::bad_migration,
+            fmt::format("\"{}\" is a relation, and a migration writes no links, so keep the "
+                        "list under another name and link it afterwards",
+                        relation->name)};
+    target_.apply(db_, write);
     const auto given = db_.last_rowid();
     if (model.key_is_rowid()) return given;
     if (given != rowid) db_.run(move_, rowid, given);

@@ -92,7 +92,12 @@ public:
       : wanted_{wanted}, is_empty_{std::move(is_empty)} {
     for (auto& table : former.collections) {
       auto name = table.name;
-      work_.tables.push_back({std::move(table), std::move(name)});
+      auto declined = table.defaults;
+      std::erase_if(declined, [&](const default_model& one) {
+        const auto* column = table.find_column(one.member);
+        return column == nullptr || !column->nullable;
+      });
+      work_.tables.push_back({std::move(table), std::move(name), {}, std::move(declined)});
     }
   }
 
@@ -144,11 +149,21 @@ private:
     if (const auto* table = find(name);
         table != nullptr && table->edits.empty() && step.contains("rename"))
       require_member(table->former, text_in(step, "rename"));
-    if (auto* table = find(name))
+    if (auto* table = find(name)) {
       table->edits.push_back(std::move(edit));
-    else if (wanted_.find(name) ==
-             nullptr)  // Otherwise this file never had it, and it starts empty.
+      if (!step.contains("where")) follow_members(table->declined, step);
+    } else if (wanted_.find(name) == nullptr) {  // Otherwise it is new, and starts empty.
       refuse_name(name);
+    }
+  }
+
+  static void follow_members(std::vector<default_model>& defaults, const json::object& step) {
+    const auto is = [&](std::string_view role, const default_model& one) {
+      return step.contains(role) && member_pointer(text_in(step, role)) == pointer{one.member};
+    };
+    std::erase_if(defaults, [&](const default_model& one) { return is("remove", one); });
+    for (auto& one : defaults)
+      if (is("rename", one)) one.member = member_pointer(text_in(step, "to")).front();
   }
 
   // A misspelt one would match nothing, and then count as done.

@@ -18,6 +18,9 @@ struct lineage {
   collection_model former;
   std::string name;  ///< In the new model, which may have no such table.
   std::vector<document_edit> edits;
+  /// The former defaults of members that may be null, under their new names. Where such a member is
+  /// absent, it was given as null.
+  std::vector<default_model> declined;
 };
 
 struct declared_work {

@@ -258,8 +258,10 @@ write_result document_table::edit(sqlite::connection& db, const row_write& write
   const auto text = to_document_json(document);
   if (!model_.is_collection()) {
     const auto planned = revise(jsonb::decode(stored), document);
-    if (!write.links.empty())
-      validate_links(document, std::get<row_write::patch>(write.action).listed, false);
+    std::vector<std::string> added_to;
+    for (const auto& links : write.links) added_to.push_back(links.first->name);
+    if (!added_to.empty())
+      validate_links(document, std::get<row_write::patch>(write.action).listed, added_to);
     const bool changed = planned && update(db, *planned);
     ++(planned && planned->whole ? patch_fallback_ : patch_translated_);
     return {std::move(document), changed};

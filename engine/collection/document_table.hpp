@@ -131,8 +131,9 @@ public:
   void validate(const json::value& document) const;
 
   /// Throws JD2003 unless the document is valid with these many-to-many members, as they are or as
-  /// keys. Lists that are not whole may be too short.
-  void validate_links(json::value document, const json::object& listed, bool are_whole) const;
+  /// keys. Those named in `parts` need not have all that the whole list must.
+  void validate_links(json::value document, const json::object& listed,
+                      std::span<const std::string> parts) const;
 
   /// `cause`, with this table and `key` among its details.
   error about(const json::value& key, const error& cause) const;

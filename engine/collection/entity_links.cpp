@@ -4,6 +4,21 @@
 
 // The parts of `document_table` that check and add the links that a write lists.
 namespace millrace {
+namespace {
+
+// Whether the finding says no more than that one of these lists lacks something.
+bool misses_items(const json::value& finding, std::span<const std::string> lists) {
+  const auto has = [&](const char* member, const std::string& text) {
+    const auto* found = resolve(finding, pointer{member});
+    return found != nullptr && *found == json::value(text);
+  };
+  return (has("keyword", "minItems") || has("keyword", "contains") ||
+          has("keyword", "minContains")) &&
+         std::ranges::any_of(
+             lists, [&](const std::string& name) { return has("path", child_pointer("", name)); });
+}
+
+}  // namespace
 
 link_lists document_table::links_in(const json::object& listed) const {
   link_lists links;
@@ -15,14 +30,11 @@ link_lists document_table::links_in(const json::object& listed) const {
 }
 
 void document_table::validate_links(json::value document, const json::object& listed,
-                                    bool are_whole) const {
+                                    std::span<const std::string> parts) const {
   if (!validator_) return;
   const auto findings = [&] {
     auto all = validator_(document);
-    const auto is_excused = [&](const json::value& one) {
-      const auto* keyword = resolve(one, pointer{"keyword"});
-      return !are_whole && keyword != nullptr && *keyword == "minItems";
-    };
+    const auto is_excused = [&](const json::value& one) { return misses_items(one, parts); };
     all.erase(std::remove_if(all.begin(), all.end(), is_excused), all.end());
     return all;
   };

@@ -94,6 +94,10 @@ inline bool relates_nothing(const json::value& member) {
   return member.is_null() || (member.is_array() && member.get_array().empty());
 }
 
+inline bool lists_links(const relation_model& relation, const json::value& member) {
+  return relation.kind == relation_kind::many_to_many && member.is_array();
+}
+
 /// The keys that a many-to-many member lists, each by itself or in its document. Throws JD2003.
 json::array linked_keys(const relation_model& relation, const json::value& member);
 

@@ -95,7 +95,7 @@ void document_table::require_member(const json::value& document, const std::stri
 entity_row document_table::make_row(json::value document, const json::object& listed) const {
   auto filled = managed_.fill(document);
   validate(document);
-  if (!listed.empty()) validate_links(document, listed, true);
+  if (!listed.empty()) validate_links(document, listed, {});
   auto nulls = drop_nulls(model_, document);
   auto row = split_row(model_, std::move(document));
   row.filled = std::move(filled);
@@ -110,8 +110,10 @@ row_write document_table::prepare_row(json::value document, if_exists conflict,
     const auto& relation = *model_.find_relation(member.key());
     auto& given = member.value();
     // A put may be of a document that was loaded with related ones, or with their count.
-    const bool is_loaded = conflict == if_exists::replace && !given.is_string() && !given.is_bool();
-    if (relation.kind == relation_kind::many_to_many && given.is_structured())
+    const bool is_loaded = conflict == if_exists::replace &&
+                           (given.is_number() || (relation.kind != relation_kind::many_to_many &&
+                                                  given.is_structured()));
+    if (lists_links(relation, given))
       listed[member.key()] = std::move(given);
     else if (!is_loaded && !relates_nothing(given))
       refuse_relation(model_, relation);

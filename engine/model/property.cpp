@@ -23,6 +23,14 @@ const json::value* schema_in(const json::value& root, const std::string& at) {
   return path ? resolve(root, *path) : nullptr;
 }
 
+bool has_name(const json::value& schema) {
+  if (const auto* items = schema.if_array()) return std::ranges::any_of(*items, has_name);
+  return schema.is_object() && std::ranges::any_of(schema.get_object(), [](const auto& one) {
+           return one.key() == "$id" || one.key() == "$anchor" || one.key() == "$dynamicAnchor" ||
+                  has_name(one.value());
+         });
+}
+
 struct relaxation {
   const json::value& root;
   const std::string& member;
@@ -44,11 +52,12 @@ struct relaxation {
   }
 
   // What a reference leads to may describe other values too, so a copy takes its place.
+  // One with a name of its own cannot be there twice.
   bool apply_behind_reference(json::object& part) {
     const auto at = local_reference(part);
     const auto* target = at ? schema_in(root, *at) : nullptr;
     auto copy = target != nullptr ? *target : json::value();
-    if (!apply_to(copy)) return false;
+    if (!apply_to(copy) || has_name(copy)) return false;
     part.stable_erase("$ref");
     part.emplace("allOf", json::array{});
     if (auto* all = list_in(part, "allOf")) all->push_back(std::move(copy));

@@ -1,17 +1,11 @@
 #include "engine/work/related.hpp"
 
+#include <set>
+#include <utility>
+
 #include "engine/json/sort_key.hpp"
 
 namespace millrace::work {
-namespace {
-
-bool may_lack_some(const load::level& include, const json::value& member) {
-  const auto& rows = include.rows.scan();
-  if (include.counts || include.skip > 0 || !rows.conditions.empty() || rows.callback) return true;
-  return include.take && member.is_array() && member.get_array().size() >= *include.take;
-}
-
-}  // namespace
 
 json::array keys_outside(const json::array& keys, const json::array& others) {
   std::set<std::string> seen;
@@ -22,22 +16,36 @@ json::array keys_outside(const json::array& keys, const json::array& others) {
   return rest;
 }
 
+bool is_partial(const load::level& include, const json::value& member) {
+  const auto& rows = include.rows.scan();
+  if (include.skip > 0 || !rows.conditions.empty() || rows.callback) return true;
+  return include.take && member.is_array() && member.get_array().size() >= *include.take;
+}
+
+void links_shown::note_read(const load::level& include, const json::value& member) {
+  if (!lists_links(*include.relation, member)) return;
+  const auto keys = linked_keys(*include.relation, member);
+  for (auto& key : keys_outside(keys, by_any)) by_any.push_back(std::move(key));
+  if (!is_partial(include, member)) return;
+  by_each_part = by_each_part ? keys_outside(keys, keys_outside(keys, *by_each_part)) : keys;
+}
+
 json::array related::keys() const {
   return read && read->is_array() ? linked_keys(*relation, *read) : json::array{};
 }
 
-void related::note_read(const load::level& include, frozen member, std::uint64_t by_load) {
-  const bool had_list = relation->kind == relation_kind::many_to_many && read && read->is_array();
-  const auto before = had_list ? keys() : json::array{};
-  const bool was_partial = std::exchange(partial, may_lack_some(include, *member));
-  read = std::move(member);
-  load = by_load;
-  const auto doubt = [&](const json::array& shown, const json::array& part) {
-    for (auto& key : keys_outside(keys_outside(shown, part), doubtful))
-      doubtful.push_back(std::move(key));
-  };
-  if (had_list && partial) doubt(before, keys());
-  if (had_list && was_partial) doubt(keys(), before);
+json::array related::doubtful() const {
+  if (!read || !read->is_array()) return shown.by_any;
+  return shown.by_each_part ? keys_outside(shown.by_any, *shown.by_each_part) : json::array{};
+}
+
+void related::settle() {
+  const auto before = keys();
+  read = std::make_shared<const json::value>(std::exchange(wanted, {}).value_or(json::array{}));
+  shown.by_any = keys_outside(shown.by_any, keys_outside(before, keys()));
+  if (shown.by_each_part)  // The caller knows of those that it added.
+    for (auto& added : keys_outside(keys(), before))
+      shown.by_each_part->push_back(std::move(added));
 }
 
 }  // namespace millrace::work

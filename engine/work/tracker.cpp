@@ -21,7 +21,7 @@ record new_record(const document_table& table, json::value document) {
   record made{.table = &table};
   for (const auto& relation : table.model().relations)
     if (const auto* listed = resolve(document, pointer{relation.name});
-        listed != nullptr && listed->is_array() && relation.kind == relation_kind::many_to_many)
+        listed != nullptr && lists_links(relation, *listed))
       made.relations.push_back({&relation, nullptr, listed->get_array()});
   auto write = table.prepare_create(std::move(document));
   made.key = std::move(write.key);
@@ -55,27 +55,25 @@ void want_links(record& next, related& state, const json::value& member) {
     return;
   }
   // A key that is missing may be one that the user's copy never showed.
-  if (!keys_outside(state.doubtful, linked_keys(relation, member)).empty())
+  if (!keys_outside(state.doubtful(), linked_keys(relation, member)).empty())
     refuse_ambiguous(next, relation);
   state.wanted = member.get_array();
 }
 
 // All lists together, since the schema may tie one to another.
-void validate_links(const record& next, const json::value& document, const json::object& given) {
+void check_lists(const record& next, const json::value& document, const json::object& given) {
   if (std::ranges::none_of(next.relations,
                            [](const related& one) { return one.wanted.has_value(); }))
     return;
   json::object listed;
-  bool are_whole = true;
+  std::vector<std::string> parts;
   for (const auto& one : next.relations) {
     const auto* member = given.if_contains(one.relation->name);
-    if (member == nullptr || !member->is_array() ||
-        one.relation->kind != relation_kind::many_to_many)
-      continue;
+    if (member == nullptr || !lists_links(*one.relation, *member)) continue;
     listed[one.relation->name] = *member;
-    are_whole = are_whole && !one.partial;
+    if (one.partial) parts.push_back(one.relation->name);
   }
-  next.table->validate_links(document, listed, are_whole);
+  next.table->validate_links(document, listed, parts);
 }
 
 record next_record(const record& current, json::value document) {
@@ -92,7 +90,7 @@ record next_record(const record& current, json::value document) {
   for (auto& one : made.relations) one.wanted.reset();
   for (const auto& [name, member] : related)
     want_links(made, state_of(made.relations, *table.model().find_relation(name)), member);
-  validate_links(made, completed, related);
+  check_lists(made, completed, related);
   if (differs(table.model(), *current.stored, completed)) {
     split_row(table.model(), std::move(completed));  // For its refusals, which are due now.
     made.next = std::make_shared<const json::value>(std::move(document));
@@ -159,6 +157,15 @@ void tracker::refresh(const load::level& planned, const std::vector<frozen>& doc
   for (const auto& document : documents) {
     auto key = document_key(planned.table->model(), *document);
     auto& tracked = known[sort_key(key)];
+    for (const auto& include : planned.includes) {
+      const auto& member = document->at(include.relation->name);
+      auto& state = state_of(tracked.relations, *include.relation);
+      state.shown.note_read(include, member);
+      if (tracked.is_dirty()) continue;
+      state.read = {document, &member};
+      state.partial = is_partial(include, member);
+      state.load = loads_;
+    }
     if (tracked.is_dirty()) continue;
     tracked.table = planned.table;
     tracked.key = std::move(key);
@@ -169,9 +176,6 @@ void tracker::refresh(const load::level& planned, const std::vector<frozen>& doc
     tracked.is_missed = false;
     tracked.stored = document;
     tracked.load = loads_;
-    for (const auto& include : planned.includes)
-      state_of(tracked.relations, *include.relation)
-          .note_read(include, {document, &document->at(include.relation->name)}, loads_);
   }
 }
 
@@ -250,7 +254,7 @@ void tracker::settle(record& saved, frozen stored) {
   saved.next = nullptr;
   for (auto& one : saved.relations) {
     if (!one.wanted) continue;
-    one.read = std::make_shared<const json::value>(*std::exchange(one.wanted, {}));
+    one.settle();
     one.load = saved.load;
   }
   if (!saved.key.is_null()) return;
@@ -277,6 +281,8 @@ void tracker::undo(std::vector<record> saved, const json::array& allocated) {
     if (one.key.is_null()) records_[one.table].erase(sort_key(*key++));
   for (auto& one : saved) {
     auto& place = records_[one.table][identity_of(one)];
+    for (auto& later : place.relations)  // The copies that were read since are still about.
+      state_of(one.relations, *later.relation).shown = std::move(later.shown);
     place = std::move(one);
   }
 }

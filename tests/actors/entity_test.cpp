@@ -224,7 +224,7 @@ TEST_CASE("a new entity must give a required member that may be null, and a read
 
 TEST_CASE("the links that a document lists meet the schema, as they are or as keys") {
   auto model = two_entities(R"("p": {"minItems": 1, "maxItems": 2, "items": {"type": "integer"},
-      "uniqueItems": true, "x-entity": {"relation": {"to": "B", "many": true}}})");
+      "uniqueItems": true, "contains": {"maximum": 2}, "x-entity": {"relation": {"to": "B", "many": true}}})");
   model.at_pointer("/entities/A/schema").as_object()["required"] = json::array{"p"};
   const auto db = store::open(model);
   for (const int id : {1, 2, 3}) db.entity("B").create({{"id", id}});
@@ -244,7 +244,7 @@ TEST_CASE("the links that a document lists meet the schema, as they are or as ke
   CHECK(CODE_OF(db.entity("A").update(1, too_many)) == "JD2003");
 
   // A part of the list may be shorter than the whole must be.
-  db.entity("A").update(1, R"({"p": []})"_json);
+  db.entity("A").update(1, R"({"p": [3]})"_json);
   auto other = db.unit_of_work();
   other.get("A", 1, R"({"include": {"p": {"take": 1}}})"_json);
   other.put("A", R"({"id": 1, "p": []})"_json);
@@ -372,26 +372,52 @@ TEST_CASE("a default may use a registered operator, and a migration may then do 
   CHECK(store::open(with_default("0"), plain).collection("A").get(1)->at("side") == 3);
 }
 
-TEST_CASE("a migration gives no old default to a member that was emptied") {
+TEST_CASE("a migration gives no default to a member that was emptied, unless a step removes it") {
   const temp_dir dir;
-  const auto model_with = [](const std::string& more) {
-    return two_entities(relation(R"("to": "B", "many": true, "via": "a", "onDelete": "setNull")"),
-                        R"("a": {"type": "integer", "x-entity": {"default": {"value": 1}}},
-        "n": {"type": ["integer", "null"], "x-entity": {"default": {"value": 5}}})" +
-                            more);
+  const auto nullable = [](const std::string& name, int usual) {
+    return R"(, ")" + name +
+           R"(": {"type": ["integer", "null"], "x-entity": {"default": {"value": )" +
+           std::to_string(usual) + "}}}";
   };
-  const options settings{.path = dir / "db"};
-  store::open(model_with(""), settings)
+  const auto model_with = [](const std::string& more) {
+    return two_entities(
+        relation(R"("to": "B", "many": true, "via": "a", "onDelete": "setNull")"),
+        R"("a": {"type": "integer", "x-entity": {"default": {"value": 1}}})" + more);
+  };
+  options settings{.path = dir / "db"};
+  store::open(model_with(nullable("n", 5) + nullable("old", 5) + nullable("reset", 5)), settings)
       .apply({op::put{"A", {{"id", 1}}}, op::put{"A", {{"id", 2}}},
-              op::put{"B", {{"id", 3}, {"a", 2}, {"n", nullptr}}}, op::remove{"A", 2}});
+              op::put{"B", R"({"id": 3, "a": 2, "n": null, "old": null, "reset": 0})"_json},
+              op::remove{"A", 2}});
   const auto next =
-      model_with(R"(, "z": {"type": "integer", "x-entity": {"default": {"value": 7}}})");
-  migrate(next, settings);
-  CHECK(store::open(next, settings).collection("B").get(3) == R"({"id": 3, "z": 7})"_json);
+      model_with(nullable("n", 6) + nullable("new", 5) + nullable("reset", 5) + nullable("z", 7));
+  settings.migrations = {{"tidy", R"([{"in": "B", "rename": "old", "to": "new"},
+                                      {"in": "B", "remove": "reset"}])"_json.as_array()}};
+  migrate(next, settings, {.data_loss = data_loss::allow});
+  CHECK(store::open(next, settings).collection("B").get(3) ==
+        R"({"id": 3, "reset": 5, "z": 7})"_json);
 }
 
-TEST_CASE(
-    "a version starts at its default or as low as it may, and each explicit update raises it") {
+TEST_CASE("a migration that would write links is refused whole") {
+  const temp_dir dir;
+  const options settings{.path = dir / "db"};
+  const auto listed = R"({"id": 1, "p": [2]})"_json;
+  store::open(two_entities(""), settings).apply({op::put{"A", listed}, op::put{"B", {{"id", 2}}}});
+  const auto next = two_entities(relation(R"("to": "B", "many": true)"));
+  CHECK_THAT(error_of([&] { migrate(next, settings); }).what(),
+             Contains("MR0005") && Contains("writes no links"));
+  CHECK(store::open(two_entities(""), settings).collection("A").get(1) == listed);
+}
+
+TEST_CASE("a definition with a name of its own may require a member that can be null") {
+  auto model = two_entities(R"("p": {"type": ["string", "null"]})");
+  auto& schema = model.at_pointer("/entities/A/schema").as_object();
+  schema["$defs"] = R"({"named": {"$anchor": "named", "required": ["p"]}})"_json;
+  schema["allOf"] = R"([{"$ref": "#/$defs/named"}])"_json;
+  CHECK(store::open(model).collection("A").insert({{"id", 1}, {"p", "x"}}) == 1);
+}
+
+TEST_CASE("a version starts at its default or its minimum, and each update raises it") {
   const std::string start = GENERATE(R"(}, "minimum": 1)", R"(}, "exclusiveMinimum": 0)",
                                      R"(, "default": {"value": 1}})");
   const auto db = store::open(two_entities(

@@ -378,11 +378,43 @@ TEST_CASE("a key that a read finds gone can be added again") {
   const auto db = open_blog();
   auto work = db.unit_of_work();
   work.get("Tag", "sql");
+  CHECK(!work.get("Tag", "sql", {{"where", false}}));
+  CHECK(CODE_OF(work.add("Tag", {{"name", "sql"}})) == "JD2001");
   db.collection("Tag").remove("sql");
   CHECK(!(GENERATE(false, true) ? work.get("Tag", "sql") : work.get_async("Tag", "sql").get()));
   work.add("Tag", {{"name", "sql"}});
   CHECK(work.save().inserted == 1);
   CHECK(CODE_OF(work.add("Tag", {{"name", "sql"}})) == "JD2001");
+}
+
+TEST_CASE("a copy with a part of the links drops none, whenever it was read") {
+  const auto db = open_blog();
+  auto work = db.unit_of_work();
+  const auto read = [&](const json::value& tags) {
+    return work.get("Post", 1, {{"include", json::object{{"tags", tags}}}});
+  };
+  const auto edit = [&] { work.put("Post", with(read(true), {{"stars", 0}})); };
+  const auto first = R"({"take": 1})"_json;
+  frozen part;
+  SECTION("while a change was pending") {
+    edit();
+    part = read(first);
+  }
+  SECTION("in a transaction that rolled back") {
+    edit();
+    const auto body = [&] {
+      work.save();
+      part = read(first);
+      throw std::runtime_error{"undone"};
+    };
+    CHECK_THROWS_WITH(db.transaction(body), "undone");
+  }
+  SECTION("before a count") {
+    part = read(first);
+    read({{"count", true}});
+    read(true);
+  }
+  CHECK(CODE_OF(work.put("Post", with(part, {{"stars", 1}}))) == "MR2003");
 }
 
 TEST_CASE("a link that every read showed can be dropped") {
