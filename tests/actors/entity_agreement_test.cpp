@@ -4,9 +4,6 @@
 
 #include "engine/collection/keys.hpp"
 #include "engine/json/sort_key.hpp"
-#include "engine/query/compile.hpp"
-#include "engine/query/evaluate.hpp"
-#include "engine/select/compile.hpp"
 #include "tests/actors/random_query.hpp"
 #include "tests/support/blog.hpp"
 #include "tests/support/query_suite.hpp"
@@ -81,14 +78,7 @@ struct linked_world {
   }
 
   json::array evaluate(const json::value& written, const json::object& externals) const {
-    const query::compile_options settings{.input = query::input_kind::store,
-                                          .collections = {"a", "b", "c"}};
-    const auto schema_of = [&](const std::string& name) { return &db.collection(name).schema(); };
-    query::value_source documents{input};
-    return query::results_of(written.is_string()
-                                 ? select::compile(written.get_string(), settings, schema_of)
-                                 : query::compile(written, settings),
-                             {&documents, &externals, nullptr, written.is_string()});
+    return evaluate_over(input, db, written, externals);
   }
 
   random_query random;

@@ -70,10 +70,7 @@ int compare_live(std::uint64_t seed, std::map<std::string, int>& modes) {
   std::vector<client> clients;
   int compared = 0;
   for (int commit = 0; commit < 20; ++commit) {
-    std::vector<operation> writes;
-    for (auto left = commit == 0 ? 16 : 1 + random.below(4); left > 0; --left)
-      writes.push_back(random.write());
-    db.apply(writes);
+    db.apply(random.writes(commit == 0 ? 16 : 1 + random.below(4)));
     if (commit == 0 || commit == 10) clients.push_back({db.watch(queries)});
     if (random.below(2) == 0) sim.advance(1ms);
     for (auto& one : clients) one.sync();

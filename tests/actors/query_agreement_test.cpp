@@ -1,9 +1,6 @@
 // The store must give the evaluator's answer, whatever it pushes down.
 #include <fstream>
 
-#include "engine/query/compile.hpp"
-#include "engine/query/evaluate.hpp"
-#include "engine/select/compile.hpp"
 #include "tests/actors/random_query.hpp"
 #include "tests/support/query_suite.hpp"
 #include "tests/support/setting.hpp"
@@ -93,16 +90,7 @@ struct world {
   }
 
   json::array evaluate(const json::value& written, const json::object& externals) const {
-    const query::compile_options settings{.input = query::input_kind::store,
-                                          .collections = {"a", "b", "c"}};
-    const auto schema_of = [&](const std::string& name) {
-      return &model.at("collections").at(name).at("schema");
-    };
-    query::value_source documents{input};
-    return query::results_of(written.is_string()
-                                 ? select::compile(written.get_string(), settings, schema_of)
-                                 : query::compile(written, settings),
-                             {&documents, &externals, nullptr, written.is_string()});
+    return evaluate_over(input, db, written, externals);
   }
 
   random_query random;

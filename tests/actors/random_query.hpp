@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "engine/query/compile.hpp"
+#include "engine/query/evaluate.hpp"
+#include "engine/select/compile.hpp"
+#include "millrace/store.hpp"
 #include "tests/support/random_json.hpp"
 
 namespace millrace::test {
@@ -240,5 +244,18 @@ private:
   bool tidy_;
   std::vector<std::string> bound_;
 };
+
+/// The evaluator's answer over `input`, which holds a, b and c. Of `db` it reads only the schemas.
+inline json::array evaluate_over(const json::value& input, const store& db,
+                                 const json::value& written, const json::object& externals) {
+  const query::compile_options settings{.input = query::input_kind::store,
+                                        .collections = {"a", "b", "c"}};
+  const auto schema_of = [&](const std::string& name) { return &db.collection(name).schema(); };
+  query::value_source documents{input};
+  return query::results_of(written.is_string()
+                               ? select::compile(written.get_string(), settings, schema_of)
+                               : query::compile(written, settings),
+                           {&documents, &externals, nullptr, written.is_string()});
+}
 
 }  // namespace millrace::test

@@ -65,10 +65,7 @@ int compare_generated(std::uint64_t seed, std::map<std::string, int>& modes) {
 
   int compared = 0;
   for (int commit = 0; commit < 20; ++commit) {
-    std::vector<operation> writes;
-    for (auto left = commit == 0 ? 16 : 1 + random.below(4); left > 0; --left)
-      writes.push_back(random.write());
-    db.apply(writes);
+    db.apply(random.writes(commit == 0 ? 16 : 1 + random.below(4)));
     if (random.below(4) == 0) sim.advance(100ms);
     json::value data = json::object{};
     for (const auto& name : sources) {

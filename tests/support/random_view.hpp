@@ -26,6 +26,12 @@ public:
     return below(3) == 0 ? document(sources) : json::value(select(sources));
   }
 
+  std::vector<operation> writes(std::size_t count) {
+    std::vector<operation> all;
+    while (all.size() < count) all.push_back(write());
+    return all;
+  }
+
   operation write() {
     const auto in = pick({"a", "b", "c"});
     const auto number = below(8);
