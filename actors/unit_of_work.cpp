@@ -41,14 +41,11 @@ private:
   promise<log_position> answer_;
 };
 
-// The saves that their transactions took back, latest first. A rollback can come from any thread,
-// so the tracker hears of it at the unit's next call.
-class undone_saves {
+// What rollbacks have taken back, latest first. One can come from any thread, so the tracker hears
+// of it at the unit's next call.
+class undone_calls {
 public:
-  struct entry {
-    std::vector<work::record> saved;
-    json::array allocated;
-  };
+  using entry = std::function<void(work::tracker&)>;
 
   void add(entry undone) {
     const std::lock_guard lock{mutex_};
@@ -57,7 +54,7 @@ public:
 
   void tell(work::tracker& changes) {
     const std::lock_guard lock{mutex_};
-    for (auto& one : std::exchange(entries_, {})) changes.undo(std::move(one.saved), one.allocated);
+    for (const auto& one : std::exchange(entries_, {})) one(changes);
   }
 
 private:
@@ -97,7 +94,17 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
     return tracker;
   }
 
+  void on_rollback(undone_calls::entry undo) {
+    store->writes().held().on_rollback(
+        [undone = undone, undo = std::move(undo)]() mutable { undone->add(std::move(undo)); });
+  }
+
   const document_table& table(std::string_view name) const { return store->tables().entity(name); }
+
+  void begin_read() {
+    const auto since = idle_tracker().loads();
+    if (store->in_transaction()) on_rollback([since](auto& changes) { changes.distrust(since); });
+  }
 
   page<std::vector<frozen>> track(load_call::result loaded, const std::optional<json::value>& key) {
     require_whole(loaded.planned.root);
@@ -108,7 +115,7 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
 
   page<std::vector<frozen>> read(std::string_view name, const std::optional<json::value>& key,
                                  const json::value& spec, const query_options& options) {
-    idle_tracker();
+    begin_read();
     const auto pass = store->enter();
     return track(load_call{*store, table(name), key, spec, options}.run(), sought(key, spec));
   }
@@ -118,6 +125,7 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
                                                json::value spec, query_options options) {
     return in_flight(
         [&] {
+          begin_read();
           return load_call{*store, table(name), key, std::move(spec), std::move(options)}.start();
         },
         [this, key = sought(key, spec)](load_call::result loaded) {
@@ -146,17 +154,13 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
     }
 
     save_report finish(log_position position) const {
-      undone_saves::entry before;
+      std::vector<work::record> saved;
       if (unit.store->in_transaction() && !planned->empty())
-        for (const auto* one : unit.tracker.dirty()) before.saved.push_back(*one);
+        for (const auto* one : unit.tracker.dirty()) saved.push_back(*one);
       auto report = planned->finish();
-      if (!before.saved.empty()) {
-        before.allocated = report.allocated;
-        unit.store->writes().held().on_rollback(
-            [undone = unit.undone, before = std::move(before)]() mutable {
-              undone->add(std::move(before));
-            });
-      }
+      if (!saved.empty())
+        unit.on_rollback([saved = std::move(saved), keys = report.allocated](
+                             auto& changes) mutable { changes.undo(std::move(saved), keys); });
       report.position = position;
       report.elapsed = unit.store->steady_now() - start;
       return report;
@@ -185,7 +189,7 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
   std::shared_ptr<runtime> store;
   work::tracker tracker;
   std::atomic<bool> busy = false;
-  std::shared_ptr<undone_saves> undone = std::make_shared<undone_saves>();
+  std::shared_ptr<undone_calls> undone = std::make_shared<undone_calls>();
 };
 
 unit_of_work store::unit_of_work() const {

@@ -22,6 +22,15 @@ std::size_t batch_rows(const collection_model& table) {
   return std::min(most_rows, most_parameters / (table.columns.size() + 1));
 }
 
+// Another writer may since have reached the version that was undone, so the whole row decides.
+void require_confirmed(sqlite::connection& db, const record& changed) {
+  const auto& model = changed.table->model();
+  if (!model.version || !(changed.next || changed.removed)) return;
+  if (const auto row = changed.table->get(db, changed.key);
+      row && differs(model, *changed.stored, *row))
+    changed.conflict();
+}
+
 }  // namespace
 
 save::save(tracker& changes, const table_set& tables, const planner::predicate_set& predicates)
@@ -89,6 +98,8 @@ void save::plan_links(const record& owner, const json::value& key) {
 }
 
 void save::run(sqlite::connection& db, applier apply) {
+  for (const auto* one : dirty_)
+    if (tracker_.distrusts(*one)) require_confirmed(db, *one);
   insert(inserts_, apply);
   for (const auto& one : inserts_) {
     if (!one.source->key.is_null()) continue;

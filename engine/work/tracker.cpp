@@ -79,7 +79,6 @@ void check_lists(const record& next, const json::value& document, const json::ob
 record next_record(const record& current, json::value document) {
   const auto& table = *current.table;
   record made{&table, current.turn, current.key, current.stored, current.relations};
-  made.versions = current.versions;
   made.load = current.load;
   const auto stored_version = version_of(table.model(), *current.stored).value_or(0);
   const auto version = version_of(table.model(), document).value_or(stored_version);
@@ -95,7 +94,7 @@ record next_record(const record& current, json::value document) {
     split_row(table.model(), std::move(completed));  // For its refusals, which are due now.
     made.next = std::make_shared<const json::value>(std::move(document));
   }
-  made.is_stale = made.is_dirty() && made.versions.is_superseded(version, stored_version);
+  made.is_stale = made.is_dirty() && current.versions.is_superseded(version, stored_version);
   return made;
 }
 
@@ -193,6 +192,10 @@ frozen tracker::add(const document_table& table, json::value document) {
                 fmt::format("this unit of work already tracks the {} with the key {}; use put",
                             table.name(), excerpt(made.key)),
                 {.collection = table.name(), .key = made.key}};
+  if (const auto version = version_of(table.model(), *completed); version && !is_new) {
+    made.versions = place->second.versions;
+    made.versions.note_read(*version, version_of(table.model(), *place->second.stored));
+  }
   place->second = std::move(made);
   return completed;
 }
@@ -207,9 +210,11 @@ void tracker::put(const document_table& table, json::value document) {
                             table.name(), excerpt(key)),
                 {.collection = table.name(), .key = key}};
   const auto turn = tracked->is_dirty() ? tracked->turn : ++turns_;
+  const auto versions = tracked->versions;
   *tracked = tracked->added ? new_record(table, with_pending(*tracked, std::move(document)))
                             : next_record(*tracked, std::move(document));
   tracked->turn = turn;
+  tracked->versions = versions;
 }
 
 void tracker::remove(const document_table& table, const json::value& key) {
@@ -285,6 +290,16 @@ void tracker::undo(std::vector<record> saved, const json::array& allocated) {
       state_of(one.relations, *later.relation).shown = std::move(later.shown);
     place = std::move(one);
   }
+}
+
+void tracker::distrust(std::uint64_t count) {
+  undone_loads_.erase(undone_loads_.upper_bound(count), undone_loads_.end());
+  undone_loads_.emplace(loads_, count);
+}
+
+bool tracker::distrusts(const record& tracked) const {
+  const auto run = undone_loads_.lower_bound(tracked.load);
+  return run != undone_loads_.end() && tracked.load > run->second;
 }
 
 record* tracker::find(const document_table& table, const json::value& key) {

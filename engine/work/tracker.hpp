@@ -75,6 +75,13 @@ public:
   /// dirty before it, and `allocated` the keys that it reported.
   void undo(std::vector<record> saved, const json::array& allocated);
 
+  /// How many loads it has tracked.
+  std::uint64_t loads() const { return loads_; }
+
+  /// Takes note that the loads after the first `count` may have seen writes that were undone.
+  void distrust(std::uint64_t count);
+  bool distrusts(const record& tracked) const;
+
 private:
   using record_map = std::unordered_map<std::string, record>;
 
@@ -84,6 +91,7 @@ private:
   std::map<const document_table*, record_map> records_;
   std::uint64_t turns_ = 0;
   std::uint64_t loads_ = 0;
+  std::map<std::uint64_t, std::uint64_t> undone_loads_;  // Each run's last, and the one before it.
 };
 
 }  // namespace millrace::work

@@ -369,9 +369,35 @@ TEST_CASE("a copy of a row that was made anew does not replace it") {
   auto work = db.unit_of_work();
   const auto card = work.get("Card", 7);
   db.apply({op::remove{"Card", 7}, op::put{"Card", {{"id", 7}}}});
+  if (GENERATE(false, true)) {
+    db.collection("Card").remove(7);
+    work.get("Card", 7);
+    work.put("Card", *work.add("Card", {{"id", 7}}));
+    work.save();
+  }
   work.get("Card", 7);
   work.put("Card", with(card, {{"note", 1}}));
   CHECK(CODE_OF(work.save()) == "JD2040");
+}
+
+TEST_CASE("a version that a rollback undid does not pass for another writer's") {
+  const auto db = open_blog();
+  auto work = db.unit_of_work();
+  const bool wrote = GENERATE(false, true);
+  const bool is_async = GENERATE(false, true);
+  frozen card;
+  const auto body = [&] {
+    if (wrote) db.entity("Card").update(7, {{"holder", "undone"}});
+    card = is_async ? work.get_async("Card", 7).get() : work.get("Card", 7);
+    throw std::runtime_error{"undone"};
+  };
+  CHECK_THROWS_WITH(db.transaction(body), "undone");
+  if (wrote) db.entity("Card").update(7, {{"holder", "lin"}});
+  work.put("Card", with(card, {{"holder", "kid"}}));
+  if (wrote)
+    CHECK(CODE_OF(work.save()) == "JD2040");
+  else
+    CHECK(work.save().checked == 1);
 }
 
 TEST_CASE("a key that a read finds gone can be added again") {
