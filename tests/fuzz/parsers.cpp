@@ -76,7 +76,10 @@ const std::map<std::string, void (*)(std::string_view)> parsers{
        for (record_reader reader{chunk}; const auto* record = reader.next();) to_change(*record);
      }},
     {"jsonb", [](auto text) { jsonb::holds(text, jsonb::decode(text)); }},
-    {"model", [](auto text) { parse_model(parse_json(text)); }},
+    {"model",
+     [](auto text) {
+       for (const auto& table : parse_model(parse_json(text)).collections) table.write_schema();
+     }},
     {"parcel", [](auto text) { replica::read_parcel(text); }},
     {"patch",
      [](auto text) {
