@@ -101,23 +101,30 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
 
   const document_table& table(std::string_view name) const { return store->tables().entity(name); }
 
-  void begin_read() {
-    const auto since = idle_tracker().loads();
-    if (store->in_transaction()) on_rollback([since](auto& changes) { changes.distrust(since); });
+  struct reading {
+    work::read_point at;
+    load_call::result loaded;
+  };
+
+  // The point comes first, so that a removal between the two counts as one after the read.
+  static reading run(runtime& store, const load_call& call) {
+    auto at = store.read(work::make_read_point);
+    if (store.in_transaction()) store.writes().held().on_rollback([at] { *at = work::undone; });
+    return {std::move(at), call.run()};
   }
 
-  page<std::vector<frozen>> track(load_call::result loaded, const std::optional<json::value>& key) {
-    require_whole(loaded.planned.root);
-    if (key && loaded.found.rows.empty()) tracker.miss(*loaded.planned.root.table, *key);
-    return {tracker.track(loaded.planned.root, std::move(loaded.found.rows)),
-            std::move(loaded.found.cursor)};
+  page<std::vector<frozen>> track(reading done, const std::optional<json::value>& key) {
+    auto& [planned, found] = done.loaded;
+    require_whole(planned.root);
+    if (key && found.rows.empty()) tracker.miss(*planned.root.table, *key);
+    return {tracker.track(planned.root, std::move(found.rows), done.at), std::move(found.cursor)};
   }
 
   page<std::vector<frozen>> read(std::string_view name, const std::optional<json::value>& key,
                                  const json::value& spec, const query_options& options) {
-    begin_read();
+    idle_tracker();
     const auto pass = store->enter();
-    return track(load_call{*store, table(name), key, spec, options}.run(), sought(key, spec));
+    return track(run(*store, {*store, table(name), key, spec, options}), sought(key, spec));
   }
 
   future<page<std::vector<frozen>>> read_async(std::string_view name,
@@ -125,12 +132,11 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
                                                json::value spec, query_options options) {
     return in_flight(
         [&] {
-          begin_read();
-          return load_call{*store, table(name), key, std::move(spec), std::move(options)}.start();
+          load_call call{*store, table(name), key, std::move(spec), std::move(options)};
+          return store->query_async(
+              [&opened = *store, call = std::move(call)] { return run(opened, call); });
         },
-        [this, key = sought(key, spec)](load_call::result loaded) {
-          return track(std::move(loaded), key);
-        });
+        [this, key = sought(key, spec)](reading done) { return track(std::move(done), key); });
   }
 
   // A save in two halves, so that the second can be a continuation.

@@ -5,6 +5,7 @@
 #include "engine/collection/edit.hpp"
 #include "engine/collection/indexable.hpp"
 #include "engine/collection/keys.hpp"
+#include "engine/collection/removals.hpp"
 #include "engine/collection/table_set.hpp"
 #include "engine/json/number.hpp"
 #include "engine/json/writer.hpp"
@@ -166,10 +167,8 @@ write_result document_table::apply_action(sqlite::connection& db, const row_writ
       [&](const row_write::patch&) { return edit(db, write); },
       [&](const row_write::increment&) { return edit(db, write); },
       [&](const row_update& action) { return write_result{{}, update(db, action)}; },
-      [&](const row_write::remove& action) {
-        auto removal = with_key(db, action.version ? sql_.remove_version : sql_.remove, write.key);
-        if (action.version) removal.bind(*action.version);
-        removal.step();
+      [&](const row_write::remove&) {
+        with_key(db, sql_.remove, write.key).step();
         return write_result{db.changes() > 0, db.changes() > 0};
       }};
   return std::visit(cases, write.action);
@@ -182,6 +181,8 @@ write_result document_table::apply(sqlite::connection& db, const row_write& writ
                 {.collection = name()}};
   try {
     if (is_taken_by_twin(db, write.key)) return meet_twin(model_, write);
+    for (const auto& row : write.included)
+      if (!row.is_true(db)) row.refuse();
     return write.links.empty() ? apply_action(db, write) : apply_linked(db, write);
   } catch (const sqlite::failure& failure) {
     const bool removing = write.is<row_write::remove>();
@@ -229,8 +230,9 @@ void document_table::require_same_key(const json::value& document, const json::v
 write_result document_table::store(sqlite::connection& db, const json::value& key,
                                    const row_write::store& action) const {
   if (key.is_null()) {
-    db.run(sql_.insert, std::nullopt, action.text);
-    return {db.last_rowid(), true};
+    const auto allocated = removals::allocate_keys(db, model_);
+    db.run(sql_.insert, allocated, action.text);
+    return {allocated, true};
   }
   const auto& sql = action.conflict == if_exists::replace ? sql_.upsert : sql_.insert;
   const bool changed = db.run(sql, column_key(model_, key), action.text) > 0;

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "engine/collection/entity_row.hpp"
+#include "engine/collection/included.hpp"
 #include "engine/environment.hpp"
 #include "engine/json/patch.hpp"
 #include "engine/model/model.hpp"
@@ -43,30 +44,29 @@ struct row_write {
     pointer path;
     json::value by;
   };
-  struct remove {
-    std::optional<json::value> version;  ///< If set, an entity with any other version stays.
-  };
+  struct remove {};
 
   // These are for entities and join tables.
   struct store_row {
     std::shared_ptr<const entity_row> row;
     if_exists conflict;
   };
-  struct insert_rows {  ///< Gives the keys if SQLite allocates them, or else the number inserted.
+  struct insert_rows {  ///< Gives the keys if it allocates them, or else the number inserted.
     std::string sql;
     std::vector<const entity_row*> rows;
     bool allocating;
   };
 
   const document_table* target;
-  json::value key;  ///< Null if SQLite is to allocate it.
+  json::value key;  ///< Null if the store is to allocate it.
   std::variant<store, patch, increment, remove, store_row, insert_rows, row_update> action;
   std::size_t bytes = 0;  ///< Roughly the memory that it holds.
   /// For a write to no table, such as a job's: runs in a savepoint, and gives the result.
   std::function<json::value()> instead;
   link_lists links;
+  std::vector<included_row> included;  ///< Each must agree with the store before the write.
 
-  /// The key, even if SQLite has allocated it.
+  /// The key, even if it was allocated.
   const json::value& key_after(const write_result& result) const {
     return key.is_null() ? result.value : key;
   }
@@ -90,6 +90,7 @@ public:
 
   const collection_model& model() const { return model_; }
   const std::string& name() const { return model_.name; }
+  const table_set& siblings() const { return siblings_; }
   const sql::collection_statements& statements() const { return sql_; }
   collection_stats stats() const { return {patch_translated_, patch_fallback_}; }
 
@@ -103,11 +104,12 @@ public:
   /// Sets the top-level members in `changes`, and adds the links that it lists.
   row_write prepare_update(const json::value& key, json::value changes) const;
 
-  /// Inserts a new entity, without the version and the related documents that it may have been read
-  /// with. The action is a `store_row`.
+  /// Inserts a new entity, without the version that it may have been read with. The action is a
+  /// `store_row`.
   row_write prepare_create(json::value document) const;
 
-  /// Makes `after` the entity's next version of `before`, and checks it.
+  /// Makes `after` the entity's next version of `before`, and checks it. Throws JD2040 if it has
+  /// another version than `before`.
   void make_next(const json::value& before, json::value& after) const;
 
   /// As `make_next`, and plans the update if there is one to make.
@@ -154,7 +156,9 @@ private:
   write_result apply_linked(sqlite::connection& db, const row_write& write) const;
   write_result apply_action(sqlite::connection& db, const row_write& write) const;
   write_result insert(sqlite::connection& db, const row_write::insert_rows& action) const;
-  void bind_row(sqlite::statement& insert, const entity_row& row) const;
+  void bind_row(sqlite::statement& insert, const entity_row& row,
+                const json::value& allocated_key) const;
+  void raise_version(sqlite::connection& db, const json::value& key) const;
   static bool update(sqlite::connection& db, const row_update& action);
   sqlite::statement with_key(sqlite::connection& db, std::string_view sql,
                              const json::value& key) const;

@@ -50,13 +50,16 @@ write_result document_table::apply_linked(sqlite::connection& db, const row_writ
   try {
     auto result = apply_action(db, write);
     const auto* stores = std::get_if<row_write::store_row>(&write.action);
+    bool linked = false;
     if (result.changed || stores == nullptr || stores->conflict == if_exists::replace)
       for (const auto& [relation, targets] : write.links)
         for (const auto& target : targets) {
           const auto& join = siblings_.at(relation->through);
           const auto link = link_document(*relation, write.key_after(result), target);
-          join.apply(db, join.prepare_store(link, if_exists::ignore));
+          linked |= join.apply(db, join.prepare_store(link, if_exists::ignore)).changed;
         }
+    // Otherwise a copy from before these links could be saved, and remove them.
+    if (linked && !result.changed && model_.version) raise_version(db, write.key);
     db.run("RELEASE links");
     return result;
   } catch (...) {

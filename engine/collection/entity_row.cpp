@@ -16,12 +16,6 @@
 namespace millrace {
 namespace {
 
-const json::value& member_of(const json::value& document, std::string_view name) {
-  static const json::value absent;
-  const auto* found = document.get_object().if_contains(name);
-  return found != nullptr ? *found : absent;
-}
-
 json::value epoch_value(const collection_model& model, const column_model& column,
                         const json::value& document) {
   if (const auto epoch = epoch_in(column, member_of(document, column.name))) return *epoch;
@@ -61,11 +55,26 @@ json::value rest_of(const collection_model& model, const json::value& document) 
   return rest;
 }
 
-bool is_touched(const collection_model& model, std::string_view member) {
-  return (model.version && model.columns[*model.version].name == member) ||
-         std::ranges::any_of(model.defaults, [&](const default_model& one) {
-           return one.kind == default_kind::updated && one.member == member;
-         });
+// Calls `visit` once with each member's name and its value on either side.
+template <class Visit>
+void for_each_member(const json::object& before, const json::object& after, const Visit& visit) {
+  for (const auto& [name, value] : before) visit(name, &value, after.if_contains(name));
+  for (const auto& [name, value] : after)
+    if (!before.contains(name)) visit(name, nullptr, &value);
+}
+
+void add_changes(const pointer& parent, std::string_view name, const json::value* before,
+                 const json::value* after, std::vector<pointer>& changed) {
+  const bool in_both = before != nullptr && after != nullptr;
+  if (in_both && json_equal(*before, *after)) return;
+  auto path = parent;
+  path.emplace_back(name);
+  if (!in_both || !before->is_object() || !after->is_object())
+    return changed.push_back(std::move(path));
+  for_each_member(before->get_object(), after->get_object(),
+                  [&](std::string_view inner, const json::value* one, const json::value* other) {
+                    add_changes(path, inner, one, other, changed);
+                  });
 }
 
 std::shared_ptr<const query::program> compile_default(const default_model& one,
@@ -174,6 +183,36 @@ std::optional<json::value> managed_members::default_for(std::size_t position,
   return value;
 }
 
+const json::value& member_of(const json::value& document, std::string_view name) {
+  static const json::value absent;
+  const auto* found = document.get_object().if_contains(name);
+  return found != nullptr ? *found : absent;
+}
+
+const json::value& version_of(const collection_model& model, const json::value& document) {
+  static const json::value none;
+  return model.version ? member_of(document, model.columns[*model.version].name) : none;
+}
+
+void require_version(const collection_model& model, const json::value& stored,
+                     const json::value& given) {
+  const auto& current = version_of(model, stored);
+  if (given.is_null() || json_equal(given, current.is_null() ? json::value(0) : current)) return;
+  throw error{
+      errc::version_conflict,
+      fmt::format(R"(the write gives the version {}, but the {} is at {}; read it again and )"
+                  R"(repeat the change, or leave "{}" out to write whatever its version)",
+                  excerpt(given), model.name, excerpt(current),
+                  model.columns[*model.version].name)};
+}
+
+bool is_touched(const collection_model& model, std::string_view member) {
+  return (model.version && model.columns[*model.version].name == member) ||
+         std::ranges::any_of(model.defaults, [&](const default_model& one) {
+           return one.kind == default_kind::updated && one.member == member;
+         });
+}
+
 std::vector<std::string> drop_nulls(const collection_model& model, json::value& document) {
   std::vector<std::string> dropped;
   for (const auto& member : document.get_object())
@@ -199,19 +238,20 @@ json::value with_allocated_key(const collection_model& model, json::value docume
   return document;
 }
 
-bool differs(const collection_model& model, const json::value& before, const json::value& after) {
-  const auto counts = [&](std::string_view member) {
-    return !is_touched(model, member) && model.find_relation(member) == nullptr;
-  };
-  const auto has_other = [&](const json::value& one, const json::value& other) {
-    return std::ranges::any_of(one.get_object(), [&](const auto& member) {
-      const auto* same = other.get_object().if_contains(member.key());
-      if (same != nullptr ? json_equal(*same, member.value()) : reads_as_absent(model, member))
-        return false;
-      return counts(member.key());
-    });
-  };
-  return has_other(before, after) || has_other(after, before);
+std::vector<pointer> changed_paths(const collection_model& model, const json::value& before,
+                                   const json::value& after) {
+  std::vector<pointer> changed;
+  for_each_member(before.get_object(), after.get_object(),
+                  [&](std::string_view name, const json::value* one, const json::value* other) {
+                    add_changes({}, name, one, other, changed);
+                  });
+  std::erase_if(changed, [&](const pointer& path) {
+    const auto& name = path.front();
+    return is_touched(model, name) || model.find_relation(name) != nullptr ||
+           (model.find_column(name) != nullptr && member_of(before, name).is_null() &&
+            member_of(after, name).is_null());
+  });
+  return changed;
 }
 
 row_update plan_update(const collection_model& model, const json::value& before,
@@ -236,8 +276,6 @@ row_update plan_update(const collection_model& model, const json::value& before,
     update.parameters.emplace_back(to_document_json(next_rest));
   for (const auto key : model.keys)
     update.parameters.push_back(column_value(model, model.columns[key], before));
-  if (model.version)
-    update.parameters.push_back(member_of(before, model.columns[*model.version].name));
   update.sql = sql::update_row(model, assigned, edits ? &edits->verbs : nullptr);
   return update;
 }
@@ -259,13 +297,15 @@ void refuse_member(const collection_model& model, const json::value& document,
 }
 
 void refuse_relation(const collection_model& model, const relation_model& relation) {
-  const auto remedy = relation.kind == relation_kind::many_to_many
-                          ? "insert into or remove from " + relation.through
-                          : "write each " + relation.target + " by itself";
-  throw error{errc::invalid_document,
-              fmt::format("{}.{} is a relation, which is not stored in the document; {}",
-                          model.name, relation.name, remedy),
-              {.collection = model.name}};
+  auto remedy = fmt::format("write each {} by itself", relation.target);
+  if (relation.kind == relation_kind::to_one)
+    remedy = fmt::format(R"(set "{}", and {})", relation.own_column, remedy);
+  if (relation.kind == relation_kind::many_to_many) remedy = "list keys there, and " + remedy;
+  throw error{
+      errc::invalid_document,
+      fmt::format("{}.{} is a relation, so what the write says there would not be stored; {}",
+                  model.name, relation.name, remedy),
+      {.collection = model.name}};
 }
 
 json::array linked_keys(const relation_model& relation, const json::value& member) {

@@ -23,9 +23,10 @@ struct entity_row {
   std::string rest;      ///< The other members, as JSON text.
   std::vector<std::string> filled;  ///< The members that a time, a UUID or a query completed.
   std::vector<std::string> nulls;   ///< The members that were null, and that a column makes absent.
+  json::value version;              ///< The one that the caller gave, or null.
 };
 
-/// One UPDATE, which changes no row if the stored version is not the one that it was made from.
+/// One UPDATE.
 struct row_update {
   std::string sql;
   json::array parameters;
@@ -64,6 +65,19 @@ private:
   std::vector<std::shared_ptr<const query::program>> queries_;  // One place for each default.
 };
 
+/// A null if the document has no such member.
+const json::value& member_of(const json::value& document, std::string_view name);
+
+/// The document's version, or a null if it or its entity has none.
+const json::value& version_of(const collection_model& model, const json::value& document);
+
+/// Throws JD2040 unless `given` is the version of `stored`, or is null.
+void require_version(const collection_model& model, const json::value& stored,
+                     const json::value& given);
+
+/// Whether `managed_members::touch` writes this member.
+bool is_touched(const collection_model& model, std::string_view member);
+
 /// Removes each null that a column would store as absence, and returns their names.
 std::vector<std::string> drop_nulls(const collection_model& model, json::value& document);
 
@@ -74,8 +88,15 @@ entity_row split_row(const collection_model& model, json::value document);
 json::value with_allocated_key(const collection_model& model, json::value document,
                                const json::value& key);
 
-/// Whether two documents would be stored differently, apart from what `touch` writes.
-bool differs(const collection_model& model, const json::value& before, const json::value& after);
+/// Where two documents would be stored differently, apart from what `touch` writes. Objects are
+/// compared member by member, and an array is one value.
+std::vector<pointer> changed_paths(const collection_model& model, const json::value& before,
+                                   const json::value& after);
+
+inline bool differs(const collection_model& model, const json::value& before,
+                    const json::value& after) {
+  return !changed_paths(model, before, after).empty();
+}
 
 /// The least that turns the row of `before` into that of `after`, which must be another. Throws as
 /// `split_row` does.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "engine/collection/keys.hpp"
+#include "engine/collection/removals.hpp"
 #include "engine/collection/table_set.hpp"
 #include "engine/json/writer.hpp"
 
@@ -20,14 +21,11 @@ void adopt_key(const collection_model& model, json::object& members, const json:
   }
 }
 
-// The version is the store's to give, and of the relations only links are an entity's own.
-json::value without_derived(const collection_model& entity, json::value document) {
-  auto* members = document.if_object();
-  if (members == nullptr) return document;
-  if (entity.version) members->stable_erase(entity.columns[*entity.version].name);
-  for (const auto& relation : entity.relations)
-    if (relation.kind != relation_kind::many_to_many) members->stable_erase(relation.name);
-  return document;
+json::object lists_in(const collection_model& entity, const json::object& related) {
+  json::object listed;
+  for (const auto& [name, member] : related)
+    if (lists_links(*entity.find_relation(name), member)) listed[name] = member;
+  return listed;
 }
 
 bool has(const json::value& document, std::string_view member) {
@@ -62,8 +60,9 @@ row_write document_table::prepare_create(json::value document) const {
     if (relation.required &&
         (!has(document, relation.name) || document.at(relation.name).is_null()))
       left_out.push_back(relation.name);
-  auto write =
-      prepare_row(without_derived(model_, std::move(document)), if_exists::fail, std::nullopt);
+  if (model_.version && document.is_object())  // It is the store's to give.
+    document.get_object().stable_erase(model_.columns[*model_.version].name);
+  auto write = prepare_row(std::move(document), if_exists::fail, std::nullopt);
   write.bytes = 2 * bytes;
   const auto& row = *std::get<row_write::store_row>(write.action).row;
   for (const auto& name : left_out)
@@ -76,16 +75,15 @@ row_write document_table::prepare_update(const json::value& key, json::value cha
     throw error{errc::bad_operation, "the changes must be an object, not " + excerpt(changes)};
   const auto bytes = to_document_json(changes).size();
   row_write::patch action;
-  for (auto& member : take_relations(changes))
-    if (model_.find_relation(member.key())->kind == relation_kind::many_to_many &&
-        !member.value().is_null())
-      action.listed[member.key()] = std::move(member.value());
+  const auto related = take_relations(changes);
+  action.listed = lists_in(model_, related);
+  auto included = included_rows(*this, key, changes, related, summaries::checked);
   for (auto& member : changes.get_object())
     action.steps.push_back({.verb = patch_verb::add,
                             .path = {std::string{member.key()}},
                             .value = std::move(member.value())});
   auto links = links_in(action.listed);
-  return {this, key, std::move(action), bytes, {}, std::move(links)};
+  return {this, key, std::move(action), bytes, {}, std::move(links), std::move(included)};
 }
 
 void document_table::require_member(const json::value& document, const std::string& member) const {
@@ -93,6 +91,7 @@ void document_table::require_member(const json::value& document, const std::stri
 }
 
 entity_row document_table::make_row(json::value document, const json::object& listed) const {
+  auto version = version_of(model_, document);
   auto filled = managed_.fill(document);
   validate(document);
   if (!listed.empty()) validate_links(document, listed, {});
@@ -100,28 +99,23 @@ entity_row document_table::make_row(json::value document, const json::object& li
   auto row = split_row(model_, std::move(document));
   row.filled = std::move(filled);
   row.nulls = std::move(nulls);
+  row.version = std::move(version);
   return row;
 }
 
 row_write document_table::prepare_row(json::value document, if_exists conflict,
                                       const std::optional<json::value>& key) const {
-  json::object listed;
-  for (auto& member : take_relations(document)) {
-    const auto& relation = *model_.find_relation(member.key());
-    auto& given = member.value();
-    // A put may be of a document that was loaded with related ones, or with their count.
-    const bool is_loaded = conflict == if_exists::replace &&
-                           (given.is_number() || (relation.kind != relation_kind::many_to_many &&
-                                                  given.is_structured()));
-    if (lists_links(relation, given))
-      listed[member.key()] = std::move(given);
-    else if (!is_loaded && !relates_nothing(given))
-      refuse_relation(model_, relation);
-  }
+  const auto related = take_relations(document);
+  const auto listed = lists_in(model_, related);
+  // Only a put may be of a document that was loaded with a count.
+  for (const auto& [name, member] : related)
+    if (member.is_number() && conflict != if_exists::replace)
+      refuse_relation(model_, *model_.find_relation(name));
   row_write write{.target = this, .links = links_in(listed)};
   if (key) adopt_key(model_, document.get_object(), *key);
   auto row = std::make_shared<entity_row>(make_row(std::move(document), listed));
   write.key = key_to_store(row->document, key);
+  write.included = included_rows(*this, write.key, row->document, related);
   write.action = row_write::store_row{std::move(row), conflict};
   return write;
 }
@@ -129,6 +123,7 @@ row_write document_table::prepare_row(json::value document, if_exists conflict,
 void document_table::make_next(const json::value& before, json::value& after) const {
   for (const auto& member : take_relations(after))
     refuse_relation(model_, *model_.find_relation(member.key()));
+  require_version(model_, before, version_of(model_, after));
   managed_.touch(before, after);
   managed_.restore(before, after);
   for (const auto& name : model_.required_when_new)
@@ -150,6 +145,7 @@ write_result document_table::store(sqlite::connection& db, const json::value& ke
   const auto& row = *action.row;
   const bool replaces = action.conflict == if_exists::replace && !key.is_null();
   if (const auto before = replaces ? get(db, key) : std::nullopt) {
+    require_version(model_, *before, row.version);
     auto after = managed_.refill(*before, row);
     if (!differs(model_, *before, after)) return {key, false};
     managed_.touch(*before, after);
@@ -157,28 +153,43 @@ write_result document_table::store(sqlite::connection& db, const json::value& ke
     if (!row.filled.empty()) require_same_key(after, document_key(model_, *before));
     return {key, update(db, plan_update(model_, *before, after))};
   }
+  const auto allocated = key.is_null() ? json::value(removals::allocate_keys(db, model_)) : nullptr;
   auto insert = db.query(sql_.insert);
-  bind_row(insert, row);
+  bind_row(insert, row, allocated);
   insert.step();
   const bool changed = db.changes() > 0;
   if (!changed && action.conflict == if_exists::fail) key_taken(key);
-  return {key.is_null() ? json::value(db.last_rowid()) : key, changed};
+  return {key.is_null() ? allocated : key, changed};
 }
 
 write_result document_table::insert(sqlite::connection& db,
                                     const row_write::insert_rows& action) const {
+  const auto count = action.rows.size();
+  json::array keys(count);
+  if (action.allocating) {
+    const auto first = removals::allocate_keys(db, model_, count);
+    for (std::size_t i = 0; i < count; ++i) keys[i] = first + static_cast<std::int64_t>(i);
+  }
   auto insert = db.query(action.sql);
-  for (const auto* row : action.rows) bind_row(insert, *row);
-  std::vector<std::int64_t> keys;
-  while (insert.step()) keys.push_back(insert.integer(0));
-  if (!action.allocating) return {db.changes(), db.changes() > 0};
-  std::ranges::sort(keys);  // RETURNING has no order, but SQLite allocates upward.
-  return {json::array(keys.begin(), keys.end()), true};
+  for (std::size_t i = 0; i < count; ++i) bind_row(insert, *action.rows[i], keys[i]);
+  insert.step();
+  if (action.allocating) return {std::move(keys), true};
+  return {db.changes(), db.changes() > 0};
 }
 
-void document_table::bind_row(sqlite::statement& insert, const entity_row& row) const {
-  for (const auto& value : row.columns) insert.bind(value);
+void document_table::bind_row(sqlite::statement& insert, const entity_row& row,
+                              const json::value& allocated_key) const {
+  for (std::size_t i = 0; i < row.columns.size(); ++i)
+    insert.bind(i == model_.keys.front() && !allocated_key.is_null() ? allocated_key
+                                                                     : row.columns[i]);
   if (model_.has_doc_column()) insert.bind(row.rest);
+}
+
+void document_table::raise_version(sqlite::connection& db, const json::value& key) const {
+  const auto before = get(db, key);
+  if (!before) return;
+  auto after = *before;
+  if (const auto planned = revise(*before, after)) update(db, *planned);
 }
 
 bool document_table::update(sqlite::connection& db, const row_update& action) {

@@ -118,10 +118,6 @@ std::string image_of(const collection_model& table) {
   return text + ')';
 }
 
-std::string has_version(const collection_model& table) {
-  return table.version ? " AND " + quote_column(table.columns[*table.version].name) + " IS ?" : "";
-}
-
 std::string edited_doc(std::span<const edit_verb> edits) {
   std::string value = doc_column;
   for (const auto verb : edits)
@@ -199,16 +195,14 @@ collection_statements::collection_statements(const collection_model& table) {
                  R"(WHERE NOT millrace_same("doc", excluded."doc"))";
   update = fmt::format(R"(UPDATE {} SET "doc" = jsonb(?) WHERE rowid = ?)", name);
   remove = fmt::format("DELETE FROM {} WHERE {}", name, has_key(table));
-  remove_version = remove + has_version(table);
   select = fmt::format("SELECT {}, rowid FROM {} WHERE {}", image_of(table), name, has_key(table));
   scan = fmt::format("SELECT {}, rowid, {} FROM {} WHERE rowid >= ? ORDER BY rowid",
                      image_of(table), key_names(table).front(), name);
 }
 
-std::string insert_rows(const collection_model& table, std::size_t count, bool allocating) {
+std::string insert_rows(const collection_model& table, std::size_t count) {
   return insert_values(table, count) +
-         (table.kind == table_kind::join ? on_key_conflict(table) + "NOTHING" : "") +
-         (allocating ? " RETURNING rowid" : "");
+         (table.kind == table_kind::join ? on_key_conflict(table) + "NOTHING" : "");
 }
 
 std::string edit_in_place(std::string_view table, std::span<const edit_verb> edits) {
@@ -223,8 +217,8 @@ std::string update_row(const collection_model& table, std::span<const std::size_
     assignments.push_back(quote_column(table.columns[column].name) + " = ?");
   if (edits == nullptr || !edits->empty())
     assignments.push_back(R"("doc" = )" + (edits != nullptr ? edited_doc(*edits) : "jsonb(?)"));
-  return fmt::format("UPDATE {} SET {} WHERE {}{}", quote_name(table.name),
-                     fmt::join(assignments, ", "), has_key(table), has_version(table));
+  return fmt::format("UPDATE {} SET {} WHERE {}", quote_name(table.name),
+                     fmt::join(assignments, ", "), has_key(table));
 }
 
 }  // namespace millrace::sql

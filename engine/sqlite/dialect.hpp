@@ -37,14 +37,12 @@ struct collection_statements {
   std::string upsert;  ///< (row) of a collection. Changes no row if the stored document is equal.
   std::string update;  ///< (doc, rowid) of a collection
   std::string remove;  ///< (key)
-  std::string remove_version;  ///< (key, version), if the table has a version
-  std::string select;          ///< (key) gives image, rowid
-  std::string scan;            ///< (first rowid) gives image, rowid, key in rowid order
+  std::string select;  ///< (key) gives image, rowid
+  std::string scan;    ///< (first rowid) gives image, rowid, key in rowid order
 };
 
 /// Inserts `count` rows of an entity, and fails if a key is taken. A join table skips such a row.
-/// With `allocating`, it gives each new rowid.
-std::string insert_rows(const collection_model& table, std::size_t count, bool allocating);
+std::string insert_rows(const collection_model& table, std::size_t count);
 
 enum class edit_verb { set, remove };
 
@@ -53,7 +51,7 @@ enum class edit_verb { set, remove };
 std::string edit_in_place(std::string_view table, std::span<const edit_verb> edits);
 
 /// Updates an entity's row. It takes a value for each of `columns`; then the edits' parameters, or
-/// the whole `doc` if `edits` is null; then the key, and the version if there is one.
+/// the whole `doc` if `edits` is null; then the key.
 std::string update_row(const collection_model& table, std::span<const std::size_t> columns,
                        const std::vector<edit_verb>* edits);
 

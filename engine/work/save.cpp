@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "engine/collection/keys.hpp"
-#include "engine/json/writer.hpp"
+#include "engine/json/sort_key.hpp"
 #include "engine/planner/predicates.hpp"
 #include "engine/work/dependencies.hpp"
 
@@ -22,98 +22,118 @@ std::size_t batch_rows(const collection_model& table) {
   return std::min(most_rows, most_parameters / (table.columns.size() + 1));
 }
 
-// Another writer may since have reached the version that was undone, so the whole row decides.
-void require_confirmed(sqlite::connection& db, const record& changed) {
-  const auto& model = changed.table->model();
-  if (!model.version || !(changed.next || changed.removed)) return;
-  if (const auto row = changed.table->get(db, changed.key);
-      row && differs(model, *changed.stored, *row))
-    changed.conflict();
-}
-
 }  // namespace
 
 save::save(tracker& changes, const table_set& tables, const planner::predicate_set& predicates)
     : tracker_{changes}, tables_{tables}, predicates_{predicates}, dirty_{changes.dirty()} {
   std::vector<record*> added;
   for (auto* one : dirty_) {
-    if (one->is_stale) one->conflict();
-    if (one->added) added.push_back(one);
-    if (one->next) plan_update(*one);
-    if (one->removed)
-      removals_.push_back(one);
-    else if (!one->key.is_null())
-      plan_links(*one, one->key);
+    if (one->added()) added.push_back(one);
+    if (one->next()) plan_update(*one);
+    if (one->is_removed()) removals_.push_back(one);
+    if (!one->key().is_null()) plan_links(*one, one->key());
   }
   plan_inserts(added);
-}
-
-bool save::empty() const {
-  return inserts_.empty() && updates_.empty() && unlinks_.empty() && links_.empty() &&
-         removals_.empty();
 }
 
 void save::plan_inserts(const std::vector<record*>& added) {
   std::vector<row_facts> rows;
   rows.reserve(added.size());
-  for (const auto* one : added) rows.push_back({one->table, &one->key, &one->added->document});
+  for (const auto* one : added)
+    rows.push_back({&one->table(), &one->key(), &one->added()->document});
   inserts_.reserve(added.size());
   for (const auto position : parents_first(tables_, rows)) {
     auto* one = added[position];
-    inserts_.push_back({one->table, one->added, one->key, one});
-    bytes_ += one->added->rest.size() + one->added->columns.size() * sizeof(json::value);
+    const auto& row = one->added();
+    inserts_.push_back({&one->table(), row, one->key(), one});
+    bytes_ += row->rest.size() + row->columns.size() * sizeof(json::value);
   }
 }
 
-// Planned afresh, so that an "updated" stamp is the time of the save.
+// A change to links alone raises a version too, so that an older copy cannot undo it.
 void save::plan_update(record& changed) {
-  auto after = *changed.next;
-  auto planned = changed.table->revise(*changed.stored, after);
-  if (!planned) return;
-  bytes_ += planned->sql.size() + planned->parameters.size() * sizeof(json::value);
-  updates_.push_back({&changed,
-                      {changed.table, changed.key, *std::move(planned)},
-                      std::make_shared<const json::value>(std::move(after))});
+  const auto& model = changed.table().model();
+  auto base = *changed.base();
+  changed.table().take_relations(base);
+  changed_row row{&changed, changed.merged_into(base)};
+  if (differs(model, base, row.after) || (model.version && changed.changes_links()))
+    row.planned = changed.table().revise(base, row.after);
+  if (row.planned)
+    bytes_ += row.planned->sql.size() + row.planned->parameters.size() * sizeof(json::value);
+  updates_.push_back(std::move(row));
 }
 
 void save::plan_links(const record& owner, const json::value& key) {
-  for (const auto& state : owner.relations) {
+  for (const auto& state : owner.relations()) {
     if (!state.wanted) continue;
-    const auto* relation = state.relation;
-    const auto& join = tables_.at(relation->through);
-    const auto planned = links_.size() + unlinks_.size();
-    const auto linked = state.keys();
-    const auto wanted = linked_keys(*relation, *state.wanted);
-    for (const auto& target : keys_outside(linked, wanted))
-      unlinks_.push_back(join.prepare_remove(link_document(*relation, key, target)));
-    // An earlier read than the document's does not show that a link is still there.
-    for (const auto& target :
-         keys_outside(wanted, owner.is_current(state) ? linked : json::array{})) {
-      auto write = join.prepare_create(link_document(*relation, key, target));
+    const auto& relation = *state.relation;
+    const auto& join = tables_.at(relation.through);
+    auto linked = state.links.keys();
+    for (const auto& lost : without(linked, keys_in(relation, *state.wanted)))
+      unlinks_.push_back(join.prepare_remove(link_document(relation, key, lost.second)));
+    for (const auto& target : linked_keys(relation, *state.wanted)) {
+      if (!linked.emplace(sort_key(target), target).second) continue;
+      auto write = join.prepare_create(link_document(relation, key, target));
       links_.push_back(
           {&join, std::get<row_write::store_row>(write.action).row, std::move(write.key)});
     }
-    if (links_.size() + unlinks_.size() > planned) note_touched(*owner.table);
+    note_touched(owner.table());
   }
 }
 
 void save::run(sqlite::connection& db, applier apply) {
+  check(db);
+  std::vector<const included_row*> included;
   for (const auto* one : dirty_)
-    if (tracker_.distrusts(*one)) require_confirmed(db, *one);
+    for (const auto& row : one->included()) included.push_back(&row);
+  included = disagreeing(db, included);  // This save may yet write what they say.
+
   insert(inserts_, apply);
-  for (const auto& one : inserts_) {
-    if (!one.source->key.is_null()) continue;
-    // If SQLite has reused the key of a row that is gone, a change to that one would hit this one.
-    if (const auto* gone = tracker_.find(*one.table, one.key); gone != nullptr && gone->is_dirty())
-      gone->conflict();
-    plan_links(*one.source, one.key);
-  }
-  for (const auto& one : updates_) update(one, apply);
+  for (const auto& one : inserts_)
+    if (one.source->key().is_null()) plan_links(*one.source, one.key);
+  for (auto& one : updates_) update(one, apply);
   for (const auto& one : unlinks_) remove(one, apply);
   std::ranges::stable_sort(
       links_, {}, [](const new_row& link) -> const std::string& { return link.table->name(); });
   insert(links_, apply);
+  for (const auto* row : disagreeing(db, included)) row->refuse();
   remove_all(db, apply);
+  saved_at_ = make_read_point(db);
+}
+
+// Before any write, so that the save does not conflict with itself.
+void save::check(sqlite::connection& db) {
+  auto since = INT64_MAX;
+  for (const auto* one : dirty_)
+    if (one->base()) since = std::min(since, one->removals_at_read());
+  if (since == INT64_MAX) return;
+  const removals::history removed{db, since};
+  for (const auto* one : removals_)
+    if (one->base()) one->check(db, removed);
+  for (auto& one : updates_) {
+    const auto stored = one.source->check(db, removed);
+    if (one.planned && differs(one.source->table().model(), *one.source->base(), stored))
+      plan_again(one, stored);
+  }
+}
+
+// Another writer has changed other members, which stay. The two changes must be valid together.
+void save::plan_again(changed_row& changed, const json::value& stored) {
+  auto merged = changed.source->merged_into(stored);
+  try {
+    changed.planned = changed.source->table().revise(stored, merged);
+  } catch (const error&) {
+    changed.source->conflict();
+  }
+}
+
+std::vector<const included_row*> save::disagreeing(sqlite::connection& db,
+                                                   std::vector<const included_row*> rows) const {
+  const auto admits = [&](std::string_view table, const json::value& row) {
+    return predicates_.admits(table, row);
+  };
+  std::erase_if(rows, [&](const included_row* row) { return row->is_true(db, admits); });
+  return rows;
 }
 
 void save::insert(std::span<new_row> rows, applier apply) {
@@ -136,7 +156,7 @@ void save::insert_batch(std::span<new_row> rows, applier apply) {
   const bool allocating = rows.front().key.is_null();
   row_write write{&table, nullptr, row_write::insert_rows{.allocating = allocating}};
   auto& action = std::get<row_write::insert_rows>(write.action);
-  action.sql = sql::insert_rows(table.model(), rows.size(), allocating);
+  action.sql = sql::insert_rows(table.model(), rows.size());
   for (const auto& one : rows) action.rows.push_back(one.row.get());
   json::value result;
   try {
@@ -157,15 +177,15 @@ void save::insert_batch(std::span<new_row> rows, applier apply) {
   total += report_.statements.back().rows;
 }
 
-void save::update(const changed_row& changed, applier apply) {
-  const auto& table = *changed.source->table;
-  const auto& action = std::get<row_update>(changed.write.action);
-  if (!apply(changed.write).changed) changed.source->conflict();
-  report_.statements.push_back({action.sql, 1});
+void save::update(changed_row& changed, applier apply) {
+  if (!changed.planned) return;
+  const auto& table = changed.source->table();
+  report_.statements.push_back({changed.planned->sql, 1});
   ++report_.updated;
-  report_.fallbacks += action.whole ? 1 : 0;
+  report_.fallbacks += changed.planned->whole ? 1 : 0;
   report_.checked += table.model().version ? 1 : 0;
   note_touched(table);
+  apply({&table, changed.source->key(), *std::move(changed.planned)});
 }
 
 // The order comes from the rows as they are now, since a removal needs no read before it.
@@ -174,41 +194,28 @@ void save::remove_all(sqlite::connection& db, applier apply) {
   std::deque<std::optional<json::value>> current;
   std::vector<row_facts> rows;
   for (const auto* one : removals_) {
-    const bool refers = std::ranges::any_of(one->table->model().columns, [](const auto& column) {
-      return column.references.has_value();
-    });
-    const auto& row = current.emplace_back(refers ? one->table->get(db, one->key) : std::nullopt);
-    const bool visible = row && predicates_.admits(one->table->name(), *row);
-    rows.push_back({one->table, &one->key, visible ? &*row : nullptr});
+    const auto& table = one->table();
+    const bool refers = std::ranges::any_of(
+        table.model().columns, [](const auto& column) { return column.references.has_value(); });
+    const auto& row = current.emplace_back(refers ? table.get(db, one->key()) : std::nullopt);
+    const bool visible = row && predicates_.admits(table.name(), *row);
+    rows.push_back({&table, &one->key(), visible ? &*row : nullptr});
   }
   auto sorted = parents_first(tables_, rows);
   std::ranges::reverse(sorted);
   for (const auto position : sorted) {
     const auto& doomed = *removals_[position];
-    const auto& model = doomed.table->model();
-    row_write::remove action;
-    if (model.version && doomed.stored) {
-      const auto* read =
-          doomed.stored->get_object().if_contains(model.columns[*model.version].name);
-      action.version.emplace(read != nullptr ? *read : json::value());
-    }
-    // One that was current when the removals began has gone by their cascade.
-    const auto* before = rows[position].document;
-    if (!remove({doomed.table, doomed.key, action}, apply) && action.version &&
-        (before == nullptr || version_of(model, *before) != version_of(model, *doomed.stored)))
-      doomed.conflict();
-    report_.checked += action.version ? 1 : 0;
-    note_touched(*doomed.table);
+    const auto& table = doomed.table();
+    remove(table.prepare_remove(doomed.key()), apply);
+    report_.checked += table.model().version && doomed.base() ? 1 : 0;
+    note_touched(table);
   }
 }
 
-bool save::remove(const row_write& write, applier apply) {
-  const auto& sql = write.target->statements();
-  const bool guarded = std::get<row_write::remove>(write.action).version.has_value();
+void save::remove(const row_write& write, applier apply) {
   const std::size_t rows = apply(write).changed ? 1 : 0;
-  report_.statements.push_back({guarded ? sql.remove_version : sql.remove, rows});
+  report_.statements.push_back({write.target->statements().remove, rows});
   (is_join(*write.target) ? report_.join_deleted : report_.deleted) += rows;
-  return rows > 0;
 }
 
 void save::note_touched(const document_table& table) {
@@ -218,18 +225,19 @@ void save::note_touched(const document_table& table) {
 }
 
 save_report save::finish() {
-  for (auto* one : dirty_)
-    if (!one->added) tracker_.settle(*one, one->stored);
-  for (auto& one : updates_) tracker_.settle(*one.source, std::move(one.after));
+  for (auto* one : removals_) tracker_.settle(*one, nullptr, saved_at_);
+  for (auto& one : updates_)
+    tracker_.settle(*one.source, std::make_shared<const json::value>(std::move(one.after)),
+                    saved_at_);
   std::map<std::uint64_t, json::value> allocated;
   for (auto& one : inserts_) {
     frozen stored{one.row, &one.row->document};
-    if (one.source->key.is_null()) {
+    if (one.source->key().is_null()) {
       stored = std::make_shared<const json::value>(
           with_allocated_key(one.table->model(), *stored, one.key));
       allocated.emplace(one.source->turn, one.key);
     }
-    tracker_.settle(*one.source, std::move(stored));
+    tracker_.settle(*one.source, std::move(stored), saved_at_);
   }
   for (auto& entry : allocated) report_.allocated.push_back(std::move(entry.second));
   return std::move(report_);

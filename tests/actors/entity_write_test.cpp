@@ -106,7 +106,7 @@ TEST_CASE("defaults complete a document, and the store keeps its version") {
   CHECK(card.at("changed") != "2000-01-01T00:00:00Z");
 
   const auto before = db.position();
-  cards.put({{"id", 1}, {"version", 40}});
+  cards.put({{"id", 1}, {"version", 0}});
   CHECK(db.position() == before);
   cards.put({{"id", 1}, {"holder", "ada"}});
   CHECK(cards.get(1)->at("issued") == "2000-01-01");
