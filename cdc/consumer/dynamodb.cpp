@@ -14,9 +14,8 @@ namespace millrace::dynamodb {
 namespace {
 
 // How DynamoDB marks a removal by its time to live.
-json::value expiry_identity() {
-  return json::object{{"type", "Service"}, {"principalId", "dynamodb.amazonaws.com"}};
-}
+constexpr std::string_view expiry_type = "Service";
+constexpr std::string_view expiry_principal = "dynamodb.amazonaws.com";
 
 constexpr std::size_t fewest_digits = 21;
 constexpr std::size_t most_digits = 40;
@@ -48,15 +47,68 @@ std::optional<Number> parse(std::string_view text) {
   return failure == std::errc{} && end == text.end() ? std::optional{number} : std::nullopt;
 }
 
+// One spelling for each decimal, as "-0.125e2" for -12.50. `text` is known to be a number.
+std::string normal_form(std::string_view text) {
+  const auto mantissa = text.substr(0, text.find_first_of("eE"));
+  std::string digits;
+  std::ranges::copy_if(mantissa, back_inserter(digits),
+                       [](char c) { return c >= '0' && c <= '9'; });
+  const auto first = digits.find_first_not_of('0');
+  if (first == std::string::npos) return "0";
+  auto power = text.substr(std::min(text.size(), mantissa.size() + 1));
+  if (power.starts_with('+')) power.remove_prefix(1);
+  const auto fraction = mantissa.substr(std::min(mantissa.find('.'), mantissa.size() - 1) + 1);
+  return fmt::format("{}0.{}e{}", text.starts_with('-') ? "-" : "",
+                     digits.substr(first, digits.find_last_not_of('0') + 1 - first),
+                     parse<std::int64_t>(power).value_or(0) + std::ssize(digits) -
+                         std::ssize(fraction) - static_cast<std::int64_t>(first));
+}
+
+// DynamoDB keeps 38 digits. What no JSON number here can hold stays text, and is never rounded.
 json::value number_from(const json::value& typed) {
   auto text = text_of(typed);
   if (text.starts_with('+')) text.remove_prefix(1);
   if (const auto whole = parse<std::int64_t>(text)) return *whole;
   const auto real = parse<double>(text);
   if (!real || !std::isfinite(*real)) refuse("a DynamoDB number", typed);
-  // Rounding so long an integer could make two keys one.
-  if (is_digits(text.substr(text.starts_with('-') ? 1 : 0))) return json::string_view{text};
-  return parse_json(to_json(*real));  // So that 1e3 is an integer, as in any document.
+  const auto printed = to_json(*real);
+  const bool is_long_integer = is_digits(text.substr(text.starts_with('-') ? 1 : 0));
+  if (is_long_integer || normal_form(printed) != normal_form(text)) return json::string_view{text};
+  return parse_json(printed);  // So that 1e3 is an integer, as in any document.
+}
+
+// With one spelling for each number and one order for each set. Unlike the plain value, it still
+// tells a string from a number or from bytes, and a set from a list. `typed` is known to be sound.
+json::value normalised(json::value typed) {
+  const std::string_view type = typed.get_object().begin()->key();
+  auto& value = typed.get_object().begin()->value();
+  if (type == "N") value = normal_form(text_of(value));
+  if (type == "M")
+    for (auto& one : value.get_object()) one.value() = normalised(std::move(one.value()));
+  if (auto* items = value.if_array()) {
+    for (auto& item : *items)
+      item = normalised(type == "L" ? item : json::value(json::object{{type.substr(0, 1), item}}));
+    if (type != "L") std::ranges::sort(*items, {}, [](const auto& item) { return to_json(item); });
+  }
+  return typed;
+}
+
+// Stand-ins for DynamoDB report a write that changes nothing. It does not, and nor do we.
+bool changes_nothing(const json::value& record) {
+  const auto image = [&](std::string_view name) {
+    return normalised(json::object{{"M", member(member(record, "dynamodb"), name)}});
+  };
+  return member(record, "eventName") == "MODIFY" &&
+         json_equal(image("OldImage"), image("NewImage"));
+}
+
+// Lambda starts these names in lower case, and GetRecords in upper case.
+bool is_expiry(const json::value& identity) {
+  const auto either = [&](std::string_view lambda, std::string_view api) {
+    return text_of(member(identity, member(identity, lambda).is_null() ? api : lambda));
+  };
+  return either("type", "Type") == expiry_type &&
+         either("principalId", "PrincipalId") == expiry_principal;
 }
 
 json::object to_item(const json::value& document) {
@@ -124,7 +176,7 @@ change_record from_record(const json::value& record, std::string_view table) {
   if (event != "INSERT") out.old_image = image_from(body, "OldImage");
   if (event != "REMOVE") out.new_image = image_from(body, "NewImage");
   out.ends_transaction = true;
-  out.expired = member(record, "userIdentity") == expiry_identity();
+  out.expired = is_expiry(member(record, "userIdentity"));
   out.snapshot = member(record, "snapshot") == true;
   out.redriven = member(record, "redriven") == true;
   return out;
@@ -214,7 +266,8 @@ json::object to_record(const change_record& source, const stream_names& names) {
        fmt::format("arn:aws:dynamodb:{}:{}:table/{}/stream/1970-01-01T00:00:00.000", names.region,
                    names.account, source.collection)}};
   record["dynamodb"] = std::move(body);
-  if (source.expired) record["userIdentity"] = expiry_identity();
+  if (source.expired)
+    record["userIdentity"] = {{"type", expiry_type}, {"principalId", expiry_principal}};
   if (source.snapshot) record["snapshot"] = true;
   if (source.redriven) record["redriven"] = true;
   return record;
@@ -244,9 +297,7 @@ record_batch from_lambda_event(const json::value& event, std::string_view table)
   std::vector<change_record> changes;
   for (const auto& record : *records) {
     auto next = from_record(record, table);
-    // Stand-ins for DynamoDB report a write that changes nothing. It does not, and nor do we.
-    if (!next.old_image || !next.new_image || !json_equal(*next.old_image, *next.new_image))
-      changes.push_back(std::move(next));
+    if (!changes_nothing(record)) changes.push_back(std::move(next));
   }
   return record_batch{std::move(changes)};
 }

@@ -32,6 +32,48 @@ TEST_CASE("values take DynamoDB's types, and come back exactly") {
     CHECK(CODE_OF(dynamodb::from_attribute(bad)) == "MR2004");
 }
 
+TEST_CASE("a number that a double would round keeps its digits") {
+  const auto plain = [](const char* digits) {
+    return dynamodb::from_attribute(json::object{{"N", digits}});
+  };
+  for (const auto* digits : {"1.000000000000000001", "9007199254740993.5", "9007199254740993.0",
+                             "-1.2345678901234567890123456789012345678E+100"})
+    CHECK(plain(digits) == digits);
+  CHECK(json::array{plain("19.990"), plain("-.5"), plain("1E+3"), plain("1e-130"), plain("0.00")} ==
+        R"([19.99, -0.5, 1000, 1e-130, 0])"_json);
+}
+
+TEST_CASE("a MODIFY is left out only if DynamoDB would see no change") {
+  const auto is_delivered = [](std::string_view before, std::string_view after) {
+    auto event = R"({"Records": [{"eventName": "MODIFY", "dynamodb": {
+      "SequenceNumber": "1", "Keys": {"id": {"S": "a"}}}}]})"_json;
+    event.at_pointer("/Records/0/dynamodb").as_object()["OldImage"] =
+        json::object{{"x", parse_json(before)}};
+    event.at_pointer("/Records/0/dynamodb").as_object()["NewImage"] =
+        json::object{{"x", parse_json(after)}};
+    return !dynamodb::from_lambda_event(event).records().empty();
+  };
+  CHECK(is_delivered(R"({"N": "1.000000000000000001"})", R"({"N": "1.000000000000000002"})"));
+  CHECK(is_delivered(R"({"NS": ["0.10000000000000000001"]})", R"({"NS": ["0.1"]})"));
+  CHECK(is_delivered(R"({"S": "AQ=="})", R"({"B": "AQ=="})"));
+  CHECK(is_delivered(R"({"SS": ["a"]})", R"({"L": [{"S": "a"}]})"));
+  CHECK(is_delivered(R"({"N": "15"})", R"({"N": "1.5"})"));
+  CHECK_FALSE(is_delivered(R"({"NS": ["1.50", "200"]})", R"({"NS": ["2e2", "1.5"]})"));
+}
+
+TEST_CASE("an expiry is marked as Lambda spells it, and as GetRecords does") {
+  const auto is_expired = [](std::string_view identity) {
+    auto event = R"({"Records": [{"eventName": "REMOVE", "dynamodb": {"SequenceNumber": "1",
+      "Keys": {"id": {"S": "a"}}, "OldImage": {"id": {"S": "a"}}}}]})"_json;
+    event.at_pointer("/Records/0").as_object()["userIdentity"] = parse_json(identity);
+    return dynamodb::from_lambda_event(event).records().at(0).expired;
+  };
+  CHECK(is_expired(R"({"type": "Service", "principalId": "dynamodb.amazonaws.com"})"));
+  CHECK(is_expired(R"({"PrincipalId": "dynamodb.amazonaws.com", "Type": "Service"})"));
+  CHECK_FALSE(is_expired(R"({"PrincipalId": "someone", "Type": "Service"})"));
+  CHECK_FALSE(is_expired("null"));
+}
+
 TEST_CASE("a change becomes a stream record, and comes back") {
   const auto source = to_record({.position = 12,
                                  .time = timestamp{90'000ms},
