@@ -36,6 +36,17 @@ function(millrace_conda_sqlite)
     target_link_libraries(millrace_sqlite INTERFACE $<BUILD_INTERFACE:${prefix}/lib/libsqlite3.so>
       $<INSTALL_INTERFACE:$<INSTALL_PREFIX>/${private_libraries}/libsqlite3.so.0>)
     install(FILES ${library} DESTINATION ${private_libraries} RENAME libsqlite3.so.0)
+    # CMake takes its own search path out of a user's program when it installs that, and the program
+    # would load the system's SQLite. This one stays. The "/." keeps the linker from merging them.
+    target_link_options(millrace_sqlite INTERFACE
+      $<INSTALL_INTERFACE:LINKER:-rpath,$<INSTALL_PREFIX>/${private_libraries}/.>)
+    if(NOT PROJECT_IS_TOP_LEVEL)
+      # A project that builds Millrace installs the copy along with its own programs.
+      file(RELATIVE_PATH from_program /${CMAKE_INSTALL_BINDIR} /${private_libraries})
+      # In a file, because each generator would garble the dollar sign in its own way.
+      file(WRITE ${PROJECT_BINARY_DIR}/sqlite-rpath "-rpath $ORIGIN/${from_program}")
+      target_link_options(millrace_sqlite INTERFACE LINKER:@${PROJECT_BINARY_DIR}/sqlite-rpath)
+    endif()
   endif()
 endfunction()
 

@@ -12,3 +12,4 @@ endif()
 
 add_executable(shop main.cpp)
 target_link_libraries(shop PRIVATE millrace::millrace)
+install(TARGETS shop)

@@ -24,3 +24,9 @@ cd "$scratch"
 cmake -G Ninja -B build "$option" >/dev/null
 cmake --build build --parallel "$(nproc)" >build.log || { cat build.log && exit 1; }
 build/shop | grep '"total":47.5'
+
+# Installing changes where a program looks for its libraries, and it must still find our SQLite.
+cmake --install build --prefix "$scratch/shop" >/dev/null
+rm -rf build
+cd shop
+bin/shop | grep '"total":47.5'
