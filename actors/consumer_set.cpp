@@ -82,7 +82,8 @@ std::shared_ptr<consumer_run> consumer_set::start(const std::string& name, batch
   if (declared_.contains(name) && !book.matches(declared_.at(name)))
     throw error{errc::superseded,
                 fmt::format("the file holds a different definition of the consumer \"{}\"; reopen "
-                            "the store with that one, or without any",
+                            "with that one or without any, or run `millrace migrate` to go back to "
+                            "this one",
                             name)};
   auto run = std::make_shared<consumer_run>(
       consumer_services{store_, group_, timers_, pool_, other_writers_}, std::move(book),

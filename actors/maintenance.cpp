@@ -8,7 +8,9 @@
 #include "cdc/view/define.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/planner/predicates.hpp"
+#include "jobs/definitions.hpp"
 #include "jobs/triggers.hpp"
+#include "jobs/upkeep.hpp"
 #include "millrace/store.hpp"
 
 namespace millrace {
@@ -39,12 +41,15 @@ void require_unread(sqlite::connection& db, std::string_view view) {
 
 std::vector<migration_step> migrate(const json::value& model, const options& settings,
                                     const migration_options& how) try {
+  jobs::validate(settings.jobs);
   const auto world = make_threaded_host();
   table_set tables{parse_model(model), settings.compile_schema, *world, settings.operators};
   registration wanted{tables, jobs::with_triggers(settings), *world};
   if (std::error_code unknown; !exists(settings.path, unknown) && !unknown) return {};
   database_file file{settings, *world};
-  return migrate_file(file, tables, wanted, settings, how, *world);
+  return migrate_file(file, tables, wanted, settings, how, *world, [&](sqlite::connection& db) {
+    jobs::declare(db, wanted, settings.jobs, world->now());
+  });
 } catch (const error& failure) {
   jobs::blame_trigger(failure);
   throw;

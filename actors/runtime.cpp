@@ -4,6 +4,7 @@
 #include <spdlog/logger.h>
 
 #include "actors/require_option.hpp"
+#include "jobs/definitions.hpp"
 #include "jobs/triggers.hpp"
 #include "jobs/upkeep.hpp"
 
@@ -34,7 +35,7 @@ std::shared_ptr<spdlog::logger> make_logger(const options& settings) {
 
 json::object prepare_file(database_file& file, registration& wanted, const options& settings,
                           host& where) {
-  wanted.apply(file, [&](auto& db) { jobs::define(db, settings.jobs, where.now()); });
+  wanted.apply(file, [&](auto& db) { jobs::declare(db, wanted, settings.jobs, where.now()); });
   auto capabilities = file.describe();
   capabilities["validated"] = static_cast<bool>(settings.compile_schema);
   auto& all = capabilities["operators"].emplace_array();
@@ -96,6 +97,7 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
     stop_actors();
     throw;
   }
+  for (const auto& old : registration_.replaced()) logger_->warn("{}", old.what());
   logger_->info("opened {}", file_.in_memory() ? "a store in memory" : settings.path.string());
 } catch (const error& failure) {
   jobs::blame_trigger(failure);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "cdc/catalog.hpp"
+#include "cdc/lost_history.hpp"
 #include "engine/on_exit.hpp"
 #include "engine/sqlite/wal_mark.hpp"
 
@@ -58,7 +59,10 @@ void write_copy(sqlite::connection& source, const fs::path& file, const std::str
   const int status = sqlite3_backup_step(backup, -1);
   sqlite3_backup_finish(backup);
   if (status != SQLITE_DONE) throw sqlite::failure{nullptr, status};
-  if (catalog{copy}.installed()) catalog{copy}.set_fact("identity", json::value(identity));
+  if (catalog{copy}.installed()) {
+    catalog{copy}.set_fact("identity", json::value(identity));
+    label_as_copy(copy);
+  }
   copy.execute("PRAGMA journal_mode = DELETE");  // So that it is one file, which a reader can open.
 }
 

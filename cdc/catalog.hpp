@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/sqlite/connection.hpp"
+#include "millrace/error.hpp"
 #include "millrace/operation.hpp"
 
 namespace millrace {
@@ -14,6 +15,7 @@ inline constexpr std::string_view collection = "collection";
 inline constexpr std::string_view capture = "capture";
 inline constexpr std::string_view view = "view";
 inline constexpr std::string_view retention = "retention";
+inline constexpr std::string_view job = "job";
 inline constexpr std::string_view migration = "migration";
 }  // namespace kind
 
@@ -25,6 +27,14 @@ struct definition {
   std::int64_t generation = 0;  ///< Rises whenever the body changes.
 };
 
+/// What `catalog::define` throws for a definition that the file has replaced. It is MR2010.
+struct replaced_definition : error {
+  replaced_definition(std::string_view of_kind, definition refused);
+
+  std::string kind;
+  definition wanted;
+};
+
 /// Millrace's own tables, and the definitions in them. Callers hold a transaction or a snapshot.
 class catalog {
 public:
@@ -33,6 +43,8 @@ public:
   /// Whether a writable store has ever opened the file. Throws MR0002 if its format is newer.
   bool installed();
   void install();
+  /// Brings an installed file to the current format. Returns whether it had an earlier one.
+  bool upgrade();
 
   std::optional<definition> find(std::string_view kind, std::string_view name);
   /// In order of name. One with a null body, which marks that it was dropped, is left out.
@@ -40,7 +52,11 @@ public:
   std::optional<std::int64_t> generation(std::string_view kind, std::string_view name);
 
   /// Records `wanted`, writing only if it differs. Returns whether it began a new generation.
+  /// The one that it replaces is remembered, and is refused from then on with
+  /// `replaced_definition`, until the name is dropped or that one is reinstated.
   bool define(std::string_view kind, const definition& wanted);
+  bool is_replaced(std::string_view kind, const definition& wanted);
+  void reinstate(std::string_view kind, const definition& wanted);
 
   /// Returns whether it was there.
   bool remove(std::string_view kind, std::string_view name);
@@ -63,6 +79,8 @@ public:
 
 private:
   void raise_version();
+  std::vector<std::int64_t> replaced_rows(std::string_view kind, const definition& wanted);
+  void forget_replaced(std::string_view kind, std::string_view name);
 
   sqlite::connection& db_;
 };

@@ -1,5 +1,7 @@
 #include "cdc/change_log.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "cdc/times.hpp"
@@ -22,6 +24,35 @@ log_end change_log::end() {
 log_position change_log::trimmed() {
   return db_.scalar("SELECT value FROM _millrace_meta WHERE name = 'trimmed'")
       .to_number<log_position>();
+}
+
+// They are listed beside the log, where they could be found only by reading all of it.
+std::vector<std::pair<log_position, log_position>> change_log::gaps() {
+  std::vector<std::pair<log_position, log_position>> all;
+  for (auto row = db_.query("SELECT CAST(substr(name, 5) AS INTEGER), value FROM _millrace_meta "
+                            "WHERE name GLOB 'gap:*'");
+       row.step();)
+    all.emplace_back(count_at(row, 0), count_at(row, 1));
+  return all;
+}
+
+void change_log::skip_to(log_position position, timestamp now) {
+  const auto before = end();
+  append({before.position + 1, position, now, gap_chunk_bytes()}, before);
+  db_.run("INSERT INTO _millrace_meta VALUES (?, ?)", fmt::format("gap:{}", before.position + 1),
+          position);
+}
+
+std::uint64_t change_log::count_after(log_position position) {
+  auto count = std::max(head(), position) - position;
+  for (const auto& [first, last] : gaps())
+    if (position < last) count -= last - std::max(position, first - 1);
+  return count;
+}
+
+bool change_log::is_lost(log_position position) {
+  return std::ranges::any_of(
+      gaps(), [&](const auto& gap) { return gap.first <= position && position < gap.second; });
 }
 
 std::optional<log_backlog> change_log::backlog_after(log_position position) {

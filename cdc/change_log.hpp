@@ -34,6 +34,12 @@ public:
   /// The position of the last change that has been trimmed away.
   log_position trimmed();
 
+  /// How many changes follow `position`. A gap has none.
+  std::uint64_t count_after(log_position position);
+
+  /// Whether `position` is inside a gap, and so belongs to a history that the file has lost.
+  bool is_lost(log_position position);
+
   /// Nothing if `position` is the head.
   std::optional<log_backlog> backlog_after(log_position position);
 
@@ -53,12 +59,18 @@ public:
   /// Appends a chunk that starts just after `end`, and returns the new end.
   log_end append(const log_chunk& chunk, log_end end);
 
+  /// Appends a gap, which makes `position` the head.
+  void skip_to(log_position position, timestamp now);
+
   /// Removes up to `max_bytes` of the oldest chunks that `keep` does not cover, and none past
   /// `consumed`. Returns whether more may be due.
   bool trim(const log_retention& keep, timestamp now, log_position consumed,
             std::uint64_t max_bytes);
 
 private:
+  /// The first and last position of each gap.
+  std::vector<std::pair<log_position, log_position>> gaps();
+
   sqlite::connection& db_;
 };
 

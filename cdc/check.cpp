@@ -52,6 +52,7 @@ public:
     change_log log{db_};
     bool whole = true;
     log.scan(log.trimmed(), [&](const log_record& record) {
+      if (record.is_gap()) return true;
       whole = to_change(record).ends_transaction;
       return ++report_.changes > 0;
     });

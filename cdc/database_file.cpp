@@ -68,6 +68,7 @@ void database_file::set_up_writer(const options& settings) {
     const std::string real = sqlite3_db_filename(writer_->handle(), "main");
     turnstile_.emplace(real);
     mark_.emplace(real);
+    high_water_.emplace(real);
   }
   syncs_commits_ = settings.durability == durability::full;
   const bool wal = settings.journal_mode == journal_mode::wal;
@@ -146,6 +147,7 @@ void database_file::close() {
   writer_.reset();
   turnstile_.reset();
   mark_.reset();
+  high_water_.reset();
 }
 
 }  // namespace millrace

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <vector>
 
+#include "cdc/high_water_mark.hpp"
 #include "engine/environment.hpp"
 #include "engine/sqlite/connection.hpp"
 #include "engine/sqlite/turnstile.hpp"
@@ -41,6 +42,9 @@ public:
   void begin_write(commit_size size = commit_size::any);
   void commit_write();
 
+  /// Null unless the file is writable and on the real disk.
+  high_water_mark* high_water() { return high_water_ ? &*high_water_ : nullptr; }
+
   /// A read connection for this thread alone, until it is dropped. Callable from any thread.
   reader borrow_reader();
 
@@ -58,6 +62,7 @@ private:
 
   sqlite::connection_options file_;
   std::optional<sqlite::wal_mark> mark_;
+  std::optional<high_water_mark> high_water_;
   bool syncs_commits_ = false;
   std::unique_ptr<sqlite::connection> writer_;
   std::optional<sqlite::turnstile> turnstile_;

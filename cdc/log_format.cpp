@@ -9,6 +9,7 @@ namespace millrace {
 namespace {
 
 constexpr char chunk_version = 1;
+constexpr std::string_view gap_bytes = "\x02";
 
 enum flag : std::uint8_t {
   ends_transaction = 1,
@@ -23,6 +24,10 @@ enum flag : std::uint8_t {
 
 std::string empty_chunk_bytes() {
   return {chunk_version};
+}
+
+std::string gap_chunk_bytes() {
+  return std::string{gap_bytes};
 }
 
 void append_record(std::string& bytes, const log_record& record) {
@@ -44,12 +49,18 @@ void mark_transaction_end(std::string& bytes, std::size_t offset) {
 
 record_reader::record_reader(const log_chunk& chunk)
     : chunk_{chunk}, rest_{chunk.bytes}, record_{.position = chunk.first - 1, .time = chunk.time} {
-  if (take_number() != chunk_version) damaged();
+  if (rest_ != gap_bytes && take_number() != chunk_version) damaged();
 }
 
 const log_record* record_reader::next() {
   if (rest_.empty() != (record_.position == chunk_.last)) damaged();
   if (rest_.empty()) return nullptr;
+  if (chunk_.bytes == gap_bytes) {
+    rest_ = {};
+    record_.position = chunk_.last;
+    record_.ends_transaction = true;
+    return &record_;
+  }
   const auto flags = take_number();
   ++record_.position;
   record_.ends_transaction = (flags & ends_transaction) != 0;

@@ -33,10 +33,16 @@ struct log_record {
   std::string_view whole_key;  ///< JSON text, if the key is neither a string nor a number.
   bool from_view = false;
   bool expired = false;
+
+  /// A gap reads as one record at its last position, which is of no collection.
+  bool is_gap() const { return collection.empty(); }
 };
 
 /// The bytes that a chunk starts with.
 std::string empty_chunk_bytes();
+
+/// The bytes of a chunk whose positions are a gap, and hold no changes.
+std::string gap_chunk_bytes();
 
 /// Appends all of `record` but its position and time, which follow from its chunk.
 void append_record(std::string& bytes, const log_record& record);

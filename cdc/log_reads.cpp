@@ -30,6 +30,11 @@ void require_kept(sqlite::connection& db, log_position after) {
   if (const auto head = log.head(); after > head)
     throw error{errc::log_trimmed,
                 fmt::format("position {} is past the end of this log, which is {}", after, head)};
+  if (log.is_lost(after))
+    throw error{errc::log_trimmed,
+                fmt::format("position {} was lost when the file was restored or set back; read "
+                            "the documents again, and go on from the current position",
+                            after)};
   if (after < log.trimmed()) log.read(after);
 }
 

@@ -5,6 +5,7 @@
 
 #include "cdc/consumer/selection.hpp"
 #include "cdc/expiry.hpp"
+#include "cdc/lost_history.hpp"
 #include "engine/model/tables.hpp"
 #include "engine/on_exit.hpp"
 
@@ -44,6 +45,10 @@ void ensure_collection(sqlite::connection& db, const collection_model& collectio
   if (stored) require_same_key(collection, stored->body);
 }
 
+std::optional<high_water_mark::reading> read_mark(database_file& file) {
+  return file.high_water() != nullptr ? file.high_water()->read() : std::nullopt;
+}
+
 }  // namespace
 
 registration::registration(table_set& tables, const options& settings, environment& world)
@@ -65,22 +70,23 @@ registration::registration(table_set& tables, const options& settings, environme
   }
   // In a file that exists, they may read views that are only declared there.
   if (std::error_code unknown; world.vfs() == nullptr && !exists(settings.path, unknown))
-    compile_views({});
+    compile_views({}, declared_);
 }
 
 // Returns the declared views, and throws for one that does not compile.
-std::vector<const stored_view*> registration::compile_views(std::vector<definition> stored) {
+std::vector<const stored_view*> registration::compile_views(
+    std::vector<definition> stored, const std::map<std::string, view_definition>& declared) {
   std::set<std::string> changed;
   std::erase_if(stored, [&](const definition& view) {
-    const auto found = declared_.find(view.name);
-    if (found == declared_.end()) return false;
+    const auto found = declared.find(view.name);
+    if (found == declared.end()) return false;
     if (definition_of(view.name, found->second).body != view.body) changed.insert(view.name);
     return true;
   });
-  for (const auto& [name, view] : declared_) stored.push_back(definition_of(name, view));
+  for (const auto& [name, view] : declared) stored.push_back(definition_of(name, view));
   views_.emplace(tables_, stored, world_);
   for (const auto& [name, refusal] : views_->refused())
-    if (declared_.contains(name)) throw error{refusal};
+    if (declared.contains(name)) throw error{refusal};
   const auto is_changed = [&](const std::string& name) { return changed.contains(name); };
   for (const auto& view : stored)
     if (const auto broken = views_->refused().find(view.name);
@@ -94,8 +100,8 @@ std::vector<const stored_view*> registration::compile_views(std::vector<definiti
           broken->second.details()};
   std::vector<const stored_view*> own;
   for (const auto& view : views_->views()) {
-    if (!declared_.contains(view.name())) continue;
-    if (const auto& why = view.plan.rerun_reason; why && declared_.at(view.name()).incremental)
+    if (!declared.contains(view.name())) continue;
+    if (const auto& why = view.plan.rerun_reason; why && declared.at(view.name()).incremental)
       throw within(view.defined, "/query", *why);
     own.push_back(&view);
   }
@@ -110,7 +116,9 @@ void registration::apply(database_file& file, const definer& define_more) {
 
 void registration::prepare(database_file& file, const definer& define_more) {
   auto& db = file.writer();
-  const auto define = [&] {
+  const auto define = [&](const auto& mark) {
+    replaced_.clear();
+    set_up(file, mark);
     define_all(db);
     if (define_more) define_more(db);
   };
@@ -118,14 +126,39 @@ void registration::prepare(database_file& file, const definer& define_more) {
   try {
     db.execute("PRAGMA query_only = ON");
     const on_exit allow_writes{[&] { db.execute("PRAGMA query_only = OFF"); }};
+    const auto mark = read_mark(file);  // First, or another's commit would put it ahead.
     const sqlite::snapshot one_state{db};
-    return define();
+    return define(mark);
   } catch (const sqlite::failure& refused) {
     if (refused.status() != SQLITE_READONLY) throw;
   }
   file.begin_write();
-  define();  // If it throws, the store does not open, and closing the file rolls back.
+  define(
+      read_mark(file));  // If it throws, the store does not open, and closing the file rolls back.
   db.run("COMMIT");
+}
+
+void registration::set_up(database_file& file, std::optional<high_water_mark::reading> mark) {
+  catalog definitions{file.writer()};
+  const bool is_new = !definitions.installed();
+  if (is_new) {
+    install(file.writer());
+    mark.reset();  // It is left from another store.
+  }
+  const bool had_mark = !is_new && !definitions.upgrade();
+  skip_lost_history(file, mark, had_mark, world_.now());
+}
+
+void registration::begin_migration(database_file& file) {
+  is_migrating_ = true;
+  set_up(file, read_mark(file));
+}
+
+bool registration::admit(sqlite::connection& db, std::string_view kind, const definition& wanted) {
+  if (!catalog{db}.is_replaced(kind, wanted)) return true;
+  replaced_.emplace_back(kind, wanted);
+  if (is_migrating_) catalog{db}.reinstate(kind, wanted);
+  return is_migrating_;
 }
 
 void registration::install(sqlite::connection& db) {
@@ -150,7 +183,6 @@ void registration::require_migrated(sqlite::connection& db) {
 
 void registration::define_all(sqlite::connection& db) {
   catalog definitions{db};
-  if (!definitions.installed()) install(db);
   require_migrated(db);
   former_definitions redefined;
   for (const auto& one : tables_) {
@@ -160,7 +192,8 @@ void registration::define_all(sqlite::connection& db) {
                   {.doc_path = one.model().doc_path()}};
     ensure_collection(db, one.model(), true);
     const auto former = definitions.find(kind::collection, one.name());
-    if (definitions.define(kind::collection, {one.name(), one.model().definition}))
+    const definition wanted{one.name(), one.model().definition};
+    if (admit(db, kind::collection, wanted) && definitions.define(kind::collection, wanted))
       redefined.emplace(one.name(), former ? former->body : json::value());
   }
   for (const auto& view : define_readers(db, redefined))
@@ -176,7 +209,13 @@ void registration::define_all(sqlite::connection& db) {
 std::vector<restarted_view> registration::define_readers(sqlite::connection& db,
                                                          const former_definitions& redefined) {
   catalog definitions{db};
-  const auto views = compile_views(definitions.all(kind::view));
+  auto declared = declared_;
+  std::erase_if(declared, [&](const auto& view) {
+    return !admit(db, kind::view, definition_of(view.first, view.second));
+  });
+  auto retained = retained_;
+  std::erase_if(retained, [&](const auto& rule) { return !admit(db, kind::retention, rule); });
+  const auto views = compile_views(definitions.all(kind::view), declared);
   auto captured = captured_;
   for (const auto* view : views) std::ranges::copy(*view->table.made_from, back_inserter(captured));
   for (const auto& name : captured) {
@@ -184,9 +223,19 @@ std::vector<restarted_view> registration::define_readers(sqlite::connection& db,
     db.execute(sql::create_guards(name));
   }
   auto restarted = define_views(db, *views_, views, redefined);
-  define_retention(db, retained_, tables_, *views_);
-  for (const auto& define : define_consumers_) define(db);
+  define_retention(db, retained, tables_, *views_);
+  define_consumers(db);
   return restarted;
+}
+
+void registration::define_consumers(sqlite::connection& db) {
+  for (const auto& define : define_consumers_) {
+    try {
+      define(db);
+    } catch (const replaced_definition& refused) {
+      if (admit(db, refused.kind, refused.wanted)) define(db);
+    }
+  }
 }
 
 void registration::verify_only(sqlite::connection& db) {
@@ -194,7 +243,7 @@ void registration::verify_only(sqlite::connection& db) {
   const bool has_catalog = catalog{db}.installed();
   if (has_catalog) require_migrated(db);
   for (const auto& one : tables_) ensure_collection(db, one.model(), has_catalog);
-  compile_views(has_catalog ? catalog{db}.all(kind::view) : std::vector<definition>{});
+  compile_views(has_catalog ? catalog{db}.all(kind::view) : std::vector<definition>{}, declared_);
 }
 
 }  // namespace millrace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cdc/catalog.hpp"
 #include "cdc/database_file.hpp"
 #include "cdc/view/define.hpp"
 
@@ -22,7 +23,15 @@ public:
   /// How many migrations the file had had then, unless it has no catalog.
   std::optional<std::int64_t> migrations_seen() const { return migrations_seen_; }
 
-  /// For a migration, in its transaction: records all that reads the tables, which are in place.
+  /// Whether to record `wanted`. One that the file has replaced is left out, and the store behaves
+  /// like one that was open when that happened. A migration reinstates it instead.
+  bool admit(sqlite::connection& db, std::string_view kind, const definition& wanted);
+  /// Those that `admit` found to have been replaced.
+  const std::vector<replaced_definition>& replaced() const { return replaced_; }
+
+  /// For a migration, once it has the write lock: brings the file to the current format.
+  void begin_migration(database_file& file);
+  /// Then, in its transaction: records all that reads the tables, which are in place.
   std::vector<restarted_view> define_readers(sqlite::connection& db,
                                              const former_definitions& redefined);
   /// After that, why each view in the file that does not compile does not.
@@ -30,8 +39,11 @@ public:
 
 private:
   void prepare(database_file& file, const definer& define_more);
-  std::vector<const stored_view*> compile_views(std::vector<definition> stored);
+  std::vector<const stored_view*> compile_views(
+      std::vector<definition> stored, const std::map<std::string, view_definition>& declared);
+  void set_up(database_file& file, std::optional<high_water_mark::reading> mark);
   void define_all(sqlite::connection& db);
+  void define_consumers(sqlite::connection& db);
   void install(sqlite::connection& db);
   void require_migrated(sqlite::connection& db);
   void verify_only(sqlite::connection& db);
@@ -44,6 +56,8 @@ private:
   std::vector<definition> retained_;
   std::vector<migration> migrations_;
   std::optional<std::int64_t> migrations_seen_;
+  bool is_migrating_ = false;
+  std::vector<replaced_definition> replaced_;
   std::optional<view_schema> views_;  // Those declared, and the others in the file.
 };
 

@@ -8,7 +8,7 @@ namespace millrace {
 
 bool shard_filter::accepts(const log_record& record) const {
   return (collections.empty()
-              ? !record.from_view
+              ? !record.from_view && !record.is_gap()
               : std::ranges::find(collections, record.collection) != collections.end()) &&
          (count == 1 || shard_of(record.key, count) == index);
 }

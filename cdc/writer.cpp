@@ -81,8 +81,8 @@ auto writer::captured(const document_table& table, const Write& write) {
   require_open();
   if (std::ranges::find(superseded_, &table) != superseded_.end())
     throw error{errc::superseded,
-                fmt::format("another process has opened the file with a different definition of "
-                            "\"{}\"; reopen with that model",
+                fmt::format("the file has a later definition of \"{}\"; reopen with that model, "
+                            "or run `millrace migrate` to go back to this one",
                             table.name()),
                 {.collection = table.name()}};
   buffer_.savepoint();
@@ -238,7 +238,10 @@ commit_result writer::commit() {
   }
   witnesses_.clear();
   seen_version_ = data_version();
-  committed_ = buffer_.written();
+  const auto before = std::exchange(committed_, buffer_.written());
+  if (const auto* mark = file_.high_water();
+      mark != nullptr && committed_.position > before.position)
+    mark->raise(committed_.position);
   return {committed_.position, std::move(last_chunk_), std::move(warnings),
           std::exchange(redefined_, false)};
 }

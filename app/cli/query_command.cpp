@@ -23,16 +23,24 @@ profile profile_named(const std::string& argument) {
 void run_query(const session& cli, query_request request) {
   const auto query = read_query(request.query);
   if (request.profile) request.options.profile = profile_named(*request.profile);
-  // A read-only store could not bring a view up to date.
-  const auto settings = cli.configuration();
-  cli.with_store(settings, settings.store.views.empty() ? intent::read : intent::catch_up,
-                 [&](const store& db, output& out) {
-                   const auto ask = [&](const auto& source) {
-                     if (request.explain) return out.write(source.explain(query, request.options));
-                     for (const auto& item : source.query(query, request.options)) out.write(item);
-                   };
-                   request.from ? ask(db.collection(*request.from)) : ask(db);
-                 });
+  const auto answer = [&](const store& db, output& out) {
+    const auto ask = [&](const auto& source) {
+      if (request.explain) return out.write(source.explain(query, request.options));
+      for (const auto& item : source.query(query, request.options)) out.write(item);
+    };
+    request.from ? ask(db.collection(*request.from)) : ask(db);
+  };
+  const auto whole = cli.configuration();
+  const auto settings = for_reading(whole, to_json(query) + request.from.value_or(""));
+  // A read-only store cannot bring a view up to date, or make a new collection's table.
+  if (settings.store.views.empty()) try {
+      return cli.with_store(settings, intent::read, answer);
+    } catch (const error& failure) {
+      const bool must_write =
+          failure.code() == errc::view_behind || failure.code() == errc::model_drift;
+      if (!must_write || whole.store.views.empty()) throw;
+    }
+  cli.with_store(settings, intent::catch_up, answer);
 }
 
 }  // namespace

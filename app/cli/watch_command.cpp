@@ -73,7 +73,9 @@ void run_watch(const session& cli, watch_request request) {
   if (request.query.has_value() == (request.wanted.kind == live_kind::view))
     throw bad_argument{"either a query or --view NAME"};
   if (request.query) request.wanted.query = read_query(*request.query);
-  cli.with_followed_store(cli.configuration(), [&](const store& db, output& out) {
+  const auto settings =
+      for_reading(cli.configuration(), to_json(request.wanted.query) + request.wanted.from);
+  cli.with_followed_store(settings, [&](const store& db, output& out) {
     if (request.explain) return out.write(db.explain_live(request.wanted));
     const auto source = db.watch({request.wanted});
     cli.shows_tables() ? show_table(source) : print_lines(source, out);

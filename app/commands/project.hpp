@@ -30,6 +30,10 @@ enum class intent {
 store open_store(const project& files, config settings, intent purpose,
                  const std::function<void(std::string_view)>& notify);
 
+/// For a command that only reads, and so should define no more than it must. Leaves out consumers,
+/// kinds of job, and each view that `request` does not name, unless it is tied to one that it does.
+config for_reading(config settings, std::string_view request);
+
 /// False also if it cannot be told, so that using the file reports why.
 bool is_missing(const std::filesystem::path& file);
 

@@ -83,9 +83,6 @@ public:
       : db_{db}, tables_{tables}, settings_{settings}, world_{world} {}
 
   std::vector<migration_step> run(registration& wanted) {
-    if (!definitions_.installed())
-      throw error{errc::bad_migration,
-                  "the file does not record its model; first open it with the model that made it"};
     log_.reset(change_log{db_}.end(), world_.now());
     const auto work = read_steps(stored_model(definitions_), take_pending(), tables_,
                                  [&](const std::string& name) { return count_rows(name) == 0; });
@@ -212,8 +209,9 @@ private:
   }
 
   bool define(const document_table& table, const json::value& former) {
-    const bool is_new =
-        definitions_.define(kind::collection, {table.name(), table.model().definition});
+    const definition wanted{table.name(), table.model().definition};
+    definitions_.reinstate(kind::collection, wanted);
+    const bool is_new = definitions_.define(kind::collection, wanted);
     if (is_new) redefined_.emplace(table.name(), former);
     return is_new;
   }
@@ -396,14 +394,24 @@ void require_no_loss(const std::vector<migration_step>& steps) {
 
 std::vector<migration_step> migrate_file(database_file& file, const table_set& tables,
                                          registration& wanted, const options& settings,
-                                         const migration_options& how, environment& world) {
+                                         const migration_options& how, environment& world,
+                                         const registration::definer& define_more) {
   auto& db = file.writer();
   db.execute("PRAGMA foreign_keys = OFF; PRAGMA legacy_alter_table = ON; PRAGMA temp_store = FILE");
   file.begin_write();  // If anything throws, closing the file rolls back.
   if (db.scalar("SELECT 1 FROM sqlite_schema").is_null()) return {};
+  if (!catalog{db}.installed())
+    throw error{errc::bad_migration,
+                "the file does not record its model; first open it with the model that made it"};
+  wanted.begin_migration(file);
   auto steps = migrator{db, tables, settings, world}.run(wanted);
+  define_more(db);
+  for (const auto& old : wanted.replaced())
+    steps.push_back({"reinstate", old.wanted.name, "an earlier definition of the " + old.kind});
   if (!how.dry_run && how.data_loss == data_loss::refuse) require_no_loss(steps);
+  const auto head = change_log{db}.head();
   db.run(how.dry_run ? "ROLLBACK" : "COMMIT");
+  if (const auto* mark = file.high_water(); mark != nullptr && !how.dry_run) mark->raise(head);
   return steps;
 }
 

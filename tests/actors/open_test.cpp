@@ -63,7 +63,7 @@ TEST_CASE("a file that does not fit is refused, and left as it was") {
             .scalar("SELECT 1 FROM sqlite_schema WHERE name = 'added'")
             .is_null());
 
-  back_door(settings.path).run("UPDATE _millrace_meta SET value = 2 WHERE name = 'format'");
+  back_door(settings.path).run("UPDATE _millrace_meta SET value = 3 WHERE name = 'format'");
   CHECK(CODE_OF(store::open(shop_model(), settings)) == "MR0002");
 
   write_file(dir / "text.db", std::string(4096, 'x'));

@@ -257,7 +257,7 @@ TEST_CASE_METHOD(old_shop, "a watcher on the old model ends, and is shown nothin
 }
 
 TEST_CASE_METHOD(old_shop, "a file of a newer format is not migrated") {
-  back_door(settings.path).execute("UPDATE _millrace_meta SET value = 2 WHERE name = 'format'");
+  back_door(settings.path).execute("UPDATE _millrace_meta SET value = 3 WHERE name = 'format'");
   CHECK(CODE_OF(migrate(indexed_shop(), settings)) == "MR0002");
 }
 

@@ -1,5 +1,6 @@
 // The files in tests/formats were written by the first release of each format. Never write them
 // again.
+#include "engine/sqlite/connection.hpp"
 #include "tests/app/cli/shop.hpp"
 
 namespace millrace::test {
@@ -17,6 +18,28 @@ TEST_CASE_METHOD(shop, "a file of format 1 opens whole, and every feature in it 
     const auto printed = ok(command, input != nullptr ? to_json(*input) : "");
     if (const auto* prints = one.as_object().if_contains("prints")) CHECK(printed == *prints);
   }
+}
+
+TEST_CASE_METHOD(shop, "a file of format 1 is upgraded by writing, and keeps its positions") {
+  using enum std::filesystem::copy_options;
+  copy(MILLRACE_SOURCE_DIR "/tests/formats/1", folder.path(), overwrite_existing | recursive);
+  const auto format = [&](const char* file) {
+    return sqlite::connection{{.path = folder / file, .read_only = true}}.scalar(
+        "SELECT value FROM _millrace_meta WHERE name = 'format'");
+  };
+  const auto position = [&] { return ok({"status"}).at_pointer("/0/log/position").as_int64(); };
+  const auto before = position();
+  ok({"backup", "copy.db"});
+  CHECK(format("shop.db") == 1);
+  CHECK(format("copy.db") == 1);
+  ok({"apply"});
+  CHECK(format("shop.db") == 2);
+  CHECK(position() < before + 100);
+
+  ok({"--db", "restored.db", "restore", "copy.db"});
+  ok({"--db", "restored.db", "apply"});
+  CHECK_THAT(fails({"--db", "restored.db", "changes", "--after", std::to_string(before + 1)}),
+             Catch::Contains("was lost"));
 }
 
 }  // namespace
