@@ -111,7 +111,7 @@ private:
         requested_.erase(source.name);
       } else if (asked == requested_.end() ||
                  clock::now() - asked->second.made > request_interval) {
-        warn(fmt::format("it asks \"{}\" for a snapshot", source.name));
+        warn(fmt::format("it asks \"{}\" for a snapshot{}", source.name, nats_.limits()));
         nats_.publish(nats_.requests_to(source.name), "snapshot");
         requested_[source.name] = {};
       }

@@ -5,9 +5,9 @@
 #include <span>
 
 #include <fmt/format.h>
-#include <openssl/x509.h>
 #include <unistd.h>
 
+#include "app/relay/tls.hpp"
 #include "config/files.hpp"
 #include "engine/text.hpp"
 #include "millrace/error.hpp"
@@ -17,14 +17,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t header_room = 512;
+// What `outbox::next` needs.
+constexpr std::int64_t smallest_message = 1024 + header_room;
 // Larger messages hold up a cluster's other traffic, whatever its servers allow.
 constexpr std::int64_t largest_message = 1 << 20;
 // Flow control lets the server send 32 MiB ahead.
 constexpr int max_unread_bytes = 128 << 20;
 
-void check(natsStatus status, std::string_view action, errc code = errc::transport) {
-  if (status == NATS_OK) return;
+std::string cause_of(natsStatus status) {
   natsStatus last = NATS_OK;
   const char* detail = nats_GetLastError(&last);
   std::string_view cause =
@@ -32,7 +32,27 @@ void check(natsStatus status, std::string_view action, errc code = errc::transpo
   // The library starts with its own place, as "(file.c:12): ".
   if (cause.starts_with('(')) cause.remove_prefix(cause.find("): ") + 3);
   if (cause.empty()) cause = natsStatus_GetText(status);
-  throw error{code, fmt::format("NATS: cannot {}: {}", action, valid_utf8(cause))};
+  return valid_utf8(cause);
+}
+
+void check(natsStatus status, std::string_view action, errc code = errc::transport) {
+  if (status != NATS_OK)
+    throw error{code, fmt::format("NATS: cannot {}: {}", action, cause_of(status))};
+}
+
+// Under the names that a stream's configuration gives them.
+std::string limits_of(const jsStreamConfig& settings) {
+  std::vector<std::string> all;
+  const auto add = [&](std::string_view name, std::int64_t limit, std::string_view unit = "") {
+    if (limit > 0) all.push_back(fmt::format("{} {}{}", name, limit, unit));
+  };
+  add("max_bytes", settings.MaxBytes);
+  add("max_msgs", settings.MaxMsgs);
+  add("max_msgs_per_subject", settings.MaxMsgsPerSubject);
+  add("max_msg_size", settings.MaxMsgSize);
+  add("max_consumers", settings.MaxConsumers);
+  add("max_age", settings.MaxAge / 1'000'000, " ms");
+  return all.empty() ? "" : fmt::format(" (the stream has {})", fmt::join(all, ", "));
 }
 
 const char* secret(const std::string& variable) {
@@ -57,11 +77,14 @@ void set_security(natsOptions* options, const stream_address& address) {
   if (!address.token_env.empty()) set(natsOptions_SetToken(options, secret(address.token_env)));
   if (!address.user.empty())
     set(natsOptions_SetUserInfo(options, address.user.c_str(), secret(address.password_env)));
+  limit_tls_handshakes();  // A server can ask for TLS too.
   if (!address.tls) return;
-  set(natsOptions_SetSecure(options, true));
-  // The library trusts nobody by itself.
-  set(natsOptions_LoadCATrustedCertificates(
-      options, address.ca_file.empty() ? X509_get_default_cert_file() : readable(address.ca_file)));
+  if (address.ca_file.empty()) {
+    set(natsOptions_SetSecure(options, true));
+  } else {
+    trust_nobody(options);
+    set(natsOptions_LoadCATrustedCertificates(options, readable(address.ca_file)));
+  }
   if (!address.key_file.empty())
     set(natsOptions_LoadCertificatesChain(options, readable(address.certificate_file),
                                           readable(address.key_file)));
@@ -122,6 +145,7 @@ jetstream::jetstream(const stream_address& address) : address_{address} {
   set(natsOptions_SetMaxReconnect(options, -1));
   set(natsOptions_SetReconnectWait(options, 250));
   set(natsOptions_SetPingInterval(options, 5000));
+  set(natsOptions_SetWriteDeadline(options, 5000));  // Or a server that stops reading holds us.
   // What matters of these shows in a later call. The default handler would print them.
   set(natsOptions_SetErrorHandler(
       options, [](natsConnection*, natsSubscription*, natsStatus, void*) {}, nullptr));
@@ -160,7 +184,19 @@ std::string jetstream::requests_to(std::string_view source) const {
   return fmt::format("millrace.{}.requests.{}", address_.stream, source);
 }
 
-stream_facts jetstream::facts_of(jsStreamInfo* info) const {
+// A server refuses what an account may not do on the side, and leaves the request unanswered.
+void jetstream::check_reply(natsStatus status, jsErrCode code, std::string_view action) const {
+  if (status == NATS_OK) return;
+  auto cause = cause_of(status);
+  const char* aside = "";
+  if (code != jsErrCode{})
+    cause += limits_;
+  else if (natsConnection_GetLastError(connection_.get(), &aside) != NATS_OK && *aside != '\0')
+    cause += fmt::format(" (the server's last complaint was: {})", valid_utf8(aside));
+  throw error{errc::transport, fmt::format("NATS: cannot {}: {}", action, cause)};
+}
+
+stream_facts jetstream::facts_of(jsStreamInfo* info) {
   const owned<jsStreamInfo, jsStreamInfo_Destroy> keep{info};
   const auto& settings = *info->Config;
   const std::span subjects{settings.Subjects, static_cast<std::size_t>(settings.SubjectsLen)};
@@ -169,10 +205,25 @@ stream_facts jetstream::facts_of(jsStreamInfo* info) const {
                 fmt::format("the stream \"{}\" must have the subjects {} and retention by limits; "
                             "change it, or name another",
                             address_.stream, all_subjects())};
-  auto bytes = std::min(largest_message, natsConnection_GetMaxPayload(connection_.get()));
+  limits_ = limits_of(settings);
+  const auto max_payload = natsConnection_GetMaxPayload(connection_.get());
+  auto bytes = std::min(largest_message, max_payload);
   if (settings.MaxMsgSize > 0) bytes = std::min<std::int64_t>(bytes, settings.MaxMsgSize);
-  return {fmt::format("{} {}", address_.stream, info->Created), info->State.FirstSeq,
-          info->State.LastSeq, std::max<std::size_t>(bytes, header_room) - header_room};
+  if (bytes < smallest_message)
+    throw error{
+        errc::bad_option,
+        fmt::format("NATS allows a message {} bytes; raise {} to at least {}", bytes,
+                    bytes == max_payload ? "the server's max_payload" : "the stream's max_msg_size",
+                    smallest_message)};
+  const auto room = [](std::int64_t limit) {
+    return limit > 0 ? static_cast<std::size_t>(limit) : SIZE_MAX;
+  };
+  return {fmt::format("{} {}", address_.stream, info->Created),
+          info->State.FirstSeq,
+          info->State.LastSeq,
+          static_cast<std::size_t>(bytes - header_room),
+          room(settings.MaxBytes),
+          std::min(room(settings.MaxMsgs), room(settings.MaxMsgsPerSubject))};
 }
 
 std::optional<stream_facts> jetstream::describe() {
@@ -180,7 +231,7 @@ std::optional<stream_facts> jetstream::describe() {
   auto code = jsErrCode{};
   const auto status = js_GetStreamInfo(&info, context(), address_.stream.c_str(), nullptr, &code);
   if (code == JSStreamNotFoundErr) return std::nullopt;
-  check(status, "reach JetStream");
+  check_reply(status, code, "reach JetStream");
   // A node that has lost its leader answers from what it had, which may be behind.
   const bool is_led = info->Cluster == nullptr || info->Cluster->Leader != nullptr;
   auto facts = facts_of(info);
@@ -203,7 +254,7 @@ stream_facts jetstream::create(std::optional<int> replicas, std::chrono::millise
   auto code = jsErrCode{};
   const auto status = js_AddStream(&info, context(), &settings, nullptr, &code);
   if (code == JSStreamReplicasNotSupportedErr && !replicas) return create(1, keep);
-  check(status, "create the stream");
+  check_reply(status, code, "create the stream");
   return facts_of(info);
 }
 
@@ -213,7 +264,7 @@ std::optional<message> jetstream::last_on(const std::string& subject) {
   const auto status =
       js_GetLastMsg(&handle, context(), address_.stream.c_str(), subject.c_str(), nullptr, &code);
   if (code == JSNoMessageFoundErr) return std::nullopt;
-  check(status, "read the stream");
+  check_reply(status, code, "read the stream");
   return message{decltype(message::handle){handle}, natsMsg_GetSequence(handle)};
 }
 
@@ -232,10 +283,11 @@ std::uint64_t jetstream::publish(
   settings.ExpectLastSubjectSeq = previous.value_or(0);
   settings.ExpectNoMessage = previous == 0;
   jsPubAck* answer = nullptr;
-  check(js_PublishMsg(&answer, context(), handle, &settings, nullptr), "publish");
-  return owned<jsPubAck, jsPubAck_Destroy> {
-    answer
-  } -> Sequence;
+  auto code = jsErrCode{};
+  const auto status = js_PublishMsg(&answer, context(), handle, &settings, &code);
+  check_reply(status, code, "publish");
+  const owned<jsPubAck, jsPubAck_Destroy> keep{answer};
+  return answer->Sequence;
 }
 
 // The position is kept in the store, so the server's consumer is a throwaway.
@@ -252,8 +304,10 @@ stream_reader jetstream::read(const std::string& subject, std::uint64_t after) {
   settings.Config.MemoryStorage = true;
   settings.Config.Replicas = 1;
   natsSubscription* handle = nullptr;
-  check(js_SubscribeSync(&handle, context(), subject.c_str(), nullptr, &settings, nullptr),
-        "read the stream");
+  auto code = jsErrCode{};
+  const auto status =
+      js_SubscribeSync(&handle, context(), subject.c_str(), nullptr, &settings, &code);
+  check_reply(status, code, "read the stream");
   stream_reader reader{handle};
   check(natsSubscription_SetPendingLimits(handle, -1, max_unread_bytes), "read the stream");
   return reader;

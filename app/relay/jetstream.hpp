@@ -22,6 +22,9 @@ struct destroyer {
 template <class Handle, auto Destroy>
 using owned = std::unique_ptr<Handle, destroyer<Destroy>>;
 
+/// The most that a message takes besides its data.
+inline constexpr std::int64_t header_room = 512;
+
 struct message {
   owned<natsMsg, natsMsg_Destroy> handle;
   std::uint64_t sequence = 0;
@@ -38,6 +41,9 @@ struct stream_facts {
   std::uint64_t first = 0;
   std::uint64_t last = 0;
   std::size_t max_message_bytes = 0;
+  /// How much of one subject it can keep at once.
+  std::size_t max_bytes = 0;
+  std::size_t max_messages = 0;
 };
 
 /// Gives a stream's messages in order, and throws once it cannot be sure of that.
@@ -70,6 +76,9 @@ public:
   std::optional<stream_facts> describe();
   stream_facts create(std::optional<int> replicas, std::chrono::milliseconds keep);
 
+  /// The limits that the stream had then, as words to end a message with.
+  const std::string& limits() const { return limits_; }
+
   std::optional<message> last_on(const std::string& subject);
 
   /// Returns the message's sequence number once the stream holds it. With `previous`, it is refused
@@ -83,9 +92,11 @@ public:
 private:
   jsCtx* context();
   std::string all_subjects() const;
-  stream_facts facts_of(jsStreamInfo* info) const;
+  stream_facts facts_of(jsStreamInfo* info);
+  void check_reply(natsStatus status, jsErrCode code, std::string_view action) const;
 
   const stream_address& address_;
+  std::string limits_;
   owned<natsOptions, natsOptions_Destroy> options_;
   owned<natsConnection, natsConnection_Destroy> connection_;
   owned<jsCtx, jsCtx_Destroy> context_;

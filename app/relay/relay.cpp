@@ -62,8 +62,9 @@ private:
     if (!lock_.claim()) return stand_by(draining);
     if (!in_step_) find_place();
     if (!unsent_ && clock::now() >= next_upkeep_) keep_up();
-    if (!unsent_) unsent_ = outbox_.next(max_bytes_, draining ? 5ms : 500ms);
+    if (!unsent_) unsent_ = outbox_.next(stream_.max_message_bytes, draining ? 5ms : 500ms);
     if (!unsent_) return draining && !answer_request() && outbox_.position() >= db_.position();
+    require_room();
     sent(nats_.publish(nats_.changes_of(settings_.source), *unsent_, last_,
                        {{answered_header, answered_}, {run_header, run_}}));
     return false;
@@ -77,7 +78,31 @@ private:
     return false;
   }
 
+  // The server would take such a parcel, and discard it at once.
+  void require_room() const {
+    if (unsent_->size() + header_room > stream_.max_bytes)
+      throw error{errc::transport,
+                  fmt::format("NATS: the stream's cap, max_bytes {}, is below the size of one "
+                              "parcel; raise it to at least {}",
+                              stream_.max_bytes, stream_.max_message_bytes + header_room)};
+  }
+
+  // A follower that is reading may keep ahead of what the stream discards, so this is no failure.
+  void warn_if_too_large(std::string_view parcel) {
+    const auto header = parse_json(parcel.substr(0, parcel.find('\n')));
+    const auto parts = header.at("part").to_number<std::size_t>() + 1;
+    if (parts == 1) shipment_bytes_ = 0;
+    shipment_bytes_ += parcel.size();
+    if (header.at("last") == true &&
+        (shipment_bytes_ > stream_.max_bytes || parts > stream_.max_messages))
+      warn(
+          fmt::format("a transaction or snapshot of {} bytes in {} messages is more than the "
+                      "stream can keep, so followers may miss it; raise the cap{}",
+                      shipment_bytes_, parts, nats_.limits()));
+  }
+
   void sent(std::uint64_t sequence) {
+    warn_if_too_large(*unsent_);
     last_ = sequence;
     unsent_.reset();
     has_published_ = true;
@@ -87,7 +112,7 @@ private:
   void find_place() {
     auto stream = nats_.describe();
     if (!stream) stream = nats_.create(settings_.replicas, settings_.keep);
-    max_bytes_ = stream->max_message_bytes;
+    stream_ = *stream;
     const auto newest = nats_.last_on(nats_.changes_of(settings_.source));
     const bool is_ours = newest && newest->number(run_header) == run_;
     if (is_ours && newest->data() == unsent_) sent(newest->sequence);  // Only the answer was lost.
@@ -97,9 +122,9 @@ private:
                   fmt::format("another store has begun to publish as \"{}\"; stop one of them, "
                               "or give it a source of its own",
                               settings_.source)};
-    const bool is_unmoved = newest && newest->sequence == last_ && stream->identity == stream_;
-    if (!is_unmoved || (unsent_ && unsent_->size() > max_bytes_)) resume(newest);
-    stream_ = stream->identity;
+    const bool is_unmoved = newest && newest->sequence == last_ && stream_.identity == placed_in_;
+    if (!is_unmoved || (unsent_ && unsent_->size() > stream_.max_message_bytes)) resume(newest);
+    placed_in_ = stream_.identity;
     in_step_ = true;
   }
 
@@ -135,7 +160,8 @@ private:
 
   void recover(const error& failure) override {
     in_step_ = false;
-    if (failure.code() != errc::transport) stream_.clear();  // The outbox may have lost its place.
+    if (failure.code() != errc::transport)
+      placed_in_.clear();  // The outbox may have lost its place.
   }
 
   void settle() override {
@@ -151,8 +177,9 @@ private:
   std::uint64_t run_ = std::uint64_t{std::random_device{}()} + 1;
   bool in_step_ = false;
   bool has_published_ = false;
-  std::string stream_;
-  std::size_t max_bytes_ = 0;
+  stream_facts stream_;
+  std::string placed_in_;  // The identity of the stream in which the outbox has its place.
+  std::size_t shipment_bytes_ = 0;
   std::uint64_t last_ = 0;
   std::uint64_t answered_ = 0;
   std::optional<std::string> unsent_;

@@ -40,6 +40,17 @@ struct nats_server {
     }
   }
 
+  /// Makes NAME.pem, which is its own authority, and NAME.key.
+  void certify(const std::string& name, const std::string& host) const {
+    const auto made =
+        process{{"openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+                 "-nodes", "-subj", "/CN=" + name, "-addext", "subjectAltName=DNS:" + host, "-out",
+                 name + ".pem", "-keyout", name + ".key"},
+                folder.path()}
+            .finish();
+    REQUIRE(made.status == 0);
+  }
+
   std::string url() const { return fmt::format("nats://127.0.0.1:{}", port); }
 
   /// Calls JetStream's API, and returns its answer.

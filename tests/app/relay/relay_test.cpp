@@ -131,19 +131,10 @@ TEST_CASE_METHOD(pair_of_stores, "of two stores with one source's name, the earl
 
 TEST_CASE_METHOD(pair_of_stores,
                  "it checks the server's certificate, and presents its own and a password") {
-  const auto certify = [&](const std::string& name, const std::string& host) {
-    const auto made =
-        process{{"openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
-                 "-nodes", "-subj", "/CN=" + name, "-addext", "subjectAltName=DNS:" + host, "-out",
-                 name + ".pem", "-keyout", name + ".key"},
-                nats.folder.path()}
-            .finish();
-    REQUIRE(made.status == 0);
-  };
   const auto in_folder = [&](const char* name) { return (nats.folder / name).string(); };
   const bool is_ours = GENERATE(true, false);
-  certify("server", is_ours ? "localhost" : "elsewhere.invalid");
-  certify("client", "client.invalid");
+  nats.certify("server", is_ours ? "localhost" : "elsewhere.invalid");
+  nats.certify("client", "client.invalid");
   nats.start(
       "tls { cert_file: server.pem, key_file: server.key, ca_file: client.pem, verify: true }\n"
       "authorization { user: shop, password: hunter2 }");
@@ -167,6 +158,65 @@ TEST_CASE_METHOD(pair_of_stores,
               .finish()
               .status == 0);
   CHECK(hub.ok({"export", "orders"}) == east.ok({"export", "orders"}));
+}
+
+TEST_CASE_METHOD(pair_of_stores, "caFile takes the place of the system's authorities") {
+  nats.certify("public", "localhost");
+  nats.certify("ours", "localhost");
+  nats.start("tls { cert_file: public.pem, key_file: public.key }");
+  const auto system = "SSL_CERT_FILE=" + (nats.folder / "public.pem").string();
+  json::object secure{{"url", fmt::format("tls://localhost:{}", nats.port)}};
+  east.reconfigure(relaying(secure));
+  CHECK(process{{"env", system, program, "work", "--drain"}, east.folder.path()}.finish().status ==
+        0);
+
+  secure["caFile"] = (nats.folder / "ours.pem").string();
+  east.reconfigure(relaying(secure));
+  hub.reconfigure(following(secure));
+  for (const auto* one : {&east, &hub}) await_warning(*one, "certificate", {system});
+}
+
+TEST_CASE_METHOD(pair_of_stores, "a server that stalls in the TLS handshake is given up on") {
+  const int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const sockaddr_in address{AF_INET, htons(nats.port), {htonl(INADDR_LOOPBACK)}};
+  REQUIRE(bind(listener, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0);
+  REQUIRE(listen(listener, 8) == 0);
+  const bool is_relay = GENERATE(true, false);
+  east.reconfigure(relaying({{"tls", true}}));  // The follower waits to be asked for it.
+  process work{{"sh", "-c", "exec \"$0\" work 2>&1", program},
+               (is_relay ? east : hub).folder.path()};
+
+  const int client = accept(listener, nullptr, nullptr);
+  constexpr std::string_view greeting = "INFO {\"tls_required\":true}\r\n";
+  REQUIRE(write(client, greeting.data(), greeting.size()) == std::ssize(greeting));
+  CHECK_THAT(work.read_line().value(), Contains("handshake") && Contains("timeout"));
+  close(listener);
+  work.kill(SIGTERM);
+  CHECK(work.wait().status == 0);
+  close(client);
+}
+
+TEST_CASE_METHOD(pair_of_stores, "a limit that holds the relay up is named") {
+  using row = std::pair<std::string, std::string>;
+  const auto [limit, words] = GENERATE(values<row>({
+      {R"("max_bytes": 4096)", "max_bytes 4096"},
+      {R"("max_bytes": 30000, "max_msg_size": 8192)", "max_bytes 30000"},
+      {R"("max_msgs": 1, "max_msg_size": 8192, "discard": "new")", "max_msgs 1"},
+      {R"("max_msgs_per_subject": 2, "max_msg_size": 8192)", "max_msgs_per_subject 2"},
+      {R"("max_msg_size": 600)", "max_msg_size"},
+  }));
+  nats.start();
+  nats.ask("STREAM.CREATE.shop",
+           R"({"name": "shop", "subjects": ["millrace.shop.>"], )" + limit + "}");
+  east.ok({"apply"}, put("a", 1, 100'000));
+  await_warning(east, words);
+}
+
+TEST_CASE_METHOD(pair_of_stores, "a subject that the account may not use is named") {
+  nats.start(R"(authorization { users: [{ user: shop, password: secret,
+    permissions: { publish: { deny: "millrace.>" } } }] })");
+  east.reconfigure(relaying({{"user", "shop"}, {"passwordEnv", "NATS_PASSWORD"}}));
+  await_warning(east, "permissions violation", {"NATS_PASSWORD=secret"});
 }
 
 TEST_CASE_METHOD(pair_of_stores, "settings that cannot work are refused by name") {
