@@ -6,25 +6,18 @@
 #include "engine/json/pointer.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/missing.hpp"
+#include "engine/planner/predicate_forms.hpp"
 #include "engine/planner/shapes.hpp"
 #include "engine/query/compile.hpp"
 
 namespace millrace::planner {
 namespace {
 
-constexpr auto allowed_forms =
-    R"(compare members of $it with constants, as {"$eq": ["$it.tenant", "acme"]} does, or search )"
-    "them for a string that is not empty, and combine those with $and, $or and $not";
-
-[[noreturn]] void refuse(const std::string& why, const std::string& at) {
-  throw error{errc::bad_option, "this cannot be a mandatory predicate: " + why, {.doc_path = at}};
-}
-
 query::program compile_predicate(const json::value& written, const std::string& at) {
   try {
     return query::compile(written, {.externals = std::vector<std::string>{"it"}});
   } catch (const error& failure) {
-    refuse(failure.reason(), at + failure.details().doc_path.value_or(""));
+    refuse_predicate(failure.reason(), at + failure.details().doc_path.value_or(""));
   }
 }
 
@@ -33,27 +26,6 @@ std::optional<condition> in_sql(const query::node& test, query::slot_id slot, co
   const slot_set none;
   loop_scope scope{from, slot, document, none, none};
   return translate(test, scope);
-}
-
-bool is_search(const query::node& test) {
-  const auto* applied = test.as<query::call>();
-  const auto name = applied != nullptr ? applied->op->name : "";
-  return name == "$starts-with" || name == "$ends-with" || name == "$contains";
-}
-
-// Whether it is made only of tests that SQL decides, and of searches in a member for a fixed text.
-// An empty text, as from a blank claim, would be found in every tenant's documents.
-bool is_allowed(const query::node& test, query::slot_id slot, const table& from) {
-  if (const auto whole = in_sql(test, slot, from); whole && whole->decides) return true;
-  const auto* applied = test.as<query::call>();
-  if (applied == nullptr || applied->args.empty()) return false;
-  const auto name = applied->op->name;
-  if (name == "$and" || name == "$or" || name == "$not")
-    return std::ranges::all_of(
-        applied->args, [&](const query::expr& part) { return is_allowed(*part, slot, from); });
-  const auto* part = applied->args.back()->as<query::literal>();
-  return is_search(test) && member_of(*applied->args.front(), slot) && part != nullptr &&
-         part->value.is_string() && !part->value.get_string().empty();
 }
 
 // Makes each search false, as a comparison is, where its member is of another kind.
@@ -93,17 +65,22 @@ json::array keys_written(const row_write& write, const write_result& result) {
 
 }  // namespace
 
-void predicate_set::add(const profile& bounds, const table_set& tables, const table_map& mapped) {
+void predicate_set::add(const profile& bounds, const table_set& tables, const table_map& mapped,
+                        bool validated) {
   for (const auto& [name, written] : bounds.predicates) {
     const auto at = child_pointer("/predicates", name);
     const auto& from = *mapped.at(tables.at(name).name());
     auto compiled = compile_predicate(written, at);
-    // Its operands are evaluated in the frames of other programs, so they may use no slot.
-    if (compiled.externals.empty() || compiled.slots != 1) refuse(allowed_forms, at);
+    if (compiled.externals.empty())
+      refuse_predicate(
+          R"(it tests nothing; test a member, as {"$eq": ["$it.tenant", "acme"]} does)", at);
     const auto slot = compiled.externals.front().slot;
+    compiled.root = fold_concat(compiled.root);
+    require_safe_form(*compiled.root, slot, tables.at(name).model(), validated, at);
+    // Its operands are evaluated in the frames of other programs, so they may use no slot.
+    if (compiled.slots != 1) refuse_predicate("it may have no filter or variable", at);
     auto translated = in_sql(*compiled.root, slot, from);
     const bool decided = translated && translated->decides;
-    if (!decided && !is_allowed(*compiled.root, slot, from)) refuse(allowed_forms, at);
     if (!decided) compiled.root = only_in_strings(compiled.root);
     predicate added{std::make_shared<const query::program>(std::move(compiled))};
     if (translated) added.in_sql.push_back(*std::move(translated));

@@ -10,8 +10,10 @@ class predicate_set {
 public:
   predicate_set() = default;
 
-  /// Adds the profile's. Throws MR0001 for one that SQL cannot decide.
-  void add(const profile& bounds, const table_set& tables, const table_map& mapped);
+  /// Adds the profile's. Throws MR0001 for one that is not a safe test of the document.
+  /// `validated` says whether writes are checked against the schemas.
+  void add(const profile& bounds, const table_set& tables, const table_map& mapped,
+           bool validated = true);
 
   bool empty() const { return by_collection_.empty(); }
   bool binds(std::string_view collection) const { return by_collection_.contains(collection); }

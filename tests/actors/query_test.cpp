@@ -402,9 +402,10 @@ TEST_CASE("a profile that cannot be honoured is refused") {
 TEST_CASE("a mandatory predicate may search a text, and finds nothing in what is not one") {
   const auto [test, seen] = GENERATE(table<std::string, std::string>(
       {{R"({"$starts-with": ["$it.id", "acme/"]})", "[0,1]"},
-       {R"({"$ends-with": ["$it.path", "x"]})", "[0,2]"},
-       {R"({"$not": {"$contains": ["$it.path", "/"]}})", "[1,2]"},
-       {R"({"$or": [{"$starts-with": ["$it.path", "a"]}, {"$eq": ["$it.n", 1]}]})", "[0,1]"}}));
+       {R"({"$ends-with": ["$it.path", "/x"]})", "[0]"},
+       {R"({"$and": [{"$is-string": "$it.path"}, {"$not": {"$contains": ["$it.path", "/"]}}]})",
+        "[2]"},
+       {R"({"$or": [{"$starts-with": ["$it.path", "a/"]}, {"$eq": ["$it.n", 1]}]})", "[0,1]"}}));
   const auto model =
       GENERATE(R"({"$model": "0.1", "collections": {"t": {"key": "/id", "schema": {}}}})"_json,
                R"({"$model": "0.1", "entities": {"t": {"schema": {"properties": {
