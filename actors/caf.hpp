@@ -1,6 +1,8 @@
 #pragma once
 
 // All that Millrace uses of CAF, so that moving to another release starts here.
+#include <system_error>
+
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/allowed_unsafe_message_type.hpp>
@@ -60,6 +62,17 @@ public:
   void enqueue(caf::mailbox_element_ptr message, caf::execution_unit* sender) override {
     tell_sanitizer(__tsan_release, this);
     Handle::base::enqueue(std::move(message), sender);
+  }
+
+  // CAF counts an actor before starting its thread. If that fails it would wait for it at exit.
+  void launch(caf::execution_unit* here, bool lazy, bool hide) override {
+    try {
+      Handle::base::launch(here, lazy, hide);
+    } catch (const std::system_error&) {
+      this->unregister_from_system();
+      this->home_system().dec_detached_threads();
+      throw;
+    }
   }
 
   void initialize() override {

@@ -1,5 +1,6 @@
 #include "actors/worker_pool.hpp"
 
+#include <system_error>
 #include <utility>
 
 #include "engine/on_exit.hpp"
@@ -8,6 +9,7 @@ namespace millrace {
 namespace {
 
 constexpr std::chrono::seconds idle_span{10};
+constexpr std::chrono::milliseconds retry_span{100};
 
 }  // namespace
 
@@ -21,6 +23,10 @@ void worker_pool::post(std::function<void()> task) {
     return task();
   }
   tasks_.push_back(std::move(task));
+  wake_worker();
+}
+
+void worker_pool::wake_worker() {
   const auto on_their_way = workers_.size() - idle_.size() - running_;
   if (tasks_.size() <= on_their_way) return;
   if (idle_.empty() && workers_.size() < max_workers_) add_worker();
@@ -43,13 +49,34 @@ void worker_pool::drain() {
   workers_.clear();
   idle_.clear();
   timers_.reset();
+  const auto unserved = std::exchange(tasks_, {});  // No thread could be started for them.
+  lock.unlock();
+  for (const auto& task : unserved) task();
 }
 
+// A task is often posted after a commit, which a lack of threads must not turn into a failure.
 void worker_pool::add_worker() {
   const auto worker = next_worker_++;
-  workers_.emplace(worker, group_.spawn_server(name_, [this, worker] { serve(worker); }));
+  try {
+    workers_.emplace(worker, group_.spawn_server(name_, [this, worker] { serve(worker); }));
+  } catch (const std::system_error&) {
+    return retry_later();
+  }
   idle_.push_back(worker);
   shrink_later();
+}
+
+void worker_pool::retry_later() {
+  if (std::exchange(retrying_, true)) return;
+  timers().after(retry_span, [this] {
+    const std::lock_guard lock{mutex_};
+    retrying_ = false;
+    for (auto left = tasks_.size(); left > 0 && !retrying_; --left) wake_worker();
+  });
+}
+
+scheduler& worker_pool::timers() {
+  return timers_ ? *timers_ : timers_.emplace(group_);
 }
 
 void worker_pool::serve(std::size_t worker) {
@@ -74,8 +101,7 @@ void worker_pool::serve(std::size_t worker) {
 void worker_pool::shrink_later() {
   if (workers_.size() <= 1 || std::exchange(shrinking_, true)) return;
   spare_ = idle_.size();
-  if (!timers_) timers_.emplace(group_);
-  timers_->after(idle_span, [this] { shrink(); });
+  timers().after(idle_span, [this] { shrink(); });
 }
 
 void worker_pool::shrink() {

@@ -11,7 +11,7 @@ namespace millrace {
 
 /// Actors for work that blocks. They are started as they are needed, and all but one end when they
 /// have been idle for a while. Tasks start in order. One that throws is logged and dropped. A pool
-/// must outlive its group's actors.
+/// must outlive its group's actors. While the system has no thread to give, tasks wait.
 class worker_pool {
 public:
   /// With no `max_workers`, a task never waits for another. That suits users' code, which may block
@@ -32,7 +32,10 @@ public:
   bool runs_caller() const { return working_.holds_caller(); }
 
 private:
+  void wake_worker();
   void add_worker();
+  void retry_later();
+  scheduler& timers();
   void serve(std::size_t worker);
   void shrink_later();
   void shrink();
@@ -53,6 +56,7 @@ private:
   std::size_t spare_ = 0;  // The fewest that have been idle since `shrink_later`.
   std::optional<scheduler> timers_;
   bool shrinking_ = false;
+  bool retrying_ = false;
   bool drained_ = false;
 };
 

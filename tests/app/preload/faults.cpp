@@ -4,12 +4,14 @@
 //   FULL_AFTER_BYTES   It may write this much before the file "disk-is-full" counts.
 //   disk-is-full       While its folder has this file, writes to databases find no room.
 //   clock-is-back      While its folder has this file, the time is a day earlier.
+//   no-threads         While its folder has this file, no thread can be started.
 #include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
 #include <ctime>
 
+#include <dlfcn.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -32,6 +34,8 @@ bool exists(const char* file) {
 // Each has a name of its own here, so that it need not match the C library's declaration.
 ssize_t write_at(int file, const void* bytes, size_t size, off_t offset) __asm__("pwrite64");
 int read_clock(clockid_t clock, timespec* time) __asm__("clock_gettime");
+int start_thread(void* thread, const void* options, void* (*run)(void*),
+                 void* argument) __asm__("pthread_create");
 
 ssize_t write_at(int file, const void* bytes, size_t size, off_t offset) {
   static std::atomic<long long> total = 0;
@@ -49,4 +53,10 @@ int read_clock(clockid_t clock, timespec* time) {
   const auto status = static_cast<int>(syscall(SYS_clock_gettime, clock, time));
   if (status == 0 && clock == CLOCK_REALTIME && exists("clock-is-back")) time->tv_sec -= day;
   return status;
+}
+
+int start_thread(void* thread, const void* options, void* (*run)(void*), void* argument) {
+  if (exists("no-threads")) return EAGAIN;
+  const auto real = reinterpret_cast<decltype(&start_thread)>(dlsym(RTLD_NEXT, "pthread_create"));
+  return real(thread, options, run, argument);
 }
