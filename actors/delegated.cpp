@@ -1,6 +1,7 @@
 // The calls that are made on someone else's behalf, under that caller's profile.
 #include <fmt/format.h>
 
+#include "actors/write_budget.hpp"
 #include "actors/writes.hpp"
 #include "cdc/log_reads.hpp"
 #include "cdc/receipts.hpp"
@@ -18,6 +19,30 @@ namespace {
               {.collection = collection}};
 }
 
+std::optional<transaction_limits> limits_of(const apply_options& options) {
+  if (!options.profile && options.write_predicates.empty()) return std::nullopt;
+  return options.limits;
+}
+
+// Whether removing one of its rows can change any number of others.
+bool cascades_from(const table_set& tables, std::string_view parent) {
+  for (const auto& table : tables)
+    for (const auto& column : table.model().columns)
+      if (const auto& key = column.references;
+          key && key->table == parent && key->rule != on_delete::restrict)
+        return true;
+  return false;
+}
+
+// Whether a budget may have to stop one of its statements, which needs a commit of its own.
+bool needs_interrupts(const table_set& tables, const std::vector<operation>& operations,
+                      const apply_options& options) {
+  return limits_of(options) && std::ranges::any_of(operations, [&](const operation& one) {
+           const auto* removal = std::get_if<op::remove>(&one);
+           return removal != nullptr && cascades_from(tables, removal->in);
+         });
+}
+
 // Runs under the write lock, in a savepoint that a throw rolls back.
 class checked_transaction {
 public:
@@ -30,18 +55,27 @@ public:
 
   /// Gives `[position, results]`.
   json::value operator()() const {
-    const auto now = store_.where().now();
-    if (options_.once)
-      if (auto earlier = recall_receipt(db(), *options_.once, now)) return *std::move(earlier);
+    std::optional<stored_receipt> kept;
+    if (options_.once) kept.emplace(db(), options_, store_.where().now());
+    write_budget budget{store_.where(), limits_of(options_)};
+    // A repeat is never refused for its cost, since the first may have been acknowledged.
+    const auto find_in_time = [&](const document_table& table, const json::value& key) {
+      return budget.has_time() ? find(table, key) : std::nullopt;
+    };
+    if (kept)
+      if (auto earlier = kept->recall(writes_, find_in_time)) return *std::move(earlier);
     json::array results;
-    for (const auto& write : writes_)
-      results.push_back(write.instead ? out().apply(write).value : apply(write));
+    for (const auto& write : writes_) {
+      if (!results.empty()) budget.require_time();
+      auto outcome = apply(write, budget);
+      if (kept) kept->add(write, outcome);
+      results.push_back(std::move(outcome).to_result(options_.detailed && !write.instead));
+    }
+    if (kept) kept->save(out().position());
     json::array pair;
     pair.emplace_back(out().position());
     pair.emplace_back(std::move(results));
-    json::value answer(std::move(pair));
-    if (options_.once) remember_receipt(db(), *options_.once, answer, now);
-    return answer;
+    return pair;
   }
 
 private:
@@ -56,24 +90,45 @@ private:
     return found;
   }
 
-  json::value apply(const row_write& write) const {
+  write_outcome apply(const row_write& write, write_budget& budget) const {
+    if (write.instead) return {.result = out().apply(write).value};
     const auto& table = *write.target;
-    if (!options_.profile && visible_.empty() && writable_.empty() && !options_.precondition &&
-        !options_.detailed)
-      return out().apply(write).value;
+    const bool is_checked = options_.profile || !visible_.empty() || !writable_.empty() ||
+                            options_.precondition || options_.detailed;
+    if (!is_checked) return apply_unchecked(write);
     const auto before = find(table, write.key);
     if (options_.precondition) options_.precondition(before);
     require_writable(table, before);
     if (!before) require_unchosen_key(write);
-    auto result = visible_.guard(db(), write, [&] { return out().apply(write); });
-    const auto& key = write.key_after(result);
-    auto after = find(table, key);
-    require_writable(table, after);
-    if (after) require_visible_targets(write, before, *after);
-    if (!options_.detailed) return std::move(result.value);
-    json::object details{{"key", key}, {"existed", before.has_value()}};
-    if (after) details["document"] = *std::move(after);
-    return details;
+    budget.spend(before);
+    if (before) budget.rehearse(write, *before);
+    auto result = visible_.guard(db(), write, [&] { return store(write, budget); });
+    write_outcome outcome{.existed = before.has_value()};
+    outcome.key = write.key_after(result);
+    outcome.document = find(table, outcome.key);
+    outcome.result = std::move(result.value);
+    budget.spend(outcome.document);
+    require_writable(table, outcome.document);
+    if (outcome.document) require_visible_targets(write, before, *outcome.document);
+    return outcome;
+  }
+
+  write_outcome apply_unchecked(const row_write& write) const {
+    auto result = out().apply(write);
+    write_outcome outcome;
+    outcome.key = write.key_after(result);
+    if (options_.once && is_edit(write)) outcome.document = find(*write.target, outcome.key);
+    outcome.result = std::move(result.value);
+    return outcome;
+  }
+
+  // An interrupt would undo a callback's whole transaction, which is its author's to bound.
+  write_result store(const row_write& write, write_budget& budget) const {
+    const auto run = [&] { return out().apply(write); };
+    const bool is_watched = write.is<row_write::remove>() && limits_of(options_) &&
+                            !store_.in_transaction() &&
+                            cascades_from(store_.tables(), write.target->name());
+    return is_watched ? budget.interrupting(db(), run) : run();
   }
 
   void require_writable(const document_table& table, const image& document) const {
@@ -128,15 +183,21 @@ future<receipt> start_checked(runtime& store, calling face,
         [&](const auto& write) { planner::require_listed(options.profile, write.in); }};
     for (const auto& one : operations) std::visit(check, one);
     auto writes = store.tables().prepare(operations);
+    if (const auto limits = limits_of(options))
+      for (std::size_t i = 0; i < writes.size(); ++i)
+        require_few_rows(operations[i], writes[i], *limits);
     std::vector<row_write> whole(1);
     for (const auto& write : writes) whole.front().bytes += sizeof write + write.bytes;
     whole.front().instead = checked_transaction{store, std::move(writes), options};
     return whole;
   };
-  return start_write<receipt>(store, face, prepare, [](auto& results, log_position) {
+  const auto answer = [](auto& results, log_position) {
     json::array& pair = results.front().value.as_array();
     return receipt{pair[0].to_number<log_position>(), std::move(pair[1].as_array())};
-  });
+  };
+  return start_write<receipt>(
+      store, face, prepare, answer,
+      {options.caller, needs_interrupts(store.tables(), operations, options)});
 }
 
 }  // namespace
@@ -153,9 +214,11 @@ future<receipt> store::apply_async(const std::vector<operation>& operations,
 std::optional<json::value> store::get(std::string_view name, const json::value& key,
                                       const profile& bounds) const {
   planner::require_listed(bounds, name);
-  const auto source = collection(name);
+  const auto& table = runtime_->tables().at(name);
   runtime_->queries().require_visible(name, bounds);
-  auto found = source.get(key);
+  const auto pass = runtime_->enter();
+  auto found = runtime_->read_from({table.name()}, true,
+                                   [&](sqlite::connection& db) { return table.get(db, key); });
   if (found && !runtime_->queries().predicates(bounds).admits(name, *found)) found.reset();
   return found;
 }

@@ -5,13 +5,29 @@ namespace {
 
 // Bounds how long the first caller in a group waits for the last.
 constexpr std::size_t max_group = 1024;
+// Once a commit has run this long, named callers wait for the next.
+constexpr std::chrono::milliseconds turn_time{50};
+
+bool is_shortage(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const error& known) {
+    const auto& cause = known.details().cause;
+    return cause == "SQLITE_FULL" || cause == "SQLITE_IOERR" || cause == "SQLITE_NOMEM";
+  } catch (const std::bad_alloc&) {
+    return true;
+  } catch (...) {
+    return false;
+  }
+}
 
 }  // namespace
 
 owner::owner(actor_group& group, const scheduler& timers, const callbacks& answers,
              database_file& file, const table_set& tables, const options& settings,
              std::function<void(commit_result)> committed)
-    : answers_{answers},
+    : host_{group.where()},
+      answers_{answers},
       writer_{file, tables, settings.retention, group.where()},
       committed_{std::move(committed)},
       queue_{group.where(),
@@ -65,11 +81,16 @@ void owner::commit_group(write_group& group) {
   try {
     const bool is_large = !group.empty() && group.front()->is_large();
     writer_.begin(is_large ? commit_size::any : commit_size::small);
+    const auto turn_end = host_.steady_now() + turn_time;
     if (is_large) {
       writer_.alone([&] { group.front()->run_alone(writer_); });
       outcomes.push_back({writer_.end_transaction(), nullptr});
     }
     for (std::size_t next = outcomes.size(); next < group.size(); ++next) {
+      if (next > 0 && !group[next]->caller().empty() && host_.steady_now() > turn_end) {
+        queue_.put_back(group, next);
+        break;
+      }
       try {
         group[next]->run(writer_);
         outcomes.push_back({writer_.end_transaction(), nullptr});
@@ -84,7 +105,9 @@ void owner::commit_group(write_group& group) {
   } catch (...) {
     writer_.rollback();
     shared_failure = std::current_exception();
+    if (is_shortage(shared_failure)) had_shortage_ = true;
   }
+  queue_.end_turns(group);
   // A shared failure outranks a caller's own, which may rest on a write that has now been undone.
   for (std::size_t i = 0; i < group.size(); ++i) {
     if (const auto& failure = shared_failure ? shared_failure : outcomes[i].failure)

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "actors/callbacks.hpp"
 #include "actors/checkpointer.hpp"
 #include "actors/write_queue.hpp"
@@ -48,6 +50,10 @@ public:
     return std::forward<Read>(read)(writer_.db());
   }
 
+  /// Whether a commit has failed for lack of disk or memory since `forget_shortage`.
+  bool had_shortage() const { return had_shortage_; }
+  void forget_shortage() { had_shortage_ = false; }
+
   void close();
 
 private:
@@ -58,12 +64,14 @@ private:
   void commit();
   void release();
 
+  host& host_;
   const callbacks& answers_;
   writer writer_;
   std::optional<checkpointer> checkpointer_;
   std::function<void(commit_result)> committed_;
   region transaction_;
   write_queue queue_;
+  std::atomic<bool> had_shortage_ = false;
 };
 
 }  // namespace millrace

@@ -4,6 +4,7 @@
 
 #include "actors/runtime.hpp"
 #include "cdc/change_log.hpp"
+#include "cdc/receipts.hpp"
 #include "engine/planner/predicates.hpp"
 #include "millrace/jobs.hpp"
 #include "millrace/replication.hpp"
@@ -184,6 +185,13 @@ json::object to_object(const view_status& view) {
           {"stalenessMs", view.staleness.count()}};
 }
 
+std::uint64_t store::receipt_count() const {
+  const auto pass = runtime_->enter();
+  return runtime_->read_snapshot([&](sqlite::connection& db) {
+    return catalog{db}.installed() ? count_receipts(db, runtime_->where().now()) : 0;
+  });
+}
+
 json::object store::status() const {
   const auto pass = runtime_->enter_between_transactions("status");
   runtime_->require_unrestricted("the status");
@@ -195,6 +203,7 @@ json::object store::status() const {
     report.tables(db);
     if (!catalog{db}.installed()) return;
     report.log(db);
+    report.set("receipts", count_receipts(db, now));
     report.retention(db, runtime_->tables(), now);
     report.failing_views(db, *runtime_->views().current(db));
   });

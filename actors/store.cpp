@@ -126,6 +126,7 @@ change_page store::changes(const change_query& query) const {
 
 check_report store::check() const {
   const auto pass = runtime_->enter_between_transactions("check");
+  runtime_->require_unrestricted("a check");
   catch_up();
   auto report = runtime_->read_snapshot([&](sqlite::connection& db) {
     auto found = check_store(db, runtime_->tables(), *runtime_->views().current(db));

@@ -22,6 +22,15 @@ std::string_view mode_of(const stored_view& view) {
   return view.plan.rerun_reason ? "rerun" : "incremental";
 }
 
+// Why a view's commit failed. Any error but the database's own may quote a document, and is logged.
+std::string cause_of(const error& failure) {
+  const auto code = failure.code();
+  const bool quotes_none = code == errc::database || code == errc::outcome_unknown ||
+                           code == errc::timeout || code == errc::closed ||
+                           code == errc::view_behind;
+  return quotes_none ? failure.reason() : fmt::format("see {} in the log", failure.id());
+}
+
 }  // namespace
 
 error without_cause(std::string_view view, const error& failure) {
@@ -160,7 +169,7 @@ void view_set::read_view(std::string_view name, const view_read_options& options
       reach(*found.tree, {*wanted, found.view, options.timeout}).get();
     } catch (const error& failure) {
       if (failure.code() != errc::superseded)  // Otherwise the next round loads what replaced it.
-        throw behind(name, now, "could not catch up: " + failure.reason());
+        throw behind(name, now, "could not catch up: " + cause_of(failure));
     }
   }
 }

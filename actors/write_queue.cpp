@@ -1,5 +1,8 @@
 #include "actors/write_queue.hpp"
 
+#include <algorithm>
+#include <set>
+
 #include <fmt/format.h>
 
 #include "engine/on_exit.hpp"
@@ -76,6 +79,24 @@ void write_queue::take(write_group& group, std::size_t max) {
     if (group.back()->is_callback()) lend();
     if (alone) return;
   }
+}
+
+void write_queue::put_back(write_group& group, std::size_t first) {
+  const std::lock_guard lock{mutex_};
+  for (; group.size() > first; group.pop_back())
+    waiting_.push_front({std::move(group.back()), host_.steady_now()});
+}
+
+void write_queue::end_turns(const write_group& served) {
+  std::set<std::string_view> callers;
+  for (const auto& request : served)
+    if (!request->caller().empty()) callers.insert(request->caller());
+  if (callers.empty()) return;
+  const std::lock_guard lock{mutex_};
+  std::ranges::stable_partition(waiting_, [&](const entry& one) {
+    const auto* request = std::get_if<0>(&one.work);
+    return request == nullptr || !callers.contains((*request)->caller());
+  });
 }
 
 void write_queue::release() {

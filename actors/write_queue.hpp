@@ -36,6 +36,9 @@ public:
   /// throw from that undoes the commit.
   virtual bool is_large() const { return false; }
   virtual void run_alone(writer& out) { run(out); }
+
+  /// Set if it takes turns with other callers' requests, which may then overtake it.
+  virtual std::string_view caller() const { return {}; }
 };
 
 using write_group = std::vector<std::unique_ptr<write_request>>;
@@ -68,6 +71,12 @@ public:
   /// For the owner: moves up to `max` of the first writes into `group`, stopping at a borrower.
   /// A callback comes alone.
   void take(write_group& group, std::size_t max);
+
+  /// For the owner: returns the requests from `first` on to the head of the queue.
+  void put_back(write_group& group, std::size_t first);
+
+  /// Moves the waiting requests of the callers in `served` behind all others.
+  void end_turns(const write_group& served);
 
   /// Passes the connection on to whatever is next in line.
   void release();

@@ -7,6 +7,12 @@ namespace millrace {
 
 enum class calling { async, blocking };
 
+/// How a transaction takes its place in the write queue.
+struct queueing {
+  std::string caller;  ///< As `write_request::caller`.
+  bool alone = false;  ///< Whether it needs a commit to itself.
+};
+
 /// A caller's transaction, and the promise of its answer.
 template <class T>
 class caller_write final : public write_request {
@@ -14,11 +20,13 @@ public:
   using results = std::vector<write_result>;
   using answer_maker = T (*)(results&, log_position);
 
-  caller_write(gate::pass pass, std::vector<row_write> writes, promise<T> answer, answer_maker make)
+  caller_write(gate::pass pass, std::vector<row_write> writes, promise<T> answer, answer_maker make,
+               queueing place = {})
       : pass_{std::move(pass)},
         writes_{std::move(writes)},
         answer_{std::move(answer)},
-        make_{make} {
+        make_{make},
+        place_{std::move(place)} {
     for (const auto& write : writes_) bytes_ += sizeof(write) + write.bytes;
   }
 
@@ -29,7 +37,8 @@ public:
 
   // One write of `instead` can stand for many.
   bool is_large() const override {
-    return writes_.size() >= 256 || (bytes_ >= large_request_bytes && writes_.front().instead);
+    return place_.alone || writes_.size() >= 256 ||
+           (bytes_ >= large_request_bytes && writes_.front().instead);
   }
 
   void run_alone(writer& out) override {
@@ -42,6 +51,7 @@ public:
   }
   void fail(std::exception_ptr failure) noexcept override { answer_->finish(std::move(failure)); }
   std::size_t bytes() const override { return bytes_; }
+  std::string_view caller() const override { return place_.caller; }
 
 private:
   gate::pass pass_;
@@ -49,6 +59,7 @@ private:
   results results_;
   promise<T> answer_;
   answer_maker make_;
+  queueing place_;
   std::size_t bytes_ = 0;
 };
 
@@ -65,14 +76,15 @@ inline void send_write(runtime& store, calling face, std::unique_ptr<write_reque
 /// Calls `prepare` on this thread for the transaction's writes, and sends them on their way.
 template <class T, class Prepare>
 future<T> start_write(runtime& store, calling face, const Prepare& prepare,
-                      typename caller_write<T>::answer_maker make) {
+                      typename caller_write<T>::answer_maker make, queueing place = {}) {
   const auto answer = store.make_promise<T>();
   std::unique_ptr<write_request> request;
   try {
     if (face == calling::blocking && !store.in_transaction()) store.require_may_block();
     auto pass = face == calling::blocking ? store.enter() : store.enter_async();
     const auto inside = store.calling_out();
-    request = std::make_unique<caller_write<T>>(std::move(pass), prepare(), answer, make);
+    request = std::make_unique<caller_write<T>>(std::move(pass), prepare(), answer, make,
+                                                std::move(place));
   } catch (...) {
     answer->finish(std::current_exception());
     return future<T>{answer};

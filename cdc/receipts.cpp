@@ -1,30 +1,139 @@
 #include "cdc/receipts.hpp"
 
+#include <fmt/format.h>
+
 #include "cdc/times.hpp"
 #include "millrace/error.hpp"
 
 namespace millrace {
+namespace {
 
-std::optional<json::value> recall_receipt(sqlite::connection& db, const idempotency& once,
-                                          timestamp now) {
-  auto row =
-      db.query("SELECT fingerprint, answer FROM _millrace_receipts WHERE key = ? AND expires > ?",
-               once.key, millis(now));
-  if (!row.step()) return std::nullopt;
-  if (row.bytes(0) != once.fingerprint)
-    throw error{errc::bad_operation,
-                "this idempotency key was used for a different request; use a new key"};
-  return parse_json(row.bytes(1));
+// Each caller's room. A receipt counts as its text and an allowance for its row and index entries.
+constexpr std::int64_t caller_bytes = 32 << 20;
+constexpr std::size_t row_bytes = 128;
+
+// `end_bytes` is a running total for each caller, so its oldest receipts are one index range.
+void add_caller_columns(sqlite::connection& db) {
+  if (db.query("SELECT 1 FROM sqlite_schema WHERE name = '_millrace_receipts_caller'").step())
+    return;
+  db.execute(R"(
+    ALTER TABLE _millrace_receipts ADD COLUMN caller TEXT;
+    ALTER TABLE _millrace_receipts ADD COLUMN end_bytes INTEGER;
+    CREATE INDEX _millrace_receipts_caller ON _millrace_receipts (caller, end_bytes);)");
 }
 
-void remember_receipt(sqlite::connection& db, const idempotency& once, const json::value& answer,
-                      timestamp now) {
-  db.run(
+// FNV-1a. It only tells whether a document that the caller may read has changed.
+json::value digest_of(const json::value& document) {
+  std::uint64_t hash = 14'695'981'039'346'656'037U;
+  for (const char c : to_json(document))
+    hash = (hash ^ static_cast<std::uint8_t>(c)) * 1'099'511'628'211U;
+  return json::value(fmt::format("{:x}", hash));
+}
+
+// Whether a repeat of the request might not come to the same key.
+bool may_choose_key(const row_write& write) {
+  const auto& model = write.target->model();
+  return !is_edit(write) && !write.is<row_write::remove>() &&
+         !(model.is_collection() && model.identity == identity::caller);
+}
+
+// The document as the write left it, or null. Later increments of the same member are undone.
+json::value document_then(const row_write& write, const json::object& entry,
+                          std::optional<json::value> now) {
+  if (!now) return nullptr;
+  const auto* increment = std::get_if<row_write::increment>(&write.action);
+  if (auto* member = increment != nullptr ? resolve(*now, increment->path) : nullptr)
+    *member = entry.at("number");
+  return digest_of(*now) == entry.at("digest") ? *std::move(now) : nullptr;
+}
+
+write_outcome outcome_of(const row_write& write, const json::object& entry,
+                         const stored_receipt::finder& find) {
+  write_outcome outcome{.existed = entry.contains("existed")};
+  outcome.key = entry.contains("key") ? entry.at("key") : write.key;
+  if (entry.contains("digest"))
+    outcome.document = document_then(write, entry, find(*write.target, outcome.key));
+  outcome.result = entry.contains("result") ? entry.at("result")
+                   : is_edit(write)         ? outcome.document.value_or(nullptr)
+                                            : outcome.key;
+  return outcome;
+}
+
+}  // namespace
+
+bool is_edit(const row_write& write) {
+  return write.is<row_write::patch>() || write.is<row_write::increment>();
+}
+
+json::value write_outcome::to_result(bool detailed) && {
+  if (!detailed) return std::move(result);
+  json::object details{{"key", key}, {"existed", existed}};
+  if (document) details["document"] = *std::move(document);
+  return details;
+}
+
+stored_receipt::stored_receipt(sqlite::connection& db, const apply_options& options, timestamp now)
+    : db_{db}, options_{options}, now_{now} {
+  add_caller_columns(db);
+}
+
+std::optional<json::value> stored_receipt::recall(std::span<const row_write> writes,
+                                                  const finder& find) const {
+  auto row = db_.query(
+      "SELECT fingerprint, answer, caller FROM _millrace_receipts WHERE key = ? AND expires > ?",
+      options_.once->key, millis(now_));
+  if (!row.step()) return std::nullopt;
+  auto answer = parse_json(row.bytes(1));
+  auto& results = answer.at(1).as_array();
+  const bool is_whole = row.is_null(2);  // Format 1 has the results themselves.
+  if (row.bytes(0) != options_.once->fingerprint || (!is_whole && results.size() != writes.size()))
+    throw error{errc::bad_operation,
+                "this idempotency key was used for a different request; use a new key"};
+  for (std::size_t i = 0; !is_whole && i < writes.size(); ++i)
+    results[i] = outcome_of(writes[i], results[i].as_object(), find)
+                     .to_result(options_.detailed && !writes[i].instead);
+  return answer;
+}
+
+void stored_receipt::add(const row_write& write, const write_outcome& outcome) {
+  auto& entry = entries_.emplace_back(json::object{}).get_object();
+  if (write.instead || write.is<row_write::remove>()) entry["result"] = outcome.result;
+  if (write.instead) return;
+  if (may_choose_key(write)) entry["key"] = outcome.key;
+  if (options_.detailed && outcome.existed) entry["existed"] = true;
+  if (!outcome.document || !(options_.detailed || is_edit(write))) return;
+  entry["digest"] = digest_of(*outcome.document);
+  if (const auto* increment = std::get_if<row_write::increment>(&write.action)) {
+    const auto* member = resolve(*outcome.document, increment->path);
+    entry["number"] = member != nullptr ? *member : json::value();
+  }
+}
+
+void stored_receipt::save(log_position position) const {
+  const auto& once = *options_.once;
+  const auto& caller = options_.caller;
+  const auto answer = fmt::format("[{},{}]", position, to_json(entries_));
+  const auto bytes =
+      row_bytes + caller.size() + once.key.size() + once.fingerprint.size() + answer.size();
+  const auto end = static_cast<std::int64_t>(bytes) +
+                   db_.scalar(
+                          "SELECT coalesce(max(end_bytes), 0) FROM _millrace_receipts "
+                          "WHERE caller = ?",
+                          caller)
+                       .as_int64();
+  db_.run(
       "DELETE FROM _millrace_receipts WHERE rowid IN "
       "(SELECT rowid FROM _millrace_receipts WHERE expires <= ? LIMIT 8)",
-      millis(now));
-  db.run("INSERT OR REPLACE INTO _millrace_receipts VALUES (?, ?, ?, ?)", once.key,
-         once.fingerprint, millis(now + clamp_span(once.keep)), to_json(answer));
+      millis(now_));
+  db_.run("DELETE FROM _millrace_receipts WHERE caller = ? AND end_bytes <= ?", caller,
+          end - caller_bytes);
+  db_.run("INSERT OR REPLACE INTO _millrace_receipts VALUES (?, ?, ?, ?, ?, ?)", once.key,
+          once.fingerprint, millis(now_ + clamp_span(once.keep)), answer, caller, end);
+}
+
+std::uint64_t count_receipts(sqlite::connection& db, timestamp now) {
+  return db.scalar("SELECT count(*) FROM _millrace_receipts WHERE expires > ?", millis(now))
+      .to_number<std::uint64_t>();
 }
 
 }  // namespace millrace

@@ -1,18 +1,56 @@
 #pragma once
 
-#include "engine/sqlite/connection.hpp"
-#include "millrace/apply_options.hpp"
-#include "millrace/operation.hpp"
+#include <functional>
+#include <span>
 
-// The answers that idempotency keys stand for. Callers hold the write transaction.
+#include "engine/collection/document_table.hpp"
+#include "millrace/apply_options.hpp"
+
+// The outcomes that idempotency keys stand for. A receipt has a digest in place of each document,
+// so it is small, and a document that is removed leaves no text behind.
 namespace millrace {
 
-/// Throws MR2003 if the key was used for another request.
-std::optional<json::value> recall_receipt(sqlite::connection& db, const idempotency& once,
-                                          timestamp now);
+/// Whether its result is a document.
+bool is_edit(const row_write& write);
 
-/// Also removes a few that have expired, which is more than it adds.
-void remember_receipt(sqlite::connection& db, const idempotency& once, const json::value& answer,
-                      timestamp now);
+/// What one write did.
+struct write_outcome {
+  json::value result;  ///< As in `receipt::results`.
+  json::value key;
+  bool existed = false;
+  std::optional<json::value> document;  ///< As stored afterwards.
+
+  /// The result, in the form that `apply_options::detailed` chooses.
+  json::value to_result(bool detailed) &&;
+};
+
+/// The receipt of one transaction, whose caller holds the write lock.
+class stored_receipt {
+public:
+  using finder =
+      std::function<std::optional<json::value>(const document_table&, const json::value&)>;
+
+  /// `options` has an idempotency key, and outlives this.
+  stored_receipt(sqlite::connection& db, const apply_options& options, timestamp now);
+
+  /// The first answer as `[position, results]`, if there was one. `find` gives the documents as
+  /// they are. Throws MR2003 if the key was used for another request.
+  std::optional<json::value> recall(std::span<const row_write> writes, const finder& find) const;
+
+  /// Takes each write's outcome in turn.
+  void add(const row_write& write, const write_outcome& outcome);
+
+  /// Also removes a few that have expired, and the caller's oldest if it has too many.
+  void save(log_position position) const;
+
+private:
+  sqlite::connection& db_;
+  const apply_options& options_;
+  timestamp now_;
+  json::array entries_;
+};
+
+/// How many have not expired.
+std::uint64_t count_receipts(sqlite::connection& db, timestamp now);
 
 }  // namespace millrace

@@ -122,6 +122,8 @@ constexpr auto limit_members = std::to_array<config_member<server_limits>>({
      [](auto& to, auto& node) { to.subscriptions_per_caller = node.count(); }},
     {"clientTimeoutMs",
      [](auto& to, auto& node) { to.client_timeout = milliseconds{node.count()}; }},
+    {"writeMs", [](auto& to, auto& node) { to.write.time = milliseconds{node.count(3'600'000)}; }},
+    {"writeBytes", [](auto& to, auto& node) { to.write.bytes = node.count(); }},
 });
 
 constexpr auto top_members = std::to_array<config_member<server_settings>>({

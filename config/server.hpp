@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "millrace/query.hpp"
+#include "millrace/apply_options.hpp"
 
 namespace millrace {
 
@@ -52,6 +52,7 @@ struct server_limits {
   std::size_t requests_per_caller = 256;
   std::size_t subscriptions_per_caller = 256;
   std::chrono::milliseconds client_timeout{60'000};
+  transaction_limits write;
 };
 
 struct server_settings {

@@ -23,14 +23,19 @@ bool has_first_key(const query::order_spec& spec, const row_source& storage,
   });
 }
 
+// It quotes neither key, since a reader under a profile may not be allowed those rows.
+[[noreturn]] void refuse_mixed_keys(const query::order_spec& spec) {
+  query::fail(errc::query_incomparable,
+              "cannot order numbers against strings; make every key one or the other",
+              spec.doc_path);
+}
+
 // Bytes can order a number against a string, which the query refuses to.
 void require_one_kind(const view_plan& plan, const row_source& storage) {
   if (plan.order.empty() || plan.order[0].mode != query::order_mode::strict) return;
   const auto& spec = plan.order[0];
   if (has_first_key(spec, storage, std::nan(""), HUGE_VAL) && has_first_key(spec, storage, "", ""))
-    query::fail(errc::query_incomparable,
-                "cannot order numbers against strings; make every key one or the other",
-                spec.doc_path);
+    refuse_mixed_keys(spec);
 }
 
 // Later keys are compared only between rows that tie, and those are neighbours.
@@ -41,8 +46,7 @@ void compare_neighbours(const view_plan& plan, std::string_view before, std::str
     const auto b = take_line(after);
     if (a == b) continue;
     if (a.empty() || b.empty() || a.starts_with('"') == b.starts_with('"')) return;
-    const std::array keys{parse_scalar(a), parse_scalar(b)};
-    compare_keys(spec, &keys[0], &keys[1]);
+    if (spec.mode == query::order_mode::strict) refuse_mixed_keys(spec);
   }
 }
 

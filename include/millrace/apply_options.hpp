@@ -12,11 +12,21 @@ namespace millrace {
 
 /// Makes a transaction safe to send again. The key commits together with the writes, and until it
 /// expires a repeat gets the first receipt and writes nothing. A refused transaction leaves no key.
+/// No copy of a document is kept, so in a repeat's results one that has changed since is null.
 struct idempotency {
   std::string key;
   /// Stands for the request. The key with another fingerprint is MR2003.
   std::string fingerprint;
   std::chrono::milliseconds keep = std::chrono::hours{24};
+};
+
+/// What one transaction may cost the other writers. Past either bound it is refused with MR2002.
+struct transaction_limits {
+  /// Of work under the write lock. It is checked between operations, between the steps of a long
+  /// patch, and during a cascade.
+  std::chrono::milliseconds time{50};
+  /// Of the documents that it touches, each counted before and after every operation on it.
+  std::size_t bytes = std::size_t{8} << 20;
 };
 
 /// For a transaction that is run on someone else's behalf.
@@ -36,6 +46,13 @@ struct apply_options {
   /// Makes each document's result `{"key", "existed", "document"}`, with the document as stored.
   /// A removal has no document.
   bool detailed = false;
+
+  /// They apply if there is a profile or a write predicate.
+  transaction_limits limits;
+
+  /// Whose transaction it is. Named callers take turns at the write lock, so a transaction keeps
+  /// its order only among its own caller's. Each caller has its own room for idempotency keys.
+  std::string caller;
 };
 
 }  // namespace millrace

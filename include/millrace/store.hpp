@@ -148,6 +148,12 @@ public:
   /// needs it. It reads every page. docs/operations.md lists the members.
   json::object status() const;
 
+  /// How many idempotency keys a repeat would find.
+  std::uint64_t receipt_count() const;
+
+  /// Commits a write that changes no data, and so fails as any other write would now.
+  future<void> probe_async() const;
+
   /// A UUID that the file got when it was made. A backup, and a store restored from one, each have
   /// their own. Empty until a writable store has opened the file.
   std::string identity() const;

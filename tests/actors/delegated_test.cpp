@@ -1,3 +1,6 @@
+#include <latch>
+
+#include "engine/sqlite/connection.hpp"
 #include "tests/support/blog.hpp"
 
 namespace millrace::test {
@@ -5,7 +8,7 @@ namespace {
 
 json::value notes_model() {
   return R"({"$model": "0.1", "collections": {
-    "notes": {"key": "/id", "schema": {"properties": {"id": {"type": "string"}}}},
+    "notes": {"key": "/id", "schema": {"properties": {"id": {"type": "string"}, "team": {}, "at": {}}}},
     "other": {"key": "/id", "schema": {}}}})"_json;
 }
 
@@ -71,6 +74,134 @@ TEST_CASE("an idempotency key commits with its write, and holds until it expires
   keyed.once = idempotency{"brief", "add", std::chrono::milliseconds{0}};
   db.apply(add, keyed);
   CHECK(db.apply(add, keyed).results.at(0).at("n") == 3);
+}
+
+TEST_CASE("a repeat gives the first outcome, and no document that has changed since") {
+  const auto db = store::open(notes_model(), {.capture = true});
+  db.apply(put("a", "red"));
+  const auto once = [&](const std::string& key, const operation& write) {
+    return db.apply({write}, {.once = idempotency{key, key}});
+  };
+  const op::increment add{"notes", "a", "/n"};
+  const auto first = once("1", add);
+  once("2", add);
+  CHECK(once("1", add).results == first.results);
+
+  const op::remove removal{"notes", "a"};
+  once("3", removal);
+  CHECK(once("3", removal).results == json::array{true});
+  CHECK(once("1", add).position == first.position);
+  CHECK(once("1", add).results.at(0).is_null());
+  CHECK(db.status().at("receipts") == 3);
+}
+
+TEST_CASE("a caller's receipts displace only its own oldest") {
+  const auto db = store::open(notes_model());
+  db.apply(put("a", "red"));
+  const std::string large(1 << 20, 'x');
+  const auto add = [&](const std::string& caller, int key) {
+    db.apply({op::increment{"notes", "a", "/n"}},
+             {.once = idempotency{caller + std::to_string(key), large}, .caller = caller});
+    return db.collection("notes").get("a")->at("n");
+  };
+  add("quiet", 0);
+  for (int key = 0; key < 40; ++key) add("busy", key);
+  CHECK(db.receipt_count() == 33);
+  CHECK(add("quiet", 0) == 41);
+  CHECK(add("busy", 39) == 41);
+  CHECK(add("busy", 0) == 42);
+}
+
+TEST_CASE("a receipt in the form of format 1 is honoured") {
+  const temp_dir folder;
+  const auto db = store::open(notes_model(), {.path = folder / "a.db", .capture = true});
+  sqlite::connection{{.path = folder / "a.db"}}.execute(
+      R"(INSERT INTO _millrace_receipts (key, fingerprint, expires, answer)
+         VALUES ('k', 'add', 99999999999999, '[7, [{"id": "a", "n": 1}]]'))");
+  const auto again =
+      db.apply({op::increment{"notes", "a", "/n"}}, {.once = idempotency{"k", "add"}});
+  CHECK(again.position == 7);
+  CHECK(again.results.at(0).at("n") == 1);
+}
+
+TEST_CASE("a write under a profile has a budget, and past it writes nothing") {
+  const auto db = store::open(notes_model());
+  const json::object large{{"id", "a"}, {"text", std::string(200'000, 'x')}};
+  db.collection("notes").put(large);
+  const std::vector<operation> many(1000, op::increment{"notes", "a", "/n"});
+  apply_options bounded{.profile = profile{}};
+  CHECK(CODE_OF(db.apply(many, bounded)) == "MR2002");
+
+  bounded.limits.time = std::chrono::hours{1};
+  CHECK_THAT(error_of([&] { db.apply(many, bounded); }).reason(), Catch::Contains("bytes"));
+  const json::array doubling(6, R"({"op": "copy", "from": "", "path": "/twin"})"_json);
+  bounded.limits.bytes = 1 << 20;
+  CHECK(CODE_OF(db.apply({op::patch{"notes", "a", doubling}}, bounded)) == "MR2002");
+
+  bounded.limits.time = {};
+  const json::array steps(100, R"({"op": "add", "path": "/n", "value": 1})"_json);
+  CHECK(CODE_OF(db.apply({op::patch{"notes", "a", steps}}, bounded)) == "MR2002");
+  CHECK(db.collection("notes").get("a") == json::value(large));
+  CHECK(db.apply({many.front()}, bounded).results.at(0).at("n") == 1);
+}
+
+TEST_CASE("a cascade that outruns its budget is undone, and fails no other write") {
+  const auto db = store::open(R"({"$model": "0.1", "entities": {
+    "Team": {"schema": {"properties": {"id": {"type": "string", "x-entity": {"key": true}},
+      "members": {"x-entity": {"relation":
+        {"to": "Member", "many": true, "via": "teamId", "onDelete": "cascade"}}}}}},
+    "Member": {"schema": {"properties": {"id": {"type": "integer", "x-entity": {"key": true}}}}}
+  }})"_json);
+  std::vector<operation> rows{op::put{"Team", json::object{{"id", "t"}}}};
+  for (int id = 0; id < 500; ++id)
+    rows.emplace_back(op::put{"Member", json::object{{"id", id}, {"teamId", "t"}}});
+  db.apply(rows);
+
+  apply_options bounded{.profile = profile{}, .limits = {.time = {}}};
+  auto before = db.apply_async({op::put{"Team", json::object{{"id", "a"}}}});
+  auto removal = db.apply_async({op::remove{"Team", "t"}}, bounded);
+  auto after = db.apply_async({op::put{"Team", json::object{{"id", "b"}}}});
+  CHECK(CODE_OF(removal.get()) == "MR2002");
+  CHECK_NOTHROW(before.get());
+  CHECK_NOTHROW(after.get());
+  CHECK(db.collection("Member").all().to_array().size() == 500);
+
+  bounded.limits.time = std::chrono::hours{1};
+  db.apply({op::remove{"Team", "t"}}, bounded);
+  CHECK(db.collection("Member").all().to_array().empty());
+}
+
+TEST_CASE("named callers take turns at the write lock") {
+  const auto db = store::open(notes_model(), {.capture = true});
+  std::vector<future<receipt>> answers;
+  // Each is large enough to have a commit to itself.
+  const auto send = [&](const std::string& caller) {
+    const json::object note{
+        {"id", caller}, {"n", answers.size()}, {"text", std::string(1 << 18, 'x')}};
+    answers.push_back(db.apply_async({op::put{"notes", note}}, {.caller = caller}));
+  };
+  std::latch queued{1};
+  auto held = db.transaction_async([&] { queued.wait(); });
+  for (const auto* caller : {"busy", "busy", "busy", "quiet"}) send(caller);
+  queued.count_down();
+  held.get();
+  std::vector<log_position> order;
+  order.reserve(answers.size());
+  for (auto& answer : answers) order.push_back(answer.get().position);
+  CHECK(order == std::vector<log_position>{1, 3, 4, 2});
+}
+
+TEST_CASE("a view's failure quotes no document to a reader under a profile") {
+  const auto db = store::open(
+      notes_model(),
+      {.capture = true,
+       .views = {
+           {"days", {"select team, date(at) as day, count(*) as n from notes group by 1, 2"}}}});
+  db.collection("notes").put(R"({"id": "secret", "team": "blue", "at": "secret"})"_json);
+  const profile red{.predicates = {{"days", R"({"$eq": ["$it.team", "red"]})"_json}}};
+  CHECK_THAT(error_of([&] { db.view("days").rows(); }).what(), Catch::Contains("secret"));
+  CHECK_THAT(to_json(error_of([&] { db.get("days", "x", red); }).to_object()),
+             !Catch::Contains("secret"));
 }
 
 TEST_CASE("a caller adds links only to a join table that its profile lists") {
