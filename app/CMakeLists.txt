@@ -1,7 +1,6 @@
 find_package(CLI11 2.1 REQUIRED)
 find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
 find_library(CSV_LIBRARY csv REQUIRED)
-find_library(JWT_LIBRARY jwt REQUIRED)
 find_library(NATS_LIBRARY nats REQUIRED)
 
 # Turns files into documents. It needs no store.
@@ -23,7 +22,7 @@ millrace_sources(millrace-cli cli commands server sim)
 millrace_reuse_engine_header(millrace-cli)
 set_target_properties(millrace-cli PROPERTIES OUTPUT_NAME millrace)
 target_link_libraries(millrace-cli PRIVATE allocator millrace_input millrace_relay CLI11::CLI11 PkgConfig::utf8proc
-                                           Threads::Threads OpenSSL::Crypto ${JWT_LIBRARY})
+                                           Threads::Threads OpenSSL::Crypto)
 
 file(GLOB web_files CONFIGURE_DEPENDS server/web/*)
 add_custom_command(OUTPUT web.cpp

@@ -59,8 +59,11 @@ response written(const collection& target, const receipt& done) {
   const auto& result = done.results.at(0).as_object();
   const bool existed = result.at("existed").as_bool();
   const auto* document = result.if_contains("document");
-  auto reply = document != nullptr ? document_response(*document, existed ? 200 : 201)
-                                   : response{.status = 204};
+  response reply{.status = 204};
+  // A repeat of an idempotent write has null for a document that has changed since.
+  if (document != nullptr)
+    reply = document->is_null() ? json_response(nullptr, existed ? 200 : 201)
+                                : document_response(*document, existed ? 200 : 201);
   reply.headers.emplace_back("Millrace-Position", std::to_string(done.position));
   if (!existed)
     reply.headers.emplace_back("Location",
@@ -143,6 +146,8 @@ future<receipt> commit(const call& asked, const std::vector<operation>& operatio
   auto options = asked.who->writing(operations);
   options.precondition = extra.precondition;
   options.detailed = extra.detailed;
+  options.limits = asked.server->settings.limits.write;
+  options.caller = asked.who->id();
   if (const auto key = asked.header("idempotency-key")) {
     if (key->empty() || key->size() > most_key_bytes)
       members::refuse("Idempotency-Key", "1 to 255 bytes long");

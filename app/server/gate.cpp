@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "app/server/assets.hpp"
+#include "app/server/redaction.hpp"
 #include "config/files.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/text.hpp"
@@ -109,7 +110,7 @@ response preflight() {
            {"Access-Control-Max-Age", "600"}}};
 }
 
-response response_to(const std::exception_ptr& failure) {
+response response_to(const std::exception_ptr& failure, const caller* who) {
   try {
     std::rethrow_exception(failure);
   } catch (const refusal& refused) {
@@ -117,7 +118,7 @@ response response_to(const std::exception_ptr& failure) {
     reply.status = refused.status;
     return reply;
   } catch (...) {
-    return error_response(as_error(failure));
+    return error_response(redacted(as_error(failure), who));
   }
 }
 
@@ -134,7 +135,13 @@ struct exchange {
       body_shares.push_back(asked.server->bodies->take(*asked.who, quick_body_bytes));
     return std::nullopt;
   } catch (const refusal&) {
-    return finish(response_to(std::current_exception()));
+    return fail(std::current_exception());
+  }
+
+  response fail(const std::exception_ptr& failure) {
+    auto reply = response_to(failure, asked.who.get());
+    if (reply.status >= 500) asked.server->health->doubt();
+    return finish(std::move(reply));
   }
 
   response finish(response reply) {
@@ -170,11 +177,11 @@ void run(const route& chosen, const std::shared_ptr<exchange>& current, const re
       try {
         respond(current->finish(done.get()));
       } catch (...) {
-        respond(current->finish(response_to(std::current_exception())));
+        respond(current->fail(std::current_exception()));
       }
     });
   } catch (...) {
-    respond(current->finish(response_to(std::current_exception())));
+    respond(current->fail(std::current_exception()));
   }
 }
 
@@ -183,6 +190,7 @@ admission admit(const route& chosen, const std::shared_ptr<exchange>& current) {
     auto& asked = current->asked;
     asked.body = std::move(body);
     drop_byte_order_mark(asked.body);  // A client may send a file as it was saved.
+    if (!asked.who) return run(chosen, current, respond);
     if (chosen.pace == pace::quick && asked.body.size() <= quick_body_bytes)
       return run(chosen, current, respond);
     asked.server->turns->post(asked.who->id(), [chosen, current, respond = std::move(respond)] {
@@ -190,7 +198,7 @@ admission admit(const route& chosen, const std::shared_ptr<exchange>& current) {
     });
   };
   const auto refuse = [current](const refusal& why) {
-    return current->finish(response_to(std::make_exception_ptr(why)));
+    return current->fail(std::make_exception_ptr(why));
   };
   return {start, std::bind_front(&exchange::weigh, current), refuse, chosen.pace == pace::waits};
 }
@@ -212,10 +220,10 @@ public:
       if (refused) throw refusal{*refused};
       auto verdict = choose(current->asked);
       if (auto* reply = std::get_if<response>(&verdict)) return current->finish(std::move(*reply));
-      current->share = server_->requests->take(*current->asked.who);
+      if (current->asked.who) current->share = server_->requests->take(*current->asked.who);
       return admit(*std::get<const route*>(verdict), current);
     } catch (...) {
-      return current->finish(response_to(std::current_exception()));
+      return current->fail(std::current_exception());
     }
   }
 
@@ -233,7 +241,10 @@ private:
     if (found == routes_.end() && method == "GET" && segments.size() <= 1)
       if (const auto* file = find_asset(segments.empty() ? "index.html" : segments[0]))
         return asset_response(*file);
-    if (found != routes_.end() && !found->needs) return std::get<response>(found->handle(asked));
+    if (found != routes_.end() && !found->needs) {
+      if (asked.has_body) throw error{errc::bad_input, "this route takes no body"};
+      return &*found;
+    }
 
     asked.who = keys_.identify(token_of(asked));
     if (found == routes_.end()) return unrouted(segments);

@@ -131,6 +131,8 @@ error as_error(const std::exception_ptr& failure) {
     std::rethrow_exception(failure);
   } catch (const error& known) {
     return known;
+  } catch (const std::bad_alloc&) {
+    return {errc::database, "the server ran out of memory; ask for less at once, or give it more"};
   } catch (const std::exception& other) {
     return {errc::database, "the server failed: " + valid_utf8(other.what())};
   }

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "app/commands/jobs.hpp"
+#include "app/server/redaction.hpp"
 #include "app/server/routes.hpp"
 #include "millrace/jobs.hpp"
 
@@ -72,12 +73,13 @@ answer list(const call& asked) {
     throw error{errc::forbidden, "this token must name a kind that it was granted, with ?kind="};
   json::object reply;
   auto& jobs = reply["jobs"].emplace_array();
-  for (auto& job : asked.db().jobs().list(wanted)) jobs.emplace_back(to_object(std::move(job)));
+  for (auto& job : asked.db().jobs().list(wanted))
+    jobs.emplace_back(to_object(redacted(std::move(job), *asked.who)));
   return json_response(std::move(reply));
 }
 
 answer show(const call& asked) {
-  return json_response(to_object(asked.db().jobs().get(id_of(asked))));
+  return json_response(to_object(redacted(asked.db().jobs().get(id_of(asked)), *asked.who)));
 }
 
 answer claim(const call& asked) {

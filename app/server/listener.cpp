@@ -15,6 +15,7 @@
 #include <boost/beast/http/string_body.hpp>
 #include <fmt/format.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 #include "engine/text.hpp"
 
@@ -52,6 +53,10 @@ std::size_t affordable_connections(std::size_t wanted) {
   return std::min<std::size_t>(wanted, files.rlim_max - spare);
 }
 
+// Asio's own sockets would be inherited by the commands that jobs run. Setting the flag afterwards
+// would be too late for one that another thread starts meanwhile.
+constexpr int socket_flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
+
 class connection;
 
 }  // namespace
@@ -62,6 +67,7 @@ struct listener::state {
   }
 
   void accept();
+  void take_client(int descriptor);
   void drain(std::chrono::milliseconds grace);
 
   server_limits limits;
@@ -69,6 +75,7 @@ struct listener::state {
   std::shared_ptr<asio::io_context> io = std::make_shared<asio::io_context>(1);
   std::shared_ptr<asio::thread_pool> pool = std::make_shared<asio::thread_pool>(pool_threads);
   tcp::acceptor::rebind_executor<executor>::other acceptor{io->get_executor()};
+  tcp protocol = tcp::v4();
   timer_type pause{io->get_executor()};
   timer_type grace_timer{io->get_executor()};
   gatekeeper admit;
@@ -122,9 +129,17 @@ private:
     void (connection::*call)(error_code);
 
     void operator()(error_code failure, std::size_t /*bytes*/ = 0) const {
-      if (self->phase_ != phase::closed) ((*self).*call)(failure);
+      self->attempt([&] { ((*self).*call)(failure); });
     }
   };
+
+  // A lack of memory ends one connection, and not the server.
+  template <class Step>
+  void attempt(const Step& next) try {
+    if (phase_ != phase::closed) next();
+  } catch (const std::bad_alloc&) {
+    close();
+  }
 
   step then(void (connection::*call)(error_code)) { return {shared_from_this(), call}; }
 
@@ -133,8 +148,8 @@ private:
   std::function<void(Value)> from_afar(void (connection::*call)(Value)) {
     return [io = owner_.io, weak = weak_from_this(), call](Value value) {
       asio::post(*io, [weak, call, value = std::move(value)]() mutable {
-        if (const auto self = weak.lock(); self && self->phase_ != phase::closed)
-          ((*self).*call)(std::move(value));
+        if (const auto self = weak.lock())
+          self->attempt([&] { ((*self).*call)(std::move(value)); });
       });
     };
   }
@@ -347,22 +362,30 @@ private:
 }  // namespace
 
 void listener::state::accept() {
-  acceptor.async_accept([this](error_code failure, socket_type socket) {
-    if (draining) return;
-    if (!failure &&
-        open.size() < limits.connections + std::min(spare_connections, limits.connections)) {
-      error_code ignored;
-      std::ignore = socket.set_option(tcp::no_delay{true}, ignored);
-      const auto client =
-          std::make_shared<connection>(*this, std::move(socket), open.size() >= limits.connections);
-      open.insert(client);
-      ++open_count;
-      client->read_head();
-    }
-    if (!failure) return accept();
-    pause.expires_after(50ms);  // Out of descriptors, most likely.
-    pause.async_wait([this](error_code) { accept(); });
-  });
+  const int client = ::accept4(acceptor.native_handle(), nullptr, nullptr, socket_flags);
+  const auto again = [this](error_code = {}) {
+    if (!draining) accept();
+  };
+  if (client >= 0) {
+    asio::post(*io, again);
+    return take_client(client);
+  }
+  if (errno == EAGAIN) return acceptor.async_wait(tcp::acceptor::wait_read, again);
+  pause.expires_after(50ms);  // Out of descriptors, most likely.
+  pause.async_wait(again);
+}
+
+void listener::state::take_client(int descriptor) {
+  socket_type socket{io->get_executor()};
+  error_code failure;
+  if (socket.assign(protocol, descriptor, failure)) return void(::close(descriptor));
+  if (open.size() >= limits.connections + std::min(spare_connections, limits.connections)) return;
+  std::ignore = socket.set_option(tcp::no_delay{true}, failure);
+  const auto client =
+      std::make_shared<connection>(*this, std::move(socket), open.size() >= limits.connections);
+  open.insert(client);
+  ++open_count;
+  client->read_head();
 }
 
 void listener::state::drain(std::chrono::milliseconds grace) {
@@ -383,7 +406,10 @@ listener::listener(const listen_address& address, const server_limits& limits) {
     const auto found = tcp::resolver{*state_->io}.resolve(
         address.host, std::to_string(address.port), tcp::resolver::numeric_service);
     const auto endpoint = found.begin()->endpoint();
-    state_->acceptor.open(endpoint.protocol());
+    state_->protocol = endpoint.protocol();
+    const int descriptor = ::socket(state_->protocol.family(), SOCK_STREAM | socket_flags, 0);
+    if (descriptor < 0) throw boost::system::system_error{errno, boost::system::system_category()};
+    state_->acceptor.assign(state_->protocol, descriptor);
     state_->acceptor.set_option(tcp::acceptor::reuse_address{true});
     state_->acceptor.bind(endpoint);
     state_->acceptor.listen();

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "app/server/fair_share.hpp"
+#include "app/server/health.hpp"
 #include "app/server/quota.hpp"
 #include "millrace/store.hpp"
 
@@ -19,6 +20,7 @@ struct service {
   std::string name;  ///< Of the database, for the dashboard.
   offloader offload;
   std::shared_ptr<fair_share> turns;
+  std::shared_ptr<server::health> health = std::make_shared<server::health>(db);
   std::function<std::size_t()> connections;
   std::shared_ptr<quota> requests;
   std::shared_ptr<quota> bodies;

@@ -27,6 +27,8 @@ void serve(const store& db, const config& settings, const app::work_options& opt
                                            std::max<std::size_t>(limits.body_bytes, 8 << 20));
   shared->subscriptions = std::make_shared<quota>("subscriptions", limits.subscriptions,
                                                   limits.subscriptions_per_caller);
+  // This starts the thread that answers writes, while there is sure to be room for one.
+  (void)shared->health->check();
   auto gate = make_gate(shared, keys);
   announce(http.url(), keys.made_token());
 

@@ -10,8 +10,8 @@
 namespace millrace::server {
 namespace {
 
-answer health(const call& /*asked*/) {
-  return json_response(json::object{{"ok", true}});
+answer check_health(const call& asked) {
+  return asked.server->health->check();
 }
 
 answer description(const call& /*asked*/) {
@@ -26,7 +26,8 @@ answer status(const call& asked) {
                      {"version", MILLRACE_VERSION},
                      {"position", db.position()},
                      {"connections", server.connections()},
-                     {"subscriptions", server.subscriptions->used()}};
+                     {"subscriptions", server.subscriptions->used()},
+                     {"receipts", db.receipt_count()}};
   auto& collections = reply["collections"].emplace_array();
   for (const auto& name : db.collections()) collections.emplace_back(name);
   auto& views = reply["views"].emplace_array();
@@ -152,7 +153,7 @@ answer discard(const call& asked) {
 }
 
 constexpr auto routes = std::to_array<route>({
-    {"GET", "/healthz", std::nullopt, pace::quick, health},
+    {"GET", "/healthz", std::nullopt, pace::quick, check_health},
     {"GET", "/openapi.json", access_level::read, pace::quick, description},
     {"GET", "/metrics", access_level::read, pace::blocks, metrics},
     {"GET", "/v1/status", access_level::read, pace::blocks, status},

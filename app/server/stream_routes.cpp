@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "app/commands/watch.hpp"
+#include "app/server/redaction.hpp"
 #include "app/server/routes.hpp"
 
 namespace millrace::server {
@@ -18,18 +19,23 @@ response streaming(const call& asked, std::shared_ptr<event_stream> events) {
 
 class live_stream final : public event_stream {
 public:
-  live_stream(watcher source, quota::ticket share, offloader offload)
-      : source_{std::move(source)}, share_{std::move(share)}, offload_{std::move(offload)} {}
+  live_stream(watcher source, quota::ticket share, const call& asked)
+      : source_{std::move(source)},
+        share_{std::move(share)},
+        offload_{asked.server->offload},
+        who_{asked.who} {}
 
   void next(sink deliver) override {
     (void)source_.next().when_ready(
-        [deliver = std::move(deliver), offload = offload_](future<live_event> done) {
+        [deliver = std::move(deliver), offload = offload_, who = who_](future<live_event> done) {
           try {
             auto event = done.get();
+            for (auto& update : event.updates)
+              if (update.failure) update.failure = redacted(*update.failure, who.get());
             // A large one would hold up the store's other continuations.
             if (std::ranges::none_of(event.updates, is_large)) return deliver(text_of(event));
             offload([deliver, event = std::move(event)] { deliver(text_of(event)); });
-          } catch (const error&) {
+          } catch (const std::exception&) {
             deliver(std::nullopt);
           }
         });
@@ -58,6 +64,7 @@ private:
   watcher source_;
   quota::ticket share_;
   offloader offload_;
+  std::shared_ptr<const caller> who_;
 };
 
 live_query live_query_in(const json::value& written) {
@@ -87,8 +94,8 @@ answer follow_queries(const call& asked) {
     variables.insert(query.externals.begin(), query.externals.end());
   }
   auto source = asked.db().watch(queries, {.profile = asked.who->reading(variables)});
-  return streaming(asked, std::make_shared<live_stream>(std::move(source), std::move(share),
-                                                        asked.server->offload));
+  return streaming(asked,
+                   std::make_shared<live_stream>(std::move(source), std::move(share), asked));
 }
 
 // A caller's place in the change log.
@@ -147,7 +154,7 @@ private:
   std::optional<std::string> read() {
     try {
       return read_page();
-    } catch (const error&) {
+    } catch (const std::exception&) {
       return std::nullopt;  // The client comes back with its last id.
     }
   }

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "app/server/caller.hpp"
+#include "app/server/jwt.hpp"
 #include "millrace/store.hpp"
 
 namespace millrace::server {
@@ -14,7 +15,7 @@ std::string digest(std::string_view text);
 class keyring {
 public:
   /// Reads the secrets from the environment. Throws MR0001 for one that is missing or unfit, and
-  /// for a grant that does not fit the store.
+  /// for a grant that does not fit the store, and if a token of its own would be logged.
   keyring(const server_settings& settings, const store& db);
 
   /// The admin token that it made, if none was configured.
@@ -30,12 +31,12 @@ private:
   };
 
   void add(std::string_view token, std::string name, const grant& granted);
-  std::shared_ptr<const caller> end_user(const std::string& token) const;
+  std::shared_ptr<const caller> end_user(std::string_view token) const;
 
   std::vector<entry> tokens_;
   std::optional<std::string> made_token_;
   std::optional<jwt_settings> jwt_;
-  std::string jwt_key_;
+  std::optional<jwt_verifier> verifier_;
 };
 
 }  // namespace millrace::server

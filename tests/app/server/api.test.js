@@ -77,6 +77,18 @@ test('an idempotency key makes a retry safe, across a crash and for each token a
   assert.equal((await add('other')).body.results[0].total, 2);
 });
 
+test('a receipt keeps no text of a document', async (t) => {
+  const server = await Server.start(t);
+  const store = () => server.call('PUT', '/v1/data/orders/a', { id: 'a', customer: 'ann' }, { 'Idempotency-Key': 'k' });
+  const summary = ({ status, headers, body }) => [status, headers.get('Location'), headers.get('Millrace-Position'), body];
+  const first = summary(await store());
+  assert.deepEqual(summary(await store()), first);
+  await server.call('DELETE', '/v1/data/orders/a');
+  assert.deepEqual(summary(await store()), first.with(-1, null));
+  assert.equal((await server.call('GET', '/v1/data/orders/a')).status, 404);
+  assert.equal((await server.call('GET', '/v1/status')).body.receipts, 1);
+});
+
 test('live queries share a stream, and the client keeps them equal to fresh ones through a restart', async (t) => {
   const server = await Server.start(t);
   const db = server.client();

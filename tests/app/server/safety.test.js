@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { createHmac, generateKeyPairSync, sign as signWith } from 'node:crypto';
 import { once } from 'node:events';
+import fs from 'node:fs';
 import test from 'node:test';
 
 import { inbox, jwtSecret, liveUrl, put, Server, shop, sign, wire } from './server.js';
@@ -20,6 +21,22 @@ test('with no token configured it makes one, and logs none', async (t) => {
   assert.equal(server.errors, '');
 });
 
+test('it makes no token that would be printed to the journal', async (t) => {
+  const toJournal = ['sh', '-c', 'exec >journal; JOURNAL_STREAM=$(stat -c %d:%i journal) exec "$0" "$@"'];
+  await assert.rejects(new Server(t, shop, { MILLRACE_TOKEN: '' }).start(toJournal), /EnvironmentFile/);
+  const unit = fs.readFileSync(new URL('../../../packaging/millrace.service', import.meta.url), 'utf8');
+  assert.match(unit, /^EnvironmentFile=\//m);
+});
+
+test('a JWT must be an access token, for this server, with no unknown extension', async (t) => {
+  const server = await Server.start(t, withServer({ jwt: { env: 'KEY', profile: own } }), { KEY: jwtSecret });
+  for (const typ of [undefined, 'jwt', 'at+jwt', 'application/AT+JWT']) assert.equal(await statusFor(server, sign({ sub: 'ann' }, { header: { typ } })), 200, typ);
+  for (const header of [{ typ: 'logout+jwt' }, { typ: 7 }, { crit: ['x'], x: 1 }, { crit: [] }]) {
+    assert.equal(await statusFor(server, sign({ sub: 'ann' }, { header })), 401, JSON.stringify(header));
+  }
+  for (const aud of ['other-app', ['other-app'], []]) assert.equal(await statusFor(server, sign({ sub: 'ann', aud })), 401);
+});
+
 test('a setting that would not protect what it seems to stops the start', async (t) => {
   const token = (settings) => ({ tokens: { a: { env: 'A', ...settings } } });
   for (const [server, A, message] of [
@@ -29,6 +46,10 @@ test('a setting that would not protect what it seems to stops the start', async 
     [token({ profile: { predicates: { order: { $eq: ['$it.a', 1] } } } }), 'a', /did you mean "orders"/],
     [token({ profile: own }), 'a', /server\.tokens\.a/],
     [{ jwt: { env: 'A' } }, 'short', /32 bytes/],
+    ...[['RS256', 'ec', { namedCurve: 'P-256' }], ['RS256', 'rsa', { modulusLength: 1024 }], ['ES384', 'ec', { namedCurve: 'P-256' }], ['ES256', 'ed25519']]
+      .map(([algorithm, ...kind]) => [
+        { jwt: { env: 'A', algorithm } }, generateKeyPairSync(...kind).publicKey.export({ type: 'spki', format: 'pem' }), /change the key/]),
+    [{ jwt: { env: 'A', algorithm: 'RS256' } }, '-----BEGIN PUBLIC KEY-----\nAAAA\n-----END PUBLIC KEY-----', /PEM/],
     [{ origins: ['*'] }, '', /origin/],
   ]) await assert.rejects(Server.start(t, withServer(server), { A }), message);
 });
@@ -55,7 +76,7 @@ test('a JWT needs the right signature, algorithm, time, issuer, audience and cla
   const good = { sub: 'ann', iss: 'login', aud: ['shop', 'more'] };
   const now = Date.now() / 1000;
   assert.equal(await statusFor(server, sign(good)), 200);
-  for (const bad of [{ exp: undefined }, { exp: now - 1 }, { exp: 'soon' }, { nbf: now + 300 }, { iss: 'other' }, { aud: undefined }]) {
+  for (const bad of [{ exp: undefined }, { exp: now - 1 }, { exp: 'soon' }, { nbf: now + 300 }, { nbf: 'soon' }, { iss: 'other' }, { aud: undefined }]) {
     assert.equal(await statusFor(server, sign({ ...good, ...bad })), 401, JSON.stringify(bad));
   }
   const hmac = (hash, key) => (data) => createHmac(hash, key).update(data).digest();
@@ -71,13 +92,14 @@ test('a JWT needs the right signature, algorithm, time, issuer, audience and cla
   assert.equal(await next(), undefined, 'the stream ends with its token');
 });
 
-for (const [alg, type, options] of [['RS256', 'rsa', { modulusLength: 2048 }], ['ES256', 'ec', { namedCurve: 'P-256' }]]) {
+for (const [alg, type, options] of [['RS256', 'rsa', { modulusLength: 2048 }], ['ES256', 'ec', { namedCurve: 'P-256' }], ['ES512', 'ec', { namedCurve: 'P-521' }]]) {
   test(`an ${alg} public key verifies a JWT, and cannot sign one`, async (t) => {
     const { publicKey, privateKey } = generateKeyPairSync(type, options);
     const KEY = publicKey.export({ type: 'spki', format: 'pem' }).trim();
     const server = await Server.start(t, withServer({ jwt: { env: 'KEY', algorithm: alg, profile: own } }), { KEY });
-    const signer = (data) => signWith('sha256', Buffer.from(data), { key: privateKey, dsaEncoding: 'ieee-p1363' });
+    const signer = (data) => signWith(`sha${alg.slice(2)}`, Buffer.from(data), { key: privateKey, dsaEncoding: 'ieee-p1363' });
     assert.equal(await statusFor(server, sign({ sub: 'ann' }, { alg, signer })), 200);
+    assert.equal(await statusFor(server, sign({ sub: 'ann' }, { alg, signer: (data) => signer(`${data}x`) })), 401);
     assert.equal(await statusFor(server, sign({ sub: 'ann' }, { signer: (data) => createHmac('sha256', KEY).update(data).digest() })), 401);
     assert.equal(await statusFor(server, sign({ sub: 'ann' }, { alg: alg === 'RS256' ? 'ES256' : 'RS256', signer })), 401);
   });

@@ -26,8 +26,8 @@ export const shop = {
 
 export const put = (doc, collection = 'orders') => ({ op: 'put', in: collection, doc });
 
-export function sign(claims, { alg = 'HS256', signer = (data) => createHmac('sha256', jwtSecret).update(data).digest() } = {}) {
-  const data = [{ alg, typ: 'JWT' }, { exp: Math.floor(Date.now() / 1000) + 600, ...claims }]
+export function sign(claims, { alg = 'HS256', header = {}, signer = (data) => createHmac('sha256', jwtSecret).update(data).digest() } = {}) {
+  const data = [{ alg, typ: 'JWT', ...header }, { exp: Math.floor(Date.now() / 1000) + 600, ...claims }]
     .map((part) => Buffer.from(JSON.stringify(part)).toString('base64url')).join('.');
   return `${data}.${signer(data).toString('base64url')}`;
 }

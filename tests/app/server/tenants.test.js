@@ -180,3 +180,65 @@ test('a key file is read whole, and it or a body may start with a byte-order mar
   });
   assert.deepEqual([reply.status, await reply.json()], [201, { id: 'a' }]);
 });
+
+const withPredicate = (orders, more) => ({ model, server: { jwt: { env: 'KEY', access: 'write', profile: { predicates: { orders } }, ...more } } });
+
+test('a predicate that could take one claim for another stops the start', async (t) => {
+  for (const unsafe of [
+    { '$starts-with': ['$it.id', '$auth.org'] },
+    { '$ends-with': ['$it.id', { $concat: ['$auth.org', '/'] }] },
+    { $contains: ['$it.id', { $concat: ['$auth.org', '/'] }] },
+    { '$starts-with': ['$it.id', { $concat: ['$auth.org', 'x/'] }] },
+    { $eq: ['$it.id', { $concat: ['$auth.org', '$auth.sub'] }] },
+    { $not: { $contains: ['$it.blocked', '$auth.sub'] } },
+  ]) {
+    await assert.rejects(Server.start(t, withPredicate(unsafe), env), /MR0001: server\.jwt/);
+    await assert.rejects(Server.start(t, withPredicate({ $exists: '$it.id' }, { writePredicates: { orders: unsafe } }), env), /MR0001: server\.jwt/);
+  }
+});
+
+test('a claim joins a separator, may not hold it, and may have dots in its name', async (t) => {
+  const claims = 'https://app.example.com/claims';
+  const store = await Server.start(t, withPredicate({ '$starts-with': ['$it.id', { $concat: [`$auth.${claims}.org`, '/'] }] }), env);
+  await store.client().transact(['acme/1', 'acme/eu/1', 'acme2/1', '/1', '$x/1'].map((id) => put({ id })));
+  const ids = (org) => store.client(sign({ sub: 'ann', [claims]: { org } })).query({ query: '$[*].id', from: 'orders' });
+  assert.deepEqual((await ids('acme')).sort(), ['acme/1', 'acme/eu/1']);
+  assert.deepEqual(await ids('$x'), ['$x/1']);
+  for (const org of ['acme/eu', '']) await assert.rejects(ids(org), { status: 403 });
+});
+
+test("no error quotes another tenant's document", async (t) => {
+  const failing = {
+    days: { sql: 'select tenant, date(note) as day, count(*) as n from orders group by 1, 2' },
+    sorted: { query: { $for: { o: '$.catalog[*]' }, $orderby: ['$o.tenant', '$o.rank'], $return: { tenant: '$o.tenant' } } },
+  };
+  const predicates = Object.fromEntries(['orders', 'catalog', 'days', 'sorted'].map((name) => [name, { $eq: ['$it.tenant', 'acme'] }]));
+  const tokens = { acme: { env: 'ACME', access: 'write', jobs: ['shared'], profile: { predicates } } };
+  const store = await Server.start(t, { model, views: failing, server: { tokens } }, env);
+  const admin = store.client();
+  await admin.transact([put(theirs('secret')), put(theirs('a', { rank: 1 }), 'catalog'), put(theirs('b', { rank: 'secret' }), 'catalog'), { op: 'enqueue', kind: 'shared' }]);
+  const [{ lease }] = (await admin.request('POST', '/v1/jobs/claim', { kinds: ['shared'] })).jobs;
+  await admin.request('POST', '/v1/jobs/1/fail', { lease, reason: (await store.call('GET', '/v1/views/days')).body.error.message });
+  assert.match((await store.call('GET', '/v1/jobs/1')).text, /secret/);
+
+  const requests = [['GET', '/v1/jobs/1'], ['GET', '/v1/jobs?kind=shared'], ['POST', '/v1/jobs/1/cancel']];
+  for (const view of Object.keys(failing)) {
+    requests.push(['GET', `/v1/data/${view}/x`], ['GET', `/v1/views/${view}`], ['GET', `/v1/changes?from=${view}`], ['POST', '/v1/query', { sql: `select * from ${view}` }]);
+    const event = await (await store.events(liveUrl({ a: { view } }), { token: 'acme' }))();
+    assert.equal(event.event, 'failure');
+    assert.doesNotMatch(JSON.stringify(event), /secret/);
+  }
+  for (const [method, target, body] of requests) assert.doesNotMatch((await store.call(method, target, body, { token: 'acme' })).text, /secret/, target);
+});
+
+test("a tenant's transaction has a budget, which an ordinary one is well within", async (t) => {
+  const store = await Server.start(t, { model, views, server }, env);
+  const acme = store.client('acme');
+  await acme.transact(put(ours('large', { items: Array.from({ length: 5000 }, (_, n) => ({ n, name: 'x'.repeat(20) })) })));
+  const patch = (value) => ({ op: 'patch', in: 'orders', key: 'large', patch: [{ op: 'add', path: '/total', value }] });
+  await assert.rejects(acme.transact(Array.from({ length: 1000 }, (_, n) => patch(n))), { status: 413, code: 'MR2002' });
+  await assert.rejects(acme.transact({ op: 'enqueue', kind: 'mail', needs: Array(5000).fill({ kind: 'mail' }) }), { code: 'MR2002' });
+  assert.deepEqual(await acme.query('select total from orders'), [{ total: null }]);
+  await acme.transact(patch(1));
+  await acme.transact(Array.from({ length: 100 }, (_, n) => put(ours(`o${n}`))));
+});

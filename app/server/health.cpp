@@ -1,0 +1,64 @@
+#include "app/server/health.hpp"
+
+namespace millrace::server {
+namespace {
+
+constexpr std::chrono::milliseconds trust{100};
+constexpr std::chrono::seconds patience{5};
+
+response healthy() {
+  return json_response(json::object{{"ok", true}});
+}
+
+// The asker has no token, so it gets no more than the code.
+response unhealthy(const error& failure) {
+  const error shown{failure.code(), "writes are failing", {.cause = failure.details().cause}};
+  auto reply = json_response(json::object{{"ok", false}, {"error", shown.to_object()}}, 503);
+  reply.headers.emplace_back("Retry-After", "1");
+  return reply;
+}
+
+}  // namespace
+
+std::variant<response, future<response>> health::check() {
+  std::unique_lock lock{mutex_};
+  const auto now = clock::now();
+  if (now < trusted_until_) return healthy();
+  const bool is_first = waiting_.empty();
+  if (!is_first && now > began_ + patience) return unhealthy({errc::queue_timeout, ""});
+  future<response> reply{waiting_.emplace_back(std::make_shared<waiter::element_type>(nullptr))};
+  if (is_first) began_ = now;
+  lock.unlock();
+  if (is_first) probe();
+  return reply;
+}
+
+void health::doubt() {
+  const std::lock_guard lock{mutex_};
+  trusted_until_ = {};
+}
+
+void health::probe() try {
+  (void)db_.probe_async().when_ready([self = shared_from_this()](future<void> done) {
+    std::exception_ptr failure;
+    try {
+      done.get();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    self->finish(failure);
+  });
+} catch (...) {
+  finish(std::current_exception());
+}
+
+void health::finish(const std::exception_ptr& failure) {
+  std::unique_lock lock{mutex_};
+  if (!failure) trusted_until_ = clock::now() + trust;
+  const auto answered = std::exchange(waiting_, {});
+  lock.unlock();
+  for (const auto& one : answered)
+    one->settle([&] { return failure ? unhealthy(as_error(failure)) : healthy(); });
+}
+
+}  // namespace millrace::server

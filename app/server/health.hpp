@@ -1,0 +1,35 @@
+#pragma once
+
+#include <mutex>
+
+#include "app/server/http.hpp"
+#include "millrace/store.hpp"
+
+namespace millrace::server {
+
+/// Answers `/healthz` by trying a write. Anyone may ask, so requests share one attempt, and a
+/// success stands for a moment.
+class health : public std::enable_shared_from_this<health> {
+public:
+  explicit health(const store& db) : db_{db} {}
+
+  std::variant<response, future<response>> check();
+
+  /// Says that a request has failed through no fault of its own, so the next check tries afresh.
+  void doubt();
+
+private:
+  using clock = std::chrono::steady_clock;
+  using waiter = std::shared_ptr<detail::future_state<response>>;
+
+  void probe();
+  void finish(const std::exception_ptr& failure);
+
+  const store& db_;
+  std::mutex mutex_;
+  std::vector<waiter> waiting_;  // Not empty while an attempt runs.
+  clock::time_point began_;
+  clock::time_point trusted_until_;
+};
+
+}  // namespace millrace::server

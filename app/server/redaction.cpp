@@ -1,0 +1,57 @@
+#include "app/server/redaction.hpp"
+
+#include <fmt/format.h>
+
+namespace millrace::server {
+namespace {
+
+constexpr std::string_view withheld = "the details are closed to this token";
+
+// These tell of the file, or of work that was not this caller's.
+bool is_about_store(const error& failure) {
+  switch (failure.code()) {
+    case errc::database: return !failure.details().cause.starts_with("SQLITE_CONSTRAINT");
+    case errc::corrupt_log:
+    case errc::outcome_unknown:
+    case errc::view_behind: return true;
+    default: return false;
+  }
+}
+
+// A refusal of a name quotes only the request.
+bool is_about_closed_data(const error& failure, const caller& who) {
+  const auto& collection = failure.details().collection;
+  return !collection.empty() && !who.may_read(collection) &&
+         failure.code() != errc::profile_refused && failure.code() != errc::unknown_collection;
+}
+
+std::optional<std::string_view> code_in(std::string_view text) {
+  for (const auto id : error_ids())
+    if (text.find(id) != text.npos) return id;
+  return std::nullopt;
+}
+
+}  // namespace
+
+error redacted(const error& failure, const caller* who) {
+  if (who == nullptr || !who->is_restricted()) return failure;
+  if (!is_about_store(failure) && !is_about_closed_data(failure, *who)) return failure;
+  const auto* what = failure.code() == errc::outcome_unknown
+                         ? "the commit may or may not have happened"
+                     : failure.code() == errc::view_behind ? "a view is behind"
+                                                           : "the store failed";
+  return {
+      failure.code(), fmt::format("{}; {}", what, withheld), {.cause = failure.details().cause}};
+}
+
+job_info redacted(job_info job, const caller& who) {
+  if (!who.is_restricted()) return job;
+  for (auto& one : job.errors) {
+    auto& reason = one.at("reason");
+    if (const auto code = code_in(reason.as_string()))
+      reason = fmt::format("{}: {}", *code, withheld);
+  }
+  return job;
+}
+
+}  // namespace millrace::server
