@@ -34,7 +34,7 @@ json::value digest_of(const json::value& document) {
 bool may_choose_key(const row_write& write) {
   const auto& model = write.target->model();
   return !is_edit(write) && !write.is<row_write::remove>() &&
-         !(model.is_collection() && model.identity == identity::caller);
+         (!model.is_collection() || model.identity != identity::caller);
 }
 
 // The document as the write left it, or null. Later increments of the same member are undone.

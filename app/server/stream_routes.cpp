@@ -67,8 +67,16 @@ private:
   std::shared_ptr<const caller> who_;
 };
 
+// Another kind's member, such as "sql" beside "view", would be ignored.
+std::vector<std::string> members_of_kind(const json::value& written) {
+  const auto* given = written.if_object();
+  if (given != nullptr && given->contains("view")) return {"view"};
+  if (given != nullptr && given->contains("load")) return {"load", "spec", "vars"};
+  return {"query", "sql", "from", "vars", "view", "load"};
+}
+
 live_query live_query_in(const json::value& written) {
-  const members wanted{written, {"query", "sql", "from", "vars", "view", "load", "spec"}};
+  const members wanted{written, members_of_kind(written)};
   if (const auto view = wanted.text("view")) return {.from = *view, .kind = live_kind::view};
   const auto entity = wanted.text("load");
   if (!entity) return query_in(wanted);

@@ -107,6 +107,7 @@ for (const [kind, tokenOf] of [['a fixed token', (name) => name], ['a JWT', (nam
     assert.deepEqual((await attempt(200, 'GET', '/v1/views/by_tenant')).rows, [{ tenant: 'acme', note: 'plain' }]);
     await attempt(403, 'GET', liveUrl({ a: { view: 'everything' } }));
     await attempt(403, 'POST', '/v1/live', { a: { sql: 'select note from payroll' } });
+    await attempt(400, 'POST', '/v1/live', { a: { view: 'by_tenant', sql: 'select 1' } });
     assert.deepEqual((await attempt(200, 'GET', '/v1/changes')).records.map((one) => one.keys.pk), ['a', 'a', 'a', 'pen']);
     await attempt(200, 'GET', '/v1/changes?from=by_tenant');
     for (const name of ['payroll', 'everything']) await attempt(403, 'GET', `/v1/changes?from=${name}`);
@@ -220,6 +221,11 @@ test("no error quotes another tenant's document", async (t) => {
   const [{ lease }] = (await admin.request('POST', '/v1/jobs/claim', { kinds: ['shared'] })).jobs;
   await admin.request('POST', '/v1/jobs/1/fail', { lease, reason: (await store.call('GET', '/v1/views/days')).body.error.message });
   assert.match((await store.call('GET', '/v1/jobs/1')).text, /secret/);
+
+  const own = await store.events(liveUrl({ a: { sql: failing.days.sql } }), { token: 'acme' });
+  assert.deepEqual((await own()).data.rows, []);
+  await admin.transact([put(theirs('secret too')), put(ours('a', { note: '2026-12-31' }))]);
+  assert.equal((await own()).event, 'patch');
 
   const requests = [['GET', '/v1/jobs/1'], ['GET', '/v1/jobs?kind=shared'], ['POST', '/v1/jobs/1/cancel']];
   for (const view of Object.keys(failing)) {
