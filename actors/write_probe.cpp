@@ -11,6 +11,8 @@ constexpr std::size_t recovery_bytes = 1 << 20;
 }  // namespace
 
 future<void> store::probe_async() const {
+  // Writes are answered on the thread for continuations, which stays once it has started.
+  runtime_->dispatcher()->post([] {});
   auto& writes = runtime_->writes();
   const bool recovers = writes.had_shortage();
   const auto prepare = [&] {
