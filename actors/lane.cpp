@@ -29,6 +29,7 @@ struct shard_written {
   bool accepted = false;
   std::optional<std::string> refused_write;  // Why the store would not take a staged write.
   std::exception_ptr failure;
+  bool stalled = false;  // Whether it failed after a long wait for the write lock.
 };
 }  // namespace millrace
 
@@ -64,6 +65,7 @@ public:
       : run_{std::move(run)}, shard_{shard}, update_{std::move(update)}, lane_{std::move(lane)} {}
 
   void run(writer& out) override {
+    wait_->extend_leases(out);
     auto& db = out.db();
     const auto now = run_->where().now();
     auto& row = result_.found.row = run_->book().shard(db, shard_);
@@ -93,7 +95,7 @@ public:
 
   void succeed(log_position) noexcept override { tell(lane_, std::move(result_)); }
   void fail(std::exception_ptr failure) noexcept override {
-    tell(lane_, shard_written{.failure = std::move(failure)});
+    tell(lane_, shard_written{.failure = std::move(failure), .stalled = wait_->end()});
   }
 
 private:
@@ -101,6 +103,7 @@ private:
   std::size_t shard_;
   std::shared_ptr<const shard_update> update_;
   lane_handle lane_;
+  std::shared_ptr<lease_wait> wait_ = run_->store().jobs().begin_lease_wait();
   shard_written result_;
 };
 
@@ -294,7 +297,8 @@ private:
     const auto update = std::exchange(writing_, nullptr);
     if (written.failure) {
       // Trying the same update again is safe even if this one took effect: its version is spent.
-      paused_until_ = now() + retry_delay;
+      // After a stall it goes straight back in line, to be there when the lock is released.
+      if (!written.stalled) paused_until_ = now() + retry_delay;
       if (run_->write_failed(written.failure) || stopping_) give_up();
     } else if (written.refused_write) {
       handled_->batch.fail_all(*written.refused_write);

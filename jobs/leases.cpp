@@ -193,6 +193,20 @@ renewal renew(board& queue, job_lease lease, const std::optional<std::string>& p
   return renewal::renewed;
 }
 
+void extend_leases(sqlite::connection& db, const stall& met) {
+  std::vector<std::pair<job_id, timestamp>> extended;
+  for (const auto& kind : all_kinds(db))
+    for (auto row =
+             db.query("SELECT id, since, rank FROM _millrace_jobs WHERE kind = ? AND phase = ?",
+                      kind.id, number(phase::running));
+         row.step();)
+      if (const auto end = met.extend(time_at(row, 1), time_at(row, 2), kind.rules.lease))
+        extended.emplace_back(row.integer(0), *end);
+  for (const auto& [id, end] : extended)
+    db.run("UPDATE _millrace_jobs SET rank = ?, since = ? WHERE id = ?", number(end),
+           number(met.to), id);
+}
+
 outcome outcome::of_result(const json::value& result) {
   return {done, result.is_null() ? std::nullopt : std::optional{to_document_json(result)}};
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cdc/stall.hpp"
 #include "jobs/board.hpp"
 
 // An attempt, from its claim to its end.
@@ -37,6 +38,9 @@ std::optional<timestamp> next_chance(sqlite::connection& db, const kind_row& kin
 enum class renewal { renewed, cancelling, lost };
 
 renewal renew(board& queue, job_lease lease, const std::optional<std::string>& progress);
+
+/// Gives every running job back the time that the stall took from its lease.
+void extend_leases(sqlite::connection& db, const stall& met);
 
 /// How an attempt ended.
 struct outcome {

@@ -63,6 +63,10 @@ row_write job_hub::prepare(const op::enqueue& job) {
                   bytes);
 }
 
+std::shared_ptr<lease_wait> job_hub::begin_lease_wait() const {
+  return std::make_shared<lease_wait>(stall_);
+}
+
 void job_hub::committed() {
   if ((has_news_ || !offered_.empty()) && shared_bell() != nullptr) bell_->ring();
   has_news_ = false;

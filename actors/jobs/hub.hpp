@@ -4,6 +4,7 @@
 #include <set>
 #include <stop_token>
 
+#include "actors/lease_wait.hpp"
 #include "actors/scheduler.hpp"
 #include "actors/worker_pool.hpp"
 #include "engine/collection/document_table.hpp"
@@ -75,6 +76,9 @@ public:
   /// Stops every claimer, and returns how many handlers are still running.
   std::size_t stop();
 
+  /// For a write, about to be queued, that claims, renews or ends a job's or a consumer's lease.
+  std::shared_ptr<lease_wait> begin_lease_wait() const;
+
   const scheduler& timers() const { return timers_; }
   /// Guarded by the write lock.
   jobs::quarantine& quarantine() { return *quarantine_; }
@@ -108,6 +112,7 @@ private:
   worker_pool watcher_;
   worker_pool listener_;
   region handlers_;
+  std::shared_ptr<pending_stall> stall_ = std::make_shared<pending_stall>(host_);
 
   // Guarded by the write lock.
   std::optional<std::mt19937_64> random_;

@@ -51,13 +51,13 @@ struct operations {
     return write<bool>([&] {
       auto text = progress ? std::optional{to_document_json(*progress)} : std::nullopt;
       const auto bytes = text ? text->size() : 0;
-      return store.jobs().as_write(
+      return on_lease(store.jobs().as_write(
           [lease, text = std::move(text)](board& queue) {
             const auto answer = jobs::renew(queue, lease, text);
             if (answer == jobs::renewal::lost) throw jobs::lease_lost(lease);
             return answer == jobs::renewal::renewed;
           },
-          bytes);
+          bytes));
     });
   }
 
@@ -98,6 +98,15 @@ struct operations {
     });
   }
 
+  row_write on_lease(row_write write) const {
+    write.instead = [&open = store, wait = store.jobs().begin_lease_wait(),
+                     action = std::move(write.instead)] {
+      wait->extend_leases(open.writes().held());
+      return action();
+    };
+    return write;
+  }
+
   future<job_state> settle(job_lease lease, const std::function<outcome()>& make,
                            const std::vector<operation>& writes = {}) const {
     return write<job_state>([&] {
@@ -110,7 +119,7 @@ struct operations {
         if (!state) throw jobs::lease_lost(lease);
         return static_cast<int>(*state);
       };
-      return all;
+      return on_lease(std::move(all));
     });
   }
 };

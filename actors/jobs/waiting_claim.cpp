@@ -55,6 +55,7 @@ private:
     explicit attempt(std::shared_ptr<waiting_claim> by) : claim_{std::move(by)} {}
 
     void run(writer& out) override {
+      wait_->extend_leases(out);
       out.atomically([&] {
         claim_->store_.jobs().edit([&](auto& queue) { granted_ = claim_->take(queue); });
       });
@@ -64,6 +65,7 @@ private:
 
   private:
     std::shared_ptr<waiting_claim> claim_;
+    std::shared_ptr<lease_wait> wait_ = claim_->store_.jobs().begin_lease_wait();
     grants granted_;
   };
 

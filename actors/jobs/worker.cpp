@@ -18,11 +18,22 @@ constexpr std::size_t max_coroutine_threads = 2;
 constexpr auto rest_after_failure = 100ms;
 constexpr auto progress_delay = 100ms;
 constexpr auto time_to_heed_cancel = 2s;
+constexpr auto time_to_store = 1min;
 
 const outcome handed_back{outcome::snoozed};
 
 void cancel_all(const std::vector<worker::attempt>& attempts) {
   for (const auto& one : attempts) one->cancel.request_stop();
+}
+
+bool is_superseded(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const error& coded) {
+    return coded.code() == errc::superseded;
+  } catch (...) {
+    return false;
+  }
 }
 
 }  // namespace
@@ -33,6 +44,7 @@ public:
   explicit exchange(std::shared_ptr<worker> by) : worker_{std::move(by)} {}
 
   void run(writer& out) override {
+    wait_->extend_leases(out);
     errand_ = worker_->begin_errand();
     out.atomically([&] {
       std::vector<std::pair<job_lease, outcome>> refused;
@@ -54,7 +66,25 @@ public:
     worker_->end_errand(errand_);
   }
   void fail(std::exception_ptr failure) noexcept override {
-    worker_->errand_failed(errand_, failure);
+    worker_->errand_failed(errand_, failure, wait_->end());
+  }
+
+  /// Runs and commits on this thread, in a store that a migration has outdated. The queue's tables
+  /// are no part of the model, so jobs that were running can still end as they should.
+  void commit_outdated() {
+    auto& writes = worker_->store_.writes();
+    outdated_ = true;
+    try {
+      writes.borrow_for([&](sqlite::connection& db) {
+        const on_exit undo_if_open{[&] { writes.held().rollback(); }};
+        db.run("BEGIN IMMEDIATE");
+        run(writes.held());
+        db.run("COMMIT");
+      });
+    } catch (...) {
+      return fail(std::current_exception());
+    }
+    succeed({});
   }
 
 private:
@@ -63,6 +93,10 @@ private:
   void complete_with_writes(writer& out, const detail::job_attempt& one,
                             std::vector<std::pair<job_lease, outcome>>& refused) {
     const auto lease = one.granted.job.lease;
+    if (outdated_) {
+      refused.emplace_back(lease, handed_back);
+      return;
+    }
     try {
       out.atomically([&] { end_attempt(worker_->store_, lease, one.end, one.writes); });
     } catch (const error& failure) {
@@ -104,7 +138,9 @@ private:
   }
 
   std::shared_ptr<worker> worker_;
+  std::shared_ptr<lease_wait> wait_ = hub().begin_lease_wait();
   worker::errand errand_;
+  bool outdated_ = false;
   std::optional<error> superseded_;
 };
 
@@ -268,7 +304,10 @@ void worker::send() {
   if (in_flight_ || resting_ || stopped_) return;
   if (ended_.empty() && !can_claim && (!must_renew_ || held_.empty())) return;
   in_flight_ = true;
-  store_.writes().post(std::make_unique<exchange>(shared_from_this()));
+  if (outdated_)
+    host_.detach([self = shared_from_this()] { exchange{self}.commit_outdated(); });
+  else
+    store_.writes().post(std::make_unique<exchange>(shared_from_this()));
 }
 
 worker::errand worker::begin_errand() {
@@ -315,16 +354,25 @@ void worker::end_errand(errand& done) {
 }
 
 // If the commit did happen, its claims lapse, and its outcomes are refused as stale next time.
-void worker::errand_failed(errand& undone, const std::exception_ptr& failure) {
-  store_.logger().warn("the worker for {} is held up: {}", kind_, message_of(failure));
+void worker::errand_failed(errand& undone, const std::exception_ptr& failure, bool stalled) {
+  const bool migrated = is_superseded(failure);
+  store_.logger().warn("the worker for {} {}: {}", kind_, migrated ? "has stopped" : "is held up",
+                       message_of(failure));
+  if (migrated) request_stop();
   const std::lock_guard lock{mutex_};
   ended_.insert(ended_.begin(), undone.ended.begin(), undone.ended.end());
   for (auto& [one, progress] : undone.renewing)
     if (!one->progress) one->progress = std::move(progress);
   in_flight_ = false;
-  woken_ = must_renew_ = resting_ = true;
-  stopped_ = last_chance_;
-  arm(host_.steady_now() + rest_after_failure);
+  woken_ = must_renew_ = true;
+  outdated_ |= migrated;
+  // A stop waits out a stall, within reason, since a job whose end is not stored loses an attempt.
+  stopped_ = last_chance_ && !migrated &&
+             !(stalled && !ended_.empty() && host_.steady_now() < *grace_ends_ + time_to_store);
+  // After a stall it goes straight back in line, to be there when the lock is released.
+  resting_ = !stalled && !migrated;
+  arm(host_.steady_now() + (resting_ ? rest_after_failure : 0ms));
+  if (migrated) send();
   changed_.notify_all();
 }
 

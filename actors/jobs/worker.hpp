@@ -74,7 +74,7 @@ private:
 
   errand begin_errand();
   void end_errand(errand& done);
-  void errand_failed(errand& undone, const std::exception_ptr& failure);
+  void errand_failed(errand& undone, const std::exception_ptr& failure, bool stalled);
   void tick(steady_time due);
 
   // With the mutex.
@@ -104,7 +104,8 @@ private:
   std::size_t idle_threads_ = 0;
 
   bool in_flight_ = false;
-  bool resting_ = false;  // After a failed write.
+  bool resting_ = false;   // After a failed write.
+  bool outdated_ = false;  // The file has been migrated, so the store takes no more writes.
   bool woken_ = false;
   bool must_renew_ = false;
   std::int64_t cancels_ = 0;
@@ -113,7 +114,7 @@ private:
   std::optional<steady_time> renew_due_;
   std::optional<steady_time> armed_;
   std::optional<steady_time> grace_ends_;  // Set once it is stopping.
-  bool last_chance_ = false;               // A failed write is not tried again.
+  bool last_chance_ = false;               // A failed write is seldom tried again.
   bool stopped_ = false;
 };
 

@@ -244,6 +244,18 @@ shard_state ledger::store(sqlite::connection& db, std::size_t index, shard_state
   return next;
 }
 
+void ledger::extend_leases(sqlite::connection& db, const stall& met) const {
+  const auto rows = read_shards(db);
+  for (std::size_t index = 0; index < rows.size(); ++index) {
+    auto row = rows[index];
+    const auto extended = met.extend(row.renewed, row.expires, defined_.lease);
+    if (row.holder.empty() || !extended) continue;
+    row.renewed = met.to;
+    row.expires = *extended;
+    write_shard(db, index, row);
+  }
+}
+
 std::string_view ledger::state(sqlite::connection& db, const log_retention& keep,
                                timestamp now) const {
   return state_of(db, read_shards(db), keep, now);

@@ -2,6 +2,7 @@
 
 #include "cdc/catalog.hpp"
 #include "cdc/consumer/delivery_machine.hpp"
+#include "cdc/stall.hpp"
 #include "millrace/options.hpp"
 
 // What the file holds about consumers. Callers hold a transaction or a snapshot.
@@ -58,6 +59,9 @@ public:
   /// Stores `next` as the row's next version, with a verdict's letters, and returns it.
   shard_state store(sqlite::connection& db, std::size_t index, shard_state next,
                     const verdict& outcome) const;
+
+  /// Keeps each row's version, so that its holder's next write is still accepted.
+  void extend_leases(sqlite::connection& db, const stall& met) const;
 
   /// As in `status`, which also counts the dead letters.
   std::string_view state(sqlite::connection& db, const log_retention& keep, timestamp now) const;
