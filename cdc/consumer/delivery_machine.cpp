@@ -110,11 +110,14 @@ verdict delivery_machine::judge(const record_batch& outcome) const {
   verdict out{.reached = loaded_};
   const auto reasons = assign_fates(outcome, out);
   choose_writes(outcome, out);
+  std::set<std::size_t> given_up;
+  for (const auto& [index, reason] : outcome.failures())
+    if (outcome.has_given_up(index)) given_up.insert(flight_[index].pending);
   for (std::size_t i = 0; i < out.fates.size(); ++i) {
     const auto& one = pending_[i];
     if (out.fates[i] == fate::done && one.source.letter) out.letters.push_back(*one.source.letter);
-    if (out.fates[i] != fate::failed || !policy_.max_retries || one.attempts < *policy_.max_retries)
-      continue;
+    const bool has_retries = !policy_.max_retries || one.attempts < *policy_.max_retries;
+    if (out.fates[i] != fate::failed || (has_retries && !given_up.contains(i))) continue;
     out.fates[i] = fate::dead;
     out.deaths.push_back({one.source, one.attempts + 1,
                           reasons.contains(i) ? reasons.at(i) : "an injected failure"});

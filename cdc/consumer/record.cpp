@@ -90,6 +90,11 @@ void record_batch::fail(std::string_view sequence_number, std::string reason) {
   is_shared ? fail_all(std::move(reason)) : fail(*named, std::move(reason));
 }
 
+void record_batch::give_up(const change_record& record, std::string reason) {
+  if (const auto index = index_of(record)) given_up_.insert(*index);
+  fail(record, std::move(reason));
+}
+
 void record_batch::fail_all(std::string reason) {
   if (!whole_failure_) whole_failure_ = std::move(reason);
 }

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -47,7 +48,8 @@ struct consumer_definition {
   starting_position start = starting_position::trim_horizon;
   std::size_t batch_size = 100;
   /// A record that fails once more than this becomes a dead letter. Empty retries for ever.
-  std::optional<std::size_t> max_retries = 3;
+  /// With the default backoff, 20 retries ride out an outage of 12 minutes.
+  std::optional<std::size_t> max_retries = 20;
   retry_backoff backoff;
   /// How long after its process dies a shard is taken over.
   std::chrono::milliseconds lease{10'000};
@@ -90,6 +92,8 @@ public:
   void fail(const change_record& record, std::string reason = "the handler failed it");
   /// A number that names no one record of this batch fails it all.
   void fail(std::string_view sequence_number, std::string reason = "the handler failed it");
+  /// As `fail`, for a record that can never succeed: it becomes a dead letter with no retry.
+  void give_up(const change_record& record, std::string reason);
   /// As throwing does: the batch is halved until the record at fault is alone.
   void fail_all(std::string reason);
   /// Has the whole batch delivered again after `delay`, and spends no retry. This is for when no
@@ -104,6 +108,7 @@ public:
 
   /// The reasons, by index of record.
   const std::map<std::size_t, std::string>& failures() const { return failures_; }
+  bool has_given_up(std::size_t index) const { return given_up_.contains(index); }
   const std::optional<std::string>& whole_failure() const { return whole_failure_; }
   const std::optional<std::chrono::milliseconds>& deferral() const { return deferral_; }
   const std::vector<staged_write>& staged() const { return staged_; }
@@ -114,6 +119,7 @@ private:
   std::vector<change_record> records_;
   std::size_t shard_;
   std::map<std::size_t, std::string> failures_;
+  std::set<std::size_t> given_up_;
   std::optional<std::string> whole_failure_;
   std::optional<std::chrono::milliseconds> deferral_;
   std::vector<staged_write> staged_;

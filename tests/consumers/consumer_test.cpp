@@ -141,7 +141,7 @@ TEST_CASE_METHOD(audited, "a throw is bisected to its record, whose dead letter 
   CHECK(notes(db).size() == 19);
   REQUIRE(audit.status().dead_letters == 1);
   CHECK(audit.dead_letters()[0].reason == "unlucky \uFFFD");
-  CHECK_THAT(logged.str(), Contains("gave up on change 13 after 4 attempts"));
+  CHECK_THAT(logged.str(), Contains("gave up on change 13 after 21 attempts"));
 
   CHECK(audit.redrive(99) == 0);
   CHECK(audit.redrive() == 1);
@@ -167,6 +167,33 @@ TEST_CASE_METHOD(audited, "a dead letter is redriven alone, and only by its own 
   CHECK(audit.redrive(id) == 1);
   CHECK_FALSE(audit.dead_letters().at(0).redriving);
   CHECK(audit.dead_letters().at(1).redriving);
+}
+
+TEST_CASE_METHOD(audited, "the defaults ride out an outage of minutes") {
+  const auto db = open();
+  put_orders(db, 1, 20);
+  const auto mended = sim.now() + GENERATE(8s, 720s);
+  const auto running = db.consumer("audit").start([&](record_batch& batch) {
+    if (sim.now() < mended) throw std::runtime_error{"the service is down"};
+    take_notes(batch);
+  });
+  running.drain();
+  CHECK(notes(db) == one_to(20));
+}
+
+TEST_CASE_METHOD(audited, "a record that is given up holds its shard for no time") {
+  const auto db = open();
+  put_orders(db, 1, 4);
+  const auto running = db.consumer("audit").start([](record_batch& batch) {
+    take_notes(batch);
+    for (const auto& record : batch)
+      if (record.position % 2 == 0) batch.give_up(record, "it is even");
+  });
+  sim.advance(1ms);
+  CHECK(notes(db) == positions{1, 3});
+  const auto dead = db.consumer("audit").dead_letters();
+  REQUIRE(dead.size() == 2);
+  CHECK((dead[1].reason == "it is even" && dead[1].attempts == 1));
 }
 
 TEST_CASE_METHOD(audited, "a deferred batch waits, and spends no retry") {
