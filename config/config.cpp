@@ -2,6 +2,7 @@
 
 #include <array>
 #include <limits>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -172,6 +173,8 @@ constexpr auto trigger_members = std::to_array<config_member<job_trigger>>({
 });
 
 struct job_entry : job_definition, command_job {
+  bool keeps_rules = false;
+
   job_schedule& ticks() { return schedule ? *schedule : schedule.emplace(); }
 };
 
@@ -184,6 +187,7 @@ constexpr auto job_members = std::to_array<config_member<job_entry>>({
     {"command", [](auto& to, auto& node) { to.command.arguments = command_words(node); }},
     {"concurrency", [](auto& to, auto& node) { to.concurrency = node.count(1024); }},
     {"prefetch", [](auto& to, auto& node) { to.prefetch = node.whole_number(10'000); }},
+    {"keepRules", [](auto& to, auto& node) { to.keeps_rules = node.truth(); }},
     {"maxAttempts", [](auto& to, auto& node) { to.rules.max_attempts = node.whole_number(); }},
     {"leaseMs", [](auto& to, auto& node) { to.rules.lease = duration(node); }},
     {"timeoutMs", [](auto& to, auto& node) { to.rules.timeout = duration(node); }},
@@ -198,15 +202,27 @@ constexpr auto job_members = std::to_array<config_member<job_entry>>({
     {"everyMs", [](auto& to, auto& node) { to.ticks().every = duration(node, longest_span); }},
     {"payload", [](auto& to, auto& node) { to.ticks().payload = node.value(); }},
     {"catchUp", [](auto& to, auto& node) { to.ticks().catch_up = node.truth(); }},
+    {"skipIfUnfinished",
+     [](auto& to, auto& node) { to.ticks().skip_if_unfinished = node.truth(); }},
     {"on", [](auto& to, auto& node) { node.read(trigger_members, to.on.emplace()); }},
 });
+
+void require_no_rules(const config_node& kind) {
+  const std::set<std::string> allowed{"command", "concurrency", "prefetch", "keepRules"};
+  for (const auto& member : kind.members())
+    if (!allowed.contains(member.name()))
+      member.refuse("no rule, since keepRules leaves them all as the file has them");
+}
 
 void read_jobs(config& to, const config_node& node) {
   for (const auto& kind : node.members()) {
     job_entry entry;
     kind.read(job_members, entry);
     entry.command.folder = to.file.parent_path();
-    to.store.jobs[kind.name()] = static_cast<job_definition&>(entry);
+    if (entry.keeps_rules)
+      require_no_rules(kind);
+    else
+      to.store.jobs[kind.name()] = static_cast<job_definition&>(entry);
     if (!entry.command.arguments.empty()) to.jobs[kind.name()] = static_cast<command_job&>(entry);
   }
 }
@@ -255,6 +271,19 @@ constexpr auto top_members = std::to_array<config_member<config>>({
     {"queueTimeoutMs", [](auto& to, auto& node) { to.store.queue_timeout = duration(node); }},
 });
 
+std::vector<std::string> secret_variables(const config& settings) {
+  std::vector<std::string> names;
+  for (const auto& [name, token] : settings.server.tokens) names.push_back(token.env);
+  if (settings.server.jwt) names.push_back(settings.server.jwt->env);
+  const auto add = [&](const stream_address& stream) {
+    names.insert(names.end(), {stream.token_env, stream.password_env});
+  };
+  if (settings.relay) add(*settings.relay);
+  if (settings.follow) add(*settings.follow);
+  std::erase(names, "");
+  return names;
+}
+
 }  // namespace
 
 std::optional<event_format> event_format_named(std::string_view name) {
@@ -295,6 +324,9 @@ config load_config(const fs::path& file, const std::optional<fs::path>& database
   if (database) settings.store.path = *database;
   if (settings.model_file) settings.model = read_json_file(*settings.model_file);
   in_file([&] { add_replication(settings); });
+  const auto secrets = secret_variables(settings);
+  for (auto& [name, consumer] : settings.consumers) consumer.command.secret_variables = secrets;
+  for (auto& [kind, job] : settings.jobs) job.command.secret_variables = secrets;
   return settings;
 }
 

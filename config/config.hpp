@@ -17,6 +17,8 @@ struct external_command {
   std::vector<std::string> arguments;
   std::filesystem::path folder;  ///< Where it runs. Empty for the current one.
   std::optional<std::chrono::milliseconds> timeout;
+  /// The environment variables in which the config says that Millrace's secrets are.
+  std::vector<std::string> secret_variables;
 };
 
 enum class event_format { millrace, dynamodb };

@@ -2,11 +2,13 @@
 
 #include <fmt/format.h>
 
+#include "cdc/consumer/ledger.hpp"
 #include "engine/json/pointer.hpp"
 #include "engine/text.hpp"
 #include "jobs/enqueue.hpp"
 #include "jobs/reads.hpp"
 #include "jobs/schedule.hpp"
+#include "jobs/triggers.hpp"
 
 namespace millrace::jobs {
 namespace {
@@ -15,6 +17,8 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t max_pruned = 1000;
 constexpr milliseconds missed_after = 1min;
+// A schedule skips ticks by giving all of its jobs this unique key.
+constexpr const char* tick_key = "@schedule";
 constexpr std::array finished_phases{phase::done, phase::cancelled, phase::dead};
 
 void validate(const std::string& name, const job_definition& defined) {
@@ -35,7 +39,10 @@ void validate(const std::string& name, const job_definition& defined) {
           "a rate must allow at least one job, in a period from 1 ms to 100 years");
   require(is_span(rules.keep) && is_span(rules.keep_dead.value_or(0ms)), "/keepMs",
           "a finished job may be kept from 0 to 100 years");
-  if (defined.schedule) schedule{*defined.schedule}.next({});
+  if (!defined.schedule) return;
+  schedule{*defined.schedule}.next({});
+  require(!defined.schedule->every || defined.schedule->timezone == "UTC", "/timezone",
+          "an interval is the same in every time zone; remove this, or use cron for a local time");
 }
 
 void readmit_keys(board& queue, kind_row& kind) {
@@ -56,12 +63,11 @@ void readmit_keys(board& queue, kind_row& kind) {
 void define(board& queue, const std::string& name, const job_definition& wanted) {
   auto& kind = queue.kind(name);
   const auto before = std::exchange(kind.rules, wanted.rules);
-  if (wanted.schedule) {
-    const schedule ticks{*wanted.schedule};
-    if (std::exchange(kind.schedule, ticks.encode()) != ticks.encode()) {
-      kind.next_tick = ticks.next(queue.now());
-      kind.changed = true;
-    }
+  const auto ticks = wanted.schedule ? std::optional{schedule{*wanted.schedule}} : std::nullopt;
+  if (const auto text = ticks ? std::optional{ticks->encode()} : std::nullopt;
+      std::exchange(kind.schedule, text) != text) {
+    kind.next_tick = ticks ? std::optional{ticks->next(queue.now())} : std::nullopt;
+    kind.changed = true;
   }
   if (kind.changed || before != kind.rules) save_definition(queue.db(), kind);
   if (before.max_per_key != kind.rules.max_per_key) readmit_keys(queue, kind);
@@ -86,10 +92,10 @@ void tick(board& queue, kind_row& kind) {
   const auto due = defined.catch_up
                        ? *kind.next_tick
                        : std::max(*kind.next_tick, ticks.next(queue.now() - missed_after));
-  if (due <= queue.now())
-    enqueue(queue,
-            new_job{{.kind = kind.name,
-                     .payload = defined.payload.value_or(json::object{{"at", to_text(due)}})}});
+  op::enqueue job{.kind = kind.name,
+                  .payload = defined.payload.value_or(json::object{{"at", to_text(due)}})};
+  if (defined.skip_if_unfinished) job.unique = tick_key;
+  if (due <= queue.now()) enqueue(queue, new_job{job});
   kind.next_tick = ticks.next(queue.now());
   kind.changed = true;
 }
@@ -206,6 +212,8 @@ void define(sqlite::connection& db, const std::map<std::string, job_definition>&
   board queue{db, now, unused};
   for (const auto& [name, defined] : kinds) define(queue, name, defined);
   queue.close();
+  for (const auto& name : triggered_kinds(db))
+    if (kinds.contains(name) && !kinds.at(name).on) ledger{db, trigger_name(name)}.drop(db);
 }
 
 std::optional<timestamp> next_upkeep(sqlite::connection& db, const kind_row& kind, timestamp now) {

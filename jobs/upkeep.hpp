@@ -10,7 +10,8 @@ namespace millrace::jobs {
 /// Throws MR0001, naming the member at fault.
 void validate(const std::map<std::string, job_definition>& kinds);
 
-/// Creates the tables and registers the kinds, writing only what differs.
+/// Creates the tables and registers the kinds, writing only what differs. Each loses any schedule
+/// or trigger that its definition lacks. Other kinds stay as they are.
 void define(sqlite::connection& db, const std::map<std::string, job_definition>& kinds,
             timestamp now);
 

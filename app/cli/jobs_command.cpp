@@ -137,7 +137,10 @@ void run_jobs(const session& cli, const jobs_request& request) {
     if (chosen->takes.find(option) == std::string_view::npos)
       throw bad_argument{fmt::format("no {} with {}", option, request.action)};
   const auto settings = cli.configuration();
-  cli.with_store(settings, chosen->purpose, [&](const store& db, output& out) {
+  auto opened = settings;
+  // Declaring the kind would remove or restore the very thing that is to be dropped.
+  if (request.action.starts_with("drop-")) opened.store.jobs.erase(request.kind());
+  cli.with_store(opened, chosen->purpose, [&](const store& db, output& out) {
     chosen->run({request, settings, db.jobs(), out});
   });
 }

@@ -59,6 +59,8 @@ struct job_schedule {
   std::optional<json::value> payload;
   /// Ticks that pass while nothing runs become one job. Without this, they become none.
   bool catch_up = true;
+  /// Skips a tick while the job of an earlier one is waiting or running.
+  bool skip_if_unfinished = false;
 };
 
 /// Enqueues one job for each matching change, with the change's event as its payload.
@@ -72,9 +74,10 @@ struct job_trigger {
   bool enters = false;
 };
 
+/// All that holds for a kind. It replaces the file's definition, so a schedule or a trigger that it
+/// leaves out is removed. A program that only enqueues or works a kind needs no definition.
 struct job_definition {
   job_rules rules;
-  /// One that the file holds and this leaves out is kept, until it is dropped.
   std::optional<job_schedule> schedule;
   std::optional<job_trigger> on;
 };

@@ -46,6 +46,17 @@ TEST_CASE("a trigger lives in the file, misses nothing while unattended, and can
   CHECK(CODE_OF(at.queue.drop_trigger("mail")) == "MR2021");
 }
 
+TEST_CASE("a trigger ends when its kind is declared without it") {
+  const temp_dir folder;
+  const post_office at{{}, triggering({{"orders"}}, folder / "a.db")};
+  at.db.collection("orders").put(order("before"));
+  CHECK(images(at.db, "/keys/pk") == json::array{"before"});
+  at.open({}, {.path = folder / "a.db"}).close();
+  at.db.collection("orders").put(order("after"));
+  CHECK(images(at.db, "/keys/pk") == json::array{"before"});
+  CHECK(at.db.consumers().empty());
+}
+
 TEST_CASE("a view triggers when a total passes a mark, but not by its backfill") {
   const temp_dir folder;
   auto settings =

@@ -116,6 +116,25 @@ TEST_CASE_METHOD(busy_shop, "the configuration's schedules and triggers reach th
   CHECK(ok({"consumers"}) == json::array{});
 }
 
+TEST_CASE_METHOD(busy_shop, "a config removes the rules that it leaves out, unless it keeps them") {
+  define("true", R"({"cron": "@yearly", "skipIfUnfinished": true, "on": {"from": "orders"}})"_json);
+  ok({"work", "--drain"});
+  const bool keeps = GENERATE(true, false);
+  auto config = R"({"model": "model.json", "database": "shop.db",
+                    "jobs": {"task": {"command": ["true"]}}})"_json;
+  config.at_pointer("/jobs/task").as_object()["keepRules"] = keeps;
+  write_file(folder / "millrace.json", to_json(config));
+  ok({"jobs", "enqueue", "task"});
+  ok({"apply"}, R"({"op": "put", "in": "orders", "doc": {"id": "a"}})");
+  ok({"work", "--drain"});
+  const auto kind = ok({"jobs", "kinds"}).at(0).as_object();
+  CHECK(kind.contains("nextTick") == keeps);
+  CHECK(kind.at("done") == (keeps ? 2 : 1));
+
+  define("true", {{"keepRules", true}});
+  CHECK_THAT(fails({"work"}), Contains("/jobs/task/backoff") && Contains("keepRules"));
+}
+
 TEST_CASE_METHOD(busy_shop, "a job's whole process group is stopped") {
   SECTION("by its timeout") {
     with_long_job({{"timeoutMs", 500}, {"maxAttempts", 1}}, [](process&) {});
