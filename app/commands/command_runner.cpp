@@ -3,15 +3,18 @@
 #include <array>
 #include <csignal>
 #include <cstdio>
-#include <cstring>
+#include <set>
 
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/wait.h>
+#include <sysexits.h>
 #include <unistd.h>
 
+#include "app/commands/ending.hpp"
+#include "app/commands/tether.hpp"
 #include "config/files.hpp"
 #include "engine/on_exit.hpp"
 #include "engine/text.hpp"
@@ -25,6 +28,8 @@ using steady_clock = std::chrono::steady_clock;
 constexpr auto time_to_die = 1s;
 constexpr std::chrono::milliseconds longest_nap{50};
 constexpr std::size_t kept_error_bytes = 1000;
+constexpr int give_up_status = 100;
+constexpr std::chrono::milliseconds default_deferral = 1s;
 
 // One pipe to or from the child. Our end never blocks.
 class channel {
@@ -70,13 +75,19 @@ private:
   int theirs_ = -1;
 };
 
-std::vector<std::string> environment_with(const std::vector<std::string>& variables) {
+std::vector<std::string> environment_for(const external_command& command,
+                                         const std::vector<std::string>& variables) {
+  std::set<std::string_view> withheld{command.secret_variables.begin(),
+                                      command.secret_variables.end()};
+  const auto name_of = [](std::string_view variable) {
+    return variable.substr(0, variable.find('='));
+  };
+  for (const auto& own : variables) withheld.insert(name_of(own));
   auto all = variables;
-  for (char** next = environ; *next != nullptr; ++next) {
-    const std::string_view name{*next, std::strcspn(*next, "=") + 1};
-    if (std::ranges::none_of(variables, [&](const auto& own) { return own.starts_with(name); }))
+  for (char** next = environ; *next != nullptr; ++next)
+    if (const auto name = name_of(*next);
+        !withheld.contains(name) && !name.starts_with("MILLRACE_TOKEN"))
       all.emplace_back(*next);
-  }
   return all;
 }
 
@@ -97,9 +108,12 @@ public:
     posix_spawn_file_actions_adddup2(&files, in_.theirs(), STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&files, out_.theirs(), STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&files, err_.theirs(), STDERR_FILENO);
+    // Libraries open sockets without close-on-exec, and so may whatever started this process.
+    posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
     if (!command.folder.empty())
       posix_spawn_file_actions_addchdir_np(&files, command.folder.c_str());
-    spawn(command.arguments, environment_with(variables), files);
+    spawn(command.arguments, environment_for(command, variables), files);
+    tether_.attach(id_);
     for (auto* pipe : {&in_, &out_, &err_}) pipe->handed_over();
   }
   child(const child&) = delete;
@@ -133,6 +147,12 @@ public:
 
   std::optional<int> exit_status() const {
     return end_.si_code == CLD_EXITED ? std::optional{end_.si_status} : std::nullopt;
+  }
+
+  // A shell, and many runtimes, report a signal as an exit with 128 more than its number.
+  bool ended_by_stop_signal() const {
+    const int number = end_.si_code == CLD_EXITED ? end_.si_status - 128 : end_.si_status;
+    return number == SIGTERM || number == SIGINT;
   }
 
   std::optional<std::string> exit_failure() const {
@@ -184,6 +204,7 @@ private:
     return true;
   }
 
+  tether tether_;
   channel in_{true};
   channel out_{false};
   channel err_{false};
@@ -194,7 +215,33 @@ private:
   siginfo_t end_{};
 };
 
+// A signal for a whole process group or service reaches the command and this process in either
+// order, so a failure is given a moment to turn out to be part of a stop.
+bool failed_by_stop(const child& ended, const std::stop_token& stopping) {
+  pause(ended.ended_by_stop_signal() ? 1000ms : 50ms, stopping);
+  return stopping.stop_requested();
+}
+
+std::chrono::milliseconds deferral_in(std::string_view printed) {
+  const auto answer = response_in(printed);
+  const auto* delay =
+      answer && answer->is_object() ? answer->get_object().if_contains("delayMs") : nullptr;
+  if (delay == nullptr || !delay->is_number()) return default_deferral;
+  return std::chrono::milliseconds{static_cast<std::int64_t>(
+      std::clamp(delay->to_number<double>(), 0.0, static_cast<double>(longest_span.count())))};
+}
+
 }  // namespace
+
+std::optional<json::value> response_in(std::string_view printed) {
+  printed = printed.substr(0, printed.find_last_not_of(" \t\r\n") + 1);
+  for (const auto text : {printed, printed.substr(printed.rfind('\n') + 1)}) try {
+      return parse_json(text);
+    } catch (const error&) {
+      continue;
+    }
+  return std::nullopt;
+}
 
 bool is_shortage(const error& failure) {
   return std::ranges::any_of(std::array{EMFILE, ENFILE, EAGAIN, ENOMEM}, [&](int cause) {
@@ -213,22 +260,31 @@ command_outcome command_runner::run(std::string_view input, const std::stop_toke
   // Having had enough, it may have left some output unread.
   const bool finished = running.exits_before(enough) && !enough();
 
-  command_outcome outcome;
-  if (finished) {
-    outcome.failure = running.exit_failure();
-    outcome.status = running.exit_status();
-  } else if (running.overflowed()) {
-    outcome.failure = fmt::format("printed more than {} MiB", max_document_bytes >> 20);
-  } else if (is_late()) {
-    outcome.failure = fmt::format("timed out after {} ms", command_.timeout->count());
+  using enum command_outcome::verdict;
+  command_outcome outcome{.how = failed};
+  if (running.overflowed()) {
+    outcome.reason = fmt::format("printed more than {} MiB", max_document_bytes >> 20);
+  } else if (!finished && is_late()) {
+    outcome.reason = fmt::format("timed out after {} ms", command_.timeout->count());
+  } else if (!finished) {
+    outcome.how = interrupted;
+  } else if (const auto failure = running.exit_failure()) {
+    outcome.reason = *failure;
+    if (running.exit_status() == give_up_status)
+      outcome.how = gave_up;
+    else if (running.exit_status() == EX_TEMPFAIL)
+      outcome.how = deferred;
+    else if (failed_by_stop(running, stopping_))
+      outcome.how = interrupted;
   } else {
-    outcome = {.failure = "was cancelled", .cancelled = true};
+    outcome.how = succeeded;
   }
   if (!finished) running.terminate();
-  if (outcome.failure)
-    outcome.failure =
-        fmt::format("{} {}{}", command_.arguments[0], *outcome.failure, running.last_words());
+  if (!outcome.reason.empty())
+    outcome.reason =
+        fmt::format("{} {}{}", command_.arguments[0], outcome.reason, running.last_words());
   outcome.output = running.take_output();
+  if (outcome.how == deferred) outcome.delay = deferral_in(outcome.output);
   return outcome;
 }
 

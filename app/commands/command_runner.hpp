@@ -10,20 +10,33 @@
 namespace millrace::app {
 
 struct command_outcome {
+  enum class verdict {
+    succeeded,
+    failed,
+    gave_up,      ///< It exited with 100: trying again is no use.
+    deferred,     ///< It exited with 75, to be run again after `delay`.
+    interrupted,  ///< It was cancelled, or failed during a stop. Its work is not at fault.
+  };
+
+  verdict how = verdict::succeeded;
   std::string output;
-  /// Why it did not succeed, with the end of its standard error. Absent if it exited with 0.
-  std::optional<std::string> failure;
-  std::optional<int> status;  ///< If it exited by itself.
-  bool cancelled = false;     ///< Whether the failure is that it was cancelled.
+  std::string reason;  ///< Why it failed or gave up, with the end of its standard error.
+  std::chrono::milliseconds delay{0};
 };
+
+/// What a command printed if that is JSON, or else its last line if that is.
+std::optional<json::value> response_in(std::string_view printed);
 
 /// Whether a program could not start only for want of descriptors, processes or memory.
 bool is_shortage(const error& failure);
 
-/// Runs a user's program: without a shell, and in a process group that does not outlive the call.
+/// Runs a user's program: without a shell, with three descriptors and none of Millrace's secrets,
+/// and in a process group that outlives neither the call nor this process.
 class command_runner {
 public:
-  explicit command_runner(external_command command) : command_{std::move(command)} {}
+  /// `stopping` says that this process has been told to stop.
+  command_runner(external_command command, std::stop_token stopping)
+      : command_{std::move(command)}, stopping_{std::move(stopping)} {}
 
   /// Feeds it `input`, passes its standard error on to ours, and waits. A timeout, a cancellation
   /// or more output than a document's limit brings SIGTERM, and a second later SIGKILL. Any number
@@ -34,6 +47,7 @@ public:
 
 private:
   external_command command_;
+  std::stop_token stopping_;
 };
 
 }  // namespace millrace::app

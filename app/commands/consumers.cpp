@@ -13,17 +13,6 @@ namespace {
 constexpr std::string_view failures_member = "batchItemFailures";
 constexpr std::chrono::seconds time_to_stop{1};
 
-// The whole output if that is JSON, or else its last line if that is.
-std::optional<json::value> response_in(std::string_view printed) {
-  printed = printed.substr(0, printed.find_last_not_of(" \t\r\n") + 1);
-  for (const auto text : {printed, printed.substr(printed.rfind('\n') + 1)}) try {
-      return parse_json(text);
-    } catch (const error&) {
-      continue;
-    }
-  return std::nullopt;
-}
-
 // A command may print anything, but a list of failures must never be overlooked.
 void apply_output(record_batch& batch, std::string_view printed) {
   const auto mention = printed.rfind(failures_member);
@@ -38,6 +27,19 @@ void apply_output(record_batch& batch, std::string_view printed) {
       if (!one.is_object())
         one = json::object{{"itemIdentifier", one.is_int64() ? json::value(to_json(one)) : one}};
   dynamodb::apply_lambda_response(batch, *response);
+}
+
+void apply_outcome(record_batch& batch, const command_outcome& outcome) {
+  using enum command_outcome::verdict;
+  switch (outcome.how) {
+    case succeeded: return apply_output(batch, outcome.output);
+    case deferred: return batch.defer(outcome.delay);
+    case interrupted: return batch.defer(time_to_stop);
+    case failed: return batch.fail_all(outcome.reason);
+    case gave_up:  // Failing a larger batch halves it, until the record at fault is alone.
+      return batch.records().size() == 1 ? batch.give_up(batch.records().front(), outcome.reason)
+                                         : batch.fail_all(outcome.reason);
+  }
 }
 
 }  // namespace
@@ -112,10 +114,10 @@ batch_handler command_handler(const config& settings, const std::string& name,
                               std::stop_token stopping, std::stop_token cancel,
                               std::function<void(std::exception_ptr)> on_error) {
   const auto& wanted = settings.consumers.at(name);
-  return [runner = command_runner{wanted.command},
+  return [runner = command_runner{wanted.command, stopping},
           list = wanted.format == event_format::dynamodb ? "Records" : "records",
-          encode = encoder_for(wanted.format, settings.model), stopping = std::move(stopping),
-          cancel = std::move(cancel), on_error = std::move(on_error)](record_batch& batch) {
+          encode = encoder_for(wanted.format, settings.model), stopping, cancel = std::move(cancel),
+          on_error = std::move(on_error)](record_batch& batch) {
     if (stopping.stop_requested()) return batch.defer(time_to_stop);
     json::value event;
     auto& records = event.emplace_object()[list].emplace_array();
@@ -125,10 +127,9 @@ batch_handler command_handler(const config& settings, const std::string& name,
       outcome = runner.run(to_json(event) + '\n', cancel);
     } catch (const error&) {
       on_error(std::current_exception());
-      outcome.cancelled = true;
+      return batch.defer(time_to_stop);
     }
-    if (outcome.cancelled) return batch.defer(time_to_stop);
-    outcome.failure ? batch.fail_all(*outcome.failure) : apply_output(batch, outcome.output);
+    apply_outcome(batch, outcome);
   };
 }
 

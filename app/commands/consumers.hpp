@@ -31,8 +31,8 @@ void write_status(const consumer_status& status, output& out);
 void list_dead_letters(const store& db, const std::string& name, output& out);
 
 /// A handler that gives each batch to the named consumer's command. Once `stopping` it starts no
-/// command, and `cancel` ends those that run; their batches spend no retry. Nor does one whose
-/// command cannot start, which `on_error` is told.
+/// command, and `cancel` ends those that run; a batch that fails then spends no retry. Nor does one
+/// whose command cannot start, which `on_error` is told.
 batch_handler command_handler(const config& settings, const std::string& name,
                               std::stop_token stopping, std::stop_token cancel,
                               std::function<void(std::exception_ptr)> on_error);

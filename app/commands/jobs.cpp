@@ -6,7 +6,6 @@
 namespace millrace::app {
 namespace {
 
-constexpr int give_up_status = 100;
 constexpr std::chrono::seconds shortage_delay{1};
 
 void for_each_job(const job_queue& queue, job_query query,
@@ -60,20 +59,28 @@ std::size_t retry_dead_jobs(const job_queue& queue, const std::string& kind) {
 }
 
 std::function<json::value(job&)> job_command_handler(
-    const external_command& command, std::function<void(std::exception_ptr)> on_error) {
-  return [runner = command_runner{command}, on_error = std::move(on_error)](job& current) {
+    const external_command& command, std::stop_token stopping,
+    std::function<void(std::exception_ptr)> on_error) {
+  return [runner = command_runner{command, std::move(stopping)},
+          on_error = std::move(on_error)](job& current) -> json::value {
     command_outcome outcome;
     try {
       outcome = runner.run(to_json(current.payload()) + '\n', current.cancellation(),
                            variables_of(current.claim()));
     } catch (const error& failure) {
       on_error(std::current_exception());
-      if (is_shortage(failure)) current.snooze(shortage_delay);
-      current.snooze({});
+      current.snooze(is_shortage(failure) ? shortage_delay : std::chrono::seconds{0});
+      return nullptr;
     }
-    if (outcome.status == give_up_status) current.give_up(*outcome.failure);
-    if (outcome.failure) throw std::runtime_error{*outcome.failure};
-    return result_in(outcome.output);
+    using enum command_outcome::verdict;
+    switch (outcome.how) {
+      case succeeded: return result_in(outcome.output);
+      case failed: throw std::runtime_error{outcome.reason};
+      case gave_up: current.give_up(outcome.reason); break;
+      case deferred:
+      case interrupted: current.snooze(outcome.delay); break;
+    }
+    return nullptr;
   };
 }
 

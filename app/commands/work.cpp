@@ -32,8 +32,9 @@ public:
     db_.start_expiry();
     for (const auto& [kind, runs] : settings.jobs) {
       kinds_.push_back(kind);
-      workers_.push_back(db_.jobs().work(kind, job_command_handler(runs.command, not_started),
-                                         {runs.concurrency, runs.prefetch, options_.grace}));
+      workers_.push_back(db_.jobs().work(
+          kind, job_command_handler(runs.command, stopping_.get_token(), not_started),
+          {runs.concurrency, runs.prefetch, options_.grace}));
     }
     if (settings.follow) follower_ = relay::make_follower(db_, settings, options_.warn);
     if (settings.relay) relay_ = relay::make_relay(db_, settings, options_.warn);
@@ -74,8 +75,9 @@ public:
   }
 
   void stop() {
-    stopping_.request_stop();
+    // The workers come first, or they would claim the jobs that their commands hand back.
     for (const auto& worker : workers_) worker.request_stop();
+    stopping_.request_stop();
     const std::jthread timer{[this](const std::stop_token& stopped) {
       pause(options_.grace, stopped);
       cancel_.request_stop();

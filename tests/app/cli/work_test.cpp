@@ -100,6 +100,17 @@ TEST_CASE_METHOD(audited_shop, "a poison record is set aside, and can be redrive
   CHECK_THAT(run({"consumers", "drop", "audit"}).err, Contains("still has \"audit\""));
 }
 
+TEST_CASE_METHOD(audited_shop, "a command that exits with 100 sets its record aside at once") {
+  audit_with(R"(if grep -q '"o3"'; then echo 'no such account' >&2; exit 100; fi)");
+  put_orders(1, 6);
+  ok({"work", "--drain"});
+  const auto dead = ok({"consumers", "dead"});
+  REQUIRE(dead.as_array().size() == 1);
+  CHECK(dead.at(0).at_pointer("/record/newImage/id") == "o3");
+  CHECK(dead.at(0).at("attempts") == 1);
+  CHECK(dead.at(0).at("reason") == "./audit.sh exited with status 100: no such account");
+}
+
 TEST_CASE_METHOD(audited_shop, "a command that hangs, floods or dies is stopped, and says why") {
   const auto [script, timeout, reason] = GENERATE(table<std::string, int, std::string>({
       {"trap '' TERM; sleep 600", 100, "timed out after 100 ms"},
