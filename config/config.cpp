@@ -273,6 +273,7 @@ constexpr auto top_members = std::to_array<config_member<config>>({
 
 std::vector<std::string> secret_variables(const config& settings) {
   std::vector<std::string> names;
+  names.reserve(settings.server.tokens.size());
   for (const auto& [name, token] : settings.server.tokens) names.push_back(token.env);
   if (settings.server.jwt) names.push_back(settings.server.jwt->env);
   const auto add = [&](const stream_address& stream) {

@@ -367,8 +367,9 @@ void worker::errand_failed(errand& undone, const std::exception_ptr& failure, bo
   woken_ = must_renew_ = true;
   outdated_ |= migrated;
   // A stop waits out a stall, within reason, since a job whose end is not stored loses an attempt.
-  stopped_ = last_chance_ && !migrated &&
-             !(stalled && !ended_.empty() && host_.steady_now() < *grace_ends_ + time_to_store);
+  const bool persists = last_chance_ && stalled && !ended_.empty() &&
+                        host_.steady_now() < *grace_ends_ + time_to_store;
+  stopped_ = last_chance_ && !migrated && !persists;
   // After a stall it goes straight back in line, to be there when the lock is released.
   resting_ = !stalled && !migrated;
   arm(host_.steady_now() + (resting_ ? rest_after_failure : 0ms));

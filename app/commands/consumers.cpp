@@ -111,7 +111,7 @@ void list_dead_letters(const store& db, const std::string& name, output& out) {
 }
 
 batch_handler command_handler(const config& settings, const std::string& name,
-                              std::stop_token stopping, std::stop_token cancel,
+                              const std::stop_token& stopping, std::stop_token cancel,
                               std::function<void(std::exception_ptr)> on_error) {
   const auto& wanted = settings.consumers.at(name);
   return [runner = command_runner{wanted.command, stopping},

@@ -34,7 +34,7 @@ void list_dead_letters(const store& db, const std::string& name, output& out);
 /// command, and `cancel` ends those that run; a batch that fails then spends no retry. Nor does one
 /// whose command cannot start, which `on_error` is told.
 batch_handler command_handler(const config& settings, const std::string& name,
-                              std::stop_token stopping, std::stop_token cancel,
+                              const std::stop_token& stopping, std::stop_token cancel,
                               std::function<void(std::exception_ptr)> on_error);
 
 }  // namespace millrace::app

@@ -157,14 +157,10 @@ TEST_CASE_METHOD(audited_shop, "SIGTERM lets a command finish, or cancels it at 
 }
 
 TEST_CASE_METHOD(audited_shop, "another worker takes over from one that is killed") {
-  make_pipe("started");
-  audit_with("cat >> seen; [ -e once ] || { : > once; kill -KILL $PPID; echo > started; }",
-             {{"leaseMs", 200}});
+  audit_with("cat >> seen; [ -e once ] || { : > once; kill -KILL $PPID; }", {{"leaseMs", 200}});
   put_orders(1, 2);
-  auto first = start({"work"});
-  await("started");
+  CHECK(run({"work"}).status == 128 + SIGKILL);
   ok({"work", "--drain"});
-  CHECK(first.finish().status == 128 + SIGKILL);
   CHECK(batches() == R"([["o1", "o2"], ["o1", "o2"]])"_json);
 }
 
