@@ -10,8 +10,7 @@
 namespace millrace::query {
 namespace {
 
-// Compiling cannot be interrupted either, and these keep it short.
-constexpr std::size_t max_pattern_bytes = 4096;
+// Like `max_pattern_bytes`, these keep compiling short.
 constexpr std::size_t max_program_bytes = std::size_t{1} << 20;
 constexpr std::size_t max_categories = 64;
 
@@ -111,8 +110,13 @@ void admit(const operands& args, const RE2& regex, std::string_view text) {
   args.run.tick(work / 16);
 }
 
-bool matches(const operands& args, const item& text, const item& written, RE2::Anchor anchor) {
+const RE2* valid_regex_for(const operands& args, const item& written) {
   const auto* regex = regex_for(args, text_of(written));
+  if (regex == nullptr) args.refuse(1, R"(an I-Regexp, in which \d is written [0-9])", written);
+  return regex;
+}
+
+bool matches(const operands& args, const item& text, const RE2* regex, RE2::Anchor anchor) {
   if (regex == nullptr) return false;
   admit(args, *regex, text_of(text));
   return regex->Match(text_of(text), 0, text_of(text).size(), anchor, nullptr, 0);
@@ -121,7 +125,7 @@ bool matches(const operands& args, const item& text, const item& written, RE2::A
 template <RE2::Anchor Anchor>
 item test(const operands& args) {
   const auto text = args.string(0);
-  return item::boolean(matches(args, text, args.string(1), Anchor));
+  return item::boolean(matches(args, text, valid_regex_for(args, args.string(1)), Anchor));
 }
 
 template <RE2::Anchor Anchor>
@@ -129,15 +133,14 @@ item test_in_filter(const operands& args) {
   const auto text = args.any(0);
   const auto written = args.any(1);
   return item::boolean(text && written && text->is_string() && written->is_string() &&
-                       matches(args, text, written, Anchor));
+                       matches(args, text, regex_for(args, text_of(written)), Anchor));
 }
 
 item replace(const operands& args) {
   const auto subject = args.string(0);
   const auto written = args.string(1);
   const auto replacement = args.string(2);
-  const auto* regex = regex_for(args, text_of(written));
-  if (regex == nullptr) args.refuse(1, R"(an I-Regexp, in which \d is written [0-9])", written);
+  const auto* regex = valid_regex_for(args, written);
   if (RE2::PartialMatch("", *regex)) args.refuse(1, "a pattern that cannot match nothing", written);
 
   const auto text = text_of(subject);
