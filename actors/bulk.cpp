@@ -9,6 +9,10 @@
 #include "engine/planner/compile.hpp"
 #include "engine/planner/plan.hpp"
 #include "engine/planner/predicates.hpp"
+#include "engine/schema/shape.hpp"
+#include "engine/select/condition.hpp"
+#include "engine/select/key.hpp"
+#include "engine/select/vacuous.hpp"
 #include "engine/spool.hpp"
 #include "engine/sqlite/jsonb.hpp"
 
@@ -27,10 +31,7 @@ public:
     if (table_.model().is_view())
       throw error{errc::bad_operation,
                   fmt::format("\"{}\" is a view; write to what it reads", table_.name())};
-    if (!planner::is_sql(which_)) {
-      require_condition(which_);
-      require_declared(which_, table_.model());
-    }
+    if (!select::is_sql_condition(which_)) require_declared(which_, table_.model());
     const auto pass = store_.enter();
     if (options_.dry_run) {
       store_.read([&](sqlite::connection& db) { gather(db); });
@@ -55,45 +56,72 @@ private:
   }
 
   cursor gather(sqlite::connection& db) {
-    if (!holds_key(table_.model()) && planner::is_sql(which_))
-      throw error{errc::bad_operation,
-                  fmt::format("a SELECT cannot see the keys that the store allocates for \"{}\"; "
-                              "give a condition over $it",
-                              table_.name())};
-    const auto plan = store_.queries().prepare(search(), table_.name(), std::nullopt);
+    // A query document cannot give an allocated key, so such a table is scanned. The plan is still
+    // made, since that holds the table to the profile.
+    const bool scans = !holds_key(table_.model()) && !planner::is_sql(which_);
+    const auto plan = store_.queries().prepare(
+        search(scans && select::is_sql_condition(which_) ? json::value(true) : which_),
+        table_.name(), std::nullopt);
     for (const auto& name : plan->unplanned.collections)
       if (store_.tables().at(name).model().is_view())
         throw error{errc::bad_operation,
                     fmt::format("a write by query cannot read the view \"{}\"", name)};
-    if (holds_key(table_.model()))
-      gather_found(planner::run(*plan, db, {.externals = options_.externals}, [] {}));
-    else
+    if (!planner::is_sql(which_)) require_no_switch(plan->unplanned);
+    if (scans)
       gather_scanned(db);
+    else
+      gather_found(planner::run(*plan, db, {.externals = options_.externals}, [] {}));
     return std::move(keys_).finish();
   }
 
-  json::value search() const {
-    if (planner::is_sql(which_)) return which_;
+  // A query may be switched by a parameter alone, but here `"$id"` would take every document.
+  static void require_no_switch(const query::program& search) {
+    const auto* window = search.root->as<query::call>();
+    const auto& phrase = window != nullptr ? *window->args.front() : *search.root;
+    select::require_row_read(*phrase.as<query::phrase>()->where, select::external_slots(search),
+                             "it");
+  }
+
+  json::value search(const json::value& which) const {
+    if (planner::is_sql(which)) return which;
     json::object phrase;
     phrase["$for"].emplace_object()["it"] = "$[*]";
-    phrase["$where"] = which_;
+    phrase["$where"] = which;
     phrase["$return"] = "$it";
     if (!options_.limit) return phrase;
     return json::object{{"$subsequence", json::array{phrase, 0, *options_.limit}}};
   }
 
   void gather_found(cursor rows) {
-    for (auto row = rows.next(); row && wants_more(); row = rows.next())
-      add(document_key(table_.model(), *row));
+    for (auto row = rows.next(); row && wants_more(); row = rows.next()) add(key_in(*row));
+  }
+
+  // Beside other members, `_key` could be one of the document's own, from a `*`.
+  json::value key_in(const json::value& row) const {
+    const auto& model = table_.model();
+    const auto* columns = row.if_object();
+    if (planner::is_sql(which_) && columns->size() == 1 && columns->contains(select::key_column) &&
+        !shape{model.schema()}.declares(select::key_column))
+      return columns->at(select::key_column);
+    if (holds_key(model)) return document_key(model, row);
+    throw error{errc::bad_operation,
+                fmt::format("the keys of \"{}\" are not in its documents; select _key alone",
+                            table_.name())};
   }
 
   void gather_scanned(sqlite::connection& db) {
-    document_expression condition{which_, store_.tables().operators(), options_.externals};
-    for (auto row = table_.scan(db); wants_more() && row.step();)
-      if (const auto document = jsonb::decode(row.bytes(0));
-          store_.queries().predicates().admits(table_.name(), document) &&
-          condition.holds_for(document))
-        add(table_.scanned_key(row));
+    select::condition_scope scope{
+        .tables = {&table_.model()}, .has_key = true, .registry = &store_.tables().operators()};
+    for (const auto& one : options_.externals) scope.parameters.emplace_back(one.key());
+    const auto condition = select::compile_condition(which_, scope);
+    auto values = options_.externals;
+    for (auto row = table_.scan(db); wants_more() && row.step();) {
+      values[select::key_column] = table_.scanned_key(row);
+      values["it"] = jsonb::decode(row.bytes(0));
+      if (store_.queries().predicates().admits(table_.name(), values.at("it")) &&
+          select::holds(condition, values))
+        add(values.at(select::key_column));
+    }
   }
 
   runtime& store_;

@@ -44,7 +44,7 @@ struct bulk_request {
   std::vector<parameter> parameters() {
     return {
         {"NAME", "", "The collection", [this](auto& text) { collection = text; }, occurs::once},
-        {"WHICH", "", "A JSON condition over $it, or a SELECT that gives keys; or @FILE",
+        {"WHICH", "", "A condition in SQL or JSON, or a SELECT that gives keys; or @FILE",
          [this](auto& text) { which = text; }, occurs::once},
         variable_option(options.externals),
         {"--limit", "N", "Take at most this many documents",
@@ -56,7 +56,7 @@ struct bulk_request {
 command delete_command(const session& cli) {
   const auto request = std::make_shared<bulk_request>();
   const auto run = [=, &cli] {
-    const auto which = read_query(request->which);
+    const auto which = read_condition(request->which);
     cli.with_store(request->purpose(), [&](const store& db, output& out) {
       write_result_of(db.collection(request->collection).remove_where(which, request->options),
                       out);
@@ -71,7 +71,7 @@ command update_command(const session& cli) {
   parameters.push_back({"--set", "SPEC", "A JSON object of members and their expressions over $it",
                         [=](auto& text) { request->changes = text; }, occurs::once});
   const auto run = [=, &cli] {
-    const auto which = read_query(request->which);
+    const auto which = read_condition(request->which);
     const auto changes = read_json(request->changes, "--set is a JSON object");
     if (!changes.is_object()) throw bad_argument{"a JSON object after --set"};
     cli.with_store(request->purpose(), [&](const store& db, output& out) {

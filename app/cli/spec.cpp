@@ -48,7 +48,22 @@ json::value parse_query(std::string_view text) {
   return parse_or_explain(text, "a query is SQL that starts with SELECT, or else JSON");
 }
 
+// Text that is not JSON is SQL, unless it starts as only a query document can.
+json::value parse_condition(std::string_view text) {
+  const auto start = std::min(text.find_first_not_of(blanks), text.size());
+  if (text.find_first_of("{[$", start) == start) return parse_query(text);
+  try {
+    return parse_json(text);
+  } catch (const error&) {
+    return json::string{text};
+  }
+}
+
 }  // namespace
+
+json::value read_condition(const std::string& argument) {
+  return read_argument(argument, parse_condition);
+}
 
 json::value read_query(const std::string& argument) {
   return read_argument(argument, parse_query);

@@ -6,8 +6,8 @@
 
 #include "cdc/change_log.hpp"
 #include "engine/json/writer.hpp"
-#include "engine/query/compile.hpp"
-#include "engine/query/evaluate.hpp"
+#include "engine/select/condition.hpp"
+#include "engine/select/key.hpp"
 #include "engine/sqlite/jsonb.hpp"
 #include "engine/text.hpp"
 
@@ -54,10 +54,24 @@ void at_member(const std::string& name, std::string_view member, const Step& ste
     step();
   } catch (const error& failure) {
     auto details = failure.details();
+    const auto inside = details.doc_path.value_or("");
+    const bool is_pointer = inside.empty() || inside.starts_with('/');  // Or else a place in SQL.
     details.doc_path =
-        fmt::format("/consumers/{}/{}{}", name, member, details.doc_path.value_or(""));
+        fmt::format("/consumers/{}/{}{}{}", name, member, is_pointer ? "" : ", ", inside);
     throw error{failure.code(), failure.reason(), std::move(details)};
   }
+}
+
+// None, if one of them is a view that has yet to be defined.
+std::vector<const collection_model*> models_of(const std::vector<std::string>& sources,
+                                               const table_set& tables) {
+  std::vector<const collection_model*> models;
+  for (const auto& source : sources) {
+    const auto* table = tables.find(source);
+    if (table == nullptr) return {};
+    models.push_back(&table->model());
+  }
+  return models;
 }
 
 bool was_handled(const log_record& record, const consumer_origin& origin) {
@@ -85,9 +99,9 @@ selection::selection(const std::string& name, consumer_definition defined, const
 
   if (!defined_.where) return;
   at_member(name, "where", [&] {
-    where_ = query::compile(
+    where_ = select::compile_condition(
         *defined_.where,
-        {.externals = std::vector<std::string>{"it", "old", "new"}, .schemas = json_schema()});
+        {.tables = models_of(sources_, tables), .of_change = true, .has_key = true});
   });
 }
 
@@ -133,7 +147,8 @@ void selection::add(stretch& to, change_record record, const checkpoint& before)
 
 bool selection::may_enter(const change& candidate) const {
   return candidate.new_image &&
-         (!candidate.old_image || satisfies_where({.new_image = candidate.old_image}) != true);
+         (!candidate.old_image ||
+          satisfies_where({.key = candidate.key, .new_image = candidate.old_image}) != true);
 }
 
 std::optional<bool> selection::satisfies_where(const change& candidate) const {
@@ -141,11 +156,11 @@ std::optional<bool> selection::satisfies_where(const change& candidate) const {
   json::object images;
   for (const auto& used : where_->externals) {
     const bool is_old = used.name == "old" || (used.name == "it" && !candidate.new_image);
-    images[used.name] = (is_old ? candidate.old_image : candidate.new_image).value_or(nullptr);
+    const auto& image = is_old ? candidate.old_image : candidate.new_image;
+    images[used.name] = used.name == select::key_column ? candidate.key : image.value_or(nullptr);
   }
   try {
-    query::frame run{*where_, {.externals = &images}};
-    return truth(*where_->root, run);
+    return select::holds(*where_, images);
   } catch (const error&) {
     return std::nullopt;
   }

@@ -10,6 +10,7 @@
 #include "engine/planner/execution.hpp"
 #include "engine/planner/joins.hpp"
 #include "engine/planner/shapes.hpp"
+#include "engine/select/key.hpp"
 
 namespace millrace {
 namespace {
@@ -35,6 +36,8 @@ std::optional<range_test> compared(const condition& test, frame& run) {
   const bool above = is_upward(holds);
   const bool below = is_downward(holds);
   if (holds != relation::equal && !above && !below) return std::nullopt;
+  // Ranges are looked up in a change's images, which lack an allocated key.
+  if (test.path == member_path{std::string{select::attached_key}}) return std::nullopt;
   range_test ranges;
   for (const auto& value : planner::operand_values(test.test, run)) {
     const auto key = index_key(*value);

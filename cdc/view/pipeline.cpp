@@ -3,6 +3,7 @@
 #include "engine/invariant.hpp"
 #include "engine/query/evaluate.hpp"
 #include "engine/query/phrase.hpp"
+#include "engine/select/key.hpp"
 #include "engine/sqlite/jsonb.hpp"
 
 namespace millrace {
@@ -83,7 +84,9 @@ void view_pipeline::push(std::size_t input, std::string_view image, std::int64_t
   auto& next = joins_ ? joins_->entry(input) : *output_;
   from_.front().ordinal = 0;
   next.attempt(from_, weight, [&] {
-    const auto document = run_.own(read(source, image), image.size());
+    auto stored = read(source, image);
+    if (select::needs_attached_key(plan_.original)) select::attach_key(stored, from_.front().key);
+    const auto document = run_.own(std::move(stored), image.size());
     if (!passes_guards(source, document, run_)) return;
     each_tuple_of(*source.phrase->as<query::phrase>(), *source.driver, document, run_, [&] {
       next.attempt(from_, weight, [&] { next.push(from_, weight); });

@@ -28,7 +28,8 @@ constexpr std::size_t most_listed = 500;  // Each is a parameter.
 // kind.
 class operand_set {
 public:
-  operand_set(relation holds, const json::array& values) : holds_{holds} {
+  operand_set(const planner::comparison& test, const json::array& values)
+      : holds_{test.holds}, sql_{test.sql} {
     for (const auto& value : values) keys_.insert(sort_key(value));
     if (values.empty()) return;
     orders_strings_ = values.front().is_string();
@@ -36,19 +37,27 @@ public:
   }
 
   bool admit(const json::value& value) const {
+    if (sql_ && value.is_null()) return false;
+    if (sql_ && value.is_bool()) return admit(value.get_bool() ? 1 : 0);
     if (holds_ == relation::exists) return true;
     const auto key = sort_key(value);
     if (holds_ == relation::equal) return keys_.contains(key);
     if (holds_ == relation::not_equal) return !keys_.empty() && !keys_.contains(key);
-    if (!(value.is_string() && orders_strings_) && !(value.is_number() && orders_numbers_))
-      return false;
+    if (!has_order(value)) return false;
     const auto& bound = *keys_.begin();
     if (key == bound) return holds_ == relation::at_most || holds_ == relation::at_least;
     return (key < bound) == is_downward(holds_);
   }
 
 private:
+  // SQL puts every kind of value in one order.
+  bool has_order(const json::value& value) const {
+    if (sql_) return !keys_.empty();
+    return (value.is_string() && orders_strings_) || (value.is_number() && orders_numbers_);
+  }
+
   relation holds_;
+  bool sql_;
   std::set<std::string> keys_;
   bool orders_strings_ = false;
   bool orders_numbers_ = false;
@@ -88,12 +97,12 @@ private:
         (!is_range(holds) || (!column->boolean && column->type != column_type::any)))
       return compare_column(name_of(*column), holds, values);
 
-    auto exact = bound_.call(
-        sql::function::test, test.value.columns,
-        [&test, operands = operand_set{holds, values}](sqlite3_context* call, column_values row) {
-          const auto value = test.value.read(row);
-          sqlite3_result_int(call, value && operands.admit(*value) ? 1 : 0);
-        });
+    auto exact = bound_.call(sql::function::test, test.value.columns,
+                             [&test, operands = operand_set{test.test, values}](
+                                 sqlite3_context* call, column_values row) {
+                               const auto value = test.value.read(row);
+                               sqlite3_result_int(call, value && operands.admit(*value) ? 1 : 0);
+                             });
     if (column == nullptr || column->source != column_source::epoch || values.size() != 1)
       return exact;
     const auto around = planner::instants_around(*column, holds, values.front());

@@ -4,6 +4,7 @@
 
 #include "engine/json/number.hpp"
 #include "engine/select/forms.hpp"
+#include "engine/select/key.hpp"
 
 namespace millrace::planner {
 namespace {
@@ -34,6 +35,7 @@ bool adds_the_others(const call& star, slot_id slot, const names& columns) {
 }
 
 json::object arranged(json::object document, const names& columns, bool with_rest) {
+  if (with_rest) document.stable_erase(select::attached_key);
   const auto most = with_rest ? std::min(document.size(), columns.size()) : document.size();
   if (std::ranges::equal(std::span{document.begin(), most}, columns, {},
                          [](const auto& member) { return std::string_view{member.key()}; }))

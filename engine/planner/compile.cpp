@@ -1,6 +1,7 @@
 #include "engine/planner/compile.hpp"
 
 #include "engine/select/compile.hpp"
+#include "engine/select/document.hpp"
 
 namespace millrace::planner {
 
@@ -19,13 +20,15 @@ query::program compile(const json::value& written, const table_set& tables,
                                  .admits = settings.admits};
   for (const auto& table : tables)
     if (table.model().is_view()) options.views.push_back(table.name());
-  if (is_sql(written))
-    return select::compile(written.get_string(), options, [&](const std::string& name) {
-      const auto* table = tables.find(name);
-      return table == nullptr ? nullptr : &table->model().schema();
-    });
-  if (settings.one_collection) options.input = query::input_kind::collection;
-  return query::compile(written, options);
+  const auto model_of = [&](const std::string& name) {
+    return &tables.at(name.empty() ? settings.collection : name).model();
+  };
+  const auto schema_of = [&](const std::string& name) { return &model_of(name)->schema(); };
+  if (is_sql(written)) return select::compile(written.get_string(), options, schema_of, model_of);
+  if (!settings.collection.empty()) options.input = query::input_kind::collection;
+  auto compiled = query::compile(written, options);
+  select::check_document(compiled, options, model_of);
+  return compiled;
 }
 
 }  // namespace millrace::planner

@@ -6,8 +6,8 @@
 namespace millrace::planner {
 
 struct compile_settings {
-  /// Whether a document's `$` is one collection, and not the whole store. SQL names its own.
-  bool one_collection = false;
+  /// The collection that a document's `$` is, or empty for the whole store. SQL names its own.
+  std::string collection;
 
   /// If set, the only parameters allowed. Any other is JQ0005.
   std::optional<std::vector<std::string>> externals;

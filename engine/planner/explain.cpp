@@ -3,6 +3,7 @@
 #include "engine/json/writer.hpp"
 #include "engine/planner/query_engine.hpp"
 #include "engine/planner/statement.hpp"
+#include "engine/select/key.hpp"
 #include "engine/text.hpp"
 
 namespace millrace::planner {
@@ -83,6 +84,8 @@ json::value first_join(const plan& planned) {
 }  // namespace
 
 std::string spell(const member_path& path) {
+  if (path == member_path{std::string{select::attached_key}})
+    return std::string{select::key_column};
   std::string text = "$";
   for (const auto& step : path) {
     const auto* name = std::get_if<std::string>(&step);

@@ -2,6 +2,7 @@
 
 #include "engine/planner/execution.hpp"
 #include "engine/select/forms.hpp"
+#include "engine/select/key.hpp"
 
 namespace millrace::planner {
 namespace {
@@ -19,6 +20,18 @@ bool is_one_loop(const phrase& clauses) {
          !clauses.fold && !clauses.group && !clauses.counter && clauses.order.empty();
 }
 
+reader with_attached_key(reader documents, const table& from) {
+  const auto key = from.value_at({std::string{select::attached_key}});
+  const auto own = documents.columns.size();
+  documents.columns.insert(documents.columns.end(), key.columns.begin(), key.columns.end());
+  documents.read = [read = std::move(documents.read), key, own](column_values row) {
+    auto document = read(row.first(own));
+    if (auto found = key.read(row.subspan(own))) select::attach_key(*document, *std::move(found));
+    return document;
+  };
+  return documents;
+}
+
 }  // namespace
 
 planning::planning(plan& made, const planning_inputs& inputs) : made{made} {
@@ -33,8 +46,11 @@ void planning::survey(const node& what, const planning_inputs& inputs,
     const auto name = which.collection.empty() ? inputs.collection : which.collection;
     const auto& from = *inputs.tables.find(name)->second;
     const auto wanted = which.id ? members[*which.id] : member_set{};
+    auto documents = from.documents(wanted);
+    if (select::needs_attached_key(made.unplanned))
+      documents = with_attached_key(std::move(documents), from);
     made.plain_scans[{which.collection, which.id}] = std::make_shared<scan_plan>(
-        scan_plan{&from, wanted, from.documents(wanted), inputs.predicates.conditions(name)});
+        scan_plan{&from, wanted, std::move(documents), inputs.predicates.conditions(name)});
   };
   if (const auto* documents = what.as<scan>()) add_plain(*documents);
   if (const auto* whole = what.as<input>()) add_plain({whole->collection});

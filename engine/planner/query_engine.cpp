@@ -95,7 +95,7 @@ struct query_engine::state {
   plan make(const json::value& written, std::string_view collection,
             const std::optional<profile>& tighter) const {
     const auto both = bounds && tighter ? tighter_of(*bounds, *tighter) : bounds ? bounds : tighter;
-    compile_settings settings{.one_collection = !collection.empty()};
+    compile_settings settings{.collection = std::string{collection}};
     if (both)
       settings.limits = {both->sequence_items, both->result_items, both->steps, both->depth,
                          both->memory_bytes};

@@ -2,7 +2,11 @@
 
 #include <algorithm>
 
+#include <sqlite3.h>
+
+#include "engine/collection/keys.hpp"
 #include "engine/planner/entity_table.hpp"
+#include "engine/select/key.hpp"
 #include "engine/sqlite/functions.hpp"
 #include "engine/sqlite/jsonb.hpp"
 #include "engine/sqlite/query_dialect.hpp"
@@ -45,11 +49,14 @@ public:
   }
 
   reader value_at(const member_path& path) const override {
+    if (is_allocated_key(path)) return allocated_key();
     return from_doc([path](auto blob) { return jsonb::decode_at(blob, path); });
   }
 
   std::optional<index_column> column_at(const member_path& path) const override {
-    if (is_keyed() && path == member_path{model_.key_path.begin(), model_.key_path.end()})
+    // A view's column holds its keys as JSON text.
+    if ((is_allocated_key(path) && !model_.is_view()) ||
+        (is_keyed() && path == member_path{model_.key_path.begin(), model_.key_path.end()}))
       return index_column{sql::key_column,   model_.key_type,    true,
                           model_.mixed_keys, !model_.mixed_keys, !model_.mixed_keys};
     const auto found = std::ranges::find(model_.columns, path, &column_model::path);
@@ -81,6 +88,19 @@ private:
   static reader from_doc(const Decode& decode) {
     return {{sql::doc_column},
             [decode](column_values row) { return decode(sqlite::bytes_of(row[0])); }};
+  }
+
+  bool is_allocated_key(const member_path& path) const {
+    return !holds_key(model_) && path == member_path{std::string{select::attached_key}};
+  }
+
+  reader allocated_key() const {
+    return {{sql::key_column}, [this](column_values row) {
+              if (model_.is_view()) return parse_json(sqlite::bytes_of(row[0]));
+              return model_.key_type == column_type::integer
+                         ? json::value(sqlite3_value_int64(row[0]))
+                         : json::value(sqlite::bytes_of(row[0]));
+            }};
   }
 
   // Whether the key is reached through objects alone. A pointer's "0" could be an element too.

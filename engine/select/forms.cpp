@@ -7,6 +7,7 @@
 #include "engine/json/sort_key.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/query/aggregate.hpp"
+#include "engine/select/key.hpp"
 #include "engine/select/values.hpp"
 
 namespace millrace::select {
@@ -169,7 +170,7 @@ item add_rest(const operands& args) {
     if (!document || !document->is_object()) continue;
     const auto& shown = args[i + 1].as<query::literal>()->value.as_object();
     for (const auto& [name, value] : document->get_object())
-      if (!shown.contains(name))
+      if (!shown.contains(name) && name != attached_key)
         members.emplace(unused_name(name, members), made.adopt(document.part(value), name));
   }
   return made.finish(std::move(row));

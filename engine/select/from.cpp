@@ -66,6 +66,7 @@ private:
     compiled.collections.insert(name);
     add_table(alias, within_.make(query::scan{name, compiled.scans++}, at),
               within_.schema_of ? within_.schema_of(name) : nullptr, at);
+    if (within_.model_of) select_.tables.back().model = within_.model_of(name);
   }
 
   void add_subquery(ast item) {

@@ -27,6 +27,13 @@ struct table {
   query::variable row;
   shape schema;
   std::set<std::string> merged;  ///< Members that USING shows under an earlier table.
+
+  // Where `_key` comes from. A subquery has neither.
+  const collection_model* model = nullptr;
+  expr key;
+
+  /// Whether it is a condition's `old`, `new` or `it`, whose members need its name before them.
+  bool needs_name = false;
 };
 
 /// An item of a select list, after `*` is expanded.
@@ -79,7 +86,8 @@ private:
 /// The state of one compilation.
 struct lowering {
   const statement_text& text;
-  const schema_lookup& schema_of;
+  schema_lookup schema_of;
+  model_lookup model_of;
   query::context context;
   level* current = nullptr;
   bool dividing = false;            ///< Whether it matters if the value in hand is real.
@@ -110,6 +118,13 @@ statement lower_statement(lowering& within, ast node, wanted yields);
 
 /// Adds the current SELECT's tables, their `fors`, and the `where` of its inner joins.
 void lower_from(lowering& within, ast node, query::phrase& clauses);
+
+/// Lowers SQL that is a whole condition on `rows`, which are from `tables`. It adds to the slots
+/// and externals of `compiled`. An error's place starts with `at`.
+expr lower_condition(std::string_view sql, std::deque<table> rows,
+                     std::span<const collection_model* const> tables,
+                     const query::compile_options& options, query::program& compiled,
+                     const std::string& at);
 
 term lower(lowering& within, ast node);
 term lower_column(lowering& within, const column& which);
@@ -154,6 +169,9 @@ value_kind common_kind(std::span<const term> terms);
 
 /// Whether `slot` holds the row of one of the SELECT's tables.
 bool has_row(const level& select, query::slot_id slot);
+
+/// Makes the error for a parameter that is not passed spell it as SQL does.
+void hint_at_parameters(std::span<query::external> parameters);
 
 bool is_aggregate_call(ast node);
 

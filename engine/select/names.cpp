@@ -1,8 +1,11 @@
 #include <algorithm>
+#include <charconv>
 
 #include <fmt/format.h>
 
+#include "engine/collection/keys.hpp"
 #include "engine/json/number.hpp"
+#include "engine/select/key.hpp"
 #include "engine/select/lowering.hpp"
 #include "engine/text.hpp"
 
@@ -23,11 +26,9 @@ struct place {
           errc::unknown_member);
 }
 
-place step(lowering& within, const place& from, query::selector choice, const token& at) {
+place step(lowering& within, const place& from, query::selector choice) {
   place next;
   if (const auto* name = std::get_if<std::string>(&choice)) {
-    if (!from.schema.declares(*name) && !from.schema.takes_any_name())
-      refuse_member(at, *name, from.written, from.schema.member_names());
     next = {nullptr, from.schema.member(*name), from.written + "." + *name};
   } else {
     next = {nullptr, from.schema.element(),
@@ -43,8 +44,72 @@ place step(lowering& within, const place& from, query::selector choice, const to
   return next;
 }
 
+place step_to_member(lowering& within, const place& from, const std::string& name,
+                     const token& at) {
+  if (!from.schema.declares(name) && !from.schema.takes_any_name())
+    refuse_member(at, name, from.written, from.schema.member_names());
+  return step(within, from, name);
+}
+
 place row_of(lowering& within, const table& from, const token& at) {
   return {within.make(from.row, at), from.schema, from.name};
+}
+
+// In a JSON Pointer, digits may be a member's name or an element's position.
+place follow_pointer(lowering& within, place reached, const pointer& path, const token& at) {
+  for (const auto& name : path) {
+    auto next = step(within, reached, name);
+    std::int64_t index = 0;
+    const auto [end, failure] = std::from_chars(name.data(), name.data() + name.size(), index);
+    if (failure == std::errc{} && end == name.data() + name.size())
+      next.tree = within.apply(query::builtin("$coalesce"),
+                               {next.tree, step(within, reached, index).tree}, at);
+    reached = std::move(next);
+  }
+  return reached;
+}
+
+place allocated_key(lowering& within, const place& row, const collection_model& model,
+                    const token& at) {
+  static const json::value integer{{"type", "integer"}};
+  static const json::value text{{"type", "string"}};
+  note_attached_key(within.context.compiled);
+  auto steps = *step(within, row, std::string{attached_key}).tree->as<query::path>();
+  const auto written = steps.text = fmt::format("{}.{}", row.written, key_column);
+  const auto key = within.make(std::move(steps), at);
+  // A view's key may have parts, and the call keeps a path to one from passing for a stored member.
+  if (model.is_view()) return {within.wrap(present, key), shape{}, written};
+  return {key, shape{model.key_type == column_type::integer ? integer : text}, written};
+}
+
+place key_of(lowering& within, const table& from, const token& at) {
+  const auto row = row_of(within, from, at);
+  const auto written = fmt::format("{}.{}", from.name, key_column);
+  if (from.key) return {from.key, shape{}, written};
+  if (from.model == nullptr)
+    at.fail(fmt::format("{} has no {} here; a subquery has one only if it selects it", from.name,
+                        key_column),
+            errc::unknown_member);
+  const auto& model = *from.model;
+  if (!holds_key(model)) return allocated_key(within, row, model, at);
+  if (model.is_collection()) return follow_pointer(within, row, model.key_path, at);
+  query::object_of parts;
+  for (const auto& name : key_members(model))
+    parts.members.emplace_back(name, step(within, row, name).tree);
+  if (parts.members.size() == 1) return step(within, row, parts.members.front().first);
+  // The row that a left join lacks has no key.
+  const auto exists = within.wrap(is_not_null, parts.members.front().second);
+  return {within.apply(choose, {exists, within.make(std::move(parts), at)}, at), row.schema,
+          written};
+}
+
+bool has_column(const table& from, const std::string& name) {
+  return from.schema.declares(name) || (name == key_column && (from.model != nullptr || from.key));
+}
+
+place column_of(lowering& within, const table& from, const std::string& name, const token& at) {
+  if (name == key_column && !from.schema.declares(name)) return key_of(within, from, at);
+  return step_to_member(within, row_of(within, from, at), name, at);
 }
 
 value_kind kind_of(const shape& schema) {
@@ -74,8 +139,8 @@ const table* find_owner(const level& select, const token& name, bool or_might,
   const table* found = nullptr;
   for (std::size_t i = 0; i < std::min(count, select.tables.size()); ++i) {
     const auto& each = select.tables[i];
-    if (each.merged.contains(member) ||
-        !(or_might ? each.schema.takes_any_name() : each.schema.declares(member)))
+    if (each.needs_name || each.merged.contains(member) ||
+        !(or_might ? each.schema.takes_any_name() : has_column(each, member)))
       continue;
     if (found != nullptr)
       name.fail(fmt::format("{0} could be in either of two tables; write {1}.{0} or {2}.{0}",
@@ -90,6 +155,10 @@ const table* find_owner(const level& select, const token& name, bool or_might,
   std::vector<std::string> known;
   for (; select != nullptr; select = select->outer) {
     for (const auto& each : select->tables) {
+      if (each.needs_name) {
+        if (qualifies) known.push_back(each.name);
+        continue;
+      }
       tables.push_back(each.name);
       std::ranges::copy(each.schema.member_names(), std::back_inserter(known));
     }
@@ -143,10 +212,14 @@ std::pair<place, std::size_t> resolve(lowering& within, std::span<const token* c
     for (auto* inner = within.current; inner != &select; inner = inner->outer)
       inner->reads_outer = true;
     const auto& name = *names[index];
-    return std::pair{step(within, row_of(within, owner, first), name.name(), name), index + 1};
+    return std::pair{column_of(within, owner, name.name(), name), index + 1};
   };
   for (auto* select = within.current; select != nullptr && names.size() > 1; select = select->outer)
     if (const auto* named = find_table(*select, first)) return member(*select, *named, 1);
+  // As in `old IS NULL`.
+  if (const auto* named = find_table(*within.current, first);
+      named != nullptr && named->needs_name && !named->schema.declares(first.name()))
+    return {row_of(within, *named, first), 1};
   for (auto* select = within.current; select != nullptr; select = select->outer)
     for (const bool or_might : {false, true})
       if (const auto* owner = find_owner(*select, first, or_might))
@@ -160,7 +233,7 @@ place follow(lowering& within, ast node) {
     if (names.back()->spells("*")) within.refuse(node, "* within an expression", "name a member");
     auto [reached, taken] = resolve(within, names);
     for (const auto* name : std::span{names}.subspan(taken))
-      reached = step(within, reached, name->name(), *name);
+      reached = step_to_member(within, reached, name->name(), *name);
     return reached;
   }
   if (node.kind() != "A_Indirection") return {lower(within, node).tree, shape{}, "this value"};
@@ -169,7 +242,7 @@ place follow(lowering& within, ast node) {
   auto name = names.begin();
   for (const auto part : node["indirection"].items()) {
     if (part.kind() == "String") {
-      reached = step(within, reached, (*name)->name(), **name);
+      reached = step_to_member(within, reached, (*name)->name(), **name);
       ++name;
       continue;
     }
@@ -179,7 +252,7 @@ place follow(lowering& within, ast node) {
                            : std::nullopt;
     if (!index)
       within.refuse(node, "this selector", "take an element with a whole number, as in tags[0]");
-    reached = step(within, reached, *index, within.text.at(part));
+    reached = step(within, reached, *index);
   }
   return reached;
 }
@@ -203,7 +276,7 @@ std::vector<const token*> names_in(const statement_text& text, ast reference) {
 }
 
 term member_of(lowering& within, const table& from, const std::string& name, const token& at) {
-  return as_term(step(within, row_of(within, from, at), name, at));
+  return as_term(column_of(within, from, name, at));
 }
 
 const table& table_named(const lowering& within, const token& name) {

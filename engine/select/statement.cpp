@@ -144,6 +144,15 @@ private:
     return &select_.columns[static_cast<std::size_t>(number - 1)];
   }
 
+  // It would be the same for every row, whatever column it spells.
+  void require_not_text(ast item, std::string_view clause) const {
+    if (item.kind() == "ParamRef" || (item.kind() == "A_Const" && item["sval"]))
+      within_.text.at(item).fail(fmt::format(
+          "{} does nothing with a string or a parameter; write the column's name, bare or in "
+          "double quotes",
+          clause));
+  }
+
   void group() {
     const auto aggregates = [&](std::string_view clause) {
       return node_[clause].contains(is_aggregate_call);
@@ -158,6 +167,7 @@ private:
     if (groups_distinct_)
       for (const auto& each : select_.columns) add_key(lower_column(within_, each));
     for (const auto item : node_["groupClause"].items()) {
+      require_not_text(item, "GROUP BY");
       const auto* which = numbered(item);
       add_key(which != nullptr ? lower_column(within_, *which) : lower(within_, item));
       if (select_.group->keys.size() > max_columns) within_.refuse(item, "so long a GROUP BY");
@@ -236,6 +246,7 @@ private:
     const auto item = spec["node"];
     const auto& at = within_.text.at(item);
     if (spec["useOp"]) within_.refuse(item, "ORDER BY with USING", "write ASC or DESC");
+    require_not_text(item, "ORDER BY");
     const auto* which = numbered(item);
     if (item.kind() == "ColumnRef" && item["fields"].items().size() == 1)
       which = column_named(select_, at.name());
@@ -300,6 +311,11 @@ bool same_tree(const query::node& a, const query::node& b) {
   if (const auto* steps = a.as<query::path>())
     return same_tree(*steps->root, *b.as<query::path>()->root) &&
            std::ranges::equal(steps->segments, b.as<query::path>()->segments, same_step);
+  if (const auto* object = a.as<query::object_of>())
+    return std::ranges::equal(object->members, b.as<query::object_of>()->members,
+                              [](const auto& x, const auto& y) {
+                                return x.first == y.first && same_tree(*x.second, *y.second);
+                              });
   // A subquery or a registered function is known to be the same only if it is from one place.
   const auto* applied = a.as<query::call>();
   if (applied == nullptr) return a.doc_path == b.doc_path;
@@ -307,6 +323,10 @@ bool same_tree(const query::node& a, const query::node& b) {
   return applied->op == other.op && (applied->op->name != "$call" || a.doc_path == b.doc_path) &&
          std::ranges::equal(applied->args, other.args,
                             [](const expr& x, const expr& y) { return same_tree(*x, *y); });
+}
+
+void hint_at_parameters(std::span<query::external> parameters) {
+  for (auto& one : parameters) one.hint = fmt::format("; pass a value for :{}", one.name);
 }
 
 statement lower_statement(lowering& within, ast node, wanted yields) {
@@ -317,13 +337,12 @@ statement lower_statement(lowering& within, ast node, wanted yields) {
 }
 
 query::program compile(std::string_view sql, const query::compile_options& options,
-                       const schema_lookup& schema_of) {
+                       const schema_lookup& schema_of, const model_lookup& model_of) {
   const statement_text text{sql};
-  lowering within{text, schema_of, query::context{options}};
+  lowering within{text, schema_of, model_of, query::context{options}};
   auto& compiled = within.context.compiled;
   compiled.root = lower_statement(within, text.root(), wanted::rows).tree;
-  for (auto& parameter : compiled.externals)
-    parameter.hint = fmt::format("; pass a value for :{}", parameter.name);
+  hint_at_parameters(compiled.externals);
   return std::move(compiled);
 }
 

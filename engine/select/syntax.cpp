@@ -88,9 +88,9 @@ void check_token(const token& next, std::string_view rest) {
     next.fail("a string takes no prefix; write it in plain single quotes, with '' for a quote");
 }
 
-std::vector<token> tokenize(std::string_view sql) {
+std::vector<token> tokenize(std::string_view sql, std::size_t first_line) {
   std::vector<token> tokens;
-  token next{.line = 1, .column = 1};
+  token next{.line = first_line, .column = 1};
   const auto take = [&](std::size_t length) {
     for (auto taken = sql.substr(0, length); !taken.empty();) {
       const auto width = utf8_width(taken);
@@ -273,13 +273,13 @@ void token::fail(std::string reason, errc code) const {
   query::fail(code, std::move(reason), place());
 }
 
-statement_text::statement_text(std::string_view sql) : sql_{sql} {
+statement_text::statement_text(std::string_view sql, std::size_t first_line) : sql_{sql} {
   if (sql.size() > max_sql_bytes)
     query::fail(errc::query_too_deep,
                 fmt::format("a SELECT may take {} KiB; pass long lists and strings as parameters",
                             max_sql_bytes >> 10),
                 "");
-  tokens_ = tokenize(sql);
+  tokens_ = tokenize(sql, first_line);
   check_shape(tokens_);
   parse();
 }

@@ -69,7 +69,7 @@ struct token {
 class statement_text {
 public:
   /// Throws MR0003, or JQ0011 for a text past the limits. `sql` outlives this.
-  explicit statement_text(std::string_view sql);
+  explicit statement_text(std::string_view sql, std::size_t first_line = 1);
 
   ast root() const;
 

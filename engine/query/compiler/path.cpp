@@ -146,7 +146,10 @@ private:
       const auto type =
           std::ranges::all_of(steps, is_singular) ? term::singular_query : term::query;
       if (start[0] == '$') return {input_path(within_, std::move(steps), "", at_), type};
-      return {path_on({current_, "", cardinality::one}, std::move(steps), ""), type};
+      // Only a singular one keeps its text, which nested filters would each repeat.
+      const auto length = type == term::singular_query ? start.size() - in_.rest().size() : 0;
+      return {path_on({current_, "", cardinality::one}, std::move(steps), start.substr(0, length)),
+              type};
     }
     if (auto constant = in_.constant())
       return {within_.make(literal{*std::move(constant)}, at_), term::value};
