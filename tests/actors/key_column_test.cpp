@@ -83,19 +83,19 @@ TEST_CASE("views and live queries of _key equal their queries run afresh") {
       "select _key from notes where _key > 3 and n < 3 order by _key desc limit 3",
       "select n, max(_key) as last, sum(_key) as total from notes group by n order by n",
       "select l._key as link, n._key, n.* from links l join notes n on n._key = l.note order by 1",
-      "select n._key, l._key as link from notes n left join links l on l.note = n._key order by 1, "
-      "2",
+      "select n._key, l._key from notes n left join links l on l.note = n._key order by 1, 2",
       "select _key from notes where _key not in (select note from links) order by 1",
       "select _key as k, rows from counts order by 1",
       "select rows from counts where _key[0] = 1 or _key = 1"};
   options settings{.capture = true};
   settings.views["counts"] = {.query = "select n, count(*) as rows from notes group by n"};
-  std::vector<watcher> watchers;
   for (std::size_t i = 0; i < queries.size(); ++i)
     settings.views["v" + std::to_string(i)] = {.query = json::value(queries[i])};
   const auto db = store::open(keys_model(), settings);
   const auto notes = db.collection("notes");
   for (int n = 0; n < 4; ++n) notes.insert({{"n", n}});
+  std::vector<watcher> watchers;
+  watchers.reserve(queries.size());
   for (const auto& query : queries) watchers.push_back(db.watch({{.query = json::value(query)}}));
   std::vector<json::array> watched(queries.size());
 
