@@ -15,8 +15,8 @@ struct operations {
   const document_table& target;
   calling face;
 
-  future<json::value> insert(const json::value& doc) const {
-    return value_of([&] { return target.prepare_store(doc, if_exists::fail); });
+  future<json::value> insert(const json::value& doc, const std::optional<json::value>& key) const {
+    return value_of([&] { return target.prepare_store(doc, if_exists::fail, key); });
   }
   future<bool> insert_if_absent(const json::value& doc) const {
     return changed_by([&] { return target.prepare_store(doc, if_exists::ignore); });
@@ -52,7 +52,7 @@ struct operations {
     return store.queries().predicates().admits(target.name(), document);
   }
 
-  cursor all() const {
+  cursor all(bool with_keys = false) const {
     const auto most = store.queries().max_rows();
     return read([&](sqlite::connection& db) {
       spool documents;
@@ -61,6 +61,8 @@ struct operations {
         auto next = jsonb::decode(row.bytes(0));
         if (!admits(next)) continue;
         if (count++ == most) planner::refuse_rows("the collection has", count - 1, target.name());
+        if (with_keys)
+          next = json::object{{"key", target.scanned_key(row)}, {"doc", std::move(next)}};
         documents.add(std::move(next));
       }
       return std::move(documents).finish();
@@ -103,8 +105,14 @@ operations later(const detail::handle<runtime>& store, const document_table* tar
 collection::collection(std::shared_ptr<runtime> store, const document_table& target)
     : runtime_{std::move(store)}, table_{&target} {}
 
-json::value collection::insert(const json::value& doc) const {
-  return blocking(runtime_, table_).insert(doc).get();
+json::value collection::insert(const json::value& doc,
+                               const std::optional<json::value>& key) const {
+  return blocking(runtime_, table_).insert(doc, key).get();
+}
+
+void collection::validate(const json::value& doc) const {
+  const auto pass = runtime_->enter();
+  table_->prepare_store(doc, if_exists::fail);
 }
 
 bool collection::insert_if_absent(const json::value& doc) const {
@@ -138,6 +146,11 @@ cursor collection::all() const {
   return blocking(runtime_, table_).all();
 }
 
+cursor collection::entries() const {
+  const auto pass = runtime_->enter();
+  return blocking(runtime_, table_).all(/*with_keys=*/true);
+}
+
 // The runtime owns the table, and a handle that has been moved from no longer keeps that alive.
 const document_table& collection::table() const {
   if (!runtime_) detail::throw_moved_from();
@@ -160,6 +173,11 @@ collection_stats collection::stats() const {
   return table().stats();
 }
 
+bool collection::allocates_keys() const {
+  const auto& model = table().model();
+  return !holds_key(model) && !model.is_view() && !model.is_mirror;
+}
+
 json::value collection::parse_key(std::string_view text) const {
   return millrace::parse_key(table().model(), text);
 }
@@ -167,8 +185,9 @@ json::value collection::parse_key(std::string_view text) const {
 async_collection::async_collection(std::shared_ptr<runtime> store, const document_table& target)
     : runtime_{std::move(store)}, table_{&target} {}
 
-future<json::value> async_collection::insert(const json::value& doc) const {
-  return later(runtime_, table_).insert(doc);
+future<json::value> async_collection::insert(const json::value& doc,
+                                             const std::optional<json::value>& key) const {
+  return later(runtime_, table_).insert(doc, key);
 }
 
 future<bool> async_collection::insert_if_absent(const json::value& doc) const {

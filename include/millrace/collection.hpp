@@ -38,7 +38,8 @@ struct bulk_result {
 /// too many others are pending (see `options::max_pending_writes`).
 class async_collection {
 public:
-  future<json::value> insert(const json::value& doc) const;
+  future<json::value> insert(const json::value& doc,
+                             const std::optional<json::value>& key = std::nullopt) const;
   future<bool> insert_if_absent(const json::value& doc) const;
   future<json::value> put(const json::value& doc,
                           const std::optional<json::value>& key = std::nullopt) const;
@@ -70,8 +71,13 @@ private:
 /// callback, every call joins that transaction.
 class collection {
 public:
-  /// Stores a new document and returns its key. Throws JD2001 if the key is taken.
-  json::value insert(const json::value& doc) const;
+  /// Stores a new document and returns its key. Throws JD2001 if the key is taken. Where the store
+  /// allocates keys, `key` is used in place of a new one.
+  json::value insert(const json::value& doc,
+                     const std::optional<json::value>& key = std::nullopt) const;
+
+  /// Throws what `insert` would for a fault in `doc` itself. It writes nothing and takes no lock.
+  void validate(const json::value& doc) const;
 
   /// Stores `doc` unless its key is taken, and returns whether it did.
   bool insert_if_absent(const json::value& doc) const;
@@ -114,6 +120,9 @@ public:
   /// Throws JD2007 past the `max_rows` of the store's profile.
   cursor all() const;
 
+  /// As `all`, but each item is `{"key", "doc"}`.
+  cursor entries() const;
+
   /// As the store's `query` and `explain`, with this collection's documents as `$[*]`.
   cursor query(const json::value& query, const query_options& options = {}) const;
   json::object explain(const json::value& query, const query_options& options = {}) const;
@@ -123,6 +132,9 @@ public:
   const std::string& name() const;
   const json::value& schema() const;
   collection_stats stats() const;
+
+  /// Whether the store allocates keys, apart from the documents: the model has `"key": null`.
+  bool allocates_keys() const;
 
   /// The key that `text` spells, typed by the schema: "7" is a number where keys are numbers.
   /// Throws JD2002 if it cannot be a key here.
