@@ -9,8 +9,8 @@ forbid() {
   ! grep -rnP --include='*.[ch]pp' "^#include [\"<]($2)" "$1" || status=1
 }
 
-# The program and the config may also use the engine's helpers for JSON, schemas and text.
-store='engine/(?!json/|schema/|select/compile|missing|text|on_exit|overloaded)|cdc/|jobs/|actors/|sqlite3'
+# The program and the config may also use the engine's helpers for JSON, schemas, text and spooling.
+store='engine/(?!json/|schema/|select/compile|missing|spool|text|on_exit|overloaded)|cdc/|jobs/|actors/|sqlite3'
 forbid include 'engine/|cdc/|jobs/|actors/|config/|app/|caf/|nats/|sqlite3|valijson/'
 forbid engine 'cdc/|jobs/|actors/|config/|app/|caf/|nats/|thread>'
 forbid cdc 'jobs/|actors/|config/|app/|caf/|nats/|thread>'

@@ -1,5 +1,7 @@
 #include "app/cli/commands.hpp"
 
+#include <boost/algorithm/string/split.hpp>
+
 #include "app/cli/jobs_command.hpp"
 #include "app/cli/load_command.hpp"
 #include "app/cli/maintenance_commands.hpp"
@@ -14,6 +16,7 @@
 #include "app/commands/import.hpp"
 #include "app/commands/read.hpp"
 #include "app/sim/scenario.hpp"
+#include "engine/text.hpp"
 
 namespace millrace::app {
 namespace {
@@ -25,6 +28,7 @@ parameter positional(std::string name, std::string help, std::string& value) {
 struct input_arguments {
   std::filesystem::path file = "-";
   std::string encoding;
+  bool round = false;
 
   parameter file_parameter(occurs times) {
     return {"FILE", "", "The file, or - for standard input",
@@ -34,6 +38,11 @@ struct input_arguments {
   parameter encoding_option() {
     return {"--encoding", "NAME", "The file's encoding, such as windows-1252 (default: UTF-8)",
             [this](auto& text) { encoding = text; }};
+  }
+
+  parameter round_option() {
+    return {"--round", "", "Round a number that has too many digits, in place of refusing it",
+            [this](auto&) { round = true; }};
   }
 };
 
@@ -55,6 +64,23 @@ char decimal_mark_named(const std::string& name) {
   return name[0];
 }
 
+date_order date_order_named(const std::string& name) {
+  if (name != "dmy" && name != "mdy") throw bad_argument{"dmy or mdy"};
+  return name == "dmy" ? date_order::day_first : date_order::month_first;
+}
+
+bool yes_or_no(const std::string& word) {
+  if (word != "yes" && word != "no") throw bad_argument{"yes or no"};
+  return word == "yes";
+}
+
+std::vector<std::string> column_names(const std::string& list) {
+  if (list.empty() || valid_utf8(list) != list) throw bad_argument{"names, with commas between"};
+  std::vector<std::string> names;
+  boost::split(names, list, [](char c) { return c == ','; });
+  return names;
+}
+
 command init_command(const session& cli) {
   return {"init", "Write a starter model and configuration", {}, [&cli] {
             cli.with_output([&](output& out) { create_project(cli.files(), out); });
@@ -62,21 +88,25 @@ command init_command(const session& cli) {
 }
 
 void run_import(const session& cli, const input_arguments& source, import_request request) {
+  if (!request.file.csv.text.empty() && !request.create)
+    throw bad_argument{"--create with --text, since otherwise the schema gives the types"};
+  request.file.round = source.round;
   text_input input{source.file, source.encoding};
+  std::vector<std::string> notes;
   const auto with_bar = [&](const auto& work) {
     progress_bar bar;
     request.on_progress = [&](const auto& done) { bar.show(done.documents, done.fraction); };
-    work();
+    notes = work();
   };
   if (request.create && !has_collection(cli.files(), request.collection))
-    return cli.with_output([&](output& out) {
-      std::vector<std::string> notes;
-      with_bar([&] { notes = import_new(cli.files(), input, request, out); });
-      std::ranges::for_each(notes, report);
+    cli.with_output([&](output& out) {
+      with_bar([&] { return import_new(cli.files(), input, request, out); });
     });
-  cli.with_store(intent::write, [&](const store& db, output& out) {
-    with_bar([&] { import_documents(db, input, request, out); });
-  });
+  else
+    cli.with_store(intent::write, [&](const store& db, output& out) {
+      with_bar([&] { return import_documents(db, input, request, out); });
+    });
+  std::ranges::for_each(notes, report);
 }
 
 command import_command(const session& cli) {
@@ -92,12 +122,23 @@ command import_command(const session& cli) {
        [=](auto& text) { request->batch = whole_number(text, 1); }},
       {"--format", "FORMAT", "json, jsonl or csv (default: by the file's name or start)",
        [=](auto& text) { request->file.format = format_named(text); }},
+      {"--new-keys", "", "Allocate keys, in place of those that the file has in _key",
+       [=](auto&) { request->new_keys = true; }},
       source->encoding_option(),
+      source->round_option(),
       {"--delimiter", "CHAR", "What separates CSV cells (default: as in the header)",
        [&csv](auto& text) { csv.delimiter = delimiter_named(text); }},
       {"--decimal", "CHAR", "The decimal mark in CSV numbers: . or ,",
        [&csv](auto& text) { csv.decimal_mark = decimal_mark_named(text); }},
-      {"--missing", "TEXT", "A CSV cell that stands for no value, such as NA; may be repeated",
+      {"--date-order", "ORDER", "dmy or mdy, for CSV dates such as 01/02/2024",
+       [&csv](auto& text) { csv.dates = date_order_named(text); }},
+      {"--quotes", "ANSWER", "Whether quotes enclose CSV cells: yes, or no if they are only text",
+       [&csv](auto& text) { csv.quotes = yes_or_no(text); }},
+      {"--columns", "A,B", "The names of the columns, for a CSV file with no header",
+       [&csv](auto& text) { csv.columns = column_names(text); }},
+      {"--text", "COLUMN", "A CSV column that --create keeps as text; may be repeated",
+       [&csv](auto& text) { csv.text.push_back(text); }, occurs::any_number},
+      {"--missing", "TEXT", "A CSV cell that is no value, or COLUMN=TEXT for text; may be repeated",
        [&csv](auto& text) { csv.missing.push_back(text); }, occurs::any_number},
       {"--header-line", "N", "The line of the CSV header; those above it are skipped",
        [&csv](auto& text) { csv.header_line = whole_number(text, 1); }},
@@ -112,17 +153,20 @@ command apply_command(const session& cli) {
   const auto source = std::make_shared<input_arguments>();
   const auto run = [=, &cli] {
     text_input input{source->file, source->encoding};
+    digit_check digits{source->round};
     cli.with_store(intent::write, [&](const store& db, output& out) {
       try {
-        apply_lines(db, input, out);
+        apply_lines(db, input, digits, out);
       } catch (const output_closed&) {
         throw output_closed{.work_left = true};
       }
     });
+    if (digits.note()) report(*digits.note());
   };
   return {"apply",
           "Run one transaction for each line",
-          {source->file_parameter(occurs::at_most_once), source->encoding_option()},
+          {source->file_parameter(occurs::at_most_once), source->encoding_option(),
+           source->round_option()},
           run};
 }
 

@@ -30,11 +30,11 @@ struct submission {
   }
 };
 
-submission submit(const store& db, const line& next) {
+submission submit(const store& db, const line& next, digit_check& digits) {
   if (next.too_long) return {next.number, record_too_large()};
   try {
     const auto text = next.text.substr(0, next.text.size() - 1);
-    return {next.number, db.apply_async(parse_transaction(parse_record(text, {})))};
+    return {next.number, db.apply_async(parse_transaction(parse_record(text, {}, digits)))};
   } catch (const error& refusal) {
     return {next.number, refusal};
   }
@@ -49,12 +49,13 @@ void refuse_pretty_printed(std::string_view first_line) {
                 "this JSON spans several lines; put each transaction on one, as `jq -c` does"};
 }
 
-void submit_lines(const store& db, text_input& input, const read_ahead<submission>::sender& send) {
+void submit_lines(const store& db, text_input& input, digit_check& digits,
+                  const read_ahead<submission>::sender& send) {
   bool at_start = true;
   const line_splitter::handler on_line = [&](const line& next) {
     if (!next.too_long && is_blank(next.text)) return;
     if (std::exchange(at_start, false)) refuse_pretty_printed(next.text);
-    send(submit(db, next));
+    send(submit(db, next, digits));
   };
   line_splitter lines;
   try {
@@ -80,9 +81,9 @@ json::value answer_of(const error& refusal, std::uint64_t line) {
 
 }  // namespace
 
-void apply_lines(const store& db, text_input& input, output& out) {
+void apply_lines(const store& db, text_input& input, digit_check& digits, output& out) {
   read_ahead<submission> pending{input, transactions_ahead,
-                                 [&](const auto& send) { submit_lines(db, input, send); }};
+                                 [&](const auto& send) { submit_lines(db, input, digits, send); }};
   std::optional<error> first_refusal;
   std::uint64_t total = 0;
   std::uint64_t refused = 0;

@@ -136,13 +136,17 @@ std::vector<std::string> import_new(const project& files, text_input& input,
     throw error{
         errc::bad_model,
         "a collection's name must be letters, digits and underscores, and not start with a digit"};
+  // Other imports may add to the model while a pipe is slow, so it is read once the input is whole.
+  input.preview([] {});
   auto settings = settings_of(files);
   auto& collections = collections_of(settings);
   // The first pass finds every fault in the file, before anything is touched.
   inference found;
   if (!declares(settings.model, name)) {
-    input.preview([&] { found = infer_schema(input, request.file); });
-    collections[name] = {{"key", nullptr}, {"identity", "integer"}, {"schema", found.schema}};
+    found = infer_schema(input, request.file);
+    collections[name] = {{"key", nullptr},
+                         {"identity", found.has_text_keys ? "uuid" : "integer"},
+                         {"schema", found.schema}};
     found.notes.push_back(
         fmt::format("added {} to {}", name, settings.model_file.value_or(settings.file).string()));
   }
@@ -160,10 +164,11 @@ std::vector<std::string> import_new(const project& files, text_input& input,
   };
   auto db = open_with(settings);
   if (request.batch) publish();  // Earlier batches stay after a failure, and need their model.
-  import_documents(db, input, request, out);
+  auto notes = import_documents(db, input, request, out);
   if (!request.batch) publish();
   db.close();
-  return std::move(found.notes);
+  std::ranges::move(found.notes, std::back_inserter(notes));
+  return notes;
 }
 
 }  // namespace millrace::app

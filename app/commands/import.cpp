@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include "app/commands/read_ahead.hpp"
+#include "app/input/keyed.hpp"
 #include "config/files.hpp"
+#include "engine/spool.hpp"
 
 namespace millrace::app {
 namespace {
@@ -16,11 +18,33 @@ struct piece {
 
 constexpr std::size_t pieces_ahead = 2;
 
+// A document to insert, and the key that the file gives it.
+struct insertion {
+  place start;
+  json::value document;
+  std::optional<json::value> key;
+
+  json::value packed() && {
+    json::array parts{start.line, start.item};
+    parts.push_back(std::move(document));
+    if (key) parts.push_back(*std::move(key));
+    return parts;
+  }
+
+  static insertion unpack(json::array& parts) {
+    return {{parts[0].to_number<std::uint64_t>(), parts[1].to_number<std::uint64_t>()},
+            std::move(parts[2]),
+            parts.size() > 3 ? std::optional{std::move(parts[3])} : std::nullopt};
+  }
+};
+
 // Inserts on the caller's thread, which alone can join its transaction, while another one parses.
 class importer {
 public:
-  importer(collection target, text_input& input, const import_request& request)
-      : target_{std::move(target)},
+  importer(const store& db, text_input& input, const import_request& request)
+      : db_{db},
+        target_{db.collection(request.collection)},
+        schema_{target_.schema()},
         input_{input},
         request_{request},
         pieces_{input, pieces_ahead, [this](const auto& send) { parse(send); }} {}
@@ -28,52 +52,104 @@ public:
   /// Waits for the next record, and returns whether there is one.
   bool has_more() {
     if (next_ < piece_.records.size()) return true;
-    if (request_.on_progress) request_.on_progress({inserted_, piece_.fraction});
+    if (request_.on_progress) request_.on_progress({taken_, piece_.fraction});
     piece_ = pieces_.next().value_or(piece{});
     next_ = 0;
     return !piece_.records.empty();
   }
 
-  /// Inserts a batch, and returns the total so far.
-  std::uint64_t insert_batch() {
-    for (std::uint64_t count = 0; count != request_.batch && has_more(); ++count, ++inserted_)
-      insert(piece_.records[next_++]);
-    return inserted_;
+  /// Commits a batch, and returns the total so far.
+  std::uint64_t commit_batch() {
+    if (input_.may_wait())
+      gather_and_commit();
+    else
+      db_.transaction([&] { for_batch([&](const insertion& next) { insert(next); }); });
+    return taken_;
   }
 
+  /// Complete once `has_more` is false.
+  const std::vector<std::string>& notes() const { return notes_; }
+
 private:
-  void parse(const read_ahead<piece>::sender& send) const {
-    read_records(input_, target_.schema(), request_.file, [&](std::vector<record> records) {
-      send({std::move(records), input_.fraction_read()});
+  void parse(const read_ahead<piece>::sender& send) {
+    notes_ = read_records(
+        input_, target_.schema(), request_.file,
+        [&](std::vector<record> records) { send({std::move(records), input_.fraction_read()}); });
+  }
+
+  // Other writers must not wait on a slow pipe, so the transaction starts when its batch is whole.
+  // Validating on arrival spares the user that wait, for most faults.
+  void gather_and_commit() {
+    spool gathered;
+    for_batch([&](insertion& next) {
+      at_place(next, [&] { target_.validate(next.document); });
+      gathered.add(std::move(next).packed());
+    });
+    auto batch = std::move(gathered).finish();
+    db_.transaction([&] {
+      for (auto& item : batch) insert(insertion::unpack(item.as_array()));
     });
   }
 
-  void insert(const record& next) const {
+  template <class Action>
+  void for_batch(const Action& action) {
+    for (std::uint64_t count = 0; count != request_.batch && has_more(); ++count, ++taken_) {
+      auto& [start, item] = piece_.records[next_++];
+      auto key = target_.allocates_keys() ? take_key(item, schema_) : std::nullopt;
+      if (request_.new_keys) key.reset();
+      insertion next{start, std::move(item), std::move(key)};
+      action(next);
+    }
+  }
+
+  void insert(const insertion& next) const {
+    at_place(next, [&] {
+      next.key ? insert_under(*next.key, next.document) : target_.insert(next.document);
+    });
+  }
+
+  json::value insert_under(const json::value& key, const json::value& document) const {
     try {
-      target_.insert(next.document);
+      // A CSV cell is text, even where keys are numbers.
+      return target_.insert(document, key.is_string() ? target_.parse_key(key.get_string()) : key);
+    } catch (const error& failure) {
+      if (failure.code() != errc::key_exists && failure.code() != errc::bad_key) throw;
+      const auto cause = failure.reason().substr(0, failure.reason().find("; "));
+      throw error{failure.code(), cause + "; to ignore each _key, pass --new-keys",
+                  failure.details()};
+    }
+  }
+
+  template <class Action>
+  void at_place(const insertion& next, const Action& action) const {
+    try {
+      action();
     } catch (const error& failure) {
       throw located(failure, next.start.in(input_.name()));
     }
   }
 
+  const store& db_;
   collection target_;
+  shape schema_;
   text_input& input_;
   const import_request& request_;
   piece piece_;
   std::size_t next_ = 0;
-  std::uint64_t inserted_ = 0;
+  std::uint64_t taken_ = 0;
+  std::vector<std::string> notes_;
   read_ahead<piece> pieces_;
 };
 
 }  // namespace
 
-void import_documents(const store& db, text_input& input, const import_request& request,
-                      output& out) {
-  importer work{db.collection(request.collection), input, request};
+std::vector<std::string> import_documents(const store& db, text_input& input,
+                                          const import_request& request, output& out) {
+  importer work{db, input, request};
   std::uint64_t committed = 0;
   log_position position = 0;
   try {
-    while (work.has_more()) committed = db.transaction([&] { return work.insert_batch(); });
+    while (work.has_more()) committed = work.commit_batch();
     // On the writer's connection, since there may be no descriptor left for a reader's.
     position = db.transaction([&] { return db.position(); });
   } catch (const error& failure) {
@@ -85,6 +161,7 @@ void import_documents(const store& db, text_input& input, const import_request& 
   }
   out.write(json::object{
       {"collection", request.collection}, {"imported", committed}, {"position", position}});
+  return work.notes();
 }
 
 }  // namespace millrace::app

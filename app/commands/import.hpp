@@ -20,13 +20,15 @@ struct import_request {
   std::string collection;
   read_options file;
   bool create = false;                 ///< Whether a missing collection is added to the model.
+  bool new_keys = false;               ///< Whether keys are allocated in place of each `_key`.
   std::optional<std::uint64_t> batch;  ///< Documents in a commit. By default, all of them.
   std::function<void(const import_progress&)> on_progress;
 };
 
 /// Inserts every document of `input`, and writes `{"collection", "imported", "position"}`.
 /// An error names the record's place, and how many documents earlier batches have committed.
-void import_documents(const store& db, text_input& input, const import_request& request,
-                      output& out);
+/// Returns what the user should be told. It never holds the write lock while it waits for input.
+std::vector<std::string> import_documents(const store& db, text_input& input,
+                                          const import_request& request, output& out);
 
 }  // namespace millrace::app

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "app/input/keyed.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/missing.hpp"
 #include "engine/text.hpp"
@@ -9,7 +10,14 @@
 namespace millrace::app {
 
 void export_documents(const store& db, std::string_view collection, output& out) {
-  for (const auto& document : db.collection(collection).all()) out.write(document);
+  const auto source = db.collection(collection);
+  if (!source.allocates_keys()) {
+    for (const auto& document : source.all()) out.write(document);
+    return;
+  }
+  const shape schema{source.schema()};
+  for (auto& entry : source.entries())
+    out.write(with_key(std::move(entry.at("doc")), std::move(entry.at("key")), schema));
 }
 
 void get_document(const store& db, std::string_view collection, std::string_view key, output& out) {

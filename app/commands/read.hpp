@@ -8,6 +8,7 @@
 // The commands that only look at a store.
 namespace millrace::app {
 
+/// Writes each document, with `_key` where the store allocates keys.
 void export_documents(const store& db, std::string_view collection, output& out);
 
 /// `key` is typed by the schema. Throws JD2006 if there is no such document.

@@ -7,15 +7,17 @@
 #include <fmt/format.h>
 #include <re2/re2.h>
 
+#include "app/input/numeral.hpp"
+
 namespace millrace::app {
 namespace {
 
-// With either decimal mark, and 0 for text.
-double rough_number(std::string text) {
-  std::ranges::replace(text, ',', '.');
-  double number = 0;
-  const auto* end = text.data() + text.size();
-  return std::from_chars(text.c_str(), end, number).ptr == end ? number : 0;
+// 0 for text.
+double rough_number(std::string_view text, char decimal_mark) {
+  const auto number = read_numeral(text, decimal_mark);
+  double value = 0;
+  if (number) std::from_chars(number->json.data(), std::to_address(number->json.end()), value);
+  return value;
 }
 
 constexpr std::string_view words =
@@ -43,9 +45,14 @@ bool totals_detector::is_total(const csv_row& row) {
   sums_.resize(row.size());
   bool adds_up = false;
   for (std::size_t i = 0; i < row.size(); ++i) {
-    const auto number = rough_number(row[i].text);
-    adds_up |= is_near(number, sums_[i]);
-    sums_[i] += number;
+    const auto& text = row[i].text;
+    const auto with_point = rough_number(text, '.');
+    const auto with_comma =
+        text.find_first_of(".,") == std::string::npos ? with_point : rough_number(text, ',');
+    auto& sum = sums_[i];
+    adds_up |= is_near(with_point, sum.with_point) || is_near(with_comma, sum.with_comma);
+    sum.with_point += with_point;
+    sum.with_comma += with_comma;
   }
   ++rows_;
   if (!adds_up) return false;

@@ -16,7 +16,13 @@ public:
   bool is_total(const csv_row& row);
 
 private:
-  std::vector<double> sums_;
+  // A column's sum, by either decimal mark.
+  struct sum {
+    double with_point = 0;
+    double with_comma = 0;
+  };
+
+  std::vector<sum> sums_;
   std::uint64_t rows_ = 0;
 };
 

@@ -4,8 +4,9 @@
 #include <map>
 
 #include <fmt/format.h>
-#include <re2/re2.h>
 
+#include "app/input/infer_column.hpp"
+#include "app/input/keyed.hpp"
 #include "config/files.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/text.hpp"
@@ -89,182 +90,163 @@ private:
   bool is_map_ = false;
 };
 
-// No plus and no leading zero, as a phone number or a code has. 12E3 is a code too.
-bool is_plain_number(std::string_view text, char mark) {
-  constexpr std::string_view form =
-      R"(-?(?:(?:0|[1-9]\d*)(?:[eE][-+]\d+)?|(?:0|[1-9]\d*)?[{}]\d+(?:[eE][-+]?\d+)?))";
-  static const RE2 with_point{fmt::format(form, '.')};
-  static const RE2 with_comma{fmt::format(form, ',')};
-  return RE2::FullMatch(text, mark == '.' ? with_point : with_comma);
+// Why the header seems to be a row of data, if it does. Years do name columns, but in a series, and
+// over other values than years.
+std::optional<std::string> sign_of_data(const std::vector<column_survey>& columns) {
+  const bool is_series = std::ranges::count_if(columns, is_year, &column_survey::name) > 1;
+  // Words over numbers are names, so a resemblance elsewhere counts only without them.
+  const bool all_text = std::ranges::none_of(columns, &column_survey::is_typed);
+  for (const auto& column : columns) {
+    const auto& name = column.name();
+    const bool is_value = read_numeral(name, '.') || read_numeral(name, ',') ||
+                          ascii_lower(name) == "true" || ascii_lower(name) == "false";
+    if (is_value ? !is_series || !is_year(name) || column.holds_years()
+                 : all_text && column.name_resembles_cells())
+      return name;
+  }
+  return std::nullopt;
 }
 
-// Digits that are a label, even in a file where none starts with a zero.
-bool names_a_code(const std::string& name) {
-  static const RE2 word_start{"([a-z])([A-Z])"};
-  static const RE2 code{
-      R"((?i)(?:^|[^a-z])(?:zip|postal|post.?code|plz|(?:tele)?phone|fax)(?:.?(?:code|number|no|\d))?$)"};
-  auto words = name;
-  RE2::GlobalReplace(&words, word_start, R"(\1 \2)");
-  return RE2::PartialMatch(words, code);
+// A row that stands above several columns of numbers, and has words but no number in them.
+std::optional<std::uint64_t> line_of_labels(const std::vector<column_survey>& columns) {
+  const auto worded = std::ranges::find_if(
+      columns, [](const column_survey& column) { return column.line_above_numbers().has_value(); });
+  if (worded == columns.end()) return std::nullopt;
+  const auto line = worded->first_line();
+  std::size_t below = 0;
+  for (const auto& column : columns) {
+    if (column.is_typed() && column.first_line() <= line) return std::nullopt;
+    if (column.is_typed() || column.line_above_numbers() == line) ++below;
+  }
+  return below > 1 ? std::optional{line} : std::nullopt;
 }
 
-// The cells of one CSV column. It is text unless every one of them reads as something else.
-class column {
+// What the rows of a CSV file say of its columns, and of its header.
+class table_survey {
 public:
-  column(std::string name, const number_style& style) : name_{std::move(name)}, style_{style} {}
-
-  const std::string& name() const { return name_; }
-
-  void add(std::string_view text, const place& at, std::string_view file) {
-    ++cells_;
-    if (is_plain_number(text, style_.decimal_mark.value_or('.')) && add_number(text, at, file))
-      return;
-    const auto word = text.size() <= 5 ? ascii_lower(text) : "";
-    if (word == "true" || word == "false") {
-      ++booleans_;
-    } else if (word == "null") {
-      ++nulls_;
-    } else if (!style_.decimal_mark && text.find(',') < text.size() && is_plain_number(text, ',')) {
-      ++commas_;
-      // 1,250 may be a thousand and more, and then the comma is no decimal mark.
-      if (text.size() - text.find(',') != 4) decimal_comma_ = text;
-    } else if (obstacle_.empty()) {
-      if (cells_ == 1) first_text_ = at.line;
-      obstacle_ = fmt::format(
-          "{} on line {}; if that means no value, import it under a new name with --missing",
-          excerpt(json::value(text)), at.line);
+  table_survey(const csv_header& header, std::uint64_t header_line, const read_options& options)
+      : header_line_{header_line}, options_{options.csv} {
+    if (header.width() > max_members)
+      throw error{
+          errc::limit_exceeded,
+          fmt::format("--create takes at most {} columns; write the model by hand", max_members)};
+    for (const auto& each : header.columns()) {
+      columns_.emplace_back(each.cells.name(), header.delimiter(), options_, options.round);
+      is_unnamed_.push_back(each.heading.empty());
     }
+    for (const auto& name : options_.text)
+      if (std::ranges::count(columns_, name, &column_survey::name) == 0)
+        throw error{errc::bad_input, fmt::format("--text names \"{}\", which is no column", name)};
   }
 
-  json::object schema(std::vector<std::string>& notes, bool may_be_title) const {
-    const auto values = cells_ - nulls_;
-    const bool null = nulls_ > 0;
-    if (values == 0 || names_a_code(name_)) return schema_with({.string = true});
-    if (booleans_ == values) return schema_with({.null = null, .boolean = true});
-    if (numbers_ == values && doubt_) throw error{*doubt_};
-    if (numbers_ == values)
-      return schema_with({.null = null, .integer = true, .number = has_fraction_});
-    if (numbers_ + commas_ == values && !decimal_comma_.empty())
-      throw error{errc::bad_input,
-                  fmt::format("the column \"{}\" has cells like {}; pass --decimal , to read them "
-                              "as numbers, or --decimal . to keep them as text",
-                              name_, decimal_comma_.substr(0, 32))};
-    // `name,total` under `Sales,2024`: a title, and then the real header.
-    const bool under_title = may_be_title && first_text_ && numbers_ > 0 && numbers_ + 1 == values;
-    if (under_title && is_plain_number(name_, '.'))
-      throw error{errc::bad_input,
-                  fmt::format("the column \"{}\" is numbers, but for line {}, which looks like the "
-                              "header; pass --header-line with the header's line",
-                              name_, *first_text_)};
-    if (under_title)
-      notes.push_back(
-          fmt::format("the column \"{}\" is text, because of {}, or with --header-line {} if that "
-                      "is the header",
-                      name_, obstacle_, *first_text_));
-    else if (2 * (numbers_ + commas_) > values)
-      notes.push_back(
-          fmt::format("the column \"{}\" is text, because of {}", name_,
-                      obstacle_.empty() ? "cells that are no plain numbers" : obstacle_));
-    return schema_with({.string = true});
-  }
-
-private:
-  bool add_number(std::string_view text, const place& at, std::string_view file) {
-    try {
-      read_cell(text, {.number = true}, style_);
-    } catch (const error& failure) {
-      if (failure.code() != errc::bad_input) return false;  // It has too many digits to keep.
-      if (!doubt_) doubt_ = located(failure, fmt::format("{}: column \"{}\"", at.in(file), name_));
-    }
-    has_fraction_ |= text.find_first_of(".,eE") != std::string_view::npos;
-    ++numbers_;
-    return true;
-  }
-
-  std::string name_;
-  number_style style_;
-  std::uint64_t cells_ = 0;
-  std::uint64_t numbers_ = 0;
-  std::uint64_t commas_ = 0;
-  std::uint64_t booleans_ = 0;
-  std::uint64_t nulls_ = 0;
-  bool has_fraction_ = false;
-  std::string decimal_comma_;
-  std::optional<std::uint64_t> first_text_;  // The line of the first cell, if that is text.
-  std::string obstacle_;                     // The first cell that can only be text.
-  std::optional<error> doubt_;               // A cell that could spell two numbers.
-};
-
-void check_header(const std::vector<std::string>& names, const csv_options& options) {
-  if (names.size() > max_members)
-    throw error{
-        errc::limit_exceeded,
-        fmt::format("--create takes at most {} columns; write the model by hand", max_members)};
-  const auto is_number = [](const std::string& name) { return is_plain_number(name, '.'); };
-  const auto is_measure = [&](const std::string& name) {
-    return is_number(name) && name.find_first_of(".-") != std::string::npos;
-  };
-  // Years and the like do name columns, but not every one.
-  if (!options.header_line &&
-      (std::ranges::all_of(names, is_number) || std::ranges::any_of(names, is_measure)))
-    throw error{errc::bad_input,
-                "this row holds numbers, so it seems to be no header; add one above it, or pass "
-                "--header-line with the header's line"};
-}
-
-class survey {
-public:
-  explicit survey(const std::string& file) : file_{file} {}
-
-  void take_header(const std::vector<std::string>& names, const number_style& style) {
-    for (const auto& name : names) columns_.emplace_back(name, style);
-  }
-
-  void take(const record& next) {
-    try {
-      to_document_json(next.document);
-    } catch (const error& failure) {
-      throw located(failure, next.start.in(file_));
-    }
-    any_ = true;
-    if (columns_.empty()) return documents_.add(next.document, room_);
+  void add(const record& row) {
     for (auto& each : columns_)
-      if (const auto* cell = next.document.get_object().if_contains(each.name()))
-        each.add(cell->get_string(), next.start, file_);
+      if (const auto* cell = row.document.get_object().if_contains(each.name()))
+        each.add(cell->get_string(), row.start.line);
   }
 
-  inference finish(bool header_is_guessed) const {
-    if (!any_)
-      throw error{errc::bad_input, file_ + " holds no documents to infer a collection from"};
-    if (columns_.empty()) return {documents_.schema()};
+  inference finish(std::string_view file) const {
     inference found{schema_with({.object = true})};
+    if (!options_.header_line && options_.columns.empty()) check_header(file, found.notes);
     auto& properties = found.schema.get_object()["properties"].emplace_object();
-    for (const auto& each : columns_)
-      properties[each.name()] = each.schema(found.notes, header_is_guessed);
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      const auto& column = columns_[i];
+      if (is_unnamed_[i] && column.is_empty()) continue;
+      const auto types = column.types(found.notes);
+      if (column.name() == key_member)
+        found.has_text_keys = !types.integer;
+      else
+        properties[column.name()] = schema_with(types);
+    }
     return found;
   }
 
+  bool has_two_readings() const {
+    return std::ranges::any_of(columns_, &column_survey::has_two_readings);
+  }
+
 private:
-  const std::string& file_;
-  std::vector<column> columns_;
+  void check_header(std::string_view file, std::vector<std::string>& notes) const {
+    if (const auto value = sign_of_data(columns_))
+      throw error{errc::bad_input,
+                  fmt::format("{}: this row seems to be no header, since it holds {}; if the file "
+                              "has none, name its columns with --columns A,B, or else pass "
+                              "--header-line with the header's line",
+                              place{header_line_}.in(file), excerpt(json::value(*value)))};
+    if (const auto line = line_of_labels(columns_))
+      throw error{
+          errc::bad_input,
+          fmt::format("{}: this row has words where all below it have numbers; pass "
+                      "--header-line {} if it is the header, or remove it if it gives units",
+                      place{*line}.in(file), *line)};
+    for (const auto& column : columns_)
+      if (column.is_typed() && !means_no_value(column.name(), options_)) return;
+    notes.push_back(
+        fmt::format("line {} was taken as the header; if it is data, import the file under a new "
+                    "name with --columns A,B",
+                    header_line_));
+  }
+
+  std::uint64_t header_line_;
+  const csv_options& options_;
+  std::vector<column_survey> columns_;
+  std::vector<bool> is_unnamed_;
+};
+
+// What the documents of a JSON file say of their members and keys.
+class document_survey {
+public:
+  void add(json::value item) {
+    if (const auto key = take_key(item, {})) has_text_keys_ |= key->is_string();
+    // Were a document's own `_key` declared, the other items' keys would be read as that member.
+    if (auto* members = item.if_object()) members->stable_erase(key_member);
+    documents_.add(item, room_);
+  }
+
+  inference finish() const { return {documents_.schema(), has_text_keys_}; }
+
+private:
   sightings documents_;
   std::size_t room_ = max_name_bytes;
-  bool any_ = false;
+  bool has_text_keys_ = false;
 };
+
+void require_storable(const record& next, std::string_view file) {
+  try {
+    to_document_json(next.document);
+  } catch (const error& failure) {
+    throw located(failure, next.start.in(file));
+  }
+}
 
 }  // namespace
 
-inference infer_schema(text_input& input, read_options options) {
-  survey seen{input.name()};
-  options.csv.on_header = [&](const auto& names, const number_style& style) {
-    check_header(names, options.csv);
-    seen.take_header(names, style);
+inference infer_schema(text_input& input, const read_options& options) {
+  std::optional<table_survey> table;
+  document_survey documents;
+  bool any = false;
+  auto surveying = options;
+  surveying.on_header = [&](const csv_header& header, std::uint64_t line) {
+    table.emplace(header, line, options);
+  };
+  const auto survey = [&](std::vector<record> records) {
+    for (auto& next : records) {
+      require_storable(next, input.name());
+      table ? table->add(next) : documents.add(std::move(next.document));
+      any = true;
+    }
   };
   const json::value untyped = json::object{};
-  read_records(input, untyped, options, [&](const std::vector<record>& records) {
-    for (const auto& next : records) seen.take(next);
-  });
-  return seen.finish(!options.csv.header_line);
+  input.preview([&] { read_records(input, untyped, surveying, survey); });
+  if (!any)
+    throw error{errc::bad_input, input.name() + " holds no documents to infer a collection from"};
+  if (!table) return documents.finish();
+
+  auto found = table->finish(input.name());
+  // Only reading the numbers shows whether the file settles their decimal mark.
+  if (table->has_two_readings())
+    input.preview([&] { read_records(input, found.schema, options, [](const auto&) {}); });
+  return found;
 }
 
 }  // namespace millrace::app

@@ -64,7 +64,7 @@ enum class expecting { array_or_values, values, first_item, next_item, comma, no
 
 class parser final : public record_parser {
 public:
-  explicit parser(expecting first) : next_{first} {}
+  parser(expecting first, bool may_round) : next_{first}, digits_{may_round} {}
 
   void feed(std::string_view text, std::vector<record>& out) override {
     while (!text.empty()) {
@@ -84,6 +84,10 @@ public:
 
   place current() const override {
     return scanner_ ? place{origin_.line, items_} : place{lines_.line()};
+  }
+
+  std::vector<std::string> notes() const override {
+    return digits_.note() ? std::vector{*digits_.note()} : std::vector<std::string>{};
   }
 
 private:
@@ -130,7 +134,7 @@ private:
   }
 
   void end_record(std::vector<record>& out) {
-    out.push_back({current(), parse_record(text_, origin_)});
+    out.push_back({current(), parse_record(text_, origin_, digits_)});
     scanner_.reset();
   }
 
@@ -147,6 +151,7 @@ private:
   }
 
   expecting next_;
+  digit_check digits_;
   std::optional<value_scanner> scanner_;  // Present inside a record.
   std::string text_;
   text_position origin_;
@@ -156,17 +161,7 @@ private:
   std::size_t spaces_ = 0;
 };
 
-}  // namespace
-
-std::unique_ptr<record_parser> make_json_parser() {
-  return std::make_unique<parser>(expecting::array_or_values);
-}
-
-std::unique_ptr<record_parser> make_json_lines_parser() {
-  return std::make_unique<parser>(expecting::values);
-}
-
-json::value parse_record(std::string_view text, text_position origin) {
+json::value parse_or_explain(std::string_view text, text_position origin) {
   try {
     return parse_json_at(text, origin);
   } catch (const error&) {
@@ -176,6 +171,49 @@ json::value parse_record(std::string_view text, text_position origin) {
                   "a byte-order mark starts this line, as where two files were joined; remove it"};
     throw;
   }
+}
+
+// Checks each number of valid JSON as it is written, and returns how many members are.
+std::size_t check_tokens(std::string_view text, digit_check& digits) {
+  std::size_t members = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') {
+      for (++i; text[i] != '"'; ++i) i += text[i] == '\\' ? 1 : 0;
+    } else if (text[i] == ':') {
+      ++members;
+    } else if (text[i] == '-' || (text[i] >= '0' && text[i] <= '9')) {
+      const auto number = text.substr(i, text.find_first_not_of("0123456789.-+eE", i) - i);
+      digits.check(number);
+      i += number.size() - 1;
+    }
+  }
+  return members;
+}
+
+std::size_t count_members(const json::value& value) {
+  std::size_t count = 0;
+  if (const auto* items = value.if_array())
+    for (const auto& item : *items) count += count_members(item);
+  if (const auto* members = value.if_object())
+    for (const auto& member : *members) count += 1 + count_members(member.value());
+  return count;
+}
+
+}  // namespace
+
+std::unique_ptr<record_parser> make_json_parser(bool may_round) {
+  return std::make_unique<parser>(expecting::array_or_values, may_round);
+}
+
+std::unique_ptr<record_parser> make_json_lines_parser(bool may_round) {
+  return std::make_unique<parser>(expecting::values, may_round);
+}
+
+json::value parse_record(std::string_view text, text_position origin, digit_check& digits) {
+  auto value = parse_or_explain(text, origin);
+  if (check_tokens(text, digits) == count_members(value)) return value;
+  // Too slow for every record, but it names the member that is repeated.
+  return parse_json_at(text, origin, repeated_members::refuse);
 }
 
 }  // namespace millrace::app

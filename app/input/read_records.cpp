@@ -11,9 +11,8 @@
 namespace millrace::app {
 namespace {
 
-file_format format_of(const std::filesystem::path& file, std::string_view start,
+file_format format_of(std::string_view extension, std::string_view start,
                       const json::value& schema) {
-  const auto extension = ascii_lower(file.extension().string());
   if (extension == ".json") return file_format::json;
   if (extension == ".jsonl" || extension == ".ndjson")
     return shape{schema}.types().array ? file_format::json_lines : file_format::json;
@@ -34,29 +33,40 @@ std::string read_start(text_input& input) {
   return start;
 }
 
-std::unique_ptr<record_parser> make_parser(file_format format, const json::value& schema,
-                                           const csv_options& csv) {
-  if (format == file_format::csv) return make_csv_parser(schema, csv);
-  return format == file_format::json ? make_json_parser() : make_json_lines_parser();
+std::unique_ptr<record_parser> make_parser(const std::filesystem::path& file,
+                                           std::string_view start, const json::value& schema,
+                                           const read_options& options) {
+  const auto extension = ascii_lower(file.extension().string());
+  const auto format = options.format.value_or(format_of(extension, start, schema));
+  if (format == file_format::json) return make_json_parser(options.round);
+  if (format == file_format::json_lines) return make_json_lines_parser(options.round);
+  csv_setup setup{.options = options.csv, .round = options.round, .on_header = options.on_header};
+  if (extension == ".csv") setup.delimiter_by_name = ',';
+  if (extension == ".tsv") setup.delimiter_by_name = '\t';
+  return make_csv_parser(schema, std::move(setup));
 }
 
 }  // namespace
 
-void read_records(text_input& input, const json::value& schema, const read_options& options,
-                  const std::function<void(std::vector<record>)>& take) {
+std::vector<std::string> read_records(text_input& input, const json::value& schema,
+                                      const read_options& options,
+                                      const std::function<void(std::vector<record>)>& take) {
   std::unique_ptr<record_parser> parser;
   std::vector<record> records;
+  bool at_end = false;
   const auto parse_more = [&] {
     if (!parser) {
       const auto start = read_start(input);
-      const auto format = options.format.value_or(format_of(input.name(), start, schema));
-      parser = make_parser(format, schema, options.csv);
+      parser = make_parser(input.name(), start, schema, options);
       parser->feed(start, records);
       return true;
     }
+    if (parser->release(records)) return true;
+    if (at_end) return false;
     const auto text = input.read();
-    text.empty() ? parser->finish(records) : parser->feed(text, records);
-    return !text.empty();
+    at_end = text.empty();
+    at_end ? parser->finish(records) : parser->feed(text, records);
+    return true;
   };
 
   for (bool more = true; more;) {
@@ -68,6 +78,7 @@ void read_records(text_input& input, const json::value& schema, const read_optio
     }
     if (!records.empty()) take(std::exchange(records, {}));
   }
+  return parser->notes();
 }
 
 }  // namespace millrace::app

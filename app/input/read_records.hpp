@@ -15,11 +15,15 @@ struct read_options {
   /// By default the extension says or, failing that, whether the text starts with [ or {.
   std::optional<file_format> format;
   csv_options csv;
+  bool round = false;  ///< Whether a number may lose digits.
+  std::function<void(const csv_header&, std::uint64_t line)> on_header;
 };
 
-/// Passes `input`'s documents to `take`, some at a time, and always before it waits for more text.
-/// An error names the file and line, and comes after every record that precedes it.
-void read_records(text_input& input, const json::value& schema, const read_options& options,
-                  const std::function<void(std::vector<record>)>& take);
+/// Passes `input`'s documents to `take`, some at a time, and before it waits for more text unless
+/// that text decides how they read. An error names the file and line. Returns what the user may not
+/// expect of how the file was read.
+std::vector<std::string> read_records(text_input& input, const json::value& schema,
+                                      const read_options& options,
+                                      const std::function<void(std::vector<record>)>& take);
 
 }  // namespace millrace::app

@@ -34,6 +34,13 @@ public:
   virtual void feed(std::string_view text, std::vector<record>& out) = 0;
   virtual void finish(std::vector<record>& out) = 0;
   virtual place current() const = 0;
+
+  /// Gives some of the records that had to wait for later text, and returns whether there were any.
+  /// After `feed` or `finish`, call it until there are none.
+  virtual bool release(std::vector<record>& /*out*/) { return false; }
+
+  /// What the user may not expect of how the text was read.
+  virtual std::vector<std::string> notes() const = 0;
 };
 
 }  // namespace millrace::app

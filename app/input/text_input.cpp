@@ -75,7 +75,7 @@ std::string_view text_input::read() {
 }
 
 void text_input::preview(const std::function<void()>& pass) {
-  if (size_ == 0) copy_to_file();
+  if (may_wait()) copy_to_file();
   const auto start = lseek(file_.get(), 0, SEEK_CUR);
   pass();
   if (lseek(file_.get(), start, SEEK_SET) < 0) throw file_error("read", name_);

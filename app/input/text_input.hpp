@@ -21,12 +21,15 @@ public:
   /// lasts until the next call, and is empty only at the end.
   std::string_view read();
 
-  /// Runs `pass`, which reads, and then starts again from the beginning. Call it before any `read`.
-  /// A pipe is first copied to a temporary file.
+  /// Runs `pass`, which reads, and then starts again from the beginning. Call it before other
+  /// reads. A pipe is first copied to a temporary file.
   void preview(const std::function<void()>& pass);
 
   /// Makes `read` throw MR2012, now and from here on. Callable from any thread.
   void interrupt() const;
+
+  /// Whether `read` can wait on another program, as with a pipe.
+  bool may_wait() const { return size_ == 0; }
 
   /// The name for messages.
   const std::string& name() const { return name_; }

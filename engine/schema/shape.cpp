@@ -117,6 +117,12 @@ shape shape::element() const {
   return {root_, std::move(found)};
 }
 
+bool shape::has_format(std::string_view name) const {
+  return std::ranges::any_of(schemas_, [wanted = json::value(name)](const auto* schema) {
+    return std::ranges::count(values_of(*schema, "format"), wanted) > 0;
+  });
+}
+
 bool shape::declares(std::string_view name) const {
   return requires_member(name) || std::ranges::any_of(schemas_, [&](const auto* schema) {
            const auto* properties = properties_of(*schema);

@@ -34,6 +34,9 @@ public:
   shape member(std::string_view name) const;
   shape element() const;
 
+  /// Whether a branch has this `format`, such as "date".
+  bool has_format(std::string_view name) const;
+
   bool declares(std::string_view name) const;
 
   /// Whether any name is as good as another: none is declared, or a rule covers the rest.

@@ -4,6 +4,7 @@
 #include <sqlite3.h>
 
 #include "tests/app/cli/shop.hpp"
+#include "tests/app/column.hpp"
 
 namespace millrace::test {
 namespace {
@@ -22,12 +23,6 @@ std::string numbered(fmt::format_string<int&> pattern, int count) {
   std::string text;
   for (int i = 0; i < count; ++i) text += fmt::format(pattern, i) + '\n';
   return text;
-}
-
-json::value column(const json::value& items, std::string_view member) {
-  json::array values;
-  for (const auto& item : items.as_array()) values.push_back(item.at(member));
-  return values;
 }
 
 TEST_CASE_METHOD(shop, "init writes a project that works, and replaces nothing") {

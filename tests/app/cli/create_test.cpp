@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "tests/app/cli/shop.hpp"
+#include "tests/app/column.hpp"
 
 namespace millrace::test {
 namespace {
@@ -32,10 +33,10 @@ TEST_CASE_METHOD(empty_folder, "a CSV column is text unless every cell says othe
                         "n,price,agent,shipZip,tel,ok,blank,huge,code,score,maybe\n"
                         "1,2.0,12,90210,+47,TRUE,,1,12E3,1,3\n"
                         "-2,3,13,10001,+46,false,,99999999999999999999999,4E1,2,NULL\n"
-                        ",1e-3,007,,,,,,,N/A,\n");
+                        ",1e-3,007,,,,,,,poor,\n");
   INFO(done.err);
   REQUIRE(done.status == 0);
-  CHECK_THAT(done.err, Contains(R"("score" is text, because of "N/A" on line 4)"));
+  CHECK_THAT(done.err, Contains(R"("score" is text, because of "poor" on line 4)"));
   CHECK(schema_in(folder / "model.json", "t") == R"({"type": "object", "properties": {
     "n": {"type": "integer"}, "price": {"type": "number"}, "agent": {"type": "string"},
     "shipZip": {"type": "string"}, "tel": {"type": "string"}, "ok": {"type": "boolean"},
@@ -44,20 +45,75 @@ TEST_CASE_METHOD(empty_folder, "a CSV column is text unless every cell says othe
   const auto rows = ok({"export", "t"});
   CHECK(rows.at(0).at("shipZip") == "90210");
   CHECK(rows.at(1).at("maybe").is_null());
-  CHECK(rows.at(2) == R"({"price": 0.001, "agent": "007", "score": "N/A"})"_json);
+  CHECK(rows.at(2) == R"({"_key": 3, "price": 0.001, "agent": "007", "score": "poor"})"_json);
 }
 
 TEST_CASE_METHOD(empty_folder, "cells that stand for no value do not make a column text") {
-  ok({"import", "--create", "t", "-", "--missing", "NA", "--missing", "-"}, "n\n9\nNA\n10\n-\n");
+  ok({"import", "--create", "t", "-", "--missing", "?"}, "n\n9\nNA\n120\n?\n");
   CHECK(ok({"query", "select max(n) as most, count(n) as known, count(*) as all from t"}) ==
-        R"([{"most": 10, "known": 2, "all": 4}])"_json);
+        R"([{"most": 120, "known": 2, "all": 4}])"_json);
+}
+
+TEST_CASE_METHOD(empty_folder, "a column's cells become numbers only where no text is lost") {
+  const auto [name, cells, expected, notice] =
+      GENERATE(table<std::string, std::string, std::string, std::string>({
+          {"c", "\"12,500.00\"\n950.50\n\"1,200.25\"", "[12500, 950.5, 1200.25]", ""},
+          {"c", "\"1,250\"\n980", "[1250, 980]", "was read as 1250"},
+          {"c", "\"1.250\"\n\"2.500\"", "[1.25, 2.5]", ""},
+          {"c", "12 500\n980", "[12500, 980]", ""},
+          {"c", "555 123 456\n555 123 457", R"(["555 123 456", "555 123 457"])", "codes"},
+          {"c", "192.168.100.200", R"(["192.168.100.200"])", "codes"},
+          {"c", "NO\nNA\nNone\n-", R"(["NO", "NA", "None", "-"])", ""},
+          {"c", "$5\n$6", R"(["$5", "$6"])", "no units"},
+          {"c", "31.01.2024", R"(["31.01.2024"])", "as dates"},
+          {"c", "91000000000000123.45\n1", R"(["91000000000000123.45", "1"])", "more digits"},
+          {"c", "1.10\n1.9", "[1.1, 1.9]", "--text"},
+          {"id", "1.0\n2.0", "[1, 2]", ""},
+          {"version", "1.10\n1.1", R"(["1.10", "1.1"])", "labels"},
+      }));
+  CAPTURE(cells);
+  write_file(folder / "in.csv", name + '\n' + cells);
+  CHECK_THAT(run({"import", "--create", "t", "in.csv"}).err, Contains(notice));
+  CHECK(column(ok({"export", "t"}), name) == parse_json(expected));
+}
+
+TEST_CASE_METHOD(empty_folder, "--missing leaves text alone, unless it names the column") {
+  const auto done = run(
+      {"import", "--create", "t", "-", "--missing", "NA", "--missing", "note=NA", "--text", "n"},
+      "country,note,kg,n\nNA,NA,NA,1\nNO,ok,2,2\n");
+  CHECK_THAT(done.err, Contains("--missing 'country=NA'"));
+  CHECK(ok({"export", "t"}) == R"([{"_key": 1, "country": "NA", "n": "1"},
+      {"_key": 2, "country": "NO", "note": "ok", "kg": 2, "n": "2"}])"_json);
+}
+
+TEST_CASE_METHOD(empty_folder, "a first row of data is not taken for the header") {
+  const std::string text = GENERATE("Tide tables,Harbour Press,1998\nKnots,Quay,2004\n",
+                                    "Tide tables,1998,2001\nKnots,2004,2005\n",
+                                    "Tide tables,Quay,2024-01-31\nKnots,Dock,2024-02-01\n",
+                                    "Tide tables,Quay,true\nKnots,Dock,false\n",
+                                    "Tide tables,Quay,a@b.org\nKnots,Dock,c.d@e.org\n",
+                                    "Tide tables,Quay,new\nKnots,Dock,new\n");
+  CAPTURE(text);
+  CHECK_THAT(fails({"import", "--create", "t", "-"}, text),
+             Contains("line 1") && Contains("--columns"));
+  ok({"import", "--create", "t", "-", "--columns", "title,b,c"}, text);
+  CHECK(column(ok({"export", "t"}), "title") == R"(["Tide tables", "Knots"])"_json);
+}
+
+TEST_CASE_METHOD(empty_folder, "years, blanks and repeats can head columns") {
+  ok({"import", "--create", "t", "-"}, "land,2019,2020\nNO,5.3,5.4\n");
+  CHECK(ok({"export", "t"}) == R"([{"_key": 1, "land": "NO", "2019": 5.3, "2020": 5.4}])"_json);
+  ok({"import", "--create", "u", "-"}, ",fruit,kg,kg,\n0,fig,2,3,\n");
+  CHECK(ok({"query", "select column1, fruit, kg, kg_2 from u"}) ==
+        R"([{"column1": 0, "fruit": "fig", "kg": 2, "kg_2": 3}])"_json);
+  CHECK(schema_in(folder / "model.json", "u").at("properties").as_object().size() == 4);
 }
 
 TEST_CASE_METHOD(empty_folder, "a title that is as wide as the header is pointed out") {
   const std::string text = "Sales, first quarter\nname,total\nann,5\n";
   CHECK_THAT(run({"import", "--create", "t", "-"}, text).err, Catch::Contains("--header-line 2"));
   ok({"import", "--create", "u", "-", "--header-line", "2"}, text);
-  CHECK(ok({"export", "u"}) == R"([{"name": "ann", "total": 5}])"_json);
+  CHECK(ok({"export", "u"}) == R"([{"_key": 1, "name": "ann", "total": 5}])"_json);
 }
 
 TEST_CASE_METHOD(empty_folder, "the whole file decides, in any format and encoding") {
@@ -73,9 +129,9 @@ TEST_CASE_METHOD(empty_folder, "the whole file decides, in any format and encodi
                                      "properties": {"c": {"type": ["string", "null"]}}}}}})"_json);
 
   ok({"import", "--create", "b", "-"}, R"([{"x": 1}, {"x": "one"}])");
-  CHECK(ok({"export", "b"}) == R"([{"x": 1}, {"x": "one"}])"_json);
+  CHECK(ok({"export", "b"}) == R"([{"_key": 1, "x": 1}, {"_key": 2, "x": "one"}])"_json);
   ok({"import", "--create", "c", "-", "--encoding", "latin1", "--decimal", ","}, "\xe9;p\na;1,5\n");
-  CHECK(ok({"export", "c"}) == R"([{"é": "a", "p": 1.5}])"_json);
+  CHECK(ok({"export", "c"}) == R"([{"_key": 1, "é": "a", "p": 1.5}])"_json);
   ok({"import", "--create", "b", "-"}, R"({"x": 2})");
   CHECK(ok({"check"}).at(0).at("documents") == 20'005);
 }
@@ -85,7 +141,7 @@ TEST_CASE_METHOD(shop, "a collection is added to the model wherever that is") {
   config.at("model") = parse_json(read_file(folder / "model.json"));
   write_file(folder / "inline.json", to_json(config));
   ok({"import", "--create", "notes", "-", "-c", "inline.json"}, "text\nhello\n");
-  CHECK(ok({"export", "notes", "-c", "inline.json"}) == R"([{"text": "hello"}])"_json);
+  CHECK(ok({"export", "notes", "-c", "inline.json"}) == R"([{"_key": 1, "text": "hello"}])"_json);
   CHECK(parse_json(read_file(folder / "inline.json")).at("views") == config.at("views"));
 
   ok({"import", "--create", "pins", "-", "--batch", "1"}, "n\n1\n2\nx\n");
@@ -106,7 +162,10 @@ TEST_CASE_METHOD(shop, "an import that fails creates nothing") {
            {"t", "{\"a\": 1}\n{\"a\": \n", "MR2001"},
            {"t", "", "no documents"},
            {"t", "a;b\n1.250;2\n", "--decimal"},
-           {"t", "a;b\n12,50;2\n", "--decimal ,"},
+           {"t", "a,b\n\"12,50\",2\n", "--decimal ,"},
+           {"t", "{\"a\": 91000000000000123.45}", "--round"},
+           {"t", "a,b\nkg,m\n1,2\n", "units"},
+           {"t", "a,b,c\n,$,-\nx,1,2\n", "units"},
            {"t", "ann,1.5\nbo,2\n", "--header-line"},
            {"my-data", "a\n1\n", "letters"},
            {"ORDERS", "a\n1\n", "case does not count"},

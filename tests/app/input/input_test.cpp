@@ -1,7 +1,6 @@
 #include "app/input/json_parser.hpp"
 #include "app/input/lines.hpp"
-#include "app/input/read_records.hpp"
-#include "tests/support/support.hpp"
+#include "tests/app/input/reading.hpp"
 
 namespace millrace::test {
 namespace {
@@ -9,40 +8,6 @@ namespace {
 using namespace app;
 using namespace std::string_literals;
 using Catch::Contains;
-
-json::value people() {
-  return R"({
-    "type": "object", "required": ["id"], "$defs": {"count": {"type": "integer"}},
-    "properties": {
-      "id": {"type": "string"}, "name": {"type": "string"}, "age": {"$ref": "#/$defs/count"},
-      "score": {"anyOf": [{"type": "number"}, {"type": "null"}]}, "active": {"type": "boolean"},
-      "tags": {"type": "array"}, "rank": {"enum": [1, 2]}, "code": {"type": ["string", "integer"]},
-      "größe": {"type": "number"},
-      "home": {"type": "object", "properties": {"zip": {"type": "string"},
-                                                "floor": {"type": "integer"}}}}})"_json;
-}
-
-struct reading {
-  std::string name = "in.csv";
-  json::value schema = people();
-  read_options options;
-  std::string encoding;
-
-  json::value operator()(const std::string& text) const {
-    const temp_dir folder;
-    write_file(folder / name, text);
-    text_input input{folder / name, encoding};
-    json::array documents;
-    read_records(input, schema, options, [&](const std::vector<record>& records) {
-      for (const auto& each : records) documents.push_back(each.document);
-    });
-    return documents;
-  }
-};
-
-json::value csv(const std::string& text) {
-  return reading{}(text);
-}
 
 json::value json_file(const std::string& text) {
   return reading{.name = "in.json"}(text);
@@ -103,6 +68,8 @@ TEST_CASE("bad JSON names its line and cause") {
       {"[{},,{}]", "item 2: invalid JSON"},
       {"[1]\n[2]", "--format jsonl"},
       {"{}\n\xEF\xBB\xBF{}\n", "line 2: a byte-order mark"},
+      {"{}\n{\"a\": [91000000000000123.45]}", "line 2: 91000000000000123.45 has more digits"},
+      {R"({"a": {"b": 1, "b": 2}})", R"(the member "b" is repeated)"},
       {"{}}", "invalid JSON at column 3"},
       {"{}\n{\"a\": \"caf\xE9\"}", "line 2: the text is not UTF-8; name its encoding with --enc"},
       {"[\0{\0}\0]\0"s, "--encoding"},
@@ -196,8 +163,8 @@ TEST_CASE("a sep= line names the delimiter") {
 
 TEST_CASE("CSV that could be misread names its line and cause") {
   const auto [text, words] = GENERATE(table<std::string, std::string>({
-      {"id,age\na,1\nb,n/a\n", R"(line 3: column "age": expected an integer, but found "n/a")"},
-      {"id,score\na,NaN\n", "expected a number or null"},
+      {"id,age\na,1\nb,old\n", R"(line 3: column "age": expected an integer, but found "old")"},
+      {"id,score\na,inf\n", "expected a number or null"},
       {"id,score\na,0x10\n", "expected a number"},
       {"id,score\na,1e999\n", "outside the range"},
       {"id,age\na,123456789012345678901234567\n", "more digits"},
@@ -205,15 +172,23 @@ TEST_CASE("CSV that could be misread names its line and cause") {
       {"id,tags\na,[1\n", R"(column "tags": invalid JSON)"},
       {"id,age\na,1.000\n", "decimals or thousands"},
       {"id;score\na;1.234\n", "decimals or thousands"},
-      {"id;score\na;1,5\n", "--decimal ,"},
+      {"id;score\na;1,500\n", "--decimal ,"},
+      {"id;score\na;1,5\nb;2.5\n",
+       R"(line 3: column "score": expected a number written like "1,5")"},
+      {"id,score\na,\"1,50,0\"\n", "expected a number"},
+      {"id,score\na,91000000000000123.45\n", "would become 91000000000000128"},
+      {"id,tags\na,[1.000000000000000001]\n", "would become 1;"},
+      {"id,born\na,2024-01-31\nb,01/02/2024\n", R"(line 3: column "born": 01/02/2024 could have)"},
+      {"id,born\na,31/01/2024\nb,01/31/2024\n", R"(written like "31/01/2024" on line 2)"},
+      {"a,1\nid,age\nb,2\n", "line 1 could be a row"},
       {"id,age\na,1\nb\n", "line 3: the row has 1 cell, but the header on line 1 has 2"},
       {"id,name\na,Smith, J\n", "line 2: the row has 3 cells"},
-      {"id,\na,x\n", "does not name"},
       {"id,ID\na,b\n", "fill the same member"},
       {"id,home.zip,home\n", "fill the same member"},
       {"id,name\na,\"x\nb,y\n", "line 2: a quote in this row is never closed"},
-      {"id,name\na,5\" nail\n", "line 2: a quote is out of place"},
-      {"People\n\nid,name\na,b\n", "line 1: this is no header"},
+      {"id,name\na,\"5\" nail\"\n", "line 2: a quote is out of place"},
+      {"a,b\nc,d\n", "line 1: this is no header"},
+      {"id,score\na,\"1,000.50\"\nb,2\nTotal,\"1,002.50\"\n", "line 4: this row totals"},
       {"id,score\na,0.1\nb,0.2\nTotal:,0.3\n", "line 4: this row totals those above it"},
       {"id,score\na,5\nb,6\nSubtotal,11\nTotal,11\n", "line 4: this row totals"},
       {"id,name,score\na,x,5\nb,y,6\nTotal January,,11\n", "line 4: this row totals"},
@@ -239,7 +214,7 @@ TEST_CASE("options settle what a CSV file leaves in doubt") {
   const reading german{.options = {.csv = {';', ',', 3}}};
   CHECK(german("Liste \"A, B\r\n\r\nid;score;x, y\r\na;1,234;z\r\n") ==
         R"([{"id": "a", "score": 1.234, "x, y": "z"}])"_json);
-  CHECK_THROWS_WITH(german("\n\nid;score\na;1.234\n"), Contains("expected a number"));
+  CHECK_THROWS_WITH(german("\n\nid;score\na;1.23\n"), Contains("expected a number"));
   CHECK_THROWS_WITH(german("id;score\n"), Contains("no header from line 3"));
   CHECK(csv("id,age\na,1\nb,2\nTotal Recall,3\n").as_array().size() == 3);
   CHECK(csv("id,age\na,1\nb,2\ntotal,4\n").as_array().size() == 3);
