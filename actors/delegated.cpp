@@ -100,6 +100,8 @@ private:
     if (options_.precondition) options_.precondition(before);
     require_writable(table, before);
     if (!before) require_unchosen_key(write);
+    for (const auto& row : write.included)
+      planner::require_listed(options_.profile, row.table->name());
     budget.spend(before);
     if (before) budget.rehearse(write, *before);
     auto result = visible_.guard(db(), write, [&] { return store(write, budget); });
@@ -136,7 +138,7 @@ private:
       refuse(table.name(), "lets this caller write only documents that pass its write predicate");
   }
 
-  // SQLite counts on from the highest key, so one caller's choice would move everyone's.
+  // The store counts on from the highest key, so one caller's choice would move everyone's.
   void require_unchosen_key(const row_write& write) const {
     const bool stores = write.is<row_write::store>() || write.is<row_write::store_row>();
     if (stores && options_.profile && !write.key.is_null() &&

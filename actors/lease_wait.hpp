@@ -29,7 +29,7 @@ private:
 
 /// Times how long a write that claims, renews or ends a lease waits for its turn. That covers every
 /// cause, from another program's transaction to a queue in this one. If the write never runs, the
-/// next one extends the leases for it.
+/// next one extends the leases for it. The owner times each of its own transactions too.
 class lease_wait {
 public:
   explicit lease_wait(std::shared_ptr<pending_stall> pending)

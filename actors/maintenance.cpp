@@ -9,6 +9,7 @@
 #include "engine/json/writer.hpp"
 #include "engine/planner/predicates.hpp"
 #include "jobs/definitions.hpp"
+#include "jobs/leases.hpp"
 #include "jobs/triggers.hpp"
 #include "jobs/upkeep.hpp"
 #include "millrace/store.hpp"
@@ -47,8 +48,11 @@ std::vector<migration_step> migrate(const json::value& model, const options& set
   registration wanted{tables, jobs::with_triggers(settings), *world};
   if (std::error_code unknown; !exists(settings.path, unknown) && !unknown) return {};
   database_file file{settings, *world};
+  const auto began = world->now();
   return migrate_file(file, tables, wanted, settings, how, *world, [&](sqlite::connection& db) {
     jobs::declare(db, wanted, settings.jobs, world->now());
+    // A remote worker has nobody to renew its lease with until the server restarts.
+    if (jobs::installed(db)) jobs::extend_leases(db, {began, world->now()});
   });
 } catch (const error& failure) {
   jobs::blame_trigger(failure);

@@ -30,6 +30,7 @@ owner::owner(actor_group& group, const scheduler& timers, const callbacks& answe
       answers_{answers},
       writer_{file, tables, settings.retention, group.where()},
       committed_{std::move(committed)},
+      stall_{std::make_shared<pending_stall>(group.where())},
       queue_{group.where(),
              timers,
              {settings.max_pending_writes, settings.max_pending_bytes, settings.queue_timeout},
@@ -76,6 +77,7 @@ void owner::commit_group(write_group& group) {
     std::exception_ptr failure;
   };
   const region::visit inside{answers_.committing()};
+  lease_wait holding{stall_};
   std::vector<outcome> outcomes;
   std::exception_ptr shared_failure;
   try {
@@ -101,6 +103,7 @@ void owner::commit_group(write_group& group) {
       // Those who arrived meanwhile share the commit too, but nobody is waited for.
       if (next + 1 == group.size()) queue_.take(group, max_group - group.size());
     }
+    holding.extend_leases(writer_);
     commit();
   } catch (...) {
     writer_.rollback();
@@ -128,7 +131,9 @@ void owner::run_alone(const std::function<void()>& body) {
   const on_exit undo_if_open{[&] { writer_.rollback(); }};
   const region::visit inside{transaction_};
   writer_.begin();
+  lease_wait holding{stall_};
   writer_.alone(body);
+  holding.extend_leases(writer_);
   writer_.end_transaction();
   commit();
 }

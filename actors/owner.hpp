@@ -4,6 +4,7 @@
 
 #include "actors/callbacks.hpp"
 #include "actors/checkpointer.hpp"
+#include "actors/lease_wait.hpp"
 #include "actors/write_queue.hpp"
 
 namespace millrace {
@@ -40,6 +41,7 @@ public:
   /// Runs and answers the request as part of this thread's transaction.
   void join(write_request& request);
   writer& held() { return writer_; }
+  const std::shared_ptr<pending_stall>& stall() const { return stall_; }
 
   /// Calls `read` with the connection between two commits, for stores that have no other.
   template <class Read>
@@ -69,6 +71,7 @@ private:
   writer writer_;
   std::optional<checkpointer> checkpointer_;
   std::function<void(commit_result)> committed_;
+  std::shared_ptr<pending_stall> stall_;
   region transaction_;
   write_queue queue_;
   std::atomic<bool> had_shortage_ = false;

@@ -70,7 +70,7 @@ public:
     const auto trimmed = changes.trimmed();
     const auto kept = changes.backlog_after(trimmed);
     json::object facts{{"position", changes.head()},
-                       {"changes", changes.head() - trimmed},
+                       {"changes", changes.count_after(trimmed)},
                        {"bytes", kept ? kept->bytes : 0}};
     if (kept) facts["since"] = to_text(kept->since);
     report_["log"] = std::move(facts);

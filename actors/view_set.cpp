@@ -88,8 +88,9 @@ view_set::target view_set::find(const view_forest& forest, std::string_view name
                                    "open the store writable once",
                                    name)}
                : error{errc::superseded,
-                       fmt::format("another process has redefined the view \"{}\"; reopen the "
-                                   "store with that definition, or without any",
+                       fmt::format("the file has a later definition of the view \"{}\"; reopen "
+                                   "with that one or without any, or run `millrace migrate` to go "
+                                   "back to this one",
                                    name)};
   };
   const bool is_stored = forest.unfit.contains(std::string{name}) ||
@@ -133,11 +134,12 @@ view_set::standing view_set::standing_of(sqlite::connection& db, const view_tree
   if (now.position < wanted.value_or(now.head) &&
       !first_change(db, tree.collections(), now.position))
     now.position = now.head;
+  if (now.position < now.head) now.lag = change_log{db}.count_after(now.position);
   return now;
 }
 
 error view_set::behind(std::string_view name, const standing& now, std::string_view why) {
-  const auto lag = now.head - now.position;
+  const auto lag = now.lag;
   return {errc::view_behind,
           fmt::format("the view \"{}\" is {}, and {}", name,
                       now.backfilling ? "still backfilling"
@@ -228,7 +230,7 @@ std::vector<view_status> view_set::statuses() {
       const auto head = change_log{db}.head();
       const auto since = first_change(db, sources, position);
       all.push_back(
-          {name, since ? position : head, since ? head - position : 0,
+          {name, since ? position : head, since ? change_log{db}.count_after(position) : 0,
            std::string{backfill ? "backfilling" : mode},
            since ? std::max(store_.where().now() - *since, {}) : std::chrono::milliseconds{}});
     };

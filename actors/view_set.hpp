@@ -56,6 +56,7 @@ private:
     log_position position = 0;
     log_position head = 0;
     bool backfilling = false;
+    std::uint64_t lag = 0;
   };
   using view_action = std::function<void(sqlite::connection&, const target&, log_position)>;
 

@@ -1,5 +1,5 @@
 find_package(CLI11 2.1 REQUIRED)
-find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
+find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto SSL)
 find_library(CSV_LIBRARY csv REQUIRED)
 find_library(NATS_LIBRARY nats REQUIRED)
 
@@ -15,7 +15,7 @@ add_library(millrace_relay STATIC)
 millrace_sources(millrace_relay relay)
 millrace_reuse_engine_header(millrace_relay)
 target_link_libraries(millrace_relay PUBLIC millrace millrace_config
-                                     PRIVATE OpenSSL::Crypto ${NATS_LIBRARY})
+                                     PRIVATE OpenSSL::SSL ${NATS_LIBRARY})
 
 add_executable(millrace-cli)
 millrace_sources(millrace-cli cli commands server sim)

@@ -30,16 +30,16 @@ json::value typed_key(const collection_model& model, const log_record& record) {
 
 }  // namespace
 
-void capture::watch(const std::vector<const document_table*>& tables) {
+void capture::watch(const std::vector<target>& tables) {
   watched_.clear();
-  for (const auto* one : tables) {
+  for (const auto& one : tables) {
+    const auto& model = *one.model;
     const auto position = [&](std::string_view name) {
-      return db_.scalar("SELECT cid FROM pragma_table_xinfo(?) WHERE name = ?", one->name(), name)
+      return db_.scalar("SELECT cid FROM pragma_table_xinfo(?) WHERE name = ?", model.name, name)
           .to_number<int>();
     };
-    const auto& model = one->model();
     watched source{
-        &model,
+        &model, one.is_logged,
         position(model.keys.empty() ? "key" : stored_name(model.columns[model.keys[0]].name)),
         model.has_doc_column() ? position("doc") : 0};
     if (!model.is_collection())
@@ -62,13 +62,15 @@ void capture::watch(const std::vector<const document_table*>& tables) {
 void capture::record(int action, std::string_view table_name, std::int64_t rowid) {
   const auto source = std::ranges::find_if(
       watched_, [&](const watched& one) { return one.model->name == table_name; });
-  if (source == watched_.end()) return;
+  if (source == watched_.end() || (!source->is_logged && action != SQLITE_DELETE)) return;
 
   auto* db = db_.handle();
   log_record record{.collection = table_name, .rowid = rowid, .expired = expiring_};
   if (action != SQLITE_INSERT) record.old_image = image(*source, false);
   if (action != SQLITE_DELETE) record.new_image = image(*source, true);
 
+  if (action == SQLITE_DELETE) removed_.add(*source->model, rowid, record.old_image);
+  if (!source->is_logged) return;
   if (source->model == written_table_ && action != SQLITE_DELETE) written_.push_back(rowid);
 
   std::optional<record_key> key;

@@ -5,6 +5,7 @@
 
 #include "cdc/log_buffer.hpp"
 #include "engine/collection/document_table.hpp"
+#include "engine/storage/removals.hpp"
 
 namespace millrace {
 
@@ -19,8 +20,16 @@ public:
     if (!watched_.empty()) watch({});
   }
 
-  /// Captures exactly these tables from now on.
-  void watch(const std::vector<const document_table*>& tables);
+  struct target {
+    const collection_model* model;
+    bool is_logged;  ///< If not, only its removals are noted.
+  };
+
+  /// Watches exactly these tables from now on.
+  void watch(const std::vector<target>& tables);
+
+  /// The rows that have been removed, logged or not.
+  removals::recorder& removed() { return removed_; }
 
   /// While this is on, changes are marked as expiry.
   void set_expiring(bool on) { expiring_ = on; }
@@ -38,6 +47,7 @@ public:
 private:
   struct watched {
     const collection_model* model;
+    bool is_logged;
     int key_column;
     int doc_column;
     std::vector<int> columns;  // Where the table has each of an entity's columns.
@@ -51,6 +61,7 @@ private:
   std::vector<watched> watched_;
   std::string old_image_;  // An entity's images are put together in these.
   std::string new_image_;
+  removals::recorder removed_;
   std::exception_ptr failure_;
   bool expiring_ = false;
   const collection_model* written_table_ = nullptr;

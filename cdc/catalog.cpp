@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "engine/sqlite/dialect.hpp"
+#include "engine/storage/removals.hpp"
 
 namespace millrace {
 namespace {
@@ -30,6 +31,9 @@ constexpr auto format_2_tables = R"(
   CREATE TABLE _millrace_replaced (
     id INTEGER PRIMARY KEY, kind TEXT NOT NULL, name TEXT NOT NULL, body TEXT NOT NULL,
     settings TEXT NOT NULL) STRICT;
+  ALTER TABLE _millrace_receipts ADD COLUMN caller TEXT;
+  ALTER TABLE _millrace_receipts ADD COLUMN end_bytes INTEGER;
+  CREATE INDEX _millrace_receipts_caller ON _millrace_receipts (caller, end_bytes);
 )";
 
 // Member order matters in a query, where it orders bindings and results, and nowhere else.
@@ -82,6 +86,7 @@ bool catalog::upgrade() {
   if (fact("format") == file_format) return false;
   db_.execute(format_2_tables);
   db_.execute(sql::create_guards("_millrace_replaced"));
+  removals::install(db_);
   set_fact("format", file_format);
   return true;
 }

@@ -12,16 +12,6 @@ namespace {
 constexpr std::int64_t caller_bytes = 32 << 20;
 constexpr std::size_t row_bytes = 128;
 
-// `end_bytes` is a running total for each caller, so its oldest receipts are one index range.
-void add_caller_columns(sqlite::connection& db) {
-  if (db.query("SELECT 1 FROM sqlite_schema WHERE name = '_millrace_receipts_caller'").step())
-    return;
-  db.execute(R"(
-    ALTER TABLE _millrace_receipts ADD COLUMN caller TEXT;
-    ALTER TABLE _millrace_receipts ADD COLUMN end_bytes INTEGER;
-    CREATE INDEX _millrace_receipts_caller ON _millrace_receipts (caller, end_bytes);)");
-}
-
 // FNV-1a. It only tells whether a document that the caller may read has changed.
 json::value digest_of(const json::value& document) {
   std::uint64_t hash = 14'695'981'039'346'656'037U;
@@ -73,9 +63,7 @@ json::value write_outcome::to_result(bool detailed) && {
 }
 
 stored_receipt::stored_receipt(sqlite::connection& db, const apply_options& options, timestamp now)
-    : db_{db}, options_{options}, now_{now} {
-  add_caller_columns(db);
-}
+    : db_{db}, options_{options}, now_{now} {}
 
 std::optional<json::value> stored_receipt::recall(std::span<const row_write> writes,
                                                   const finder& find) const {
@@ -109,6 +97,7 @@ void stored_receipt::add(const row_write& write, const write_outcome& outcome) {
   }
 }
 
+// `end_bytes` is a running total for each caller, so its oldest receipts are one index range.
 void stored_receipt::save(log_position position) const {
   const auto& once = *options_.once;
   const auto& caller = options_.caller;

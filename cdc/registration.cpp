@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 #include <sqlite3.h>
 
+#include "cdc/change_log.hpp"
 #include "cdc/consumer/selection.hpp"
 #include "cdc/expiry.hpp"
 #include "cdc/lost_history.hpp"
 #include "engine/model/tables.hpp"
 #include "engine/on_exit.hpp"
+#include "engine/storage/removals.hpp"
 
 namespace millrace {
 namespace {
@@ -43,6 +45,20 @@ void ensure_collection(sqlite::connection& db, const collection_model& collectio
                 {.doc_path = collection.doc_path(), .collection = collection.name}};
   ensure_table(db, collection);
   if (stored) require_same_key(collection, stored->body);
+}
+
+// In a file of format 1, only the log knows of the keys that were removed. The rowid of a table
+// that allocates integers is its key, and no other table's entry is ever read.
+void retire_logged_keys(sqlite::connection& db) {
+  std::map<std::string, std::int64_t> highest;
+  change_log log{db};
+  log.scan(log.trimmed(), [&](const log_record& record) {
+    if (!record.new_image.empty() || record.from_view) return true;
+    auto& key = highest[std::string{record.collection}];
+    key = std::max(key, record.rowid);
+    return true;
+  });
+  for (const auto& [table, key] : highest) removals::retire_keys(db, table, key);
 }
 
 std::optional<high_water_mark::reading> read_mark(database_file& file) {
@@ -146,6 +162,7 @@ void registration::set_up(database_file& file, std::optional<high_water_mark::re
     mark.reset();  // It is left from another store.
   }
   const bool had_mark = !is_new && !definitions.upgrade();
+  if (!is_new && !had_mark) retire_logged_keys(file.writer());
   skip_lost_history(file, mark, had_mark, world_.now());
 }
 

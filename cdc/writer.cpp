@@ -45,15 +45,16 @@ void writer::refresh() {
                                 definitions.version());
   if (generations == seen_definitions_ || db_.read_only()) return;
 
-  std::vector<const document_table*> captured;
+  std::vector<capture::target> watched;
   superseded_.clear();
   for (const auto& one : tables_) {
     if (one.model().is_view()) continue;
     const auto stored = definitions.find(kind::collection, one.name());
     if (!stored || !json_equal(stored->body, one.model().definition)) superseded_.push_back(&one);
-    if (definitions.generation(kind::capture, one.name())) captured.push_back(&one);
+    const bool is_logged = definitions.generation(kind::capture, one.name()).has_value();
+    if (is_logged || removals::concern(one.model())) watched.push_back({&one.model(), is_logged});
   }
-  capture_.watch(captured);
+  capture_.watch(watched);
   rules_ = load_expiry_rules(db_, tables_);
   redefined_ = true;
   seen_definitions_ = std::move(generations);
@@ -92,12 +93,14 @@ auto writer::captured(const document_table& table, const Write& write) {
   } catch (...) {
     buffer_.rollback_to_savepoint();  // The hook runs before a statement can still fail.
     capture_.take_failure();
+    capture_.removed().clear();
     require_open(std::current_exception());
     throw;
   }
   buffer_.release();
   try {
     if (const auto failure = capture_.take_failure()) std::rethrow_exception(failure);
+    capture_.removed().write(db_);
     buffer_.spill(change_log{db_});
   } catch (...) {
     abandon(std::current_exception());  // The row must not commit without its record.

@@ -64,7 +64,7 @@ row_write job_hub::prepare(const op::enqueue& job) {
 }
 
 std::shared_ptr<lease_wait> job_hub::begin_lease_wait() const {
-  return std::make_shared<lease_wait>(stall_);
+  return std::make_shared<lease_wait>(store_.writes().stall());
 }
 
 void job_hub::committed() {

@@ -112,7 +112,6 @@ private:
   worker_pool watcher_;
   worker_pool listener_;
   region handlers_;
-  std::shared_ptr<pending_stall> stall_ = std::make_shared<pending_stall>(host_);
 
   // Guarded by the write lock.
   std::optional<std::mt19937_64> random_;

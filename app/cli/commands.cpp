@@ -198,8 +198,9 @@ command view_command(const session& cli) {
       {"--skipped", "", "Print the errors of the documents that it leaves out",
        [=](auto&) { *show = list_skipped; }}};
   const auto body = [=](const store& db, output& out) { (*show)(db, *name, out); };
-  return {"view", "Print a view's current rows", std::move(parameters),
-          [=, &cli] { cli.with_store(intent::catch_up, body); }};
+  return {"view", "Print a view's current rows", std::move(parameters), [=, &cli] {
+            cli.with_store(for_reading(cli.configuration(), *name), intent::catch_up, body);
+          }};
 }
 
 command views_command(const session& cli) {

@@ -17,6 +17,7 @@ constexpr std::size_t quick_body_bytes = 16 << 10;
 
 struct known_route : route {
   std::vector<std::string> segments;
+  std::vector<std::string> parameters;
 
   bool fits(const std::vector<std::string>& given) const {
     return std::ranges::equal(segments, given, [](const auto& wanted, const auto& segment) {
@@ -26,13 +27,12 @@ struct known_route : route {
 };
 
 // The server does not start with a description that is out of date.
-void require_described(const std::vector<known_route>& routes) {
+void require_described(const std::vector<known_route>& routes, const json::value& document) {
   std::vector<std::string> served;
   std::vector<std::string> described;
   served.reserve(routes.size());
   for (const auto& one : routes)
     served.push_back(ascii_lower(one.method) + ' ' + std::string{one.path});
-  const auto document = parse_json(find_asset("openapi.json")->text);
   for (const auto& path : document.at("paths").as_object())
     for (const auto& method : path.value().as_object())
       if (method.key() != "parameters")
@@ -41,12 +41,27 @@ void require_described(const std::vector<known_route>& routes) {
     throw std::logic_error{"openapi.json does not list exactly the routes"};
 }
 
+std::vector<std::string> url_parameters(const route& one, const json::value& document) {
+  std::vector<std::string> names;
+  const auto& operation = document.at("paths").at(one.path).at(ascii_lower(one.method));
+  if (const auto* listed = operation.as_object().if_contains("parameters"))
+    for (const auto& entry : listed->as_array()) {
+      const auto* link = entry.as_object().if_contains("$ref");
+      const auto& parameter =
+          link != nullptr ? document.at_pointer(link->as_string().subview(1)) : entry;
+      if (parameter.at("in") == "query") names.emplace_back(parameter.at("name").as_string());
+    }
+  return names;
+}
+
 std::vector<known_route> all_routes() {
   std::vector<known_route> all;
   for (const auto group :
        {data_routes(), query_routes(), stream_routes(), job_routes(), status_routes()})
     for (const auto& one : group) all.push_back({one, parse_target(one.path).segments});
-  require_described(all);
+  const auto document = parse_json(find_asset("openapi.json")->text);
+  require_described(all, document);
+  for (auto& one : all) one.parameters = url_parameters(one, document);
   return all;
 }
 
@@ -100,6 +115,15 @@ void require_json(const call& asked) {
   const auto type = ascii_lower(header.substr(0, header.find_first_of("; ")));
   if (type != "application/json" && type != "application/json-patch+json")
     throw refusal{415, {errc::bad_input, "send JSON, with `Content-Type: application/json`"}};
+}
+
+// A filter that a route does not have would otherwise pick everything.
+void require_known_parameters(const call& asked, const known_route& route) {
+  for (const auto& [name, value] : asked.parameters)
+    if (name != "access_token" && std::ranges::count(route.parameters, name) == 0)
+      throw error{errc::bad_input,
+                  fmt::format("this route has no parameter {}{}", quoted_header(name),
+                              did_you_mean(valid_utf8(name), route.parameters))};
 }
 
 response preflight() {
@@ -250,6 +274,7 @@ private:
     if (found == routes_.end()) return unrouted(segments);
     asked.who->require(*found->needs);
     require_json(asked);
+    require_known_parameters(asked, *found);
     for (std::size_t i = 0; i < segments.size(); ++i)
       if (found->segments[i].starts_with('{')) asked.names.push_back(segments[i]);
     return &*found;

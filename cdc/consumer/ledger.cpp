@@ -272,7 +272,7 @@ consumer_status ledger::status(sqlite::connection& db, const log_retention& keep
   if (rows.empty()) return out;
   for (const auto& one : rows) out.checkpoints.push_back(one.reached.position);
   out.position = slowest(rows).reached.position;
-  out.lag = log.head() - std::min(log.head(), out.position);
+  out.lag = log.count_after(out.position);
   return out;
 }
 

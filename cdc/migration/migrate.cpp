@@ -11,6 +11,7 @@
 #include "cdc/view/define.hpp"
 #include "engine/model/tables.hpp"
 #include "engine/schema/shape.hpp"
+#include "engine/storage/removals.hpp"
 
 namespace millrace {
 namespace {
@@ -219,6 +220,10 @@ private:
   moving_table release(const lineage& table) {
     const auto& name = table.former.name;
     note_foreign_columns(table.former);
+    // A step may remove documents, or rename the table.
+    if (table.former.identity == identity::integer)
+      removals::retire_keys(db_, table.name.empty() ? name : table.name,
+                            removals::highest_key(db_, table.former));
     if (table.name != name || tables_.find(name) == nullptr) {
       note_unread_changes(name);
       definitions_.define(kind::collection, {name});  // So that an old model cannot make it anew.

@@ -8,6 +8,7 @@
 #include "engine/json/writer.hpp"
 #include "engine/model/reading.hpp"
 #include "engine/schema/shape.hpp"
+#include "engine/select/condition.hpp"
 #include "engine/text.hpp"
 
 namespace millrace::migrating {
@@ -78,10 +79,10 @@ document_edit transform(document_expression query) {
   };
 }
 
-document_edit only_where(document_expression condition, document_edit edit) {
+document_edit only_where(query::program condition, document_edit edit) {
   return [condition = std::move(condition), edit = std::move(edit)](json::value& document,
                                                                     names& lost) mutable {
-    return !condition.holds_for(document) || edit(document, lost);
+    return !select::holds(condition, {{"it", document}}) || edit(document, lost);
   };
 }
 
@@ -142,10 +143,9 @@ private:
     if (step.size() != members)
       refuse(R"(give one of "rename" with "to", "remove", "set" and "transform")");
     auto edit = edit_of(step);
-    if (const auto* condition = step.if_contains("where")) {
-      require_condition(*condition);
-      edit = only_where({*condition, wanted_.operators()}, std::move(edit));
-    }
+    if (const auto* condition = step.if_contains("where"))
+      edit = only_where(select::compile_condition(*condition, {.registry = &wanted_.operators()}),
+                        std::move(edit));
     if (const auto* table = find(name);
         table != nullptr && table->edits.empty() && step.contains("rename"))
       require_member(table->former, text_in(step, "rename"));

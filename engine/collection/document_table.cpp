@@ -5,13 +5,13 @@
 #include "engine/collection/edit.hpp"
 #include "engine/collection/indexable.hpp"
 #include "engine/collection/keys.hpp"
-#include "engine/collection/removals.hpp"
 #include "engine/collection/table_set.hpp"
 #include "engine/json/number.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/missing.hpp"
 #include "engine/overloaded.hpp"
 #include "engine/sqlite/jsonb.hpp"
+#include "engine/storage/removals.hpp"
 #include "engine/text.hpp"
 
 namespace millrace {
@@ -182,7 +182,7 @@ write_result document_table::apply(sqlite::connection& db, const row_write& writ
   try {
     if (is_taken_by_twin(db, write.key)) return meet_twin(model_, write);
     for (const auto& row : write.included)
-      if (!row.is_true(db)) row.refuse();
+      if (!row.is_true(db)) throw row.refusal();
     return write.links.empty() ? apply_action(db, write) : apply_linked(db, write);
   } catch (const sqlite::failure& failure) {
     const bool removing = write.is<row_write::remove>();

@@ -296,12 +296,12 @@ void refuse_member(const collection_model& model, const json::value& document,
               fmt::format("not valid in \"{}\": {} {}", model.name, path, why), std::move(details)};
 }
 
-void refuse_relation(const collection_model& model, const relation_model& relation) {
+error unstored_relation(const collection_model& model, const relation_model& relation) {
   auto remedy = fmt::format("write each {} by itself", relation.target);
   if (relation.kind == relation_kind::to_one)
     remedy = fmt::format(R"(set "{}", and {})", relation.own_column, remedy);
   if (relation.kind == relation_kind::many_to_many) remedy = "list keys there, and " + remedy;
-  throw error{
+  return error{
       errc::invalid_document,
       fmt::format("{}.{} is a relation, so what the write says there would not be stored; {}",
                   model.name, relation.name, remedy),

@@ -7,6 +7,7 @@
 
 #include "engine/environment.hpp"
 #include "engine/model/model.hpp"
+#include "millrace/error.hpp"
 #include "millrace/operators.hpp"
 
 // Between an entity's document and its row.
@@ -107,8 +108,8 @@ row_update plan_update(const collection_model& model, const json::value& before,
 [[noreturn]] void refuse_member(const collection_model& model, const json::value& document,
                                 std::string_view member, const std::string& why);
 
-/// Throws JD2003 for a write to a relation's member, and says what to write instead.
-[[noreturn]] void refuse_relation(const collection_model& model, const relation_model& relation);
+/// The JD2003 for a write to a relation's member, which says what to write instead.
+error unstored_relation(const collection_model& model, const relation_model& relation);
 
 /// Whether a relation's member holds no document.
 inline bool relates_nothing(const json::value& member) {

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include "engine/collection/keys.hpp"
-#include "engine/collection/removals.hpp"
 #include "engine/collection/table_set.hpp"
 #include "engine/json/writer.hpp"
+#include "engine/storage/removals.hpp"
 
 // The parts of `document_table` that only a table with columns of its own needs.
 namespace millrace {
@@ -110,7 +110,7 @@ row_write document_table::prepare_row(json::value document, if_exists conflict,
   // Only a put may be of a document that was loaded with a count.
   for (const auto& [name, member] : related)
     if (member.is_number() && conflict != if_exists::replace)
-      refuse_relation(model_, *model_.find_relation(name));
+      throw unstored_relation(model_, *model_.find_relation(name));
   row_write write{.target = this, .links = links_in(listed)};
   if (key) adopt_key(model_, document.get_object(), *key);
   auto row = std::make_shared<entity_row>(make_row(std::move(document), listed));
@@ -122,7 +122,7 @@ row_write document_table::prepare_row(json::value document, if_exists conflict,
 
 void document_table::make_next(const json::value& before, json::value& after) const {
   for (const auto& member : take_relations(after))
-    refuse_relation(model_, *model_.find_relation(member.key()));
+    throw unstored_relation(model_, *model_.find_relation(member.key()));
   require_version(model_, before, version_of(model_, after));
   managed_.touch(before, after);
   managed_.restore(before, after);

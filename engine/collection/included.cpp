@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
-#include <fmt/format.h>
-
 #include "engine/collection/keys.hpp"
 #include "engine/collection/table_set.hpp"
+#include "engine/sqlite/query_dialect.hpp"
 
 namespace millrace {
 namespace {
@@ -86,7 +85,7 @@ private:
     rows_.push_back({&table, nullptr, {{column, key}}, count, &owner_, &relation_});
   }
 
-  [[noreturn]] void refuse() const { refuse_relation(owner_, relation_); }
+  [[noreturn]] void refuse() const { throw unstored_relation(owner_, relation_); }
 
   const collection_model& owner_;
   const relation_model& relation_;
@@ -99,8 +98,7 @@ private:
 bool included_row::is_true(sqlite::connection& db, visibility is_visible) const {
   if (count) {
     const auto& [column, value] = *members.begin();
-    const auto sql = fmt::format("SELECT count(*) FROM {} WHERE {} = ?",
-                                 sql::quote_name(table->name()), sql::quote_column(column));
+    const auto sql = sql::select_where(table->name(), sql::row_count, column);
     return json_equal(db.scalar(sql, value), *count);
   }
   const auto stored = table->get(db, key);
@@ -115,8 +113,8 @@ bool included_row::is_true(sqlite::connection& db) const {
   return is_true(db, [](std::string_view, const json::value&) { return true; });
 }
 
-void included_row::refuse() const {
-  refuse_relation(*owner, *relation);
+error included_row::refusal() const {
+  return unstored_relation(*owner, *relation);
 }
 
 std::vector<included_row> included_rows(const document_table& owner, const json::value& key,

@@ -30,8 +30,8 @@ struct included_row {
   bool is_true(sqlite::connection& db, visibility is_visible) const;
   bool is_true(sqlite::connection& db) const;
 
-  /// Throws JD2003.
-  [[noreturn]] void refuse() const;
+  /// The JD2003 for when it is not true.
+  error refusal() const;
 };
 
 /// What a null, an empty list or a count in a relation member is taken for.

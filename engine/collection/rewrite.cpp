@@ -34,12 +34,6 @@ std::optional<json::value> document_expression::value_for(const json::value& doc
   return json::value(*item, json::storage_ptr{});
 }
 
-bool document_expression::holds_for(const json::value& document) {
-  externals_["it"] = document;
-  query::frame run{program_, {.externals = &externals_}};
-  return query::truth(*program_.root, run);
-}
-
 assignments::assignments(const json::object& written, const operator_registry& operators,
                          const json::object& externals) {
   for (const auto& member : written)
@@ -59,16 +53,6 @@ std::vector<patch_step> assignments::steps_for(const json::value& document) {
       steps.push_back({.verb = patch_verb::remove, .path = path});
   }
   return steps;
-}
-
-void require_condition(const json::value& written) {
-  const auto* members = written.if_object();
-  const bool builds = written.is_array() || (members != nullptr && !members->empty() &&
-                                             !members->begin()->key().starts_with('$'));
-  if (!written.is_bool() && (builds || to_json(written).find("\"$it") == std::string::npos))
-    throw error{errc::bad_operation, excerpt(written) +
-                                         R"( tests nothing; write a condition such as {"$eq": )"
-                                         R"(["$it.id", "a"]}, or true for every document)"};
 }
 
 void require_declared(const json::value& written, const collection_model& table) {

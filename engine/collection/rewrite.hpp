@@ -17,7 +17,6 @@ public:
 
   /// Its one item, or nothing. Throws JQ2001 if it has several.
   std::optional<json::value> value_for(const json::value& document);
-  bool holds_for(const json::value& document);
 
 private:
   query::program program_;
@@ -36,9 +35,6 @@ public:
 private:
   std::vector<std::pair<pointer, document_expression>> members_;
 };
-
-/// Throws MR2003 for JSON that is true of every document by accident, such as `{"id": "a"}`.
-void require_condition(const json::value& written);
 
 /// Throws MR0004 if `written` has `$it.NAME`, and the schema declares other names but not that.
 void require_declared(const json::value& written, const collection_model& table);

@@ -90,9 +90,10 @@ void predicate_set::add(const profile& bounds, const table_set& tables, const ta
 }
 
 bool predicate_set::binds(const row_write& write) const {
-  return binds(write.target->name()) || std::ranges::any_of(write.links, [&](const auto& links) {
-           return binds(links.first->through);
-         });
+  const auto binds_links = [&](const auto& links) { return binds(links.first->through); };
+  const auto binds_row = [&](const included_row& row) { return binds(row.table->name()); };
+  return binds(write.target->name()) || std::ranges::any_of(write.links, binds_links) ||
+         std::ranges::any_of(write.included, binds_row);
 }
 
 void predicate_set::require_unbound(std::string_view view,
@@ -155,6 +156,12 @@ write_result predicate_set::guard(sqlite::connection& db, const row_write& write
       throw target.about(write.key, missing_document(target.name(), write.key));
     throw refusal(write.key, "has this key outside the profile's predicate; use another key");
   }
+  const auto is_visible = [&](std::string_view table, const json::value& row) {
+    return admits(table, row);
+  };
+  for (const auto& row : write.included)
+    if (binds(row.table->name()) && !row.is_true(db, is_visible))
+      throw target.about(write.key, row.refusal());
   auto result = apply();
   for (const auto& key : keys_written(write, result))
     if (is_hidden(key))

@@ -12,8 +12,7 @@ public:
 
   /// Adds the profile's. Throws MR0001 for one that is not a safe test of the document.
   /// `validated` says whether writes are checked against the schemas.
-  void add(const profile& bounds, const table_set& tables, const table_map& mapped,
-           bool validated = true);
+  void add(const profile& bounds, const table_set& tables, const table_map& mapped, bool validated);
 
   bool empty() const { return by_collection_.empty(); }
   bool binds(std::string_view collection) const { return by_collection_.contains(collection); }

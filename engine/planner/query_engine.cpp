@@ -66,12 +66,13 @@ struct query_engine::state {
   const table_set& tables;
   table_map mapped;
   std::optional<profile> bounds;
+  bool validated;
   predicate_set predicates;
   plan_cache<plan> plans;
 
   void add_predicates(predicate_set& to, const profile& from) const {
     for (const auto& name : from.collections.value_or(names{})) tables.at(name);
-    to.add(from, tables, mapped);
+    to.add(from, tables, mapped, validated);
   }
 
   predicate_set predicates_with(const std::optional<profile>& tighter) const {
@@ -118,7 +119,7 @@ struct query_engine::state {
 
 query_engine::query_engine(const table_set& tables, const std::optional<profile>& bounds,
                            bool validated)
-    : state_{std::make_unique<state>(tables, map_tables(tables, validated), bounds)} {
+    : state_{std::make_unique<state>(tables, map_tables(tables, validated), bounds, validated)} {
   if (bounds) state_->add_predicates(state_->predicates, *bounds);
 }
 

@@ -205,6 +205,11 @@ std::string insert_rows(const collection_model& table, std::size_t count) {
          (table.kind == table_kind::join ? on_key_conflict(table) + "NOTHING" : "");
 }
 
+std::string select_where(std::string_view table, std::string_view result, std::string_view column) {
+  return fmt::format("SELECT {} FROM {} WHERE {} = ?", result, quote_name(table),
+                     quote_column(column));
+}
+
 std::string edit_in_place(std::string_view table, std::span<const edit_verb> edits) {
   return "UPDATE " + quote_name(table) + R"( SET "doc" = )" + edited_doc(edits) +
          " WHERE rowid = ?";

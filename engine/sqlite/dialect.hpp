@@ -44,6 +44,9 @@ struct collection_statements {
 /// Inserts `count` rows of an entity, and fails if a key is taken. A join table skips such a row.
 std::string insert_rows(const collection_model& table, std::size_t count);
 
+/// Gives `result` for the rows whose `column` equals the one parameter.
+std::string select_where(std::string_view table, std::string_view result, std::string_view column);
+
 enum class edit_verb { set, remove };
 
 /// Edits a document in place. It takes a path for each edit, then a value if that is a `set`, and

@@ -32,9 +32,8 @@ key_set differences(const key_set& one, const key_set& other) {
 
 key_set stored_links(sqlite::connection& db, const relation_model& relation,
                      const document_table& join, const json::value& key) {
-  const auto sql =
-      fmt::format("SELECT {} FROM {} WHERE {} = ?", sql::quote_column(relation.link_columns.target),
-                  sql::quote_name(join.name()), sql::quote_column(relation.link_columns.own));
+  const auto sql = sql::select_where(join.name(), sql::quote_column(relation.link_columns.target),
+                                     relation.link_columns.own);
   const bool is_boolean = join.model().find_column(relation.link_columns.target)->boolean;
   key_set keys;
   for (auto row = db.query(sql, key); row.step();) {
@@ -167,7 +166,7 @@ void record::want(relation_state& state, const json::value& member, json::object
   const auto& relation = *state.relation;
   if (!lists_links(relation, member)) {
     if (state.shown ? !json_equal(*state.shown, member) : !relates_nothing(member))
-      refuse_relation(table_->model(), relation);
+      throw unstored_relation(table_->model(), relation);
     return;
   }
   const auto wanted = keys_in(relation, member);

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <deque>
 
-#include "engine/collection/removals.hpp"
+#include "engine/storage/removals.hpp"
 #include "engine/work/links.hpp"
 #include "millrace/unit_of_work.hpp"
 

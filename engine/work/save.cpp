@@ -96,7 +96,7 @@ void save::run(sqlite::connection& db, applier apply) {
   std::ranges::stable_sort(
       links_, {}, [](const new_row& link) -> const std::string& { return link.table->name(); });
   insert(links_, apply);
-  for (const auto* row : disagreeing(db, included)) row->refuse();
+  for (const auto* row : disagreeing(db, included)) throw row->refusal();
   remove_all(db, apply);
   saved_at_ = make_read_point(db);
 }

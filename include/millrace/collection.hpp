@@ -100,7 +100,7 @@ public:
   bool remove(const json::value& key) const;
 
   /// Removes the documents that `which` picks, as one transaction and in bounded memory. It is a
-  /// condition over `$it`, or a SELECT whose rows have this collection's key members.
+  /// condition, in SQL or over `$it`, or a SELECT of `_key` or of the key's members.
   bulk_result remove_where(const json::value& which, const bulk_options& options = {}) const;
 
   /// As `remove_where`, but sets each member of `changes`, a name or a JSON Pointer, to its

@@ -38,7 +38,7 @@ struct consumer_definition {
   std::vector<std::string> from;
   /// Some of "INSERT", "MODIFY" and "REMOVE". By default, all.
   std::vector<std::string> events;
-  /// A query condition over `$old`, `$new` (null if absent) and `$it`, the later of the two.
+  /// A condition, in SQL or as a query document, over `old`, `new` and `it`, the later of the two.
   std::optional<json::value> where;
   /// Takes only changes that make `where` true: it fails for the old document, or there is none.
   bool enters = false;

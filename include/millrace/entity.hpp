@@ -103,9 +103,9 @@ public:
   json::value create(const json::value& document) const;
   future<json::value> create_async(const json::value& document) const;
 
-  /// Sets the top-level members in `changes` at once, whatever was written since they were read,
-  /// adds the links that it lists, and returns the document. It raises the version. Throws JD2006
-  /// if there is no such document.
+  /// Sets the top-level members in `changes` at once, adds the links that it lists, and returns the
+  /// document. It raises the version. Throws JD2006 if there is no such document, and JD2040 if
+  /// `changes` has a version that is not the stored one.
   json::value update(const json::value& key, const json::value& changes) const;
   future<json::value> update_async(const json::value& key, const json::value& changes) const;
 

@@ -68,7 +68,7 @@ struct job_trigger {
   std::vector<std::string> from;  ///< Collections or views.
   /// Some of "INSERT", "MODIFY" and "REMOVE". By default, all.
   std::vector<std::string> events;
-  /// A query condition over `$old`, `$new` and `$it`, the later of the two.
+  /// A condition, in SQL or as a query document, over `old`, `new` and `it`, the later of the two.
   std::optional<json::value> where;
   /// Fires only when `where` holds for `$it` and did not before the change.
   bool enters = false;

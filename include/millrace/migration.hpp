@@ -18,7 +18,7 @@ struct migration_options {
 
 /// One thing that a migration did.
 struct migration_step {
-  /// "run", "create", "validate", "rebuild", "drop", "backfill", "note" or "lose".
+  /// "run", "create", "validate", "rebuild", "drop", "backfill", "reinstate", "note" or "lose".
   std::string action;
   std::string name;  ///< Of the migration, collection, view or consumer.
   std::string detail;

@@ -28,7 +28,7 @@ struct save_report {
   std::size_t checked = 0;               ///< The updates and removals that a version guarded.
   std::vector<std::string> unversioned;  ///< The entities that it touched and that have no version.
 
-  json::array allocated;      ///< The keys that SQLite chose, in the order of the `add` calls.
+  json::array allocated;      ///< The keys that the store chose, in the order of the `add` calls.
   log_position position = 0;  ///< As in `receipt`, or 0 if there was nothing to write.
   std::chrono::duration<double, std::milli> elapsed{};
 };
@@ -71,8 +71,8 @@ public:
   /// Forgets a document and its pending change, as the first step after a conflict.
   void discard(std::string_view entity, const json::value& key);
 
-  /// Writes every pending change or none. Throws JD2040 if a row has changed its version or gone
-  /// since it was read, and JD0040 if the new rows, or the removed ones, refer to each other in a
+  /// Writes every pending change or none. Throws JD2040 if what it changes is no longer as it
+  /// was read, and JD0040 if the new rows, or the removed ones, refer to each other in a
   /// cycle. Inside a transaction it joins it, and is pending again if that rolls back.
   save_report save();
   future<save_report> save_async();

@@ -76,6 +76,24 @@ TEST_CASE("a long transaction costs a remote worker no lease, and a dead one's s
   CHECK(rival.get().at(0).lease.id == abandoned);
 }
 
+TEST_CASE("a long transaction costs no lease, even if nobody was waiting for it") {
+  const post_office at{{.max_attempts = 2, .lease = 1500ms}};
+  const auto id = at.add();
+  at.claim_one();
+  const bool commits = GENERATE(true, false);
+  const auto hold = [&] {
+    at.sim.advance(2500ms);
+    if (!commits) at.queue.get(id + 1);
+  };
+  if (commits)
+    at.db.transaction(hold);
+  else
+    CHECK(CODE_OF(at.db.transaction(hold)) == "MR2021");
+  CHECK(at.claim().empty());
+  at.sim.advance(1500ms);
+  CHECK(at.claim().size() == 1);
+}
+
 TEST_CASE("a stop outwaits a long transaction, to store a job that has finished") {
   simulation sim{3};
   const options settings{.jobs = {{"mail", {{.max_attempts = 1}}}}};

@@ -1,4 +1,4 @@
-#include "engine/collection/removals.hpp"
+#include "engine/storage/removals.hpp"
 
 #include <boost/crc.hpp>
 #include <fmt/format.h>
@@ -39,15 +39,18 @@ void retire_keys(sqlite::connection& db, std::string_view table, std::int64_t hi
       table, highest);
 }
 
-std::int64_t allocate_keys(sqlite::connection& db, const collection_model& table,
-                           std::size_t count) {
+std::int64_t highest_key(sqlite::connection& db, const collection_model& table) {
   auto row = db.query(
-      "SELECT max(rowid), (SELECT highest FROM _millrace_retired_keys "
-      "WHERE collection = ?) FROM " +
+      "SELECT max(rowid), (SELECT highest FROM _millrace_retired_keys WHERE collection = ?) FROM " +
           sql::quote_name(table.name),
       table.name);
   row.step();
-  const auto highest = std::max({row.integer(0), row.integer(1), std::int64_t{0}});
+  return std::max({row.integer(0), row.integer(1), std::int64_t{0}});
+}
+
+std::int64_t allocate_keys(sqlite::connection& db, const collection_model& table,
+                           std::size_t count) {
+  const auto highest = highest_key(db, table);
   if (std::cmp_less(INT64_MAX - highest, count))
     throw error{errc::limit_exceeded,
                 fmt::format("\"{}\" has had the key {}, so it has no higher one to allocate; "

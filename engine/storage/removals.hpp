@@ -17,6 +17,9 @@ void install(sqlite::connection& db);
 /// Keeps the keys up to `highest` from being allocated in `table`.
 void retire_keys(sqlite::connection& db, std::string_view table, std::int64_t highest);
 
+/// The highest key that `table` has had, or 0. Its keys are its rowids.
+std::int64_t highest_key(sqlite::connection& db, const collection_model& table);
+
 /// The first of `count` keys in a row that `table` has never had. Throws MR2002 if there are none.
 std::int64_t allocate_keys(sqlite::connection& db, const collection_model& table,
                            std::size_t count = 1);
