@@ -53,7 +53,7 @@ void retire_logged_keys(sqlite::connection& db) {
   std::map<std::string, std::int64_t> highest;
   change_log log{db};
   log.scan(log.trimmed(), [&](const log_record& record) {
-    if (!record.new_image.empty() || record.from_view) return true;
+    if (record.from_view) return true;
     auto& key = highest[std::string{record.collection}];
     key = std::max(key, record.rowid);
     return true;

@@ -10,7 +10,7 @@ forbid() {
 }
 
 # The program and the config may also use the engine's helpers for JSON, schemas, text and spooling.
-store='engine/(?!json/|schema/|select/compile|missing|spool|text|on_exit|overloaded)|cdc/|jobs/|actors/|sqlite3'
+store='engine/(?!json/|schema/|select/compile|planner/predicate_syntax|missing|spool|text|on_exit|overloaded)|cdc/|jobs/|actors/|sqlite3'
 forbid include 'engine/|cdc/|jobs/|actors/|config/|app/|caf/|nats/|sqlite3|valijson/'
 forbid engine 'cdc/|jobs/|actors/|config/|app/|caf/|nats/|thread>'
 forbid cdc 'jobs/|actors/|config/|app/|caf/|nats/|thread>'

@@ -4,20 +4,20 @@
 
 #include <fmt/format.h>
 
+#include "engine/json/pointer.hpp"
 #include "engine/json/writer.hpp"
-#include "engine/planner/predicate_forms.hpp"
+#include "engine/planner/predicate_syntax.hpp"
+#include "millrace/error.hpp"
 
 namespace millrace::server {
 namespace {
 
-constexpr std::string_view prefix = "$auth.";
-
 bool is_claim(const json::value& part) {
-  return part.is_string() && part.get_string().starts_with(prefix);
+  return part.is_string() && part.get_string().starts_with(planner::claim_prefix);
 }
 
 std::string_view path_of(const json::value& claim) {
-  return std::string_view{claim.get_string()}.substr(prefix.size());
+  return std::string_view{claim.get_string()}.substr(planner::claim_prefix.size());
 }
 
 // The character of the neighbouring part that touches the claim at `index`.
@@ -85,9 +85,14 @@ const json::value* find_claim(const json::object& claims, std::string_view path)
 
 grant with_claims(const grant& written, const claim_source& claim) {
   auto granted = written;
-  for (auto& entry : granted.profile.predicates) fill_in(entry.second, "", claim);
-  if (granted.write_predicates)
-    for (auto& entry : *granted.write_predicates) fill_in(entry.second, "", claim);
+  const auto fill_in_all = [&](std::map<std::string, json::value>& tests) {
+    for (auto& [name, test] : tests) {
+      test = planner::predicate_document(test, child_pointer("/predicates", name));
+      fill_in(test, "", claim);
+    }
+  };
+  fill_in_all(granted.profile.predicates);
+  if (granted.write_predicates) fill_in_all(*granted.write_predicates);
   return granted;
 }
 

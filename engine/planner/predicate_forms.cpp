@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "engine/json/writer.hpp"
+#include "engine/planner/predicate_syntax.hpp"
 #include "engine/planner/shapes.hpp"
 
 namespace millrace::planner {
@@ -197,11 +198,6 @@ expr fold_concat(const expr& test) {
 
 bool is_search(const node& test) {
   return is_among(operator_of(test), {"$starts-with", "$ends-with", "$contains"});
-}
-
-bool is_separator(char c) {
-  const auto byte = static_cast<unsigned char>(c);
-  return byte < 128 && std::isalnum(byte) == 0;
 }
 
 void require_safe_form(const node& test, slot_id slot, const collection_model& model,

@@ -16,9 +16,6 @@ query::expr fold_concat(const query::expr& test);
 /// Whether it is `$starts-with`, `$ends-with` or `$contains`.
 bool is_search(const query::node& test);
 
-/// Whether it can end a name within a longer text: it is ASCII, and no letter or digit.
-bool is_separator(char c);
-
 /// Throws MR0001 unless `test` is a safe test of the document in `slot`. `at` is its place in the
 /// profile, and `validated` says whether the model's schema proves anything.
 void require_safe_form(const query::node& test, query::slot_id slot, const collection_model& model,

@@ -7,6 +7,7 @@
 #include "engine/json/writer.hpp"
 #include "engine/missing.hpp"
 #include "engine/planner/predicate_forms.hpp"
+#include "engine/planner/predicate_syntax.hpp"
 #include "engine/planner/shapes.hpp"
 #include "engine/query/compile.hpp"
 
@@ -70,7 +71,7 @@ void predicate_set::add(const profile& bounds, const table_set& tables, const ta
   for (const auto& [name, written] : bounds.predicates) {
     const auto at = child_pointer("/predicates", name);
     const auto& from = *mapped.at(tables.at(name).name());
-    auto compiled = compile_predicate(written, at);
+    auto compiled = compile_predicate(predicate_document(written, at), at);
     if (compiled.externals.empty())
       refuse_predicate(
           R"(it tests nothing; test a member, as {"$eq": ["$it.tenant", "acme"]} does)", at);

@@ -26,7 +26,9 @@ TEST_CASE("a predicate that could fail open, or tests nothing, is refused") {
       R"({"$not": {"$or": [{"$eq": ["$it.state", "shut"]}, {"$eq": ["$it.label", "x"]}]}})",
       R"({"$or": [{"$is-string": "$it.label"}, {"$ne": ["$it.label", "secret"]}]})",
       R"({"$exists": "$it"})", R"({"$ne": ["$it", 1]})", R"({"$eq": ["$it.id", "$it.id"]})",
-      R"({"state": "open"})", R"("$it.state")", R"({"$or": [true, {"$exists": "$it.id"}]})");
+      R"({"state": "open"})", R"("$it.state")", R"("1 = 1")", R"("true")", R"("label <> 'secret'")",
+      R"("id like 'acme%'")", R"("label = null")", R"("not gone")", R"("state")", R"("sold")",
+      R"({"$or": [true, {"$exists": "$it.id"}]})");
   CAPTURE(test);
   const auto db = open_files();
   const profile bounds{.predicates = {{"files", parse_json(test)}}};
@@ -37,6 +39,8 @@ TEST_CASE("a predicate that could fail open, or tests nothing, is refused") {
 TEST_CASE("a predicate may join constants, and be negative where the type is certain") {
   const auto [test, seen] = GENERATE(table<std::string, std::string>(
       {{R"({"$starts-with": ["$it.id", {"$concat": ["acme", "/"]}]})", R"(["acme/a","acme/b"])"},
+       {R"("state = 'shut' or id = 'acme' || '2/a'")", R"(["acme/b","acme2/a"])"},
+       {R"x("state in ('open', '$it.state') and id <> 'acme/a'")x", R"(["acme2/a"])"},
        {R"({"$eq": ["$it.id", {"$concat": ["acme", 2, "/a"]}]})", R"(["acme2/a"])"},
        {R"({"$not": {"$eq": ["$it.state", "open"]}})", R"(["acme/b"])"},
        {R"({"$not": {"$contains": ["$it.id", "a"]}})", "[]"},
@@ -49,6 +53,19 @@ TEST_CASE("a predicate may join constants, and be negative where the type is cer
   const profile bounds{.predicates = {{"files", parse_json(test)}}};
   const auto db = open_files();
   CHECK(to_json(db.query("$.files[*].id", {.profile = bounds}).to_array()) == seen);
+}
+
+TEST_CASE("a related document inside a write cannot guess at a hidden row") {
+  const auto db = open_blog();
+  const auto guess = [&](const profile& bounds, int age) {
+    const json::value post{
+        {"id", 4}, {"authorId", "lin"}, {"author", {{"id", "lin"}, {"age", age}}}};
+    return std::string{
+        error_of([&] { db.apply({op::put{"Post", post}}, {.profile = bounds}); }).what()};
+  };
+  for (const auto& bounds : {profile{.predicates = {{"User", "id = 'ada'"}}},
+                             profile{.collections = std::vector<std::string>{"Post"}}})
+    CHECK(guess(bounds, 64) == guess(bounds, 1));
 }
 
 }  // namespace

@@ -54,6 +54,17 @@ struct meter {
                    .retain = {{"events", {"$.time", "PT10H"}}}};
 };
 
+TEST_CASE_METHOD(meter, "the key of an expired document is not allocated again") {
+  auto& events = model.at_pointer("/collections/events").as_object();
+  events["key"] = nullptr;
+  events["identity"] = "integer";
+  const auto db = with_history();
+  sim.jump_clock(11h);
+  db.expire();
+  REQUIRE(db.collection("events").all().to_array().empty());
+  CHECK(db.collection("events").insert(event(9, 1)) == 5);
+}
+
 TEST_CASE_METHOD(meter, "a view keeps or retracts what expires, through any writes") {
   settings.starts_expiry = false;  // Or a document could expire between its read and its removal.
   const auto db = open();

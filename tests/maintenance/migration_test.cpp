@@ -96,6 +96,23 @@ json::value indexed_shop() {
               R"([{"name": "by_day", "path": "$.day"}])"_json);
 }
 
+TEST_CASE_METHOD(old_shop, "keys that a migration removes are not allocated again") {
+  declare(
+      R"([{"in": "notes", "transform": {"$seq": []}}, {"rename": "notes", "to": "memos"}])"_json);
+  const auto model = renamed(shop_model(), "notes", "memos");
+  migrate(model, settings, allow_loss);
+  CHECK(open(model).collection("memos").insert("second") == 2);
+}
+
+TEST_CASE_METHOD(old_shop, "a step's condition may be SQL, and must test something") {
+  declare(R"([{"in": "orders", "where": {"id": "a"}, "set": {"total": 9}}])"_json);
+  CHECK_THAT(error_of([&] { migrate(shop_model(), settings); }).what(), Contains("tests nothing"));
+  settings.migrations.back().steps.at(0).at("where") = "id = 'a'";
+  migrate(shop_model(), settings);
+  CHECK(all_of(open(shop_model()), "orders") ==
+        json::array{order("c", 2), order("a", 9), order("d", 3)});
+}
+
 TEST_CASE_METHOD(old_shop, "an additive change needs no step, and equals a fresh build") {
   const auto model =
       with(indexed_shop(), "/collections/tags", R"({"key": "/id", "schema": {}})"_json);

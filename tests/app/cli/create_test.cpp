@@ -77,7 +77,8 @@ TEST_CASE_METHOD(empty_folder, "a column's cells become numbers only where no te
   CHECK(column(ok({"export", "t"}), name) == parse_json(expected));
 }
 
-TEST_CASE_METHOD(empty_folder, "--missing leaves text alone, unless it names the column") {
+TEST_CASE_METHOD(empty_folder,
+                 "the option --missing leaves text alone, unless it names the column") {
   const auto done = run(
       {"import", "--create", "t", "-", "--missing", "NA", "--missing", "note=NA", "--text", "n"},
       "country,note,kg,n\nNA,NA,NA,1\nNO,ok,2,2\n");

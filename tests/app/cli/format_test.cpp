@@ -42,5 +42,18 @@ TEST_CASE_METHOD(shop, "a file of format 1 is upgraded by writing, and keeps its
              Catch::Contains("was lost"));
 }
 
+TEST_CASE_METHOD(shop, "a file of format 1 gives out no key that it has had") {
+  using enum std::filesystem::copy_options;
+  copy(MILLRACE_SOURCE_DIR "/tests/formats/1", folder.path(), overwrite_existing | recursive);
+  // The key 2 is in use. Once it has gone before the upgrade, only the log knows of it.
+  if (GENERATE(false, true))
+    ok({"apply"}, R"({"op": "delete", "in": "events", "key": 2})");
+  else
+    sqlite::connection{{.path = folder / "shop.db"}}.run("DELETE FROM events");
+  const auto made = ok({"apply"}, R"({"op": "insert", "in": "events",
+                                      "doc": {"at": "9000-01-01T00:00:00Z", "units": 1}})");
+  CHECK(made.at_pointer("/0/results/0") == 3);
+}
+
 }  // namespace
 }  // namespace millrace::test

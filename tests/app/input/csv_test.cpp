@@ -56,7 +56,7 @@ TEST_CASE("columns with no name of their own get one") {
   CHECK_THAT(read.notes, Contains("column1") && Contains("x_3") && !Contains("column6"));
 }
 
-TEST_CASE("--columns stands in for a header, or replaces one") {
+TEST_CASE("given column names stand in for a header, or replace one") {
   reading read{.options = {.csv = {.columns = {"name", "age"}}}};
   const auto expected = R"([{"name": "a, b, c", "age": 1}])"_json;
   CHECK(read("a, b, c;1\n") == expected);

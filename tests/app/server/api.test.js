@@ -44,6 +44,14 @@ test('documents have conventional statuses, and ETags guard their writes', async
   ]) assert.deepEqual(outcome(await server.call(...request)), expected, request.slice(0, 2).join(' '));
 });
 
+test('a URL parameter that a route does not have is refused', async (t) => {
+  const server = await Server.start(t);
+  await server.call('POST', '/v1/data/orders', { id: 'a', total: 1 });
+  for (const [method, target] of [['GET', '/v1/changes?where=x'], ['GET', '/v1/jobs?knd=mail'], ['DELETE', '/v1/data/orders/a?if=x']])
+    assert.deepEqual(outcome(await server.call(method, target)), [400, 'MR2004']);
+  assert.equal((await server.call('GET', '/v1/data/orders/a')).status, 200);
+});
+
 test('a write shows in queries, views, changes and metrics', async (t) => {
   const server = await Server.start(t);
   const db = server.client();

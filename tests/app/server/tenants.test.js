@@ -31,7 +31,10 @@ const grant = (tenant) => ({
   jobs: ['shared'],
   profile: {
     collections: ['catalog'],
-    predicates: Object.fromEntries(['orders', 'by_tenant', 'Team', 'Member', 'Tag'].map((name) => [name, { $eq: ['$it.tenant', tenant] }])),
+    predicates: {
+      ...Object.fromEntries(['orders', 'by_tenant', 'Team', 'Member'].map((name) => [name, { $eq: ['$it.tenant', tenant] }])),
+      Tag: `tenant = '${tenant}'`,
+    },
   },
 });
 const server = { tokens: { acme: { env: 'ACME', ...grant('acme') }, globex: { env: 'GLOBEX', ...grant('globex') } }, jwt: { env: 'KEY', ...grant('$auth.org.name') } };
