@@ -108,7 +108,8 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
 
   // The point comes first, so that a removal between the two counts as one after the read.
   static reading run(runtime& store, const load_call& call) {
-    auto at = store.read(work::make_read_point);
+    auto at = store.read_only() ? std::make_shared<work::read_point::element_type>(work::undone)
+                                : store.read(work::make_read_point);
     if (store.in_transaction()) store.writes().held().on_rollback([at] { *at = work::undone; });
     return {std::move(at), call.run()};
   }

@@ -77,7 +77,7 @@ row_write document_table::prepare_update(const json::value& key, json::value cha
   row_write::patch action;
   const auto related = take_relations(changes);
   action.listed = lists_in(model_, related);
-  auto included = included_rows(*this, key, changes, related, summaries::checked);
+  auto included = included_rows(*this, key, changes, related, writing::update);
   for (auto& member : changes.get_object())
     action.steps.push_back({.verb = patch_verb::add,
                             .path = {std::string{member.key()}},
@@ -115,7 +115,8 @@ row_write document_table::prepare_row(json::value document, if_exists conflict,
   if (key) adopt_key(model_, document.get_object(), *key);
   auto row = std::make_shared<entity_row>(make_row(std::move(document), listed));
   write.key = key_to_store(row->document, key);
-  write.included = included_rows(*this, write.key, row->document, related);
+  write.included = included_rows(*this, write.key, row->document, related,
+                                 conflict == if_exists::replace ? writing::put : writing::insert);
   write.action = row_write::store_row{std::move(row), conflict};
   return write;
 }

@@ -43,7 +43,7 @@ public:
         add(above.table, above.key, {{relation_.own_column, nullptr}});
     } else if (relation_.kind == relation_kind::one_to_many) {
       add_count(tables.at(relation_.target), relation_.target_column, above.key, member);
-    } else if (!member.is_array()) {  // A list of links only adds.
+    } else {
       add_count(tables.at(relation_.through), relation_.link_columns.own, above.key, member);
     }
   }
@@ -81,7 +81,9 @@ private:
 
   void add_count(const document_table& table, std::string_view column, const json::value& key,
                  const json::value& member) {
-    const auto count = member.is_number() ? member : json::value(0);
+    const auto count = member.is_number()
+                           ? member
+                           : json::value(member.is_array() ? member.get_array().size() : 0);
     rows_.push_back({&table, nullptr, {{column, key}}, count, &owner_, &relation_});
   }
 
@@ -119,13 +121,15 @@ error included_row::refusal() const {
 
 std::vector<included_row> included_rows(const document_table& owner, const json::value& key,
                                         const json::value& document, const json::object& related,
-                                        summaries use) {
+                                        writing kind) {
   std::vector<included_row> rows;
   for (const auto& [name, member] : related) {
     const auto& relation = *owner.model().find_relation(name);
     gatherer one{owner.model(), relation, rows};
     one.gather({owner, key, document}, relation, member);
-    if (use == summaries::checked && (relates_nothing(member) || member.is_number()))
+    const bool lists_children = relation.kind == relation_kind::one_to_many && member.is_array();
+    if ((kind != writing::insert && lists_children && !key.is_null()) ||
+        (kind == writing::update && !member.is_structured()))
       one.gather_summary({owner, key, document}, member);
   }
   return rows;

@@ -34,13 +34,18 @@ struct included_row {
   error refusal() const;
 };
 
-/// What a null, an empty list or a count in a relation member is taken for.
-enum class summaries { ignored, checked };
+/// What a write does to its own row, which decides what its relation members claim.
+enum class writing {
+  insert,  ///< They claim only the rows that they hold. So does a unit of work, which knows its
+           ///< reads.
+  put,     ///< A list of children claims to be whole.
+  update,  ///< So do a null and a count, since an update names only what it means to change.
+};
 
 /// All that `related`, the relation members of `document`, say at any depth. `key` is the
 /// document's, or null if it has none yet. Throws JD2003 for what cannot be true.
 std::vector<included_row> included_rows(const document_table& owner, const json::value& key,
                                         const json::value& document, const json::object& related,
-                                        summaries use = summaries::ignored);
+                                        writing kind);
 
 }  // namespace millrace

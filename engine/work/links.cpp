@@ -26,16 +26,16 @@ bool is_partial(const load::level& include, const json::value& member) {
 }
 
 // A link that only one of two reads shows has changed, if the other read was complete.
-key_set known_links::glimpse(const key_set& shown, bool partial) {
+bool known_links::glimpse(const key_set& shown, bool partial) {
   key_set changed;
   (partial ? unshown_ : changed).merge(without(keys_, shown));
   if (complete_ || had_part_) (complete_ ? changed : unshown_).merge(without(shown, keys_));
   had_part_ |= partial;
-  return changed;
+  return !changed.empty();
 }
 
-key_set known_links::read(key_set shown, bool partial) {
-  auto changed = glimpse(shown, partial);
+bool known_links::read(key_set shown, bool partial) {
+  const bool changed = glimpse(shown, partial);
   if (!partial) {
     unshown_ = without(unshown_, without(keys_, shown));
     keys_.clear();

@@ -27,12 +27,11 @@ public:
   /// Whether the row has no other links.
   bool is_complete() const { return complete_; }
 
-  /// Takes in a read, and returns the links that another writer has added or removed since the
-  /// last.
-  key_set read(key_set shown, bool partial);
+  /// Takes in a read, and returns whether another writer has changed the links since the last.
+  bool read(key_set shown, bool partial);
 
   /// Takes note of a read that does not become the base of an edit, and returns the same.
-  key_set glimpse(const key_set& shown, bool partial);
+  bool glimpse(const key_set& shown, bool partial);
 
   /// Takes note that the unit has written these.
   void save(key_set wanted) { keys_ = std::move(wanted); }

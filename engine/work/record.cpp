@@ -11,7 +11,10 @@
 namespace millrace::work {
 namespace {
 
-constexpr std::size_t most_outdated_copies = 100;
+bool overlap(const pointer& one, const pointer& other) {
+  const auto ends = std::ranges::mismatch(one, other);
+  return ends.in1 == one.end() || ends.in2 == other.end();
+}
 
 bool same_at(const pointer& path, const json::value& one, const json::value& other) {
   const auto* first = resolve(one, path);
@@ -66,7 +69,7 @@ json::array unread_documents(const relation_model& relation, const json::array& 
 }  // namespace
 
 read_point make_read_point(sqlite::connection& db) {
-  return std::make_shared<std::atomic<std::int64_t>>(db.read_only() ? undone : removals::count(db));
+  return std::make_shared<std::atomic<std::int64_t>>(removals::count(db));
 }
 
 bool record::changes_links() const {
@@ -78,37 +81,40 @@ relation_state& record::state_of(const relation_model& relation) {
   return found != relations_.end() ? *found : relations_.emplace_back(relation_state{&relation});
 }
 
-void record::outdate(frozen copy, frozen current) {
-  if (!copy || !current || !differs(table_->model(), *copy, *current)) return;
-  outdated_.push_back({std::move(copy), std::move(current)});
-  if (outdated_.size() > most_outdated_copies) outdated_.pop_front();
+void record::note_changes(const json::value& before, const json::value& after, read_number number) {
+  for (auto& path : changed_paths(table_->model(), before, after))
+    seen_changes_.insert_or_assign(std::move(path),
+                                   seen_change{number, version_of(table_->model(), before)});
 }
 
-void record::read(frozen document, const load::level& planned, const read_point& at) {
+bool record::read(frozen document, const load::level& planned, const read_point& at,
+                  read_number number) {
   const auto& model = table_->model();
+  const bool was_known = base_ || added_;
+  has_copies_ |= was_known;
   const auto version = version_of(model, base_ ? *base_ : *document);
   for (const auto& include : planned.includes) {
-    const auto& member = document->at(include.relation->name);
-    auto& state = state_of(*include.relation);
-    const bool lists = lists_links(*include.relation, member);
+    const auto& relation = *include.relation;
+    const auto& member = document->at(relation.name);
+    auto& state = state_of(relation);
+    const bool lists = lists_links(relation, member);
     const bool is_base = lists ? !state.wanted : !is_dirty();
     if (is_base) state.shown = {document, &member};
     if (!lists) continue;
-    const auto keys = keys_in(*include.relation, member);
+    const auto keys = keys_in(relation, member);
     const bool partial = is_partial(include, member);
-    for (const auto& link :
-         is_base ? state.links.read(keys, partial) : state.links.glimpse(keys, partial))
-      state.changed_links[link.first] = version;
+    if (is_base ? state.links.read(keys, partial) : state.links.glimpse(keys, partial))
+      seen_changes_.insert_or_assign({relation.name}, seen_change{number, version});
   }
-  if (is_dirty()) {
-    reread_ = true;
-    return outdate(std::move(document), base_);  // The base stays, so this is the odd one out.
+  if (!is_dirty()) {
+    if (base_) note_changes(*base_, *document, number);
+    if (!base_ || version != version_of(model, *document))
+      read_version_ = version_of(model, *document);
+    base_ = std::move(document);
+    read_at_ = at;
+    missed_ = false;
   }
-  if (!base_ || version != version_of(model, *document))
-    read_version_ = version_of(model, *document);
-  outdate(std::exchange(base_, document), document);
-  read_at_ = at;
-  missed_ = false;
+  return std::exchange(last_read_, number) != number && was_known;
 }
 
 void record::add(json::value document) {
@@ -130,7 +136,7 @@ void record::add(json::value document) {
   relations_ = std::move(relations);
 }
 
-void record::put(json::value document) {
+void record::put(json::value document, read_number source) {
   if (added_) return add(std::move(document));
   const auto& model = table_->model();
   to_document_json(document);  // First, so that the validator sees only bounded input.
@@ -148,14 +154,15 @@ void record::put(json::value document) {
   for (const auto& [name, member] : related)
     want(made.state_of(*model.find_relation(name)), member, unread);
   made.validate_lists(completed, related);
-  made.included_ = included_rows(*table_, key_, completed, unread);
+  made.included_ = included_rows(*table_, key_, completed, unread, writing::insert);
   made.changes_ = changed_paths(model, *base_, completed);
   if (!made.changes_.empty()) split_row(model, completed);  // For its refusals, which are due now.
 
   made.nulls_ = drop_nulls(model, document);
   made.next_ = std::make_shared<const json::value>(std::move(completed));
+  made.source_ = source;
   made.stale_ = made.is_from_outdated_copy(version);
-  if (reread_ && next_) made.require_pending_kept(*this);
+  if (has_copies_ && next_) made.require_pending_kept(*this);
   if (made.changes_.empty() && !made.changes_links() && made.included_.empty() && !made.stale_)
     made.next_ = nullptr;
   *this = std::move(made);
@@ -165,8 +172,10 @@ void record::put(json::value document) {
 void record::want(relation_state& state, const json::value& member, json::object& unread) const {
   const auto& relation = *state.relation;
   if (!lists_links(relation, member)) {
-    if (state.shown ? !json_equal(*state.shown, member) : !relates_nothing(member))
+    if (state.shown && json_equal(*state.shown, member)) return;
+    if (member.is_number() || (state.shown && !state.shown->is_number()))
       throw unstored_relation(table_->model(), relation);
+    unread[relation.name] = member;
     return;
   }
   const auto wanted = keys_in(relation, member);
@@ -199,10 +208,13 @@ void record::validate_lists(const json::value& document, const json::object& rel
   table_->validate_links(document, listed, parts);
 }
 
-// A read gives what is stored, so a copy from it lacks the change that was pending.
+// A read gives what is stored, so another copy than the one that was put lacks the pending change.
+// What may be the same copy can change a member again, but not drop its change.
 void record::require_pending_kept(const record& earlier) const {
-  bool is_kept = std::ranges::all_of(
-      earlier.changes_, [&](const pointer& path) { return same_at(path, *earlier.next_, *next_); });
+  bool is_kept = std::ranges::all_of(earlier.changes_, [&](const pointer& path) {
+    return same_at(path, *earlier.next_, *next_) ||
+           (source_ == earlier.source_ && !same_at(path, *base_, *next_));
+  });
   for (std::size_t i = 0; i < earlier.relations_.size(); ++i) {
     const auto& state = earlier.relations_[i];
     if (!state.wanted) continue;
@@ -214,36 +226,27 @@ void record::require_pending_kept(const record& earlier) const {
   if (is_kept) return;
   throw error{
       errc::bad_operation,
-      fmt::format("the {} with the key {} was read again while a change to it was pending, "
-                  "and this put would undo that change; edit the copy that you put, or save "
-                  "before you read",
+      fmt::format("the {} with the key {} has been read more than once, and this put would undo "
+                  "its pending change; go on with the copy that you put, or save and read again",
                   table_->name(), excerpt(key_)),
       {.collection = table_->name(), .key = key_}};
 }
 
-// A put does not say which copy it was made from. It may be from an outdated one if it has that
-// one's version, and if it brings back a value that another writer has replaced.
+// Once the unit has seen another writer change a member, only a later copy may change it again. The
+// copy's version, or its read's number, must show that it is one.
 bool record::is_from_outdated_copy(const json::value& version) const {
   const auto& model = table_->model();
   const auto or_zero = [](const json::value& one) { return one.is_null() ? json::value(0) : one; };
   if (!version.is_null() && !(is_at_most(or_zero(read_version_), version) &&
                               is_at_most(version, or_zero(version_of(model, *base_)))))
     return true;
-  const auto restores_member = [&](const outdated_copy& one) {
-    return is_at_most(version, version_of(model, *one.copy)) &&
-           std::ranges::any_of(changes_, [&](const pointer& path) {
-             return same_at(path, *one.copy, *next_) && !same_at(path, *one.copy, *one.current);
-           });
-  };
-  const auto restores_link = [&](const relation_state& state) {
-    if (!state.wanted) return false;
-    const auto edits = differences(keys_in(*state.relation, *state.wanted), state.links.keys());
-    return std::ranges::any_of(state.changed_links, [&](const auto& link) {
-      return edits.contains(link.first) && is_at_most(version, link.second);
-    });
-  };
-  return std::ranges::any_of(outdated_, restores_member) ||
-         std::ranges::any_of(relations_, restores_link);
+  auto paths = changes_;
+  for (const auto& state : relations_)
+    if (state.wanted) paths.push_back({state.relation->name});
+  return std::ranges::any_of(seen_changes_, [&](const auto& seen) {
+    return source_ < seen.second.read && is_at_most(version, seen.second.version) &&
+           std::ranges::any_of(paths, [&](const pointer& one) { return overlap(one, seen.first); });
+  });
 }
 
 void record::remove() {
@@ -254,7 +257,7 @@ void record::remove() {
 void record::revert() {
   added_ = nullptr;
   next_ = nullptr;
-  removed_ = stale_ = reread_ = false;
+  removed_ = stale_ = false;
   changes_.clear();
   included_.clear();
   for (auto& state : relations_) state.wanted.reset();
@@ -314,14 +317,13 @@ void record::settle(frozen saved, const read_point& at) {
   missed_ = false;
 }
 
-void record::take_place_of(const record& other) {
-  outdated_ = other.outdated_;
-  outdate(other.base_, added_ ? frozen{added_, &added_->document} : next_);
-  for (const auto& state : other.relations_) {
-    auto& own = state_of(*state.relation);
-    own.changed_links = state.changed_links;
-    own.links.keep_doubts_of(state.links);
-  }
+void record::take_place_of(const record& other, read_number now) {
+  seen_changes_ = other.seen_changes_;
+  has_copies_ |= other.has_copies_;
+  if (other.base_ && (added_ || next_))
+    note_changes(*other.base_, added_ ? added_->document : *next_, now);
+  for (const auto& state : other.relations_)
+    state_of(*state.relation).links.keep_doubts_of(state.links);
 }
 
 void record::conflict() const {

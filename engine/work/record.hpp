@@ -1,10 +1,10 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
 
 #include "engine/storage/removals.hpp"
 #include "engine/work/links.hpp"
+#include "engine/work/provenance.hpp"
 #include "millrace/unit_of_work.hpp"
 
 // One row in a unit of work, and the rule that guards it: whatever a save changes must still be as
@@ -23,9 +23,6 @@ struct relation_state {
   frozen shown;  ///< The member as it was last read or saved, if it was.
   known_links links;
   std::optional<json::array> wanted;  ///< What a many-to-many member is to list.
-
-  /// The links that another writer was seen to add or remove, each with the row's version before.
-  std::map<std::string, json::value> changed_links;
 };
 
 class record {
@@ -50,8 +47,9 @@ public:
   /// The related documents that the pending change carries, and that this row was not read with.
   const std::vector<included_row>& included() const { return included_; }
 
-  /// Takes in a read of the row, which becomes the base unless a change is pending.
-  void read(frozen document, const load::level& planned, const read_point& at);
+  /// Takes in a read of the row, which becomes the base unless a change is pending. Returns
+  /// whether the caller may hold a copy from an earlier read.
+  bool read(frozen document, const load::level& planned, const read_point& at, read_number number);
 
   /// Takes note that a read found no row with this key.
   void miss() { missed_ = true; }
@@ -59,7 +57,7 @@ public:
 
   /// Each schedules a change, or throws and leaves the record as it was.
   void add(json::value document);
-  void put(json::value document);
+  void put(json::value document, read_number source);
   void remove();
 
   /// Drops the pending change.
@@ -75,21 +73,22 @@ public:
   void settle(frozen saved, const read_point& at);
 
   /// Takes over from another record of the same key, whose copies the caller may still hold.
-  void take_place_of(const record& other);
+  /// `now` is above the numbers of their reads.
+  void take_place_of(const record& other, read_number now);
 
   [[noreturn]] void conflict() const;
 
   std::uint64_t turn = 0;  ///< Rises with each change that the unit schedules.
 
 private:
-  /// A copy that the caller may still hold, and a read that showed the row to be otherwise.
-  struct outdated_copy {
-    frozen copy;
-    frozen current;
+  /// Another writer's change to a member, which the copies from before it lack.
+  struct seen_change {
+    read_number read;     // The first that showed it.
+    json::value version;  // The row's before it.
   };
 
   relation_state& state_of(const relation_model& relation);
-  void outdate(frozen copy, frozen current);
+  void note_changes(const json::value& before, const json::value& after, read_number number);
   void want(relation_state& state, const json::value& member, json::object& unread) const;
   void validate_lists(const json::value& document, const json::object& related) const;
   void require_pending_kept(const record& earlier) const;
@@ -102,7 +101,9 @@ private:
   std::vector<relation_state> relations_;
   bool missed_ = false;
 
-  std::deque<outdated_copy> outdated_;
+  read_number last_read_ = 0;
+  bool has_copies_ = false;  // Whether it has been read more than once.
+  std::map<pointer, seen_change> seen_changes_;
   json::value read_version_;  // The unit itself has made each version from this to the base's.
 
   std::shared_ptr<const entity_row> added_;
@@ -111,8 +112,8 @@ private:
   std::vector<pointer> changes_;    // Where `next_` differs from the base.
   std::vector<std::string> nulls_;  // The columns that were put as null, which `next_` lacks.
   std::vector<included_row> included_;
-  bool stale_ = false;   // Whether `next_` was made from an outdated copy.
-  bool reread_ = false;  // Whether the row has been read since `next_` was put.
+  read_number source_ = 0;  // The read that `next_` was copied from.
+  bool stale_ = false;      // Whether that is too old for what it changes.
 };
 
 }  // namespace millrace::work

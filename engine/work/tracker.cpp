@@ -15,14 +15,19 @@ std::vector<frozen> tracker::track(const load::level& planned, json::array rows,
   std::vector<frozen> documents;
   documents.reserve(rows.size());
   for (auto& row : rows) documents.push_back(std::make_shared<const json::value>(std::move(row)));
-  refresh(planned, documents, at);
+  // A first read needs no number, since it is the oldest, and so is spared the copy.
+  if (const auto number = reads_.next(); refresh(planned, documents, at, number)) {
+    const auto storage = reads_.storage_for(number);
+    for (auto& one : documents) one = std::make_shared<const json::value>(*one, storage);
+  }
   return documents;
 }
 
 // An included document is a pointer into its root. Where a load meets a row twice, the outer one
-// comes last and stays.
-void tracker::refresh(const load::level& planned, const std::vector<frozen>& documents,
-                      const read_point& at) {
+// comes last and stays. Returns whether any row had been read before.
+bool tracker::refresh(const load::level& planned, const std::vector<frozen>& documents,
+                      const read_point& at, read_number number) {
+  bool is_reread = false;
   for (const auto& include : planned.includes) {
     std::vector<frozen> included;
     for (const auto& parent : documents) {
@@ -31,11 +36,13 @@ void tracker::refresh(const load::level& planned, const std::vector<frozen>& doc
       if (member.is_array())
         for (const auto& item : member.get_array()) included.emplace_back(parent, &item);
     }
-    refresh(include, included, at);
+    is_reread |= refresh(include, included, at, number);
   }
   const auto& table = *planned.table;
   for (const auto& document : documents)
-    find_or_make(table, document_key(table.model(), *document)).read(document, planned, at);
+    is_reread |= find_or_make(table, document_key(table.model(), *document))
+                     .read(document, planned, at, number);
+  return is_reread;
 }
 
 void tracker::miss(const document_table& table, const json::value& key) {
@@ -54,7 +61,7 @@ frozen tracker::add(const document_table& table, json::value document) {
                 fmt::format("this unit of work already tracks the {} with the key {}; use put",
                             table.name(), excerpt(made.key())),
                 {.collection = table.name(), .key = made.key()}};
-  made.take_place_of(earlier);
+  made.take_place_of(earlier, reads_.next());
   earlier = std::move(made);
   return completed;
 }
@@ -69,7 +76,8 @@ void tracker::put(const document_table& table, json::value document) {
                             table.name(), excerpt(key)),
                 {.collection = table.name(), .key = key}};
   const bool was_dirty = tracked->is_dirty();
-  tracked->put(std::move(document));
+  const auto source = reads_.read_of(document);
+  tracked->put(std::move(document), source);
   if (!was_dirty) tracked->turn = ++turns_;
 }
 
@@ -125,7 +133,7 @@ void tracker::undo(std::vector<record> saved, const json::array& allocated) {
     auto& known = records_[&one.table()];
     auto identity = identity_of(one);
     if (const auto later = known.find(identity); later != known.end())
-      one.take_place_of(later->second);
+      one.take_place_of(later->second, reads_.next());
     known.insert_or_assign(std::move(identity), std::move(one));
   }
 }

@@ -38,11 +38,12 @@ private:
 
   record* find(const document_table& table, const json::value& key);
   record& find_or_make(const document_table& table, const json::value& key);
-  void refresh(const load::level& planned, const std::vector<frozen>& documents,
-               const read_point& at);
+  bool refresh(const load::level& planned, const std::vector<frozen>& documents,
+               const read_point& at, read_number number);
   static std::string identity_of(const record& tracked);
 
   std::map<const document_table*, record_map> records_;
+  provenance reads_;
   std::uint64_t turns_ = 0;
 };
 

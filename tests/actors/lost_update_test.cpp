@@ -36,7 +36,8 @@ store open_versioned_posts() {
 }  // namespace
 
 TEST_CASE("a save keeps another writer's change to a member that it leaves alone") {
-  const auto db = open_blog();
+  const temp_dir dir;
+  const auto db = open_blog({.path = GENERATE(false, true) ? dir / "db" : ""});
   auto work = db.unit_of_work();
   auto ada = *work.get("User", "ada");
   db.entity("User").update("ada", {{"age", 500}});
@@ -131,6 +132,8 @@ TEST_CASE("a change to links raises the version, so a copy from before it is sta
   CHECK(fresh.at("rev") == 1);
   work.put("Post", stale);
   CHECK(CODE_OF(work.save()) == "JD2040");
+  work.discard("Post", 1);
+  work.get("Post", 1, with_tags);
   work.put("Post", with(fresh, {{"tags", json::array{"a"}}}));
   CHECK(work.save().join_deleted == 1);
 }
@@ -140,22 +143,31 @@ TEST_CASE("without a version, the latest read can be edited and an outdated copy
   auto work = db.unit_of_work();
   const auto outdated = *work.get("User", "kid");
   db.entity("User").update("kid", {{"age", 9}});
-  const auto latest = *work.get("User", "kid");
-  work.put("User", with(outdated, {{"name", "Kim"}}));
-  CHECK(CODE_OF(work.save()) == "JD2040");
-  work.put("User", with(latest, {{"age", 10}}));
-  CHECK(work.save().updated == 1);
+  const auto boss = work.get("User", "ada", R"({"include": {"reports": true}})"_json);
+  const auto latest =
+      GENERATE(false, true) ? *work.get("User", "kid") : boss->at_pointer("/reports/1");
+  const auto changes =
+      GENERATE(json::object{{"name", "Kim"}}, json::object{{"age", 8}}, json::object{{"age", 20}});
+  const bool is_latest = GENERATE(false, true);
+  work.put("User", with(is_latest ? latest : outdated, changes));
+  if (is_latest)
+    CHECK(work.save().updated == 1);
+  else
+    CHECK(CODE_OF(work.save()) == "JD2040");
 }
 
 TEST_CASE("a second read and put cannot undo the change that is pending") {
   const auto db = open_blog();
   auto work = db.unit_of_work();
   const auto first = with(*work.get("User", "kid"), {{"age", 9}});
+  const auto before = *work.get("User", "kid");
   work.put("User", first);
-  CHECK(CODE_OF(work.put("User", with(*work.get("User", "kid"), {{"name", "Kim"}}))) == "MR2003");
-  work.put("User", with(first, {{"name", "Kim"}}));
+  for (const auto& other : {before, *work.get("User", "kid")})
+    for (const auto& changes : {json::object{{"name", "Kim"}}, json::object{{"age", 10}}})
+      CHECK(CODE_OF(work.put("User", with(other, changes))) == "MR2003");
+  work.put("User", with(first, {{"age", 11}}));
   work.save();
-  CHECK(db.collection("User").get("kid") == with(first, {{"name", "Kim"}}));
+  CHECK(db.collection("User").get("kid") == with(first, {{"age", 11}}));
 }
 
 TEST_CASE("a row that was made anew is another row, however alike") {
@@ -233,6 +245,28 @@ TEST_CASE("a related document that would not be stored is refused") {
   auto work = db.unit_of_work();
   CHECK(CODE_OF(work.add(entity, document), work.save()) == "JD2003");
   CHECK(db.position() == before);
+}
+
+TEST_CASE("an old copy does not pass for the row that was made anew and read since") {
+  const auto db = open_blog();
+  auto work = db.unit_of_work();
+  const auto old = *work.get("Card", 7);
+  db.collection("Card").remove(7);
+  db.collection("Card").insert(with(old, {{"holder", "lin"}}));
+  work.load("Card");
+  work.put("Card", with(old, {{"holder", "kid"}}));
+  CHECK(CODE_OF(work.save()) == "JD2040");
+}
+
+TEST_CASE("a list of children that lacks one is refused") {
+  const auto db = open_blog();
+  auto ada = *db.entity("User").get("ada", R"({"include": {"posts": true}})"_json);
+  db.collection("User").put(ada);
+  for (auto& posts = ada.at("posts").as_array(); !posts.empty();) {
+    posts.pop_back();
+    CHECK(CODE_OF(db.collection("User").put(ada)) == "JD2003");
+    CHECK(CODE_OF(db.entity("User").update("ada", ada)) == "JD2003");
+  }
 }
 
 TEST_CASE("an update cannot empty a relation") {

@@ -73,11 +73,8 @@ struct tally {
 
 class world {
 public:
-  world(std::uint32_t seed, bool versioned, tally& seen)
-      : random_{seed},
-        versioned_{versioned},
-        seen_{seen},
-        db_{store::open(accounts_model(versioned))} {
+  world(std::uint32_t seed, bool versioned, const options& settings, tally& seen)
+      : random_{seed}, seen_{seen}, db_{store::open(accounts_model(versioned), settings)} {
     for (const auto& name : tags) db_.entity("Tag").create({{"name", name}});
     for (auto& unit : units_) unit.emplace(db_.unit_of_work());
     for (int i = 0; i < 2; ++i) allocate();
@@ -176,15 +173,13 @@ private:
     if (in_doomed_transaction_) own.disturbed.insert(key);
   }
 
-  // Without a version, nothing tells an edit of an outdated value from an edit of the current one.
-  bool can_be_told_apart(const copy& older, const std::vector<copy>& all,
-                         const edit& wanted) const {
-    return std::ranges::all_of(all, [&](const copy& other) {
-      if (versioned_ && other.document.at("rev") != older.document.at("rev")) return true;
-      if (wanted.path != "/tags")
-        return other.document.at_pointer(wanted.path) == older.document.at_pointer(wanted.path);
-      return !other.document.as_object().contains("tags") ||
-             tags_of(other.document) == tags_of(older.document);
+  // An edit whose result is what another read showed cannot be told from no edit at all.
+  static bool gives_what_was_read(const json::value& edited, const std::vector<copy>& all,
+                                  const std::string& path) {
+    return std::ranges::any_of(all, [&](const copy& other) {
+      if (path != "/tags") return other.document.at_pointer(path) == edited.at_pointer(path);
+      return other.document.as_object().contains("tags") &&
+             tags_of(other.document) == tags_of(edited);
     });
   }
 
@@ -201,12 +196,8 @@ private:
         is_first ? pending_change{source.document.at("born"), source.document} : earlier->second;
     const auto wanted =
         any_edit(is_first && next.document.as_object().contains("tags"), source.has_all_tags);
-    const bool is_latest = &source == &all.back() && source.has_all_tags;
-    if (is_first && !is_latest && !can_be_told_apart(source, all, wanted)) return;
-    if (!is_first && !can_be_told_apart(all.front(), all, wanted)) return;
-    const auto before = next.document;
     wanted.apply(next.document);
-    if (wanted.path == "/tags" && tags_of(before) == tags_of(next.document)) return;
+    if (gives_what_was_read(next.document, all, wanted.path)) return;
     next.edits.push_back(wanted);
     try {
       units_.at(who)->put("Account", next.document);
@@ -333,7 +324,6 @@ private:
   }
 
   std::mt19937 random_;
-  bool versioned_;
   tally& seen_;
   store db_;
   std::array<std::optional<unit_of_work>, 3> units_;
@@ -350,7 +340,10 @@ TEST_CASE("random saves each equal a serial order, or are refused") {
   const bool versioned = GENERATE(false, true);
   tally seen;
   for (std::uint32_t seed = 1; seed <= setting("MILLRACE_UNIT_SEEDS", 40); ++seed) {
-    world run{seed, versioned, seen};
+    const temp_dir dir;  // A file has connections for reading, which memory has not.
+    const options settings{.path = seed % 2 == 0 ? dir / "db" : "",
+                           .durability = durability::normal};
+    world run{seed, versioned, settings, seen};
     for (int step = 0; step < 250; ++step) {
       INFO("versioned " << versioned << ", seed " << seed << ", step " << step);
       run.step();

@@ -46,7 +46,7 @@ TEST_CASE("collections.md: a coroutine renews a loan") {
   renew(loans.async(), 2).get();
   CHECK(loans.all().to_array() == R"([{"renewals": 1}])"_json);
   loans.remove(1);
-  CHECK(loans.insert(0) == 1);  // The page warns of this.
+  CHECK(loans.insert(0) == 2);
 }
 
 TEST_CASE_METHOD(in_new_folder, "consumers.md: a consumer keeps an audit log of events") {

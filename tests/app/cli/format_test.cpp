@@ -50,8 +50,10 @@ TEST_CASE_METHOD(shop, "a file of format 1 gives out no key that it has had") {
     ok({"apply"}, R"({"op": "delete", "in": "events", "key": 2})");
   else
     sqlite::connection{{.path = folder / "shop.db"}}.run("DELETE FROM events");
-  const auto made = ok({"apply"}, R"({"op": "insert", "in": "events",
-                                      "doc": {"at": "9000-01-01T00:00:00Z", "units": 1}})");
+  const auto made = ok(
+      {"apply"},
+      R"({"op": "insert", "in": "events",)"
+      R"(                                      "doc": {"at": "9000-01-01T00:00:00Z", "units": 1}})");
   CHECK(made.at_pointer("/0/results/0") == 3);
 }
 
