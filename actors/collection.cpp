@@ -37,6 +37,12 @@ struct operations {
 
   template <class Read>
   auto read(const Read& action) const {
+    // A migration can move an entity's members between its columns and its JSONB.
+    if (!target.model().is_collection())
+      return store.read_snapshot([&](sqlite::connection& db) {
+        store.require_current(db);
+        return action(db);
+      });
     if (!target.model().is_view()) return store.read(action);
     store.queries().require_visible(target.name(), std::nullopt);
     return store.read_from({target.name()}, !store.queries().predicates().empty(), action);

@@ -71,7 +71,8 @@ load::inputs load_call::inputs() const {
 load_call::result load_call::run() const {
   result loaded{prepare()};
   const auto given = inputs();
-  loaded.found = store_.read([&](sqlite::connection& db) {
+  loaded.found = store_.read_snapshot([&](sqlite::connection& db) {
+    store_.require_current(db);
     given.interrupt();
     return load::run(loaded.planned, db, given);
   });

@@ -5,6 +5,7 @@
 #include <boost/algorithm/string/trim.hpp>
 #include <fmt/format.h>
 
+#include "engine/schema/spelling.hpp"
 #include "engine/sqlite/dialect.hpp"
 
 namespace millrace {
@@ -61,6 +62,11 @@ std::vector<std::string> stored_attachments(sqlite::connection& db, const std::s
 }
 
 }  // namespace
+
+void require_spelling(const collection_model& collection) {
+  if (const auto* written = collection.definition.if_contains("schema"))
+    schema::require_spelling(*written, collection.doc_path() + "/schema");
+}
 
 void ensure_table(sqlite::connection& db, const collection_model& collection) {
   const auto drift = [&](std::string_view difference) {

@@ -104,6 +104,30 @@ TEST_CASE_METHOD(old_shop, "keys that a migration removes are not allocated agai
   CHECK(open(model).collection("memos").insert("second") == 2);
 }
 
+TEST_CASE("a store that was open through a migration reads no entity by its old columns") {
+  const temp_dir dir;
+  const auto db = open_blog({.path = dir / "db"});
+  migrate(
+      with(blog_model(), "/entities/User/schema/properties/motto", R"({"type": "string"})"_json),
+      {.path = dir / "db"});
+  CHECK(CODE_OF(db.collection("User").get("ada")) == "MR2010");
+  CHECK(CODE_OF(db.entity("User").load()) == "MR2010");
+}
+
+TEST_CASE_METHOD(old_shop, "a slip in a new schema is refused, and a name of one's own is not") {
+  const auto* path = "/collections/orders/schema/properties/total";
+  const auto slip = with(shop_model(), path,
+                         GENERATE(R"({"type": "number", "minimun": 0})"_json,
+                                  R"({"type": "number", "anyOf": [{"requried": ["a"]}]})"_json,
+                                  R"({"type": "number", "maxlength": 3})"_json,
+                                  R"({"type": "number", "format": "datetime"})"_json));
+  CHECK_THAT(error_of([&] { open(slip); }).what(), Contains("JD0005") && Contains(path));
+  CHECK(CODE_OF(migrate(slip, settings)) == "JD0005");
+  require_untouched();
+  CHECK_NOTHROW(open(with(shop_model(), path, R"({"type": "number", "example": {"requried": 1},
+      "x-minimun": 0, "format": "money", "properties": {"typ": {}}})"_json)));
+}
+
 TEST_CASE_METHOD(old_shop, "a step's condition may be SQL, and must test something") {
   declare(R"([{"in": "orders", "where": {"id": "a"}, "set": {"total": 9}}])"_json);
   CHECK_THAT(error_of([&] { migrate(shop_model(), settings); }).what(), Contains("tests nothing"));
