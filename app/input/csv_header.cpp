@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 #include <utf8proc.h>
 
+#include "app/input/numeral.hpp"
 #include "config/files.hpp"
 #include "engine/text.hpp"
 
@@ -189,6 +190,7 @@ bool csv_header::is_title_of(const csv_row& row) const {
   return unnamed >= named && !names_a_member();
 }
 
+// A year shows nothing, since titles such as `Sales report,2024` have them too.
 bool csv_header::could_read(const csv_row& row) const {
   if (row.size() != width()) return false;
   bool any_typed = false;
@@ -197,7 +199,7 @@ bool csv_header::could_read(const csv_row& row) const {
     if (cells.holds_text() || row[i].text.empty()) continue;
     try {
       const auto value = cells.read(row[i].text, 0);
-      any_typed |= value && !value->is_string();
+      any_typed |= value && !value->is_string() && !is_year(row[i].text);
     } catch (const error&) {
       return false;
     }

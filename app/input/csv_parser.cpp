@@ -54,6 +54,17 @@ std::optional<char> find_delimiter(std::string_view first_row, const csv_setup& 
   return found[0];
 }
 
+bool has_lines_and(std::string_view cell, char delimiter) {
+  return cell.find(delimiter) != std::string_view::npos &&
+         cell.find_first_of("\r\n") != std::string_view::npos;
+}
+
+// Prose and addresses have lines and commas too, but a space follows their commas.
+bool is_like_table(std::string_view cell, char delimiter) {
+  return has_lines_and(cell, delimiter) && std::ranges::count(cell, '\n') > 1 &&
+         cell.find(std::string{delimiter, ' '}) == std::string_view::npos;
+}
+
 class parser final : public record_parser {
 public:
   parser(const json::value& schema, csv_setup setup)
@@ -204,11 +215,23 @@ private:
     if (header_->is_repeated_by(row)) refuse("the header appears again; remove this line");
     if (!options_.keep_totals && totals_.is_total(row))
       refuse("this row totals those above it; remove it, or pass --keep-totals");
-    if (options_.quotes || !rows_->could_be_several()) return;
+    if (!options_.quotes) check_joined_lines(row);
+  }
+
+  // Two stray quotes make one cell of all the rows between them.
+  void check_joined_lines(const csv_row& row) {
+    const bool is_standard = quoting_of_file() == quoting::standard;
+    const bool could_be_several = rows_->could_be_several();
+    if (is_standard && !could_be_several) return;
+    const bool holds_rows = delimiter_ && std::ranges::any_of(row, [&](const csv_cell& cell) {
+                              return is_standard ? is_like_table(cell.text, *delimiter_)
+                                                 : has_lines_and(cell.text, *delimiter_);
+                            });
+    if (!holds_rows && !could_be_several) return;
     const auto doubt =
         fmt::format("a quoted cell joins lines that could each be a row; {}, or else --quotes yes",
                     quotes_advice);
-    if (quoting_of_file() == quoting::unknown) refuse(doubt);
+    if (holds_rows || !is_standard) refuse(doubt);
     if (!std::exchange(any_joined_lines_, true))
       notes_.push_back(fmt::format("on line {}, {}", *row_line_, doubt));
   }

@@ -179,8 +179,7 @@ private:
           fmt::format("{}: this row has words where all below it have numbers; pass "
                       "--header-line {} if it is the header, or remove it if it gives units",
                       place{*line}.in(file), *line)};
-    for (const auto& column : columns_)
-      if (column.is_typed() && !means_no_value(column.name(), options_)) return;
+    // Any row of words could be data, even above numbers, as `Knots,unknown` is.
     notes.push_back(
         fmt::format("line {} was taken as the header; if it is data, import the file under a new "
                     "name with --columns A,B",

@@ -12,8 +12,6 @@
 namespace millrace::app {
 namespace {
 
-constexpr std::string_view digits = "0123456789";
-
 // Whether the last word of `name`, such as "Zip" in "shipZip", is among `words`.
 bool ends_in_word(std::string name, std::string_view words) {
   static const RE2 word_start{"([a-z])([A-Z])"};
@@ -60,11 +58,6 @@ void keep_first(std::optional<cited_cell>& first, std::string_view text, std::ui
 
 }  // namespace
 
-bool is_year(std::string_view text) {
-  return text.size() == 4 && text.find_first_not_of(digits) == std::string_view::npos &&
-         text >= "1500" && text <= "2200";
-}
-
 column_survey::column_survey(std::string name, char delimiter, const csv_options& options,
                              bool may_round)
     : name_{std::move(name)}, delimiter_{delimiter}, options_{&options}, may_round_{may_round} {
@@ -99,8 +92,8 @@ bool column_survey::add_number(std::string_view text, std::uint64_t line) {
   const auto with_comma = with_mark(',');
   if (!with_point && !with_comma) return false;
   ++numbers_;
-  if (with_point) by_mark_[0].add(*with_point);
-  if (with_comma) by_mark_[1].add(*with_comma);
+  if (with_point) by_mark_[0].add(*with_point, text, line);
+  if (with_comma) by_mark_[1].add(*with_comma, text, line);
   if (!with_point) keep_first(first_with_comma_, text, line);
   if (with_point && with_comma && with_point->json != with_comma->json)
     has_two_readings_ = true;
@@ -109,12 +102,13 @@ bool column_survey::add_number(std::string_view text, std::uint64_t line) {
   return true;
 }
 
-void column_survey::tally::add(const numeral& number) {
+void column_survey::tally::add(const numeral& number, std::string_view text, std::uint64_t line) {
   const bool has_fraction = !number.fraction.empty() || !number.exponent.empty();
   ++count;
   any_fraction |= has_fraction;
   any_grouped_fraction |= has_fraction && !number.separator.empty();
   all_grouped_like_codes &= !has_fraction && (number.separator == " " || number.separator == ".");
+  if (!number.separator.empty()) keep_first(first_grouped, text, line);
 }
 
 void column_survey::add_digits(const numeral& number, std::string_view text, std::uint64_t line) {
@@ -159,9 +153,14 @@ std::optional<value_types> column_survey::number_types(std::vector<std::string>&
   if (first_too_long_)
     return as_text(*first_too_long_,
                    "has more digits than a number can hold; --round would make numbers of it");
-  // Only beside semicolons is 1,2 surely a number, and no list.
-  if (point.count < values_ && comma.any_fraction && !comma.any_grouped_fraction &&
-      delimiter_ != ';' && !options_->decimal_mark)
+  // Only beside semicolons are 1,2 and 10.100.100.100 likely to be numbers.
+  const bool comma_is_usual = delimiter_ == ';' || options_->decimal_mark;
+  const bool needs_unusual_comma = point.count < values_ && !comma_is_usual;
+  if (needs_unusual_comma && !comma.any_fraction)
+    return as_text(
+        *first_with_comma_,
+        "could be a code; if points group thousands, import it under a new name with --decimal ,");
+  if (needs_unusual_comma && !comma.any_grouped_fraction)
     throw error{errc::bad_input,
                 fmt::format("the column \"{0}\" has cells like {1}; pass --decimal , to read them "
                             "as numbers, or --text '{0}' to keep them as text",
@@ -171,6 +170,12 @@ std::optional<value_types> column_survey::number_types(std::vector<std::string>&
         fmt::format("the column \"{0}\" is numbers, so {1} loses its last zero; if that matters, "
                     "import it under a new name with --text '{0}'",
                     name_, first_with_last_zero_->describe()));
+  if (const auto& likely = comma_is_usual && comma.count == values_ ? comma : seen;
+      likely.first_grouped && !likely.any_fraction)
+    notes.push_back(fmt::format(
+        "the column \"{0}\" is numbers, though {1} could be a list or a code; if it is, "
+        "import it under a new name with --text '{0}'",
+        name_, likely.first_grouped->describe()));
   const bool has_fraction = seen.any_fraction || (comma.count == values_ && comma.any_fraction);
   return value_types{.null = any_null_, .integer = true, .number = has_fraction};
 }

@@ -48,8 +48,9 @@ private:
     bool any_fraction = false;
     bool any_grouped_fraction = false;
     bool all_grouped_like_codes = true;  // By spaces or points, as phone numbers and addresses are.
+    std::optional<cited_cell> first_grouped;
 
-    void add(const numeral& number);
+    void add(const numeral& number, std::string_view text, std::uint64_t line);
   };
 
   bool add_number(std::string_view text, std::uint64_t line);
@@ -81,8 +82,5 @@ private:
   std::optional<cited_cell> first_too_long_;
   std::optional<cited_cell> first_with_last_zero_;
 };
-
-/// Whether `text` is four digits that could be a year.
-bool is_year(std::string_view text);
 
 }  // namespace millrace::app

@@ -66,4 +66,9 @@ std::optional<numeral> read_numeral(std::string_view text, char decimal_mark) {
   return number;
 }
 
+bool is_year(std::string_view text) {
+  const auto digits = take_digits(text);
+  return text.empty() && digits.size() == 4 && digits >= "1500" && digits <= "2200";
+}
+
 }  // namespace millrace::app

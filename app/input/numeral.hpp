@@ -20,4 +20,7 @@ struct numeral {
 /// point and the comma is not `decimal_mark`.
 std::optional<numeral> read_numeral(std::string_view text, char decimal_mark);
 
+/// Whether `text` is four digits that could be a year.
+bool is_year(std::string_view text);
+
 }  // namespace millrace::app

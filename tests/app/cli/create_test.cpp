@@ -63,6 +63,12 @@ TEST_CASE_METHOD(empty_folder, "a column's cells become numbers only where no te
           {"c", "12 500\n980", "[12500, 980]", ""},
           {"c", "555 123 456\n555 123 457", R"(["555 123 456", "555 123 457"])", "codes"},
           {"c", "192.168.100.200", R"(["192.168.100.200"])", "codes"},
+          {"c", "192.168.100.200\n10.100.100.100", R"(["192.168.100.200", "10.100.100.100"])",
+           "--decimal ,"},
+          {"c", "\"1,250\"\n\"12,500\"\n900", "[1250, 12500, 900]", "--text 'c'"},
+          {"c", "\"101,102\"\n\"103,104,105\"\n7", "[101102, 103104105, 7]", "--text 'c'"},
+          {"c", "101 102\n103 104 105\n7", "[101102, 103104105, 7]", "--text 'c'"},
+          {"c", "\"255,255,255\"\n\"12,100,200\"", "[255255255, 12100200]", "--text 'c'"},
           {"c", "NO\nNA\nNone\n-", R"(["NO", "NA", "None", "-"])", ""},
           {"c", "$5\n$6", R"(["$5", "$6"])", "no units"},
           {"c", "31.01.2024", R"(["31.01.2024"])", "as dates"},
@@ -99,6 +105,21 @@ TEST_CASE_METHOD(empty_folder, "a first row of data is not taken for the header"
              Contains("line 1") && Contains("--columns"));
   ok({"import", "--create", "t", "-", "--columns", "title,b,c"}, text);
   CHECK(column(ok({"export", "t"}), "title") == R"(["Tide tables", "Knots"])"_json);
+}
+
+TEST_CASE_METHOD(empty_folder, "points group thousands beside semicolons, with a notice") {
+  CHECK_THAT(run({"import", "--create", "t", "-"}, "a;n\nx;1.250.000\ny;900\n").err,
+             Contains("--text 'n'"));
+  CHECK(column(ok({"export", "t"}), "n") == json::array{1'250'000, 900});
+}
+
+TEST_CASE_METHOD(empty_folder, "a header that the user did not name is pointed out") {
+  const std::string text = GENERATE("Tide tables,Harbour Press,unknown\nKnots,Sea Books,2001\n",
+                                    "Tide tables,1998,1999\nKnots,3,4\n");
+  CHECK_THAT(run({"import", "--create", "t", "-"}, text).err,
+             Contains("line 1 was taken as the header"));
+  CHECK_THAT(run({"import", "--create", "u", "-", "--header-line", "1"}, text).err,
+             !Contains("taken as the header"));
 }
 
 TEST_CASE_METHOD(empty_folder, "years, blanks and repeats can head columns") {

@@ -35,10 +35,21 @@ TEST_CASE("a doubt about quotes is a notice where they are standard, and an erro
   CHECK_THROWS_WITH(csv("id\tname\na\t\"Heroes\"\nb\t12\" single\n"), Contains("--quotes no"));
 }
 
+TEST_CASE("quotes that swallow rows are refused, and ordinary cells of several lines are not") {
+  const std::string text =
+      GENERATE("id\tname\tx\n1\t\"Open road\tq\n2\tMiddle\n3\tThe single 12\"\tz\n",
+               "id,name\n1,\"Open road\n2,Middle\n3,The single 12\"\n");
+  CHECK_THROWS_WITH(csv(text), Contains("line 2") && Contains("--quotes no"));
+  CHECK(reading{.options = {.csv = {.quotes = true}}}(text).as_array().size() == 1);
+  for (const std::string cell : {"Flat 2\n12, Baker St\nLondon, UK", "Price\n1,200", "a\nb\nc"})
+    CHECK(csv("id,name\n1,\"" + cell + "\"\n").at(0).at("name").as_string() == cell);
+}
+
 TEST_CASE("a title above a header that names the schema's members is skipped") {
   const std::string title =
       GENERATE("People\n\n", "People,\n,\n", "People; all, by age\r\n", "The 12\" list\n",
-               "\"Two\nlines\"\n", "Report\nExported,2024-01-31\nName,Ann\n\n", "Name:,Ann\n");
+               "\"Two\nlines\"\n", "Report\nExported,2024-01-31\nName,Ann\n\n", "Name:,Ann\n",
+               "Sales report,2024\n");
   const reading read;
   CHECK(read(title + "id,age\na,1\n") == R"([{"id": "a", "age": 1}])"_json);
   CHECK_THAT(read.notes, Contains("above the header"));
