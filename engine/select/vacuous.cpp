@@ -47,6 +47,12 @@ void require_test(const query::node& test, std::string_view row) {
   if (test.as<query::object_of>() != nullptr || test.as<query::array_of>() != nullptr ||
       (applied != nullptr && applied->op == &query::map_constructor))
     refuse_vacuous("an object or an array is always true", row, test.doc_path);
+  if (applied != nullptr &&
+      (applied->op == &builtin("$exists") || applied->op == &builtin("$empty")) &&
+      applied->args.front()->count == query::cardinality::one)
+    refuse_vacuous(fmt::format("the operand of {} always yields a value, if only false or null",
+                               applied->op->name),
+                   row, test.doc_path);
   const auto* constant = test.as<query::literal>();
   if (is_constant(test) && (constant == nullptr || !constant->value.is_bool()))
     refuse_vacuous("it names no member, and so is always the same", row, test.doc_path);

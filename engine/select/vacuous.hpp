@@ -13,8 +13,9 @@ bool is_constant(const query::node& tree);
 std::set<query::slot_id> external_slots(const query::program& compiled);
 
 /// Throws MR2003 if `test`, or any part that AND, OR and NOT combine into it, builds an object or
-/// an array, or is a constant other than true and false. `row` names the variable that holds
-/// the document, where the condition could be SQL instead.
+/// an array, asks whether something exists that always does, or is a constant other than true and
+/// false. `row` names the variable that holds the document, where the condition could be SQL
+/// instead.
 void require_test(const query::node& test, std::string_view row = {});
 
 /// Throws MR2003 if a whole condition reads `parameters` and nothing else.
