@@ -36,6 +36,17 @@ record_batch decode(const std::vector<held_record>& records, std::size_t shard,
   return record_batch{std::move(decoded), shard};
 }
 
+// A record for which `where` raises an error becomes a dead letter, and no handler sees it. Returns
+// whether the batch has one. A batch that has others too is halved, which spends no retries.
+bool fail_undecided(record_batch& batch, const selection& wanted) {
+  for (const auto& record : batch)
+    if (auto reason = wanted.error_for(record)) batch.give_up(record, *std::move(reason));
+  const auto& failed = batch.failures();
+  if (failed.empty()) return false;
+  if (failed.size() < batch.records().size()) batch.fail_all(failed.begin()->second);
+  return true;
+}
+
 void prepare_writes(handled_batch& outcome, const table_set& tables) {
   auto& batch = outcome.batch;
   for (const auto& [record, write] : batch.staged()) {
@@ -223,7 +234,7 @@ void consumer_run::call(std::vector<held_record> records, std::size_t shard,
     try {
       outcome = std::make_shared<handled_batch>(
           handled_batch{decode(records, shard, book_.defined().shard_count)});
-      handler_(outcome->batch);
+      if (!fail_undecided(outcome->batch, wanted_)) handler_(outcome->batch);
       prepare_writes(*outcome, store().tables());
     } catch (...) {
       outcome ? outcome->batch.fail_all(message_of(std::current_exception()))

@@ -152,6 +152,23 @@ bool selection::may_enter(const change& candidate) const {
 }
 
 std::optional<bool> selection::satisfies_where(const change& candidate) const {
+  try {
+    return evaluate_where(candidate);
+  } catch (const error&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<std::string> selection::error_for(const change& candidate) const {
+  try {
+    evaluate_where(candidate);
+    return std::nullopt;
+  } catch (const error& failure) {
+    return fmt::format("its where failed: {}", failure.what());
+  }
+}
+
+bool selection::evaluate_where(const change& candidate) const {
   if (!where_) return true;
   json::object images;
   for (const auto& used : where_->externals) {
@@ -159,11 +176,7 @@ std::optional<bool> selection::satisfies_where(const change& candidate) const {
     const auto& image = is_old ? candidate.old_image : candidate.new_image;
     images[used.name] = used.name == select::key_column ? candidate.key : image.value_or(nullptr);
   }
-  try {
-    return select::holds(*where_, images);
-  } catch (const error&) {
-    return std::nullopt;
-  }
+  return select::holds(*where_, images);
 }
 
 stretch selection::continue_snapshot(sqlite::connection& db, std::size_t shard, checkpoint from,

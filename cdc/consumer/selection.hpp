@@ -29,10 +29,15 @@ public:
   stretch continue_snapshot(sqlite::connection& db, std::size_t shard, checkpoint from,
                             const consumer_origin& origin, timestamp now) const;
 
+  /// The error that `where` raises for a record, if it does. Such a record is picked, so that it
+  /// can become a dead letter.
+  std::optional<std::string> error_for(const change& candidate) const;
+
 private:
   void add(stretch& to, change_record record, const checkpoint& before) const;
   /// Nothing if the condition fails with an error.
   std::optional<bool> satisfies_where(const change& candidate) const;
+  bool evaluate_where(const change& candidate) const;
   bool may_enter(const change& candidate) const;
   void scan_rows(sqlite::connection& db, const shard_filter& filter,
                  const std::vector<std::string>& sources, timestamp now, stretch& to) const;

@@ -58,6 +58,7 @@ TEST_CASE("a condition that tests nothing is refused wherever one is taken") {
   const auto market = open_market();
   const auto conditions = R"([{"id": "sold"}, {"id": "$it.id"}, {}, [], ["$it.id"], "id", "", 1, 0,
     {"$eq": ["id", "sold"]}, {"$exists": "id"}, {"$const": {"id": 1}}, {"$map": [["id", "$it.id"]]},
+    {"$exists": {"$eq": ["$it.id", 1]}}, {"$empty": {"$gt": ["$it.id", 1]}},
     {"$not": {"id": 1}}, {"$and": [{"$gt": ["$it.id", 0]}, {"id": 1}]},
     {"$or": [{"$gt": ["$it.id", 0]}, {"$not": {"$eq": ["it.id", 1]}}]}, {"$and": ["id = 1"]},
     {"$if": [{"id": 1}, "$it.id", false]}, {"$some": {"x": "$it.id"}, "$satisfies": {"x": 1}},
@@ -182,6 +183,32 @@ TEST_CASE("a consumer's SQL condition reads the document, its images and its key
     db.collection(source).remove_where("_key = :k", {.externals = {{"k", 2}}});
     CHECK(positions_for(db, "bill") == positions);
   }
+}
+
+TEST_CASE("a record for which a condition raises an error is a dead letter, and is not handled") {
+  const json::value where = "n + extra > 1 and status = 'sold'";
+  const auto db = open_market({.consumers = {{"bill", consumer_of("notes", where)}},
+                               .jobs = {{"mail", {.on = job_trigger{{"notes"}, {}, where}}}}});
+  json::array sound;
+  for (int id = 3; id < 12; ++id) {
+    const bool is_sound = id % 3 == 0;
+    db.collection("notes").insert({{"id", id},
+                                   {"n", 1},
+                                   {"status", is_sound ? "sold" : "new"},
+                                   {"extra", is_sound ? json::value(1) : json::value("text")}});
+    if (is_sound) sound.emplace_back(db.position());
+  }
+  CHECK(positions_for(db, "bill") == sound);
+  db.jobs().drain({});
+  CHECK(db.jobs().list().size() == sound.size());
+  for (const auto* name : {"bill", "job.mail"}) {
+    const auto letters = db.consumer(name).dead_letters();
+    REQUIRE(letters.size() == 6);
+    CHECK_THAT(letters.front().reason, Contains("its where failed"));
+  }
+  db.consumer("bill").redrive();
+  CHECK(positions_for(db, "bill") == json::array{});
+  CHECK(db.consumer("bill").dead_letters().size() == 6);
 }
 
 TEST_CASE("a file whose consumer tests nothing opens, and takes a new definition") {
