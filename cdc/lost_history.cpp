@@ -41,8 +41,10 @@ void skip_lost_history(database_file& file, const std::optional<high_water_mark:
 
   const bool is_set_back = had_mark || mark || !facts.fact(copy_label).is_null();
   facts.set_fact(copy_label, nullptr);  // A write, so the mark is reset only under the lock.
-  if (is_set_back) {
-    log.skip_to(end_of_gap(std::max(log.head(), mark ? mark->position : 0), now), now);
+  // The mark may be left from a removed store of this name, whose readers will come to this one.
+  const auto given_out = file.high_water()->read().value_or(high_water_mark::reading{}).position;
+  if (is_set_back || given_out > 0) {
+    log.skip_to(end_of_gap(std::max(log.head(), given_out), now), now);
     db.run("UPDATE _millrace_meta SET value = ?1 WHERE name = 'pruned_job' AND value < ?1",
            log.head());
   }

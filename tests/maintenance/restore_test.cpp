@@ -124,11 +124,15 @@ TEST_CASE_METHOD(restorable_shop, "opening, backing up and moving the folder lea
   CHECK(write("c", 1) == 6);
 }
 
-TEST_CASE_METHOD(restorable_shop, "a new store starts at 1 where another has been") {
-  write("a", 5);
+TEST_CASE_METHOD(restorable_shop, "a new store refuses the cursors of one that it replaces") {
+  const auto old = write("a", 5);
   fs::remove(settings.path);
-  CHECK(write("b", 1) == 1);
-  CHECK(write("c", 1) == 2);
+  const auto head = write("b", 8);
+  CHECK(write("c", 1) == head + 1);
+  const auto db = open();
+  CHECK(CODE_OF(db.changes({.after = old})) == "MR2009");
+  CHECK(all_changes(db).size() == 9);
+  CHECK(db.check().problems.empty());
 }
 
 }  // namespace
