@@ -24,6 +24,20 @@ std::optional<transaction_limits> limits_of(const apply_options& options) {
   return options.limits;
 }
 
+// A write predicate of `false` closes its table, and is no test to compile.
+profile write_tests(const apply_options& options) {
+  profile tests{.predicates = options.write_predicates};
+  std::erase_if(tests.predicates, [](const auto& entry) { return entry.second == false; });
+  return tests;
+}
+
+void require_open(const apply_options& options, const std::string& table) {
+  planner::require_listed(options.profile, table);
+  const auto test = options.write_predicates.find(table);
+  if (test != options.write_predicates.end() && test->second == false)
+    refuse(table, "is closed to this caller's writes");
+}
+
 // Whether removing one of its rows can change any number of others.
 bool cascades_from(const table_set& tables, std::string_view parent) {
   for (const auto& table : tables)
@@ -51,7 +65,7 @@ public:
         writes_{std::move(writes)},
         options_{options},
         visible_{store.queries().predicates(options.profile)},
-        writable_{store.queries().predicates(profile{.predicates = options.write_predicates})} {}
+        writable_{store.queries().predicates(write_tests(options))} {}
 
   /// Gives `[position, results]`.
   json::value operator()() const {
@@ -93,8 +107,8 @@ private:
   write_outcome apply(const row_write& write, write_budget& budget) const {
     if (write.instead) return {.result = out().apply(write).value};
     const auto& table = *write.target;
-    const bool is_checked = options_.profile || !visible_.empty() || !writable_.empty() ||
-                            options_.precondition || options_.detailed;
+    const bool is_checked =
+        limits_of(options_) || !visible_.empty() || options_.precondition || options_.detailed;
     if (!is_checked) return apply_unchecked(write);
     const auto before = find(table, write.key);
     if (options_.precondition) options_.precondition(before);
@@ -102,6 +116,8 @@ private:
     if (!before) require_unchosen_key(write);
     for (const auto& row : write.included)
       planner::require_listed(options_.profile, row.table->name());
+    for (const auto& [relation, keys] : write.links)
+      if (!keys.empty()) require_open(options_, relation->through);
     budget.spend(before);
     if (before) budget.rehearse(write, *before);
     auto result = visible_.guard(db(), write, [&] { return store(write, budget); });
@@ -161,7 +177,6 @@ private:
     }
     for (const auto& [relation, keys] : write.links)
       for (const auto& key : keys) {
-        planner::require_listed(options_.profile, relation->through);
         if (visible_.binds(relation->through) || writable_.binds(relation->through))
           refuse(relation->through, "has a predicate, so write its links to it directly");
         require(relation->target, key);
@@ -180,9 +195,8 @@ future<receipt> start_checked(runtime& store, calling face,
                               const apply_options& options) {
   const auto prepare = [&] {
     // First, since any other error would tell of a collection that the profile hides.
-    const overloaded check{
-        [](const op::enqueue&) {},
-        [&](const auto& write) { planner::require_listed(options.profile, write.in); }};
+    const overloaded check{[](const op::enqueue&) {},
+                           [&](const auto& write) { require_open(options, write.in); }};
     for (const auto& one : operations) std::visit(check, one);
     auto writes = store.tables().prepare(operations);
     if (const auto limits = limits_of(options))

@@ -50,10 +50,13 @@ apply_options caller::writing(std::span<const operation> operations) const {
                            if (!may_write(write.in)) forbid("write to", write.in);
                          }};
   for (const auto& one : operations) std::visit(check, one);
-  apply_options bounds{.profile = profile{.predicates = granted_.profile.predicates}};
+  apply_options bounds{.profile = granted_.profile};
   if (granted_.write_predicates)
     for (const auto& [name, test] : *granted_.write_predicates)
       if (!test.is_bool()) bounds.write_predicates.emplace(name, test);
+  // A write to an entity can reach a join table too, which no operation names.
+  for (const auto& name : *granted_.profile.collections)
+    if (!may_write(name)) bounds.write_predicates[name] = false;
   return bounds;
 }
 

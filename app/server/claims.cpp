@@ -26,7 +26,8 @@ char separator_beside(const json::array& parts, std::size_t index, bool after) {
   const auto* part = has_neighbour ? &parts[after ? index + 1 : index - 1] : nullptr;
   if (part != nullptr && part->is_string() && !part->get_string().empty() && !is_claim(*part)) {
     const char touching = after ? part->get_string().front() : part->get_string().back();
-    if (planner::is_separator(touching)) return touching;
+    // Names often hold these two, and "acme-" also starts the keys of "acme-eu".
+    if (planner::is_separator(touching) && touching != '-' && touching != '_') return touching;
   }
   throw error{errc::bad_option,
               fmt::format(R"({} could be part of a longer name; put a separator such as "/" right )"

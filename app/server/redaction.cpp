@@ -25,10 +25,13 @@ bool is_about_closed_data(const error& failure, const caller& who) {
          failure.code() != errc::profile_refused && failure.code() != errc::unknown_collection;
 }
 
-std::optional<std::string_view> code_in(std::string_view text) {
+// An error's message starts "CODE: ". What a worker wrote before it first named that code is its
+// own.
+std::string without_store_error(std::string reason) {
   for (const auto id : error_ids())
-    if (text.find(id) != text.npos) return id;
-  return std::nullopt;
+    if (reason.find(fmt::format("{}: ", id)) != reason.npos)
+      reason = fmt::format("{}{}: {}", reason.substr(0, reason.find(id)), id, withheld);
+  return reason;
 }
 
 }  // namespace
@@ -48,8 +51,7 @@ job_info redacted(job_info job, const caller& who) {
   if (!who.is_restricted()) return job;
   for (auto& one : job.errors) {
     auto& reason = one.at("reason");
-    if (const auto code = code_in(reason.as_string()))
-      reason = fmt::format("{}: {}", *code, withheld);
+    reason = without_store_error(std::string{reason.as_string()});
   }
   return job;
 }

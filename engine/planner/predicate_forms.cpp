@@ -86,15 +86,19 @@ struct form_check {
   bool validated;
   const std::string& at;
 
-  void require(const node& test, bool negated, const guards& known) const {
+  expr checked(const expr& written, bool negated, const guards& known) const {
+    const auto& test = *written;
     const auto name = operator_of(test);
-    if (name == "$not") return require(*test.as<call>()->args.front(), !negated, known);
-    if (name == "$and" || name == "$or") return require_parts(test, negated, known);
-    if (is_search(test)) return require_search(test, negated, known);
+    if (name == "$not")
+      return map_children(written,
+                          [&](const expr& part) { return checked(part, !negated, known); });
+    if (name == "$and" || name == "$or") return checked_parts(written, negated, known);
+    if (is_search(test)) return checked_search(written, negated, known);
     if (is_among(name, {"$eq", "$ne", "$lt", "$le", "$gt", "$ge"}))
-      return require_comparison(test, negated, known);
+      return checked_comparison(written, negated, known);
     const bool is_allowed = is_among(name, {"$exists", "$empty"}) || (is_type(name) && !negated);
     if (!is_allowed || !member_at(test, 0)) refuse(test, allowed_forms);
+    return written;
   }
 
   static bool is_type(std::string_view name) {
@@ -111,7 +115,8 @@ struct form_check {
     return path && !path->empty() ? path : std::nullopt;
   }
 
-  void require_parts(const node& test, bool negated, guards known) const {
+  expr checked_parts(const expr& written, bool negated, guards known) const {
+    const auto& test = *written;
     const auto& parts = test.as<call>()->args;
     const bool needs_all = operator_of(test) == "$and";
     for (const auto& part : parts) {
@@ -120,10 +125,11 @@ struct form_check {
       if (is_guard && !negated)
         if (auto member = member_at(*part, 0)) known.emplace_back(name, *std::move(member));
     }
-    for (const auto& part : parts) require(*part, negated, known);
+    return map_children(written, [&](const expr& part) { return checked(part, negated, known); });
   }
 
-  void require_comparison(const node& test, bool negated, const guards& known) const {
+  expr checked_comparison(const expr& written, bool negated, const guards& known) const {
+    const auto& test = *written;
     const std::size_t side = member_at(test, 0) ? 0 : 1;
     const auto member = member_at(test, side);
     const auto& constant = *test.as<call>()->args.at(1 - side);
@@ -132,16 +138,17 @@ struct form_check {
     const bool excludes = operator_of(test) == "$ne";
     if (excludes && constant.count == cardinality::many) refuse(test, allowed_forms);
     const auto type = type_of(constant);
-    if (negated || (excludes && type != "null"))
-      require_settled(test, *member, type, negated, known);
+    const bool is_negative = negated || (excludes && type != "null");
+    return is_negative ? settled(written, side, type, negated, known) : written;
   }
 
-  void require_search(const node& test, bool negated, const guards& known) const {
+  expr checked_search(const expr& written, bool negated, const guards& known) const {
+    const auto& test = *written;
     const auto member = member_at(test, 0);
     const auto* sought = test.as<call>()->args.back()->as<literal>();
     const auto* text = sought != nullptr ? sought->value.if_string() : nullptr;
     if (!member || text == nullptr || text->empty()) refuse(test, allowed_forms);
-    if (negated) return require_settled(test, *member, "string", true, known);
+    if (negated) return settled(written, 0, "string", true, known);
     const auto name = operator_of(test);
     const bool open_start = name != "$starts-with" && !is_separator(text->front());
     const bool open_end = name != "$ends-with" && !is_separator(text->back());
@@ -153,25 +160,36 @@ struct form_check {
                                : open_end             ? "after"
                                                       : "before",
                                open_start ? R"("/", )" : "", open_end ? R"(, "/")" : ""));
+    return written;
   }
 
   // A negative test also passes a member of another type, and under `$not` a missing one.
-  void require_settled(const node& test, const member_path& member, std::string_view type,
-                       bool must_exist, const guards& known) const {
+  expr settled(const expr& written, std::size_t side, std::string_view type, bool negated,
+               const guards& known) const {
+    const auto& test = *written;
+    const auto member = *member_at(test, side);
     const auto is_known = [&](std::string_view name) {
       return std::ranges::count(known, guards::value_type{name, member}) > 0;
     };
     const auto type_test = fmt::format("$is-{}", type);
-    if (is_known(type_test)) return;
+    if (is_known(type_test)) return written;
     const schema_facts proven{model, member};
     const bool exists = proven.present || is_known("$exists") || is_known("$empty");
-    if (validated && !type.empty() && proven.type == type && (exists || !must_exist)) return;
+    if (validated && !type.empty() && proven.type == type && (exists || !negated)) {
+      // A document may have been stored before the schema said so.
+      const auto apply = [&](std::string_view name, std::vector<expr> operands) {
+        return make_call(builtin(name), std::move(operands), test.doc_path);
+      };
+      const auto has_type = apply(type_test, {test.as<call>()->args.at(side)});
+      return negated ? apply("$or", {apply("$not", {has_type}), written})
+                     : apply("$and", {has_type, written});
+    }
     refuse(test,
            fmt::format(R"(a negative test also passes a member that is {}an array or of another )"
                        R"(type; test for what is allowed, or put {{"{}": MEMBER}} beside it in an )"
                        R"($and, or give the member one type in the schema{})",
-                       must_exist ? "missing, " : "", is_type(type_test) ? type_test : "$is-string",
-                       must_exist ? " and require it" : ""));
+                       negated ? "missing, " : "", is_type(type_test) ? type_test : "$is-string",
+                       negated ? " and require it" : ""));
   }
 };
 
@@ -200,9 +218,9 @@ bool is_search(const node& test) {
   return is_among(operator_of(test), {"$starts-with", "$ends-with", "$contains"});
 }
 
-void require_safe_form(const node& test, slot_id slot, const collection_model& model,
-                       bool validated, const std::string& at) {
-  form_check{slot, model, validated, at}.require(test, false, {});
+expr safe_form(const expr& test, slot_id slot, const collection_model& model, bool validated,
+               const std::string& at) {
+  return form_check{slot, model, validated, at}.checked(test, false, {});
 }
 
 }  // namespace millrace::planner

@@ -16,9 +16,10 @@ query::expr fold_concat(const query::expr& test);
 /// Whether it is `$starts-with`, `$ends-with` or `$contains`.
 bool is_search(const query::node& test);
 
-/// Throws MR0001 unless `test` is a safe test of the document in `slot`. `at` is its place in the
-/// profile, and `validated` says whether the model's schema proves anything.
-void require_safe_form(const query::node& test, query::slot_id slot, const collection_model& model,
-                       bool validated, const std::string& at);
+/// `test`, made to hide a document that lacks a type which it relies on the schema for. Throws
+/// MR0001 unless it is a safe test of the document in `slot`. `at` is its place in the profile, and
+/// `validated` says whether the model's schema proves anything.
+query::expr safe_form(const query::expr& test, query::slot_id slot, const collection_model& model,
+                      bool validated, const std::string& at);
 
 }  // namespace millrace::planner

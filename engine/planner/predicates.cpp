@@ -76,8 +76,8 @@ void predicate_set::add(const profile& bounds, const table_set& tables, const ta
       refuse_predicate(
           R"(it tests nothing; test a member, as {"$eq": ["$it.tenant", "acme"]} does)", at);
     const auto slot = compiled.externals.front().slot;
-    compiled.root = fold_concat(compiled.root);
-    require_safe_form(*compiled.root, slot, tables.at(name).model(), validated, at);
+    compiled.root =
+        safe_form(fold_concat(compiled.root), slot, tables.at(name).model(), validated, at);
     // Its operands are evaluated in the frames of other programs, so they may use no slot.
     if (compiled.slots != 1) refuse_predicate("it may have no filter or variable", at);
     auto translated = in_sql(*compiled.root, slot, from);
@@ -160,8 +160,8 @@ write_result predicate_set::guard(sqlite::connection& db, const row_write& write
   const auto is_visible = [&](std::string_view table, const json::value& row) {
     return admits(table, row);
   };
-  for (const auto& row : write.included)
-    if (binds(row.table->name()) && !row.is_true(db, is_visible))
+  for (const auto& row : write.included)  // A count would tell of hidden rows.
+    if (binds(row.table->name()) && (row.count || !row.is_true(db, is_visible)))
       throw target.about(write.key, row.refusal());
   auto result = apply();
   for (const auto& key : keys_written(write, result))

@@ -68,5 +68,11 @@ TEST_CASE("a related document inside a write cannot guess at a hidden row") {
     CHECK(guess(bounds, 64) == guess(bounds, 1));
 }
 
+TEST_CASE("a count inside a write cannot guess at hidden rows") {
+  const auto db = open_blog({.profile = profile{.predicates = {{"Post", "stars > 0"}}}});
+  for (int posts = 0; posts < 5; ++posts)
+    CHECK(CODE_OF(db.entity("User").update("ada", json::object{{"posts", posts}})) == "JD2003");
+}
+
 }  // namespace
 }  // namespace millrace::test

@@ -193,6 +193,7 @@ test('a predicate that could take one claim for another stops the start', async 
     { '$ends-with': ['$it.id', { $concat: ['$auth.org', '/'] }] },
     { $contains: ['$it.id', { $concat: ['$auth.org', '/'] }] },
     { '$starts-with': ['$it.id', { $concat: ['$auth.org', 'x/'] }] },
+    ...['-', '_'].map((separator) => ({ '$starts-with': ['$it.id', { $concat: ['$auth.org', separator] }] })),
     { $eq: ['$it.id', { $concat: ['$auth.org', '$auth.sub'] }] },
     { $not: { $contains: ['$it.blocked', '$auth.sub'] } },
   ]) {
@@ -238,6 +239,62 @@ test("no error quotes another tenant's document", async (t) => {
     assert.doesNotMatch(JSON.stringify(event), /secret/);
   }
   for (const [method, target, body] of requests) assert.doesNotMatch((await store.call(method, target, body, { token: 'acme' })).text, /secret/, target);
+});
+
+test("a worker's own reason is shown, up to any error of the store's that it quotes", async (t) => {
+  const store = await Server.start(t, { model, views, server }, env);
+  const acme = store.client('acme');
+  for (const [reason, shown] of [['part JD2005 is sold out', /^part JD2005 is sold out$/], ['no mail: JD2005: secret', /^no mail: JD2005: the details/]]) {
+    await acme.transact({ op: 'enqueue', kind: 'shared' });
+    const [{ id, lease }] = (await acme.request('POST', '/v1/jobs/claim', { kinds: ['shared'] })).jobs;
+    await acme.request('POST', `/v1/jobs/${id}/fail`, { lease, reason, retry: false });
+    assert.match((await acme.request('GET', `/v1/jobs/${id}`)).errors[0].reason, shown);
+  }
+});
+
+test('a write to an entity neither tests a closed one nor links through a table that it may not write', async (t) => {
+  const entities = {
+    User: entity({}),
+    Tag: entity({}),
+    Post: entity({ author: relation({ to: 'User', via: 'authorId', onDelete: 'restrict' }), tags: relation({ to: 'Tag', many: true }) }),
+  };
+  const token = (name, collections, writePredicates) => [name, { env: name, access: 'write', profile: { collections }, writePredicates }];
+  const tokens = Object.fromEntries([
+    token('closed', ['Post']),
+    token('reader', ['Post', 'User', 'Tag', 'Post_Tag'], { Post: true }),
+    token('linker', ['Post', 'Tag', 'Post_Tag'], { Post: true, Post_Tag: true }),
+  ]);
+  const store = await Server.start(t, { model: { $model: '0.1', entities }, server: { tokens } }, { closed: 'closed', reader: 'reader', linker: 'linker' });
+  await store.client().transact([put(theirs('bob'), 'User'), put(ours('t'), 'Tag')]);
+  const post = (who, more) => store.call('POST', '/v1/transactions', put(ours('p', more), 'Post'), { token: who });
+  const guess = (who, note) => post(who, { authorId: 'bob', author: { id: 'bob', note } });
+
+  const [right, wrong] = [await guess('closed', 'secret'), await guess('closed', 'other')];
+  assert.deepEqual([right.status, right.text], [403, wrong.text]);
+  assert.equal((await guess('reader', 'secret')).status, 200);
+  assert.equal((await post('closed', { authorId: 'bob' })).status, 200);
+
+  const links = () => store.client().query('select * from Post_Tag');
+  for (const who of ['closed', 'reader']) assert.equal((await post(who, { tags: ['t'] })).status, 403, who);
+  assert.deepEqual(await links(), []);
+  assert.equal((await post('linker', { tags: ['t'] })).status, 200);
+  assert.equal((await links()).length, 1);
+});
+
+test('a negative predicate hides a document that is older than its schema and breaks it', async (t) => {
+  const withSchema = (schema) => ({ $model: '0.1', collections: { orders: { key: '/id', schema: { type: 'object', ...schema } } } });
+  const store = await Server.start(t, { model: withSchema({ properties: { id: text } }) }, { ...env, ne: 'ne', not: 'not' });
+  await store.client().transact([{ id: 'plain', note: 'plain' }, { id: 'array', note: ['secret'] }, { id: 'number', note: 1 }, { id: 'none' }].map((one) => put(one)));
+  await store.stop();
+  const tests = { ne: { $ne: ['$it.note', 'secret'] }, not: { $not: { $contains: ['$it.note', 'secret'] } } };
+  const tokens = Object.fromEntries(Object.entries(tests).map(([name, orders]) => [name, { env: name, profile: { predicates: { orders } } }]));
+  const tightened = withSchema({ properties: { id: text, note: text }, required: ['note'] });
+  fs.writeFileSync(path.join(store.folder, 'millrace.json'), JSON.stringify({ database: 'shop.db', model: tightened, server: { tokens } }));
+  await store.start();
+  for (const token of Object.keys(tokens)) {
+    assert.deepEqual(await store.client(token).query('select id from orders'), [{ id: 'plain' }]);
+    assert.equal((await store.call('GET', '/v1/data/orders/array', undefined, { token })).status, 404);
+  }
 });
 
 test("a tenant's transaction has a budget, which an ordinary one is well within", async (t) => {
