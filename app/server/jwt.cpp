@@ -11,6 +11,7 @@
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 #include <openssl/pem.h>
+#include <openssl/x509.h>
 
 #include "engine/on_exit.hpp"
 #include "engine/text.hpp"
@@ -36,18 +37,65 @@ const unsigned char* bytes_of(std::string_view text) {
   throw error{errc::unauthorized, why};
 }
 
+std::optional<std::string> from_base64url(std::string_view text) {
+  constexpr std::string_view digits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+  std::string bytes;
+  unsigned held = 0;
+  int bits = 0;
+  for (const char c : text) {
+    const auto digit = digits.find(c);
+    if (digit == digits.npos) return std::nullopt;
+    held = held << 6 | static_cast<unsigned>(digit);
+    bits += 6;
+    if (bits < 8) continue;
+    bits -= 8;
+    bytes += static_cast<char>(held >> bits);
+  }
+  // Spare bits must be zero, or one signed token could be spelt as several.
+  if (bits == 6 || (held & ((1U << bits) - 1)) != 0) return std::nullopt;
+  return bytes;
+}
+
+// In either alphabet, with any padding and line breaks.
+std::optional<std::string> from_base64(std::string text) {
+  std::erase_if(
+      text, [](char c) { return std::string_view{"= \t\r\n"}.find(c) != std::string_view::npos; });
+  std::ranges::replace(text, '+', '-');
+  std::ranges::replace(text, '/', '_');
+  return from_base64url(text);
+}
+
+// As PEM, a JWK, an OpenSSH line, or the DER of a key or a certificate.
+bool is_public_key(std::string key) {
+  if (key.find("-----BEGIN") != key.npos || key.find(R"("kty")") != key.npos) return true;
+  for (const auto* start : {"ssh-rsa ", "ssh-ed25519 ", "ecdsa-sha2-"})
+    if (key.starts_with(start)) return true;
+  const on_exit forget_errors{ERR_clear_error};
+  key += "\n\n";  // The last bytes of DER may have been trimmed as a line's end.
+  const auto size = static_cast<long>(key.size());
+  std::array<const unsigned char*, 3> from{};  // Each reader moves its own.
+  from.fill(bytes_of(key));
+  return owned<X509_PUBKEY>{d2i_X509_PUBKEY(nullptr, &from.at(0), size), X509_PUBKEY_free} ||
+         owned<X509>{d2i_X509(nullptr, &from.at(1), size), X509_free} ||
+         owned<EVP_PKEY>{d2i_PublicKey(EVP_PKEY_RSA, nullptr, &from.at(2), size), EVP_PKEY_free};
+}
+
 // Anyone could sign with a public key, if that were taken for a shared secret.
 void require_secret(const std::string& key, const std::string& algorithm) {
-  const bool is_public = key.find("-----BEGIN") != key.npos || key.find(R"("kty")") != key.npos;
-  if (is_public || key.size() < least_secret_bytes)
+  if (is_public_key(key) || is_public_key(from_base64(key).value_or("")) ||
+      key.size() < least_secret_bytes)
     throw error{errc::bad_option,
                 algorithm +
-                    " needs a secret of at least 32 bytes; for a public key in PEM form, "
-                    "set \"algorithm\" to RS256 or ES256"};
+                    " needs a secret of at least 32 bytes that is not a public key; give a public "
+                    "key in PEM form, and set \"algorithm\" to RS256 or ES256"};
 }
 
 // RFC 7518, 3.3 and 3.4.
 std::shared_ptr<EVP_PKEY> public_key_in(const std::string& pem, const std::string& algorithm) {
+  if (pem.find("-----BEGIN") != pem.rfind("-----BEGIN"))
+    throw error{errc::bad_option,
+                algorithm + " takes one public key, and this has several PEM blocks; keep one"};
   const owned<BIO> text{BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), BIO_free_all};
   const bool is_public = pem.find("PUBLIC KEY-----") != pem.npos;
   std::shared_ptr<EVP_PKEY> key{
@@ -76,23 +124,9 @@ std::shared_ptr<EVP_PKEY> public_key_in(const std::string& pem, const std::strin
 }
 
 std::string decode_base64url(std::string_view text) {
-  constexpr std::string_view digits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-  std::string bytes;
-  unsigned held = 0;
-  int bits = 0;
-  for (const char c : text.substr(0, text.find_last_not_of('=') + 1)) {
-    const auto digit = digits.find(c);
-    if (digit == digits.npos) reject();
-    held = held << 6 | static_cast<unsigned>(digit);
-    bits += 6;
-    if (bits < 8) continue;
-    bits -= 8;
-    bytes += static_cast<char>(held >> bits);
-  }
-  // Spare bits must be zero, or one signed token could be spelt as several.
-  if (bits == 6 || (held & ((1U << bits) - 1)) != 0) reject();
-  return bytes;
+  auto bytes = from_base64url(text);
+  if (!bytes) reject();
+  return *std::move(bytes);
 }
 
 json::object object_in(std::string_view part) {

@@ -34,6 +34,7 @@ test('a JWT must be an access token, for this server, with no unknown extension'
   for (const header of [{ typ: 'logout+jwt' }, { typ: 7 }, { crit: ['x'], x: 1 }, { crit: [] }]) {
     assert.equal(await statusFor(server, sign({ sub: 'ann' }, { header })), 401, JSON.stringify(header));
   }
+  for (const padding of ['=', '==']) assert.equal(await statusFor(server, sign({ sub: 'ann' }) + padding), 401);
   for (const aud of ['other-app', ['other-app'], []]) assert.equal(await statusFor(server, sign({ sub: 'ann', aud })), 401);
 });
 
@@ -52,6 +53,23 @@ test('a setting that would not protect what it seems to stops the start', async 
     [{ jwt: { env: 'A', algorithm: 'RS256' } }, '-----BEGIN PUBLIC KEY-----\nAAAA\n-----END PUBLIC KEY-----', /PEM/],
     [{ origins: ['*'] }, '', /origin/],
   ]) await assert.rejects(Server.start(t, withServer(server), { A }), message);
+});
+
+test('a public key in any form is no shared secret, and a key file holds one key', async (t) => {
+  const start = (jwt, key) => {
+    const server = new Server(t, withServer({ jwt: { keyFile: 'key', profile: own, ...jwt } }));
+    fs.writeFileSync(`${server.folder}/key`, key);
+    return server.start();
+  };
+  const [rsa, ec] = [['rsa', { modulusLength: 2048 }], ['ec', { namedCurve: 'P-256' }]].map((kind) => generateKeyPairSync(...kind).publicKey);
+  for (const [key, type] of [[rsa, 'spki'], [rsa, 'pkcs1'], [ec, 'spki']]) {
+    const [der, pem] = ['der', 'pem'].map((format) => key.export({ type, format }));
+    for (const form of [der, der.toString('base64'), der.toString('base64url'), pem.replaceAll(/-----.*-----/g, ''), btoa(pem)]) {
+      await assert.rejects(start({}, form), /not a public key/);
+    }
+  }
+  await assert.rejects(start({ algorithm: 'RS256' }, rsa.export({ type: 'spki', format: 'pem' }).repeat(2)), /one public key/);
+  await start({}, btoa(jwtSecret));
 });
 
 test('other hosts, origins and content types are refused', async (t) => {
