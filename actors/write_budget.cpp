@@ -14,11 +14,12 @@ constexpr std::size_t few_steps = 8;
 constexpr int instructions_between_polls = 200;
 constexpr std::size_t rows_per_millisecond = 40;
 
-[[noreturn]] void refuse(std::string_view what) {
+[[noreturn]] void refuse(std::string_view what,
+                         std::string_view remedy =
+                             "split it into smaller ones, and remove a large "
+                             "tree from its leaves up") {
   throw error{errc::limit_exceeded,
-              fmt::format("the transaction {}, and wrote nothing; split it into smaller ones, and "
-                          "remove a large tree from its leaves up",
-                          what)};
+              fmt::format("the transaction {}, and wrote nothing; {}", what, remedy)};
 }
 
 // About the length of its text.
@@ -64,8 +65,13 @@ void write_budget::require_time() const {
 }
 
 void write_budget::require_room(std::size_t bytes) const {
-  if (spent_ + bytes > limits_->bytes)
-    refuse(fmt::format("would read and write more than {} bytes of documents", limits_->bytes));
+  if (spent_ + bytes <= limits_->bytes) return;
+  if (2 * bytes > limits_->bytes)  // No split would help, since it counts before and after.
+    refuse(fmt::format("touches a document of about {} bytes, which is over half of the {} that it "
+                       "may read and write",
+                       bytes, limits_->bytes),
+           "keep documents smaller, or raise that limit (the server's writeBytes)");
+  refuse(fmt::format("would read and write more than {} bytes of documents", limits_->bytes));
 }
 
 void write_budget::spend(const std::optional<json::value>& document) {

@@ -6,8 +6,8 @@
 #include "engine/collection/document_table.hpp"
 #include "millrace/apply_options.hpp"
 
-// The outcomes that idempotency keys stand for. A receipt has a digest in place of each document,
-// so it is small, and a document that is removed leaves no text behind.
+// The outcomes that idempotency keys stand for. Only a small receipt has its documents. A larger
+// one has a digest in place of each, and neither gives out a document that has been removed.
 namespace millrace {
 
 /// Whether its result is a document.
@@ -40,7 +40,7 @@ public:
   /// Takes each write's outcome in turn.
   void add(const row_write& write, const write_outcome& outcome);
 
-  /// Also removes a few that have expired, and the caller's oldest if it has too many.
+  /// Also removes some that have expired. Throws MR2018 if the caller has no room for it.
   void save(log_position position) const;
 
 private:
@@ -48,6 +48,7 @@ private:
   const apply_options& options_;
   timestamp now_;
   json::array entries_;
+  std::size_t document_bytes_ = 0;  // Of the documents that the entries hold.
 };
 
 /// How many have not expired.

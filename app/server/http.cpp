@@ -48,6 +48,7 @@ int status_of(const error& failure) {
     case errc::log_trimmed: return 410;
     case errc::version_conflict: return 412;
     case errc::limit_exceeded: return 413;
+    case errc::overloaded: return 429;
     case errc::invalid_document:
     case errc::patch_no_target:
     case errc::patch_bad_index:
@@ -59,7 +60,6 @@ int status_of(const error& failure) {
     case errc::outcome_unknown:
     case errc::superseded:
     case errc::would_deadlock: return 500;
-    case errc::overloaded:
     case errc::queue_timeout:
     case errc::too_many_live_queries:
     case errc::view_behind:
@@ -122,7 +122,7 @@ response json_response(const json::value& body, int status) {
 response error_response(const error& failure) {
   auto answer = json_response(json::object{{"error", failure.to_object()}}, status_of(failure));
   if (answer.status == 401) answer.headers.emplace_back("WWW-Authenticate", "Bearer");
-  if (answer.status == 503) answer.headers.emplace_back("Retry-After", "1");
+  if (answer.status == 429 || answer.status == 503) answer.headers.emplace_back("Retry-After", "1");
   return answer;
 }
 

@@ -76,7 +76,7 @@ TEST_CASE("an idempotency key commits with its write, and holds until it expires
   CHECK(db.apply(add, keyed).results.at(0).at("n") == 3);
 }
 
-TEST_CASE("a repeat gives the first outcome, and no document that has changed since") {
+TEST_CASE("a repeat gives the first outcome, and no document that has been removed") {
   const auto db = store::open(notes_model(), {.capture = true});
   db.apply(put("a", "red"));
   const auto once = [&](const std::string& key, const operation& write) {
@@ -87,6 +87,9 @@ TEST_CASE("a repeat gives the first outcome, and no document that has changed si
   once("2", add);
   CHECK(once("1", add).results == first.results);
 
+  db.apply({op::increment{"notes", "a", "/m"}});
+  CHECK(once("1", add).results == first.results);
+
   const op::remove removal{"notes", "a"};
   once("3", removal);
   CHECK(once("3", removal).results == json::array{true});
@@ -95,21 +98,55 @@ TEST_CASE("a repeat gives the first outcome, and no document that has changed si
   CHECK(db.status().at("receipts") == 3);
 }
 
-TEST_CASE("a caller's receipts displace only its own oldest") {
+TEST_CASE("a repeat of two edits to one document gives both") {
   const auto db = store::open(notes_model());
   db.apply(put("a", "red"));
-  const std::string large(1 << 20, 'x');
-  const auto add = [&](const std::string& caller, int key) {
+  const std::vector<operation> both{op::increment{"notes", "a", "/n"},
+                                    op::increment{"notes", "a", "/m"}};
+  const apply_options keyed{.once = idempotency{"k", "both"}};
+  const auto first = db.apply(both, keyed);
+  CHECK(db.apply(both, keyed).results == first.results);
+}
+
+TEST_CASE("a receipt holds neither a large document nor each of many like outcomes") {
+  const temp_dir folder;
+  const auto db = store::open(notes_model(), {.path = folder / "a.db"});
+  db.apply(put("a", std::string(2000, 'x')));
+  db.apply(put("b", "red"));
+  std::vector<operation> many(1000, op::remove{"notes", "b"});
+  many.emplace_back(op::increment{"notes", "a", "/n"});
+  const apply_options keyed{.once = idempotency{"k", "many"}};
+  const auto first = db.apply(many, keyed);
+  db.apply({many.back()});
+  CHECK(db.apply(many, keyed).results == first.results);
+  sqlite::connection file{{.path = folder / "a.db"}};
+  CHECK(file.scalar("SELECT length(answer) FROM _millrace_receipts").as_int64() < 200);
+
+  db.apply(put("a", "blue"));
+  CHECK(db.apply(many, keyed).results.back().is_null());
+}
+
+TEST_CASE("a caller whose receipts are full gets no new key, and loses no old one") {
+  const temp_dir folder;
+  const auto db = store::open(notes_model(), {.path = folder / "a.db"});
+  db.apply(put("a", "red"));
+  const auto add = [&](const std::string& caller, const std::string& key) {
     db.apply({op::increment{"notes", "a", "/n"}},
-             {.once = idempotency{caller + std::to_string(key), large}, .caller = caller});
+             {.once = idempotency{key, "add"}, .caller = caller});
     return db.collection("notes").get("a")->at("n");
   };
-  add("quiet", 0);
-  for (int key = 0; key < 40; ++key) add("busy", key);
-  CHECK(db.receipt_count() == 33);
-  CHECK(add("quiet", 0) == 41);
-  CHECK(add("busy", 39) == 41);
-  CHECK(add("busy", 0) == 42);
+  add("busy", "first");
+  add("busy", "second");
+  sqlite::connection file{{.path = folder / "a.db"}};
+  file.execute("UPDATE _millrace_receipts SET end_bytes = 1000 << 20 WHERE key = 'second'");
+  CHECK(add("busy", "third") == 3);
+  file.execute("UPDATE _millrace_receipts SET end_bytes = 1025 << 20 WHERE key = 'third'");
+  CHECK(CODE_OF(add("busy", "fourth")) == "MR2018");
+  CHECK(add("busy", "first") == 3);
+  CHECK(add("quiet", "other") == 4);
+
+  file.execute("UPDATE _millrace_receipts SET expires = 0 WHERE key = 'first'");
+  CHECK(add("busy", "fourth") == 5);
 }
 
 TEST_CASE("a receipt in the form of format 1 is honoured") {
@@ -118,10 +155,23 @@ TEST_CASE("a receipt in the form of format 1 is honoured") {
   sqlite::connection{{.path = folder / "a.db"}}.execute(
       R"(INSERT INTO _millrace_receipts (key, fingerprint, expires, answer)
          VALUES ('k', 'add', 99999999999999, '[7, [{"id": "a", "n": 1}]]'))");
-  const auto again =
-      db.apply({op::increment{"notes", "a", "/n"}}, {.once = idempotency{"k", "add"}});
-  CHECK(again.position == 7);
-  CHECK(again.results.at(0).at("n") == 1);
+  const auto again = [&] {
+    return db.apply({op::increment{"notes", "a", "/n"}}, {.once = idempotency{"k", "add"}});
+  };
+  db.apply(put("a", "red"));
+  CHECK(again().position == 7);
+  CHECK(again().results.at(0).at("n") == 1);
+  db.apply({op::remove{"notes", "a"}});
+  CHECK(again().results.at(0).is_null());
+}
+
+TEST_CASE("a document too large for any transaction is not met with advice to split one") {
+  const auto db = store::open(notes_model());
+  db.apply(put("a", std::string(600, 'x')));
+  const apply_options bounded{.profile = profile{}, .limits = {.bytes = 1000}};
+  const auto why = error_of([&] { db.apply({op::increment{"notes", "a", "/n"}}, bounded); });
+  CHECK(why.id() == "MR2002");
+  CHECK(why.reason().find("keep documents smaller") != std::string::npos);
 }
 
 TEST_CASE("a write under a profile has a budget, and past it writes nothing") {

@@ -85,7 +85,7 @@ test('an idempotency key makes a retry safe, across a crash and for each token a
   assert.equal((await add('other')).body.results[0].total, 2);
 });
 
-test('a receipt keeps no text of a document', async (t) => {
+test('a repeat gives no text of a removed document', async (t) => {
   const server = await Server.start(t);
   const store = () => server.call('PUT', '/v1/data/orders/a', { id: 'a', customer: 'ann' }, { 'Idempotency-Key': 'k' });
   const summary = ({ status, headers, body }) => [status, headers.get('Location'), headers.get('Millrace-Position'), body];
