@@ -25,16 +25,20 @@ std::optional<transaction_limits> limits_of(const apply_options& options) {
 }
 
 // A write predicate of `false` closes its table, and is no test to compile.
+bool closes(const json::value& test) {
+  return test.is_bool() && !test.get_bool();
+}
+
 profile write_tests(const apply_options& options) {
   profile tests{.predicates = options.write_predicates};
-  std::erase_if(tests.predicates, [](const auto& entry) { return entry.second == false; });
+  std::erase_if(tests.predicates, [](const auto& entry) { return closes(entry.second); });
   return tests;
 }
 
 void require_open(const apply_options& options, const std::string& table) {
   planner::require_listed(options.profile, table);
   const auto test = options.write_predicates.find(table);
-  if (test != options.write_predicates.end() && test->second == false)
+  if (test != options.write_predicates.end() && closes(test->second))
     refuse(table, "is closed to this caller's writes");
 }
 
