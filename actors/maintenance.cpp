@@ -49,11 +49,13 @@ std::vector<migration_step> migrate(const json::value& model, const options& set
   if (std::error_code unknown; !exists(settings.path, unknown) && !unknown) return {};
   database_file file{settings, *world};
   const auto began = world->now();
-  return migrate_file(file, tables, wanted, settings, how, *world, [&](sqlite::connection& db) {
+  const auto define_jobs = [&](sqlite::connection& db) {
     jobs::declare(db, wanted, settings.jobs, world->now());
     // A remote worker has nobody to renew its lease with until the server restarts.
     if (jobs::installed(db)) jobs::extend_leases(db, {began, world->now()});
-  });
+  };
+  return migrate_file(file, tables, wanted, settings, how, *world, jobs::record_existing,
+                      define_jobs);
 } catch (const error& failure) {
   jobs::blame_trigger(failure);
   throw;

@@ -35,7 +35,13 @@ std::shared_ptr<spdlog::logger> make_logger(const options& settings) {
 
 json::object prepare_file(database_file& file, registration& wanted, const options& settings,
                           host& where) {
-  wanted.apply(file, [&](auto& db) { jobs::declare(db, wanted, settings.jobs, where.now()); });
+  wanted.apply(file, [&](sqlite::connection& db) {
+    jobs::record_existing(db);
+    // A schedule that is left out stops, even if that goes back to an earlier definition.
+    for (const auto& old : jobs::unscheduling(db, settings.jobs))
+      catalog{db}.reinstate(kind::job, old);
+    jobs::declare(db, wanted, settings.jobs, where.now());
+  });
   auto capabilities = file.describe();
   capabilities["validated"] = static_cast<bool>(settings.compile_schema);
   auto& all = capabilities["operators"].emplace_array();
@@ -46,6 +52,12 @@ json::object prepare_file(database_file& file, registration& wanted, const optio
   }
   capabilities["pushableOperators"] = std::move(pushable);
   return capabilities;
+}
+
+options without_replaced_retention(options settings, const registration& opened) {
+  for (const auto& old : opened.replaced())
+    if (old.kind == kind::retention) settings.retain.erase(old.wanted.name);
+  return settings;
 }
 
 }  // namespace
@@ -68,7 +80,7 @@ runtime::runtime(std::shared_ptr<host> where, const json::value& model, const op
             },
             !file_.in_memory()},
       consumers_{*this, group_, timers_, settings, !file_.in_memory()},
-      expiry_{*this, timers_, settings},
+      expiry_{*this, timers_, without_replaced_retention(settings, registration_)},
       owner_{group_,
              timers_,
              *callbacks_,

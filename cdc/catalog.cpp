@@ -36,6 +36,15 @@ constexpr auto format_2_tables = R"(
   CREATE INDEX _millrace_receipts_caller ON _millrace_receipts (caller, end_bytes);
 )";
 
+// What a file of format 1 does not say: how its kinds of job were declared, and whether a consumer
+// chose its 3 retries, which were the default.
+constexpr auto format_1_unknowns = R"(
+  INSERT INTO _millrace_meta SELECT 'unrecorded_kinds', 1 FROM sqlite_schema
+    WHERE name = '_millrace_job_kinds';
+  UPDATE _millrace_definitions SET settings = json_set(settings, '$.defaultRetries', 3)
+    WHERE kind = 'consumer' AND json_extract(settings, '$.maxRetries') = 3;
+)";
+
 // Member order matters in a query, where it orders bindings and results, and nowhere else.
 bool has_same_body(std::string_view kind, const definition& a, const definition& b) {
   return kind == kind::view ? to_json(a.body) == to_json(b.body) : json_equal(a.body, b.body);
@@ -85,6 +94,7 @@ void catalog::install() {
 bool catalog::upgrade() {
   if (fact("format") == file_format) return false;
   db_.execute(format_2_tables);
+  db_.execute(format_1_unknowns);
   db_.execute(sql::create_guards("_millrace_replaced"));
   removals::install(db_);
   set_fact("format", file_format);

@@ -61,6 +61,11 @@ void retire_logged_keys(sqlite::connection& db) {
   for (const auto& [table, key] : highest) removals::retire_keys(db, table, key);
 }
 
+// A trigger is the consumer "job.KIND", and is set aside with its kind.
+bool is_part_of(const std::string& consumer, const replaced_definition& owner) {
+  return owner.kind == kind::job && consumer == owner.kind + "." + owner.wanted.name;
+}
+
 std::optional<high_water_mark::reading> read_mark(database_file& file) {
   return file.high_water() != nullptr ? file.high_water()->read() : std::nullopt;
 }
@@ -79,7 +84,9 @@ registration::registration(table_set& tables, const options& settings, environme
     const auto wanted = std::make_shared<selection>(entry.first, entry.second, tables);
     for (const auto& source : wanted->sources())
       if (tables.find(source) != nullptr) captured_.push_back(source);
-    define_consumers_.emplace_back([=](sqlite::connection& db) {
+    define_consumers_.emplace_back([=, this](sqlite::connection& db) {
+      const auto owns = [&](const auto& old) { return is_part_of(entry.first, old); };
+      if (std::ranges::any_of(replaced_, owns)) return;
       wanted->require_sources(db, entry.second.start);
       ledger::define(db, entry.first, entry.second, wanted->sources());
     });
@@ -135,8 +142,8 @@ void registration::prepare(database_file& file, const definer& define_more) {
   const auto define = [&](const auto& mark) {
     replaced_.clear();
     set_up(file, mark);
-    define_all(db);
     if (define_more) define_more(db);
+    define_all(db);
   };
   if (file.read_only()) return verify_only(db);
   try {

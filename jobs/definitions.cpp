@@ -1,6 +1,9 @@
 #include "jobs/definitions.hpp"
 
 #include <algorithm>
+#include <set>
+
+#include <boost/json/value_from.hpp>
 
 #include "cdc/consumer/ledger.hpp"
 #include "jobs/schedule.hpp"
@@ -11,7 +14,7 @@ namespace millrace::jobs {
 namespace {
 
 definition definition_of(const std::string& name, const job_rules& rules,
-                         const std::optional<std::string>& ticks, bool is_triggered) {
+                         const std::optional<std::string>& ticks) {
   json::object body{{"maxAttempts", rules.max_attempts},    {"leaseMs", rules.lease.count()},
                     {"baseMs", rules.backoff.base.count()}, {"capMs", rules.backoff.cap.count()},
                     {"jitter", rules.backoff.jitter},       {"keepMs", rules.keep.count()}};
@@ -21,48 +24,102 @@ definition definition_of(const std::string& name, const job_rules& rules,
   if (rules.rate) body["rate"] = json::array{rules.rate->count, rules.rate->period.count()};
   if (rules.keep_dead) body["keepDeadMs"] = rules.keep_dead->count();
   if (ticks) body["schedule"] = *ticks;
-  if (is_triggered) body["triggered"] = true;  // The trigger's own definition is a consumer's.
   return {name, std::move(body)};
 }
 
-bool has_trigger(sqlite::connection& db, const std::string& name) {
-  return std::ranges::count(triggered_kinds(db), name) > 0;
+// Of a trigger, or of the consumer that runs it.
+template <class Trigger>
+json::object describe(const Trigger& on) {
+  const auto as_set = [](const auto& names) {
+    return json::value_from(std::set<std::string>{names.begin(), names.end()});
+  };
+  json::object body{{"enters", on.enters}};
+  body["from"] = as_set(on.from);
+  body["events"] = as_set(on.events);
+  if (on.where) body["where"] = *on.where;
+  return body;
 }
 
-// Triggers are registered with the consumers, before their kinds are found to be out of date.
-void undo_trigger(sqlite::connection& db, const std::string& name) {
-  const auto current = catalog{db}.find(kind::job, name);
-  if (!current->body.as_object().contains("triggered") && has_trigger(db, name))
-    ledger{db, trigger_name(name)}.drop(db);
+definition definition_of(const std::string& name, const job_definition& declared) {
+  auto recorded = definition_of(
+      name, declared.rules,
+      declared.schedule ? std::optional{schedule{*declared.schedule}.encode()} : std::nullopt);
+  if (declared.on) recorded.body.as_object()["trigger"] = describe(*declared.on);
+  return recorded;
 }
 
-// In a file of format 1, only the queue's own table has a kind's rules. There a kind with the
-// defaults may never have been declared.
-void record_existing(sqlite::connection& db, const std::string& name) {
-  if (!installed(db) || catalog{db}.generation(kind::job, name)) return;
-  if (const auto row = find_kind(db, name); row && (row->schedule || row->rules != job_rules{}))
-    catalog{db}.define(kind::job,
-                       definition_of(name, row->rules, row->schedule, has_trigger(db, name)));
+bool only_lacks_schedule(const definition& wanted, definition stored) {
+  return stored.body.as_object().erase("schedule") > 0 && json_equal(stored.body, wanted.body);
+}
+
+// Changes the record, and leaves both its old and its new form free to be declared.
+void amend(catalog& records, const definition& stored, const definition& next) {
+  records.reinstate(kind::job, next);
+  records.define(kind::job, next);
+  records.reinstate(kind::job, stored);
+}
+
+// A dropped trigger waits in the settings. It counts as replaced once a declaration leaves it out.
+void record(catalog& records, const definition& wanted) {
+  auto stored = records.find(kind::job, wanted.name);
+  if (stored && !stored->settings.is_null()) {
+    definition declared{stored->name, stored->body};
+    declared.body.as_object()["trigger"] = stored->settings.at("droppedTrigger");
+    amend(records, *stored, declared);
+    stored = declared;
+  }
+  if (stored && only_lacks_schedule(wanted, *stored))
+    amend(records, *stored, wanted);
+  else
+    records.define(kind::job, wanted);
 }
 
 }  // namespace
 
-void declare(sqlite::connection& db, registration& open,
-             std::map<std::string, job_definition> kinds, timestamp now) {
+void record_existing(sqlite::connection& db) {
+  catalog records{db};
+  if (records.fact("unrecorded_kinds").is_null()) return;
+  records.set_fact("unrecorded_kinds", nullptr);
+  const auto triggered = triggered_kinds(db);
+  for (const auto& row : all_kinds(db)) {
+    auto recorded = definition_of(row.name, row.rules, row.schedule);
+    if (std::ranges::count(triggered, row.name) > 0)
+      recorded.body.as_object()["trigger"] = describe(ledger{db, trigger_name(row.name)}.defined());
+    records.define(kind::job, recorded);
+  }
+}
+
+void declare(sqlite::connection& db, registration& open, declarations kinds, timestamp now) {
+  catalog records{db};
   std::erase_if(kinds, [&](const auto& entry) {
-    const auto& [name, wanted] = entry;
-    record_existing(db, name);
-    const auto ticks =
-        wanted.schedule ? std::optional{schedule{*wanted.schedule}.encode()} : std::nullopt;
-    const auto recorded = definition_of(name, wanted.rules, ticks, wanted.on.has_value());
-    const bool is_admitted = open.admit(db, kind::job, recorded);
-    if (is_admitted)
-      catalog{db}.define(kind::job, recorded);
-    else
-      undo_trigger(db, name);
+    const auto wanted = definition_of(entry.first, entry.second);
+    const bool is_admitted = open.admit(db, kind::job, wanted);
+    if (is_admitted) record(records, wanted);
     return !is_admitted;
   });
   define(db, kinds, now);
+}
+
+std::vector<definition> unscheduling(sqlite::connection& db, const declarations& kinds) {
+  catalog records{db};
+  std::vector<definition> found;
+  for (const auto& [name, declared] : kinds) {
+    const auto wanted = definition_of(name, declared);
+    const auto stored = records.find(kind::job, name);
+    if (stored && only_lacks_schedule(wanted, *stored) && records.is_replaced(kind::job, wanted))
+      found.push_back(wanted);
+  }
+  return found;
+}
+
+void record_drop(sqlite::connection& db, std::string_view name, std::string_view part) {
+  catalog records{db};
+  const auto stored = records.find(kind::job, name);
+  if (!stored || !stored->body.as_object().contains(part)) return;
+  auto next = *stored;
+  if (part == "trigger") next.settings.emplace_object()["droppedTrigger"] = next.body.at(part);
+  next.body.as_object().erase(part);
+  amend(records, *stored, next);
 }
 
 }  // namespace millrace::jobs

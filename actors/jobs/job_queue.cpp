@@ -3,6 +3,7 @@
 #include "actors/jobs/worker.hpp"
 #include "actors/writes.hpp"
 #include "engine/json/writer.hpp"
+#include "jobs/definitions.hpp"
 #include "jobs/enqueue.hpp"
 #include "jobs/reads.hpp"
 #include "jobs/triggers.hpp"
@@ -232,7 +233,10 @@ void job_queue::resume(std::string_view kind) const {
 }
 
 void job_queue::drop_schedule(std::string_view kind) const {
-  blocking(runtime_).edit([&](board& queue) { jobs::drop_schedule(queue, kind); });
+  blocking(runtime_).edit([&](board& queue) {
+    jobs::drop_schedule(queue, kind);
+    jobs::record_drop(queue.db(), kind, "schedule");
+  });
 }
 
 void job_queue::drop_trigger(std::string_view kind) const {
@@ -240,6 +244,7 @@ void job_queue::drop_trigger(std::string_view kind) const {
     throw error{errc::no_such_job,
                 "the jobs of kind " + excerpt(json::value(kind)) + " have no trigger"};
   consumer{runtime_, jobs::trigger_name(kind)}.drop();
+  blocking(runtime_).edit([&](board& queue) { jobs::record_drop(queue.db(), kind, "trigger"); });
 }
 
 std::vector<claimed_job> job_queue::claim(claim_options request) const {

@@ -13,6 +13,7 @@
 #include "app/cli/watch_command.hpp"
 #include "app/commands/apply.hpp"
 #include "app/commands/create.hpp"
+#include "app/commands/declarations.hpp"
 #include "app/commands/import.hpp"
 #include "app/commands/read.hpp"
 #include "app/sim/scenario.hpp"
@@ -199,7 +200,8 @@ command view_command(const session& cli) {
        [=](auto&) { *show = list_skipped; }}};
   const auto body = [=](const store& db, output& out) { (*show)(db, *name, out); };
   return {"view", "Print a view's current rows", std::move(parameters), [=, &cli] {
-            cli.with_store(for_reading(cli.configuration(), *name), intent::catch_up, body);
+            cli.with_store(for_reading(cli.configuration(), nullptr, *name), intent::catch_up,
+                           body);
           }};
 }
 

@@ -69,7 +69,8 @@ struct context {
     const auto& kind = request.query.kind;
     if (kind && request.subject) throw bad_argument{"an id or --kind, not both"};
     if (kind)
-      return out.write(json::object{{"kind", *kind}, {"retried", retry_dead_jobs(queue, *kind)}});
+      return out.write(
+          json::object{{"kind", *kind}, {"retried", retry_dead_jobs(queue, *kind, report)}});
     queue.retry(request.id());
     show(request.id());
   }

@@ -2,6 +2,7 @@
 
 #include "app/cli/spec.hpp"
 #include "app/cli/values.hpp"
+#include "app/commands/declarations.hpp"
 #include "engine/text.hpp"
 
 namespace millrace::app {
@@ -31,7 +32,7 @@ void run_query(const session& cli, query_request request) {
     request.from ? ask(db.collection(*request.from)) : ask(db);
   };
   const auto whole = cli.configuration();
-  const auto settings = for_reading(whole, to_json(query) + request.from.value_or(""));
+  const auto settings = for_reading(whole, query, request.from.value_or(""));
   // A read-only store cannot bring a view up to date, or make a new collection's table.
   if (settings.store.views.empty()) try {
       return cli.with_store(settings, intent::read, answer);

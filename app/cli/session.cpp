@@ -6,6 +6,7 @@
 #include "app/cli/table.hpp"
 #include "app/cli/terminal.hpp"
 #include "app/cli/values.hpp"
+#include "app/cli/warning_sink.hpp"
 
 namespace millrace::app {
 
@@ -42,7 +43,10 @@ void session::with_store(intent purpose,
 
 void session::with_store(const config& settings, intent purpose,
                          const std::function<void(const store&, output&)>& body) const {
-  auto db = open_store(files_, settings, purpose, report);
+  auto opened = settings;
+  // Even a command that shows no other warning tells of a definition that was set aside.
+  if (!opened.store.log_sink) opened.store.log_sink = std::make_shared<warning_sink>("MR2010");
+  auto db = open_store(files_, std::move(opened), purpose, report);
   with_output([&](output& out) { body(db, out); });
   db.close();
 }

@@ -97,7 +97,7 @@ void run_work(const session& cli, const work_options& options) {
   const stop_signal stop;
   auto settings = cli.configuration();
   settings.store.log_sink = std::make_shared<warning_sink>();
-  cli.with_store(settings, intent::write,
+  cli.with_store(settings, intent::work,
                  [&](const store& db, output&) { work(db, settings, options, stop.token()); });
 }
 
@@ -120,7 +120,7 @@ void run_serve(const session& cli, const serve_request& request) {
   auto settings = cli.configuration();
   settings.store.log_sink = std::make_shared<warning_sink>();
   if (request.listen) settings.server.listen = *request.listen;
-  cli.with_store(settings, intent::write, [&](const store& db, output& out) {
+  cli.with_store(settings, intent::work, [&](const store& db, output& out) {
     const auto announce = [&](const std::string& url, const std::optional<std::string>& token) {
       if (cli.shows_tables())
         return print(fmt::format("The dashboard is at {}/{}\nPress Ctrl+C to stop.\n", url,

@@ -8,16 +8,21 @@
 
 namespace millrace::app {
 
-/// Shows the store's warnings and errors on standard error.
+/// Shows the store's warnings and errors on standard error, or those that start with `prefix`.
 class warning_sink final : public spdlog::sinks::base_sink<std::mutex> {
 public:
-  warning_sink() { set_level(spdlog::level::warn); }
+  explicit warning_sink(std::string prefix = {}) : prefix_{std::move(prefix)} {
+    set_level(spdlog::level::warn);
+  }
 
 private:
   void sink_it_(const spdlog::details::log_msg& message) override {
-    report({message.payload.data(), message.payload.size()});
+    const std::string_view text{message.payload.data(), message.payload.size()};
+    if (text.starts_with(prefix_)) report(text);
   }
   void flush_() override {}
+
+  std::string prefix_;
 };
 
 }  // namespace millrace::app

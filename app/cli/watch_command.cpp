@@ -11,6 +11,7 @@
 #include "app/cli/table.hpp"
 #include "app/cli/terminal.hpp"
 #include "app/cli/values.hpp"
+#include "app/commands/declarations.hpp"
 #include "app/commands/watch.hpp"
 
 namespace millrace::app {
@@ -73,8 +74,7 @@ void run_watch(const session& cli, watch_request request) {
   if (request.query.has_value() == (request.wanted.kind == live_kind::view))
     throw bad_argument{"either a query or --view NAME"};
   if (request.query) request.wanted.query = read_query(*request.query);
-  const auto settings =
-      for_reading(cli.configuration(), to_json(request.wanted.query) + request.wanted.from);
+  const auto settings = for_reading(cli.configuration(), request.wanted.query, request.wanted.from);
   cli.with_followed_store(settings, [&](const store& db, output& out) {
     if (request.explain) return out.write(db.explain_live(request.wanted));
     const auto source = db.watch({request.wanted});

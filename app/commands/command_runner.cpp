@@ -3,6 +3,8 @@
 #include <array>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
+#include <filesystem>
 #include <set>
 
 #include <fcntl.h>
@@ -97,6 +99,20 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
   return pointers;
 }
 
+// The kernel has no call for this. A session also holds those that made a process group of their
+// own, as coreutils `timeout` does.
+void signal_session(pid_t session, int signal) {
+  std::set<pid_t> groups{session};
+  std::error_code ignored;
+  for (std::filesystem::directory_iterator next{"/proc", ignored}; next != end(next);
+       next.increment(ignored)) {
+    const auto id = static_cast<pid_t>(std::strtol(next->path().filename().c_str(), nullptr, 10));
+    if (id > 0 && getsid(id) == session) groups.insert(getpgid(id));
+  }
+  for (const auto group : groups)
+    if (group > 1) kill(-group, signal);
+}
+
 class child {
 public:
   child(const external_command& command, std::string_view input,
@@ -120,7 +136,6 @@ public:
   child& operator=(const child&) = delete;
   ~child() {
     kill(-id_, SIGKILL);
-    kill(id_, SIGKILL);  // In case it has left its group.
     while (waitpid(id_, nullptr, 0) < 0 && errno == EINTR) {
     }
   }
@@ -138,8 +153,9 @@ public:
   }
 
   void terminate() {
-    kill(-id_, SIGTERM);
+    signal_session(id_, SIGTERM);
     exits_before([end = steady_clock::now() + time_to_die] { return steady_clock::now() >= end; });
+    signal_session(id_, SIGKILL);
   }
 
   bool overflowed() const { return output_.size() > max_document_bytes; }
@@ -177,8 +193,8 @@ private:
     posix_spawnattr_setsigmask(&attributes, &signals);
     sigfillset(&signals);
     posix_spawnattr_setsigdefault(&attributes, &signals);
-    posix_spawnattr_setflags(
-        &attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
     errno = posix_spawnp(&id_, arguments.at(0).c_str(), &files, &attributes,
                          pointers_to(arguments).data(), pointers_to(variables).data());

@@ -1,5 +1,7 @@
 #include "app/commands/jobs.hpp"
 
+#include <fmt/format.h>
+
 #include "app/commands/command_runner.hpp"
 #include "engine/text.hpp"
 
@@ -45,16 +47,26 @@ void list_jobs(const job_queue& queue, job_query query, output& out) {
                [&](job_info& one) { out.write(to_object(std::move(one))); });
 }
 
-std::size_t retry_dead_jobs(const job_queue& queue, const std::string& kind) {
+std::size_t retry_dead_jobs(const job_queue& queue, const std::string& kind,
+                            const std::function<void(std::string_view)>& notify) {
   std::size_t retried = 0;
+  std::map<job_id, std::string> refused;
   for_each_job(queue, {kind, job_state::dead}, [&](const job_info& one) {
     try {
       queue.retry(one.id);
       ++retried;
     } catch (const error& refusal) {
       if (refusal.code() != errc::wrong_job_state) throw;
+      refused.emplace(one.id, refusal.reason());
     }
   });
+  // Retrying a job's parent revives it too, so only those that are still dead count.
+  std::size_t left = 0;
+  std::string why;
+  for_each_job(queue, {kind, job_state::dead}, [&](const job_info& one) {
+    if (refused.contains(one.id) && left++ == 0) why = refused.at(one.id);
+  });
+  if (left > 0) notify(fmt::format("{} could not be retried; for instance, {}", left, why));
   return retried;
 }
 

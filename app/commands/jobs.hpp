@@ -14,8 +14,10 @@ std::optional<job_state> job_state_named(std::string_view name);
 /// Writes every job that matches.
 void list_jobs(const job_queue& queue, job_query query, output& out);
 
-/// Retries each of the kind's dead jobs that can be, and returns how many.
-std::size_t retry_dead_jobs(const job_queue& queue, const std::string& kind);
+/// Retries each of the kind's dead jobs that can be, and returns how many. `notify` is told of the
+/// rest.
+std::size_t retry_dead_jobs(const job_queue& queue, const std::string& kind,
+                            const std::function<void(std::string_view)>& notify);
 
 /// A handler that runs `command` for each job. If it cannot start, the job spends no attempt, and
 /// `on_error` is told. Nor does one whose command fails once `stopping`.

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "app/commands/declarations.hpp"
 #include "config/config.hpp"
 #include "config/files.hpp"
 #include "engine/text.hpp"
@@ -69,28 +70,13 @@ bool is_missing(const fs::path& file) {
   return fs::status(file, ignored).type() == fs::file_type::not_found;
 }
 
-// A name that turns up in the text by chance only keeps a view that was not needed.
-config for_reading(config settings, std::string_view request) {
-  auto& views = settings.store.views;
-  auto others = std::exchange(views, {});
-  const auto reads = [](const auto& reader, const auto& source) {
-    return to_json(reader.second.query).find(source.first) != std::string::npos;
-  };
-  const auto is_needed = [&](const auto& view) {
-    return request.find(view.first) != std::string_view::npos ||
-           std::ranges::any_of(views,
-                               [&](auto& kept) { return reads(kept, view) || reads(view, kept); });
-  };
-  for (auto next = others.end(); (next = std::ranges::find_if(others, is_needed)) != others.end();)
-    views.insert(others.extract(next));
-  settings.store.consumers.clear();
-  settings.store.jobs.clear();
-  return settings;
-}
-
 store open_store(const project& files, config settings, intent purpose,
                  const std::function<void(std::string_view)>& notify) {
   auto& path = settings.store.path;
+  if (purpose == intent::work)
+    purpose = intent::write;
+  else if (purpose != intent::read)
+    spare_schedules(settings.store, notify);
   const bool may_come_first = purpose == intent::follow && !files.database;
   if (may_come_first && is_missing(path)) purpose = intent::write;
   if (purpose != intent::write && is_missing(path)) {

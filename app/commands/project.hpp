@@ -22,6 +22,7 @@ enum class intent {
   catch_up,  ///< Opens it writable if it can be written, so that views advance.
   follow,    ///< As `catch_up`, but it may start before the config's own database is complete.
   write,     ///< Creates it if it is missing.
+  work,      ///< As `write`, for a command that runs schedules, and so may stop one.
 };
 
 /// Opens the project's store. An error names the file at fault. `intent::write` creates the
@@ -29,10 +30,6 @@ enum class intent {
 /// MR2004, and the config's own reads as empty until its first write, which `notify` is told.
 store open_store(const project& files, config settings, intent purpose,
                  const std::function<void(std::string_view)>& notify);
-
-/// For a command that only reads, and so should define no more than it must. Leaves out consumers,
-/// kinds of job, and each view that `request` does not name, unless it is tied to one that it does.
-config for_reading(config settings, std::string_view request);
 
 /// False also if it cannot be told, so that using the file reports why.
 bool is_missing(const std::filesystem::path& file);

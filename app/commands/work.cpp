@@ -12,6 +12,15 @@
 namespace millrace::app {
 namespace {
 
+// Opening the store has warned of each definition that the file has replaced.
+void unless_replaced(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const error& failure) {
+    if (failure.code() != errc::superseded) throw;
+  }
+}
+
 // Everything that `work` keeps running. Views need nothing: any writable store advances them.
 class crew {
 public:
@@ -25,9 +34,12 @@ public:
     const auto fail = [this](std::exception_ptr failure) { outcome_.end(std::move(failure)); };
     const auto not_started = [this](const std::exception_ptr& failure) { cannot_start(failure); };
     for (const auto& [name, consumer] : settings.consumers)
-      consumers_.push_back(db_.consumer(name).start(
-          command_handler(settings, name, stopping_.get_token(), cancel_.get_token(), not_started),
-          {.on_error = fail}));
+      unless_replaced([&] {
+        consumers_.push_back(
+            db_.consumer(name).start(command_handler(settings, name, stopping_.get_token(),
+                                                     cancel_.get_token(), not_started),
+                                     {.on_error = fail}));
+      });
     db_.jobs().start_upkeep();
     db_.start_expiry();
     for (const auto& [kind, runs] : settings.jobs) {
@@ -56,7 +68,7 @@ public:
       if (follower_) follower_->drain(stopping_.get_token());
       db_.expire();
       for (const auto& view : db_.views())
-        if (view.lag > 0) db_.view(view.name).read();
+        if (view.lag > 0) unless_replaced([&] { db_.view(view.name).read(); });
       for (const auto& consumer : consumers_) consumer.drain();
       db_.jobs().drain(kinds_, stopping_.get_token());
       if (relay_) relay_->drain(stopping_.get_token());

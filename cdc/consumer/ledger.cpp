@@ -84,6 +84,17 @@ consumer_definition decode(const definition& stored) {
   return out;
 }
 
+// Retries that may have come from an earlier default follow the present one, unless `wanted` names
+// them. That is no change by the user, so it replaces nothing that could be declared.
+void adopt_default_retries(sqlite::connection& db, definition stored,
+                           const consumer_definition& wanted) {
+  auto* settings = stored.settings.if_object();
+  if (settings == nullptr || settings->erase("defaultRetries") == 0) return;
+  if (decode(stored).max_retries != wanted.max_retries)
+    (*settings)["maxRetries"] = or_null(consumer_definition{}.max_retries);
+  catalog{db}.define(kind::consumer, stored);
+}
+
 const shard_state& slowest(const std::vector<shard_state>& shards) {
   return *std::ranges::min_element(shards, {},
                                    [](const shard_state& one) { return one.reached.position; });
@@ -135,6 +146,7 @@ std::vector<std::string> ledger::names(sqlite::connection& db) {
 void ledger::define(sqlite::connection& db, const std::string& name,
                     const consumer_definition& wanted, const std::vector<std::string>& sources) {
   const auto before = catalog{db}.find(kind::consumer, name);
+  if (before) adopt_default_retries(db, *before, wanted);
   if (!catalog{db}.define(kind::consumer, encode(name, wanted))) return;
   db.execute(tables);
   for (const std::string table : {"consumers", "leases", "dead_letters"})

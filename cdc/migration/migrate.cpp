@@ -400,6 +400,7 @@ void require_no_loss(const std::vector<migration_step>& steps) {
 std::vector<migration_step> migrate_file(database_file& file, const table_set& tables,
                                          registration& wanted, const options& settings,
                                          const migration_options& how, environment& world,
+                                         const registration::definer& begin,
                                          const registration::definer& define_more) {
   auto& db = file.writer();
   db.execute("PRAGMA foreign_keys = OFF; PRAGMA legacy_alter_table = ON; PRAGMA temp_store = FILE");
@@ -409,6 +410,7 @@ std::vector<migration_step> migrate_file(database_file& file, const table_set& t
     throw error{errc::bad_migration,
                 "the file does not record its model; first open it with the model that made it"};
   wanted.begin_migration(file);
+  begin(db);
   auto steps = migrator{db, tables, settings, world}.run(wanted);
   define_more(db);
   for (const auto& old : wanted.replaced())

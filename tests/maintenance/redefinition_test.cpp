@@ -103,6 +103,14 @@ TEST_CASE_METHOD(two_releases, "an old release does not bring back a trigger tha
   CHECK(CODE_OF(old.open().consumer("job.mail")) == "JD2004");
 }
 
+TEST_CASE_METHOD(two_releases, "opening with a kind that lacks only its schedule stops that") {
+  current.settings.jobs["mail"].schedule = job_schedule{.every = 1h};
+  for (int round = 0; round < 2; ++round) {
+    CHECK(current.open().jobs().kinds().at(0).next_tick.has_value());
+    CHECK_FALSE(old.open().jobs().kinds().at(0).next_tick.has_value());
+  }
+}
+
 TEST_CASE_METHOD(two_releases, "dropping a name forgets its earlier definitions") {
   current.settings.views["sum"].query = "select count(*) as orders from orders";
   current.open().drop_view("sum");

@@ -28,7 +28,7 @@ struct busy_shop : shop {
   /// Starts `work` on a job whose command has a child, and returns once both run.
   template <class Then>
   void with_long_job(const json::value& settings, const Then& then) const {
-    define("exec 3> alive; sleep 600 & echo >&3; wait", settings);
+    define(long_script, settings);
     REQUIRE(mkfifo((folder / "alive").c_str(), 0600) == 0);
     ok({"jobs", "enqueue", "task"});
     auto worker = start({"work", "--drain", "--grace", "50"});
@@ -38,6 +38,8 @@ struct busy_shop : shop {
     CHECK(alive.get() == EOF);  // So the child has ended too.
     CHECK(worker.finish().status == 0);
   }
+
+  std::string long_script = "exec 3> alive; sleep 600 & echo >&3; wait";
 };
 
 TEST_CASE_METHOD(busy_shop, "a job's command gets its payload, and gives its result or its error") {
@@ -149,6 +151,22 @@ TEST_CASE_METHOD(busy_shop, "a job's whole process group is stopped") {
     CHECK(shown().at("waitsFor") == "worker");
     CHECK(shown().at("attempts") == 0);
   }
+}
+
+TEST_CASE_METHOD(busy_shop, "stopping a job reaches a child in a process group of its own") {
+  long_script = "exec 3> alive; timeout 600 sh -c 'echo >&3; exec sleep 600' & wait";
+  with_long_job({{"leaseMs", 3'600'000}}, [&](process&) { ok({"jobs", "cancel", "1"}); });
+}
+
+TEST_CASE_METHOD(busy_shop, "retrying a kind says why a job stays dead") {
+  define("exit 100");
+  for (int count = 0; count < 2; ++count) {
+    ok({"jobs", "enqueue", "task", "--unique", "same"});
+    ok({"work", "--drain"});
+  }
+  const auto done = run({"jobs", "retry", "--kind", "task"});
+  CHECK(done.items().at_pointer("/0/retried") == 1);
+  CHECK_THAT(done.err, Contains("1 could not be retried") && Contains("unique key"));
 }
 
 TEST_CASE_METHOD(busy_shop, "three workers drain 10,000 jobs while they are being killed") {
