@@ -43,6 +43,9 @@ void ensure_collection(sqlite::connection& db, const collection_model& collectio
                             stored->body.is_null() ? "no longer has" : "has another definition of",
                             collection.name),
                 {.doc_path = collection.doc_path(), .collection = collection.name}};
+  // A file that has the definition already must still open.
+  if (!db.read_only() && (!stored || !json_equal(stored->body, collection.definition)))
+    require_spelling(collection);
   ensure_table(db, collection);
   if (stored) require_same_key(collection, stored->body);
 }

@@ -9,8 +9,7 @@
 namespace millrace::app {
 
 /// For a command that only reads, and so should define no more than it must. Leaves out consumers
-/// and kinds of job. Keeps the views that `query` or `from` reads, those that they read, and any
-/// whose definition in the file a change to these would break.
+/// and kinds of job. Keeps the views that `query` or `from` needs.
 config for_reading(config settings, const json::value& query, const std::string& from);
 
 /// For a command that runs no schedule, and so should not stop one by an old configuration. Leaves

@@ -213,6 +213,7 @@ private:
     const definition wanted{table.name(), table.model().definition};
     definitions_.reinstate(kind::collection, wanted);
     const bool is_new = definitions_.define(kind::collection, wanted);
+    if (is_new) require_spelling(table.model());
     if (is_new) redefined_.emplace(table.name(), former);
     return is_new;
   }

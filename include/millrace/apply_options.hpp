@@ -12,7 +12,8 @@ namespace millrace {
 
 /// Makes a transaction safe to send again. The key commits together with the writes, and until it
 /// expires a repeat gets the first receipt and writes nothing. A refused transaction leaves no key.
-/// No copy of a document is kept, so in a repeat's results one that has changed since is null.
+/// In a repeat's results a document is null if it has been removed, or has changed and was past
+/// the 1 KiB that a receipt keeps. A caller whose receipts fill 1 GiB gets MR2018 for a new key.
 struct idempotency {
   std::string key;
   /// Stands for the request. The key with another fingerprint is MR2003.
@@ -35,6 +36,7 @@ struct apply_options {
   /// add a reference or a link to a document that they hide (JD0011).
   std::optional<millrace::profile> profile;
   /// Further tests that a document must pass, both before and after it is written (JD0011).
+  /// `false` closes a table to writes and links.
   std::map<std::string, json::value> write_predicates;
 
   /// Sees what is stored under each write's key, just before the write, and may throw to refuse
