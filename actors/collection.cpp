@@ -1,5 +1,6 @@
 #include "millrace/collection.hpp"
 
+#include "actors/entity_reads.hpp"
 #include "actors/writes.hpp"
 #include "engine/collection/keys.hpp"
 #include "engine/planner/predicates.hpp"
@@ -37,12 +38,7 @@ struct operations {
 
   template <class Read>
   auto read(const Read& action) const {
-    // A migration can move an entity's members between its columns and its JSONB.
-    if (!target.model().is_collection())
-      return store.read_snapshot([&](sqlite::connection& db) {
-        store.require_current(db);
-        return action(db);
-      });
+    if (!target.model().is_collection()) return read_entities(store, action);
     if (!target.model().is_view()) return store.read(action);
     store.queries().require_visible(target.name(), std::nullopt);
     return store.read_from({target.name()}, !store.queries().predicates().empty(), action);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "actors/entity_reads.hpp"
 #include "actors/load_call.hpp"
 #include "actors/writes.hpp"
 #include "millrace/store.hpp"
@@ -71,8 +72,7 @@ load::inputs load_call::inputs() const {
 load_call::result load_call::run() const {
   result loaded{prepare()};
   const auto given = inputs();
-  loaded.found = store_.read_snapshot([&](sqlite::connection& db) {
-    store_.require_current(db);
+  loaded.found = read_entities(store_, [&](sqlite::connection& db) {
     given.interrupt();
     return load::run(loaded.planned, db, given);
   });
