@@ -27,19 +27,15 @@ future<json::value> start_update(runtime& store, calling face, const document_ta
       store, face, [&] { return std::vector{table.prepare_update(key, changes)}; }, first_value);
 }
 
-// The future of a new document's key, and what completes the document with that.
-auto start_create(runtime& store, calling face, const document_table& table,
-                  const json::value& document) {
-  std::shared_ptr<const entity_row> row;
-  const auto prepare = [&] {
-    std::vector writes{table.prepare_create(document)};
-    row = std::get<row_write::store_row>(writes.front().action).row;
-    return writes;
-  };
-  auto key = start_write<json::value>(store, face, prepare, first_value);
-  return std::pair{std::move(key), [row, model = &table.model()](const json::value& given) {
-                     return with_allocated_key(*model, row->document, given);
-                   }};
+future<write_result> start_create(runtime& store, calling face, const document_table& table,
+                                  const json::value& document) {
+  return start_write<write_result>(
+      store, face, [&] { return std::vector{table.prepare_create(document)}; },
+      [](auto& results, log_position) { return std::move(results.front()); });
+}
+
+json::value created(const document_table& table, const write_result& result) {
+  return with_allocated_key(table.model(), result.inserted->document, result.value);
 }
 
 }  // namespace
@@ -141,15 +137,15 @@ json::object entity::explain_load(const json::value& spec, const query_options& 
 }
 
 json::value entity::create(const json::value& document) const {
-  auto [key, complete] = start_create(*runtime_, calling::blocking, *table_, document);
-  return complete(key.get());
+  auto result = start_create(*runtime_, calling::blocking, *table_, document).get();
+  return created(*table_, result);
 }
 
 future<json::value> entity::create_async(const json::value& document) const {
-  auto [key, complete] = start_create(*runtime_, calling::async, *table_, document);
-  return key.then([store = runtime_, complete = std::move(complete)](const json::value& given) {
-    return complete(given);  // The store owns the model that this reads.
-  });
+  return start_create(*runtime_, calling::async, *table_, document)
+      .then([store = runtime_, table = table_](const write_result& result) {
+        return created(*table, result);  // The store owns the table.
+      });
 }
 
 json::value entity::update(const json::value& key, const json::value& changes) const {

@@ -25,8 +25,9 @@ enum class if_exists { fail, ignore, replace };
 using link_lists = std::vector<std::pair<const relation_model*, json::array>>;
 
 struct write_result {
-  json::value value;     ///< As in `receipt::results`.
-  bool changed = false;  ///< Whether a row was written or removed.
+  json::value value;                           ///< As in `receipt::results`.
+  bool changed = false;                        ///< Whether a row was written or removed.
+  std::shared_ptr<const entity_row> inserted;  ///< As stored, if the write inserted one entity.
 };
 
 /// A write that has been checked and encoded as far as it can be without the database. That work
@@ -114,6 +115,11 @@ public:
 
   /// As `make_next`, and plans the update if there is one to make.
   std::optional<row_update> revise(const json::value& before, json::value& after) const;
+
+  /// The new `row` as it is to be inserted. Unless the caller gave a version, it gets one above
+  /// that of any removed row with its key, so that no copy of that row can pass for it.
+  std::shared_ptr<const entity_row> to_insert(sqlite::connection& db, const json::value& key,
+                                              std::shared_ptr<const entity_row> row) const;
 
   /// Takes the relation members out of an entity's document. Throws JD2003 unless it is an object.
   json::object take_relations(json::value& document) const;

@@ -4,6 +4,7 @@
 
 #include "engine/collection/keys.hpp"
 #include "engine/collection/table_set.hpp"
+#include "engine/json/number.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/storage/removals.hpp"
 
@@ -155,12 +156,25 @@ write_result document_table::store(sqlite::connection& db, const json::value& ke
     return {key, update(db, plan_update(model_, *before, after))};
   }
   const auto allocated = key.is_null() ? json::value(removals::allocate_keys(db, model_)) : nullptr;
+  auto inserted = to_insert(db, key, action.row);
   auto insert = db.query(sql_.insert);
-  bind_row(insert, row, allocated);
+  bind_row(insert, *inserted, allocated);
   insert.step();
   const bool changed = db.changes() > 0;
   if (!changed && action.conflict == if_exists::fail) key_taken(key);
-  return {key.is_null() ? allocated : key, changed};
+  return {key.is_null() ? allocated : key, changed, std::move(inserted)};
+}
+
+std::shared_ptr<const entity_row> document_table::to_insert(
+    sqlite::connection& db, const json::value& key, std::shared_ptr<const entity_row> row) const {
+  if (!model_.version || !row->version.is_null() || key.is_null()) return row;
+  const auto last = removals::last_version(db, model_, key);
+  const auto& first = version_of(model_, row->document);
+  if (last.is_null() || (first.is_number() && exact_value(last) < exact_value(first))) return row;
+  auto later = std::make_shared<entity_row>(*row);
+  later->columns[*model_.version] = add_numbers(last, 1);
+  later->document.get_object()[model_.columns[*model_.version].name] = add_numbers(last, 1);
+  return later;
 }
 
 write_result document_table::insert(sqlite::connection& db,

@@ -21,14 +21,22 @@ std::int64_t hash_of(const collection_model& entity, const json::value& key) {
   return static_cast<std::int64_t>(crc64_xz.checksum());
 }
 
+// An allocated key never returns, so its versions need no memory.
+bool continues_versions(const collection_model& entity) {
+  return entity.version && entity.identity == identity::caller;
+}
+
 }  // namespace
 
 void install(sqlite::connection& db) {
   db.execute(R"(
     CREATE TABLE _millrace_retired_keys (
       collection TEXT PRIMARY KEY COLLATE NOCASE, highest INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+    CREATE TABLE _millrace_retired_versions (
+      hash INTEGER PRIMARY KEY, version INTEGER NOT NULL) STRICT;
     CREATE TABLE _millrace_removals (number INTEGER PRIMARY KEY, hash INTEGER NOT NULL) STRICT;)");
-  for (const auto* table : {"_millrace_retired_keys", "_millrace_removals"})
+  for (const auto* table :
+       {"_millrace_retired_keys", "_millrace_retired_versions", "_millrace_removals"})
     db.execute(sql::create_guards(table));
 }
 
@@ -59,6 +67,13 @@ std::int64_t allocate_keys(sqlite::connection& db, const collection_model& table
   return highest + 1;
 }
 
+json::value last_version(sqlite::connection& db, const collection_model& entity,
+                         const json::value& key) {
+  if (!continues_versions(entity)) return nullptr;
+  return db.scalar("SELECT version FROM _millrace_retired_versions WHERE hash = ?",
+                   hash_of(entity, key));
+}
+
 bool concern(const collection_model& table) {
   return table.kind == table_kind::entity || table.identity == identity::integer;
 }
@@ -70,13 +85,25 @@ void recorder::add(const collection_model& table, std::int64_t rowid, std::strin
   }
   if (table.kind != table_kind::entity) return;
   ++count_;
-  const auto key = document_key(table, jsonb::decode_members(image, key_members(table)));
-  latest_.push_back(hash_of(table, key));
+  auto members = key_members(table);
+  if (table.version) members.push_back(table.columns[*table.version].name);
+  const auto row = jsonb::decode_members(image, members);
+  latest_.push_back(hash_of(table, document_key(table, row)));
+  if (continues_versions(table)) {
+    const auto* version = row.get_object().if_contains(members.back());
+    versions_.emplace_back(latest_.back(),
+                           version != nullptr ? version->to_number<std::int64_t>() : 0);
+  }
   if (std::ssize(latest_) > remembered) latest_.pop_front();
 }
 
 void recorder::write(sqlite::connection& db) {
   for (const auto& [table, highest] : highest_) retire_keys(db, table, highest);
+  for (const auto& [hash, version] : versions_)
+    db.run(
+        "INSERT INTO _millrace_retired_versions VALUES (?1, ?2) "
+        "ON CONFLICT DO UPDATE SET version = ?2 WHERE version < ?2",
+        hash, version);
   if (count_ > 0) {
     auto number = count(db) + count_ - std::ssize(latest_);
     for (const auto hash : latest_)
@@ -89,6 +116,7 @@ void recorder::write(sqlite::connection& db) {
 void recorder::clear() {
   highest_.clear();
   latest_.clear();
+  versions_.clear();
   count_ = 0;
 }
 

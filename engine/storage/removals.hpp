@@ -8,10 +8,11 @@
 #include "engine/sqlite/connection.hpp"
 
 // What the file remembers of removed rows, so that no later row can pass for one of them: the
-// highest allocated key that each table has lost, and the keys of the latest removed entities.
+// highest allocated key that each table has lost, the last version under each key that a caller
+// chose, and the keys of the latest removed entities.
 namespace millrace::removals {
 
-/// Creates the two tables.
+/// Creates their tables.
 void install(sqlite::connection& db);
 
 /// Keeps the keys up to `highest` from being allocated in `table`.
@@ -23,6 +24,10 @@ std::int64_t highest_key(sqlite::connection& db, const collection_model& table);
 /// The first of `count` keys in a row that `table` has never had. Throws MR2002 if there are none.
 std::int64_t allocate_keys(sqlite::connection& db, const collection_model& table,
                            std::size_t count = 1);
+
+/// The last version of the rows that `entity` has had under `key`, or null.
+json::value last_version(sqlite::connection& db, const collection_model& entity,
+                         const json::value& key);
 
 /// Whether the file must be told of the rows that leave `table`.
 bool concern(const collection_model& table);
@@ -36,7 +41,8 @@ public:
 
 private:
   std::map<std::string_view, std::int64_t> highest_;
-  std::deque<std::int64_t> latest_;  // Hashes of keys.
+  std::deque<std::int64_t> latest_;                              // Hashes of keys.
+  std::vector<std::pair<std::int64_t, std::int64_t>> versions_;  // Each with its key's hash.
   std::int64_t count_ = 0;
 };
 

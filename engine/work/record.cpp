@@ -301,7 +301,7 @@ json::value record::merged_into(json::value row) const {
 void record::settle(frozen saved, const read_point& at) {
   const auto& model = table_->model();
   if (added_) {
-    read_version_ = version_of(model, *saved);
+    read_version_ = version_of(model, added_->document);
     key_ = document_key(model, *saved);
     for (const auto& relation : model.relations)
       if (relation.kind == relation_kind::many_to_many) state_of(relation).links.read({}, false);

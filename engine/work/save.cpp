@@ -88,6 +88,7 @@ void save::run(sqlite::connection& db, applier apply) {
     for (const auto& row : one->included()) included.push_back(&row);
   included = disagreeing(db, included);  // This save may yet write what they say.
 
+  for (auto& one : inserts_) one.row = one.table->to_insert(db, one.key, one.row);
   insert(inserts_, apply);
   for (const auto& one : inserts_)
     if (one.source->key().is_null()) plan_links(*one.source, one.key);

@@ -258,6 +258,31 @@ TEST_CASE("an old copy does not pass for the row that was made anew and read sin
   CHECK(CODE_OF(work.save()) == "JD2040");
 }
 
+TEST_CASE("a row that is made anew goes on from the version of the one that was removed") {
+  const auto db = open_blog();
+  const auto cards = db.collection("Card");
+  const auto old = *cards.get(7);
+  cards.remove(7);
+  auto work = db.unit_of_work();
+  SECTION("by create") {
+    CHECK(db.entity("Card").create({{"id", 7}}).at("version") == 1);
+  }
+  SECTION("by put") {
+    cards.put({{"id", 7}});
+  }
+  SECTION("by a unit of work") {
+    work.add("Card", {{"id", 7}});
+    work.save();
+  }
+  CHECK(cards.get(7)->at("version") == 1);
+  CHECK(CODE_OF(cards.put(with(old, {{"note", 1}}))) == "JD2040");
+  auto fresh = db.unit_of_work();
+  fresh.get("Card", 7);
+  fresh.put("Card", with(old, {{"note", 1}}));
+  CHECK(CODE_OF(fresh.save()) == "JD2040");
+  CHECK(db.entity("Card").create({{"id", 8}}).at("version") == 0);
+}
+
 TEST_CASE("a list of children that lacks one is refused") {
   const auto db = open_blog();
   auto ada = *db.entity("User").get("ada", R"({"include": {"posts": true}})"_json);
