@@ -14,13 +14,26 @@ include(cmake/sqlite.cmake)
 
 # Designated initialisers leave members at their defaults on purpose.
 add_compile_options(-Wall -Wextra -Wpedantic -Wno-missing-field-initializers)
+# A failed invariant names its file from the top of the project, wherever that was built.
+add_compile_options(-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
 
-# Adds every source file under the given folders to `target`.
+# Adds every source file under the given folders to `target`. In a unity build, up to ten files of a
+# folder compile as one: most of a file's time goes on headers and templates that they share.
 function(millrace_sources target)
   list(TRANSFORM ARGN APPEND /*.cpp)
   file(GLOB_RECURSE files CONFIGURE_DEPENDS ${ARGN})
   target_sources(${target} PRIVATE ${files})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(file ${files})
+    cmake_path(GET file PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    string(MAKE_C_IDENTIFIER ${folder} folder)
+    list(LENGTH earlier_in_${folder} count)
+    list(APPEND earlier_in_${folder} ${file})
+    math(EXPR batch "${count} / 10")
+    set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${folder}_${batch})
+  endforeach()
 endfunction()
 
 # Synchronous logic, with no threads of its own.
@@ -36,7 +49,7 @@ target_link_libraries(millrace_engine
 
 # The library that users link: the change pipeline, and the actors behind the public API.
 add_library(millrace STATIC)
-millrace_sources(millrace cdc jobs actors)
+millrace_sources(millrace cdc jobs actors sim api)
 target_precompile_headers(millrace REUSE_FROM millrace_engine)
 target_link_libraries(millrace
   PUBLIC millrace_engine

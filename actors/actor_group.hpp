@@ -6,7 +6,7 @@
 
 #include <spdlog/fwd.h>
 
-#include "actors/host.hpp"
+#include "actors/actor_host.hpp"
 
 namespace millrace {
 
@@ -24,12 +24,12 @@ struct server {
 /// The actors of one store, so that closing it can end them all.
 class actor_group {
 public:
-  actor_group(host& where, spdlog::logger& logger) : host_{where}, logger_{logger} {}
+  actor_group(actor_host& host, spdlog::logger& logger) : host_{host}, logger_{logger} {}
 
-  host& where() const { return host_; }
+  actor_host& host() const { return host_; }
 
   /// Whether the caller is running in one of them, as every handler and continuation is.
-  bool runs_caller() const { return acting_.holds_caller(); }
+  bool runs_caller() const { return acting_.is_set(); }
 
   /// If `serve` throws, it is called again, to go on with what is left.
   server spawn_server(const char* name, std::function<void()> serve);
@@ -40,15 +40,15 @@ public:
   void stop_all();
 
   // For the actors themselves.
-  const region& acting() const { return acting_; }
+  const task_flag& acting() const { return acting_; }
   void joined(actor_id id, std::function<void()> stop);
   void left(actor_id id);
   void crashed(const char* name, const std::exception_ptr& cause);
 
 private:
-  host& host_;
+  actor_host& host_;
   spdlog::logger& logger_;
-  region acting_;
+  task_flag acting_;
   std::mutex mutex_;
   std::condition_variable emptied_;
   std::map<actor_id, std::function<void()>> members_;

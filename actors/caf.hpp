@@ -104,11 +104,11 @@ protected:
 private:
   caf::invoke_message_result consume(caf::mailbox_element& message) override {
     tell_sanitizer(__tsan_acquire, this);
-    const region::visit inside{member_of.acting()};
+    const task_flag::scope inside{member_of.acting()};
     auto result = caf::invoke_message_result::consumed;
     try {
       result = Handle::base::consume(message);
-      if (this->has_behavior()) member_of.where().end_message();
+      if (this->has_behavior()) member_of.host().end_message();
     } catch (...) {
       member_of.crashed(name_, std::current_exception());
       restart(std::current_exception());
@@ -123,9 +123,9 @@ private:
 /// Starts an actor in `group`. One that blocks gets a thread, except in a simulation.
 template <class Actor, class... Arguments>
 auto spawn(actor_group& group, bool blocks, Arguments&&... arguments) {
-  auto& system = group.where().system();
+  auto& system = group.host().system();
   member_config config{group};
-  if (blocks && group.where().has_threads()) config.add_flag(caf::abstract_actor::is_detached_flag);
+  if (blocks && group.host().has_threads()) config.add_flag(caf::abstract_actor::is_detached_flag);
   auto handle = system.spawn_class<Actor, caf::no_spawn_options>(
       config, std::forward<Arguments>(arguments)...);
   const auto id = handle.id();

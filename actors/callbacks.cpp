@@ -14,8 +14,8 @@ std::size_t overdraft_for(const options& settings) {
 
 }  // namespace
 
-callbacks::callbacks(std::shared_ptr<host> where, actor_group& group, const options& settings)
-    : host_{std::move(where)},
+callbacks::callbacks(std::shared_ptr<actor_host> host, actor_group& group, const options& settings)
+    : host_{std::move(host)},
       pool_{group, "callbacks", 1},
       max_waiting_{settings.max_pending_tasks},
       max_overdraft_{overdraft_for(settings)},
@@ -25,7 +25,7 @@ void callbacks::require_may_block() const {
   if (pool_.runs_caller())
     throw error{errc::would_deadlock,
                 "a continuation must not block; use the asynchronous call, with then or co_await"};
-  if (committing_.holds_caller())
+  if (committing_.is_set())
     throw error{errc::would_deadlock, "a validator must not wait for the store that is calling it"};
 }
 

@@ -9,7 +9,7 @@ namespace millrace {
 /// The actor that runs a store's continuations, so that the owner never does.
 class callbacks final : public detail::dispatcher, public std::enable_shared_from_this<callbacks> {
 public:
-  callbacks(std::shared_ptr<host> where, actor_group& group, const options& settings);
+  callbacks(std::shared_ptr<actor_host> host, actor_group& group, const options& settings);
 
   template <class T>
   std::shared_ptr<detail::future_state<T>> make_state() {
@@ -18,7 +18,7 @@ public:
 
   /// Throws MR2006 in a continuation or a commit, where waiting would hold up what is waited for.
   void require_may_block() const;
-  const region& committing() const { return committing_; }
+  const task_flag& committing() const { return committing_; }
 
   /// Comes before each asynchronous call, to bound the continuations that wait. Throws JD0012.
   void admit();
@@ -30,9 +30,9 @@ public:
   worker_pool& pool() { return pool_; }
 
 private:
-  std::shared_ptr<host> host_;  // Futures may outlive their store.
+  std::shared_ptr<actor_host> host_;  // Futures may outlive their store.
   worker_pool pool_;
-  region committing_;
+  task_flag committing_;
   std::size_t max_waiting_;
   std::size_t max_overdraft_;
   std::chrono::milliseconds patience_;

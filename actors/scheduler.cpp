@@ -22,8 +22,8 @@ namespace {
 
 class scheduler_actor final : public actor<accepts<set_timer, timer_due>> {
 public:
-  scheduler_actor(caf::actor_config& config, host* where)
-      : actor{config, "scheduler"}, host_{*where} {}
+  scheduler_actor(caf::actor_config& config, actor_host* host)
+      : actor{config, "scheduler"}, host_{*host} {}
 
   behavior_type make_behavior() override {
     return {[this](set_timer& timer) {
@@ -61,7 +61,7 @@ private:
     caf::delayed_anon_send(self(), std::max(due - host_.steady_now(), {}), timer_due{due});
   }
 
-  host& host_;
+  actor_host& host_;
   std::multimap<steady_time, std::function<void()>> timers_;
   std::set<steady_time> alarms_;
 };
@@ -69,7 +69,7 @@ private:
 }  // namespace
 
 scheduler::scheduler(actor_group& group)
-    : host_{group.where()},
+    : host_{group.host()},
       set_timer_{[timers = spawn<scheduler_actor>(group, false, &host_)](
                      steady_time due, std::function<void()> action) {
         tell(timers, set_timer{due, std::move(action)});

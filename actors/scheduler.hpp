@@ -14,7 +14,7 @@ public:
   void after(std::chrono::nanoseconds delay, std::function<void()> action) const;
 
 private:
-  host& host_;
+  actor_host& host_;
   std::function<void(steady_time, std::function<void()>)> set_timer_;
 };
 

@@ -39,12 +39,12 @@ void worker_pool::wake_worker() {
 bool worker_pool::wait_for_room(std::size_t limit, std::chrono::nanoseconds patience) {
   std::unique_lock lock{mutex_};
   const auto has_room = [&] { return tasks_.size() < limit; };
-  return has_room() || group_.where().wait_for(lock, task_started_, patience, has_room);
+  return has_room() || group_.host().wait_for(lock, task_started_, patience, has_room);
 }
 
 void worker_pool::drain() {
   std::unique_lock lock{mutex_};
-  group_.where().wait(lock, all_idle_, [&] { return idle_.size() == workers_.size(); });
+  group_.host().wait(lock, all_idle_, [&] { return idle_.size() == workers_.size(); });
   drained_ = true;
   workers_.clear();
   idle_.clear();
@@ -80,7 +80,7 @@ scheduler& worker_pool::timers() {
 }
 
 void worker_pool::serve(std::size_t worker) {
-  const region::visit working{working_};
+  const task_flag::scope working{working_};
   std::unique_lock lock{mutex_};
   while (!tasks_.empty()) {
     auto task = std::move(tasks_.front());

@@ -29,7 +29,7 @@ public:
   void drain();
 
   /// Whether the caller is one of its tasks.
-  bool runs_caller() const { return working_.holds_caller(); }
+  bool runs_caller() const { return working_.is_set(); }
 
 private:
   void wake_worker();
@@ -43,7 +43,7 @@ private:
   actor_group& group_;
   const char* name_;
   std::size_t max_workers_;
-  region working_;
+  task_flag working_;
 
   std::mutex mutex_;
   std::condition_variable all_idle_;

@@ -30,6 +30,4 @@ add_custom_command(OUTPUT web.cpp
           -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
   DEPENDS ${web_files} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 target_sources(millrace-cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/web.cpp)
-
-set_source_files_properties(cli/arguments.cpp server/status_routes.cpp PROPERTIES
-  COMPILE_DEFINITIONS MILLRACE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(millrace-cli PRIVATE MILLRACE_VERSION="${PROJECT_VERSION}")

@@ -1,6 +1,4 @@
 add_executable(millrace-bench)
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-target_sources(millrace-bench PRIVATE ${sources})
-target_include_directories(millrace-bench PRIVATE ${PROJECT_SOURCE_DIR})
+millrace_sources(millrace-bench .)
 target_link_libraries(millrace-bench PRIVATE allocator millrace_relay millrace::sqlite spdlog::spdlog)
 add_dependencies(millrace-bench millrace-cli)

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "bench/orders.hpp"
-#include "engine/sqlite/connection.hpp"
+#include "engine/storage/sqlite/connection.hpp"
 
 namespace millrace::bench {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "config/files.hpp"
 #include "config/node.hpp"
-#include "engine/select/compile.hpp"
+#include "engine/query/sql/compile.hpp"
 
 namespace millrace {
 namespace {

@@ -21,6 +21,6 @@ public:
 };
 
 /// A version 4 UUID.
-std::string random_uuid(environment& world);
+std::string random_uuid(environment& env);
 
 }  // namespace millrace

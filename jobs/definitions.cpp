@@ -5,7 +5,7 @@
 
 #include <boost/json/value_from.hpp>
 
-#include "cdc/consumer/ledger.hpp"
+#include "cdc/delivery/consumer_table.hpp"
 #include "jobs/schedule.hpp"
 #include "jobs/triggers.hpp"
 #include "jobs/upkeep.hpp"
@@ -84,7 +84,8 @@ void record_existing(sqlite::connection& db) {
   for (const auto& row : all_kinds(db)) {
     auto recorded = definition_of(row.name, row.rules, row.schedule);
     if (std::ranges::count(triggered, row.name) > 0)
-      recorded.body.as_object()["trigger"] = describe(ledger{db, trigger_name(row.name)}.defined());
+      recorded.body.as_object()["trigger"] =
+          describe(consumer_table{db, trigger_name(row.name)}.defined());
     records.define(kind::job, recorded);
   }
 }

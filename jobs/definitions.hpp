@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "cdc/registration.hpp"
+#include "engine/catalog/registration.hpp"
 
 // The catalog's record of each kind of job, by which it remembers what a declaration replaced.
 namespace millrace::jobs {

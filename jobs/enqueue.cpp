@@ -37,7 +37,8 @@ void set_time(entry& job, const op::enqueue& options, timestamp now) {
   job.since = waits ? std::optional{now} : std::nullopt;
 }
 
-std::optional<entry> newest_twin(board& queue, const kind_row& kind, const std::string& unique) {
+std::optional<entry> newest_twin(job_table& queue, const kind_row& kind,
+                                 const std::string& unique) {
   const auto id = queue.db().scalar(
       "SELECT max(id) FROM _millrace_jobs INDEXED BY _millrace_jobs_unique "
       "WHERE kind = ? AND unique_key = ? AND finished IS NULL",
@@ -45,7 +46,7 @@ std::optional<entry> newest_twin(board& queue, const kind_row& kind, const std::
   return id.is_null() ? std::nullopt : queue.find(id.as_int64());
 }
 
-void replace(board& queue, entry& twin, const new_job& job) {
+void replace(job_table& queue, entry& twin, const new_job& job) {
   twin.priority = job.options.priority;
   twin.attempts = 0;
   set_time(twin, job.options, queue.now());
@@ -57,7 +58,7 @@ void replace(board& queue, entry& twin, const new_job& job) {
   twin.at == phase::blocked ? queue.move(twin, phase::blocked) : queue.release(twin);
 }
 
-entry insert(board& queue, kind_row& kind, const new_job& job, bool blocked) {
+entry insert(job_table& queue, kind_row& kind, const new_job& job, bool blocked) {
   const auto& options = job.options;
   entry added{
       .id = queue.next_id(), .kind = &kind, .priority = options.priority, .key = options.key};
@@ -79,11 +80,11 @@ entry insert(board& queue, kind_row& kind, const new_job& job, bool blocked) {
         "created, payload) VALUES (?, ?, ?, ?, 0, ?, 0, ?, ?, ?)",
         added.id, kind.id, number(added.at), rank, added.priority, salt, number(queue.now()),
         job.payload);
-  board::tally(kind, std::nullopt, added.at);
+  job_table::tally(kind, std::nullopt, added.at);
   return added;
 }
 
-void wait_for(board& queue, entry& child, const std::vector<entry>& parents, bool tolerant) {
+void wait_for(job_table& queue, entry& child, const std::vector<entry>& parents, bool tolerant) {
   const entry* failed = nullptr;
   for (const auto& parent : parents) {
     const bool pending = parent.at != phase::done && !(tolerant && is_finished(parent.at));
@@ -127,7 +128,7 @@ std::size_t new_job::bytes() const {
   return total;
 }
 
-job_id enqueue(board& queue, const new_job& job) {
+job_id enqueue(job_table& queue, const new_job& job) {
   const auto& options = job.options;
   auto& kind = queue.kind(options.kind);
   auto twin = options.unique ? newest_twin(queue, kind, *options.unique) : std::nullopt;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "jobs/board.hpp"
+#include "jobs/job_table.hpp"
 
 namespace millrace::jobs {
 
@@ -19,6 +19,6 @@ struct new_job {
 
 /// Returns the job's id, or that of the job which has its unique key. Throws MR2021 for a parent
 /// that does not exist.
-job_id enqueue(board& queue, const new_job& job);
+job_id enqueue(job_table& queue, const new_job& job);
 
 }  // namespace millrace::jobs

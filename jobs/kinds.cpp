@@ -1,6 +1,6 @@
 #include "jobs/kinds.hpp"
 
-#include "engine/sqlite/dialect.hpp"
+#include "engine/storage/sqlite/dialect.hpp"
 
 namespace millrace::jobs {
 namespace {

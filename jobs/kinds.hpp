@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/sqlite/connection.hpp"
+#include "engine/storage/sqlite/connection.hpp"
 #include "millrace/jobs.hpp"
 
 // The queue's tables, and each kind's row. Callers hold a transaction or a snapshot.

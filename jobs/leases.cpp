@@ -5,8 +5,8 @@
 
 #include <fmt/format.h>
 
-#include "cdc/times.hpp"
 #include "engine/json/writer.hpp"
+#include "engine/storage/times.hpp"
 
 namespace millrace::jobs {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 constexpr std::size_t max_moves = 1000;
 constexpr std::size_t max_claim_bytes = max_document_bytes;
 
-std::optional<entry> leased(board& queue, job_lease lease) {
+std::optional<entry> leased(job_table& queue, job_lease lease) {
   auto job = queue.find(lease.id);
   return job && job->at == phase::running && job->lease == lease.token ? job : std::nullopt;
 }
@@ -24,7 +24,7 @@ bool is_full(const kind_row& kind) {
   return kind.rules.max_running && kind.count(phase::running) >= *kind.rules.max_running;
 }
 
-std::int64_t room_in_rate(board& queue, kind_row& kind) {
+std::int64_t room_in_rate(job_table& queue, kind_row& kind) {
   for (auto row = queue.db().query(
            "DELETE FROM _millrace_job_starts WHERE kind = ? AND at <= ? RETURNING count", kind.id,
            number(queue.now() - kind.rules.rate->period));
@@ -34,7 +34,7 @@ std::int64_t room_in_rate(board& queue, kind_row& kind) {
 }
 
 // Takes only as many as the claim can use, since a lapsed lease is good until its job is wanted.
-void take_lapsed(board& queue, kind_row& kind, std::int64_t wanted) {
+void take_lapsed(job_table& queue, kind_row& kind, std::int64_t wanted) {
   const auto lapsed = queue.first_of(kind, phase::running, queue.now(), max_moves);
   for (const auto id : lapsed) {
     if (wanted == 0) return;
@@ -51,7 +51,7 @@ void take_lapsed(board& queue, kind_row& kind, std::int64_t wanted) {
   kind.has_news |= lapsed.size() == max_moves;
 }
 
-void release_due(board& queue, kind_row& kind) {
+void release_due(job_table& queue, kind_row& kind) {
   for (const auto waiting : {phase::retrying, phase::delayed}) {
     const auto due = queue.first_of(kind, waiting, queue.now(), max_moves);
     for (const auto id : due) {
@@ -62,7 +62,7 @@ void release_due(board& queue, kind_row& kind) {
   }
 }
 
-std::vector<grant> pick_ready(board& queue, kind_row& kind, std::int64_t wanted,
+std::vector<grant> pick_ready(job_table& queue, kind_row& kind, std::int64_t wanted,
                               quarantine* guard) {
   std::vector<grant> picked;
   picked.reserve(std::clamp<std::int64_t>(wanted, 0, kind.count(phase::ready)));
@@ -110,7 +110,7 @@ void each_run(std::vector<job_lease> leases, const Visit& visit) {
   }
 }
 
-void wait_again(board& queue, entry& job, milliseconds delay, phase why) {
+void wait_again(job_table& queue, entry& job, milliseconds delay, phase why) {
   job.run_at = queue.now() + delay;
   job.since = queue.now();
   queue.release(job, why);
@@ -131,7 +131,7 @@ std::shared_ptr<void> quarantine::admit(bool last_attempt) {
   return token;
 }
 
-std::vector<grant> claim(board& queue, kind_row& kind, std::size_t max, quarantine* guard) {
+std::vector<grant> claim(job_table& queue, kind_row& kind, std::size_t max, quarantine* guard) {
   const auto& rules = kind.rules;
   if (kind.paused) return {};
   auto wanted = static_cast<std::int64_t>(max);
@@ -155,7 +155,7 @@ std::vector<grant> claim(board& queue, kind_row& kind, std::size_t max, quaranti
         number(phase::running), now + rules.lease.count(), token, now, run.front().id,
         run.back().id);
   });
-  board::tally(kind, phase::ready, phase::running, std::ssize(granted));
+  job_table::tally(kind, phase::ready, phase::running, std::ssize(granted));
   if (rules.rate) {
     queue.db().run("INSERT INTO _millrace_job_starts VALUES (?, ?, ?, ?)", kind.id, now, token,
                    granted.size());
@@ -180,7 +180,7 @@ std::optional<timestamp> next_chance(sqlite::connection& db, const kind_row& kin
   return std::max(*next, timestamp{milliseconds{oldest.as_int64()} + rules.rate->period});
 }
 
-renewal renew(board& queue, job_lease lease, const std::optional<std::string>& progress) {
+renewal renew(job_table& queue, job_lease lease, const std::optional<std::string>& progress) {
   const auto job = leased(queue, lease);
   if (!job) return renewal::lost;
   // Its lease is left to lapse, so that the job ends even if its handler never does.
@@ -216,7 +216,7 @@ outcome outcome::of_snooze(milliseconds delay) {
   return {snoozed, std::nullopt, delay};
 }
 
-std::optional<job_state> settle(board& queue, job_lease lease, const outcome& end) {
+std::optional<job_state> settle(job_table& queue, job_lease lease, const outcome& end) {
   auto job = leased(queue, lease);
   if (!job) return std::nullopt;
   if (job->has(flag::cancelling)) {
@@ -242,7 +242,7 @@ std::optional<job_state> settle(board& queue, job_lease lease, const outcome& en
 }
 
 // The statement passes over a job that has a key or children, or has been cancelled or lost.
-void complete(board& queue, kind_row& kind, std::vector<job_lease> leases,
+void complete(job_table& queue, kind_row& kind, std::vector<job_lease> leases,
               const std::optional<std::string>& result) {
   each_run(std::move(leases), [&](std::span<const job_lease> run) {
     const auto plain = queue.db().run(
@@ -250,7 +250,7 @@ void complete(board& queue, kind_row& kind, std::vector<job_lease> leases,
         "WHERE id BETWEEN ?4 AND ?5 AND lease = ?6 AND flags = 0 AND key IS NULL",
         number(phase::done), number(queue.now()), result, run.front().id, run.back().id,
         run.front().token);
-    board::tally(kind, phase::running, phase::done, plain);
+    job_table::tally(kind, phase::running, phase::done, plain);
     if (plain < std::ssize(run))
       for (const auto lease : run) settle(queue, lease, {outcome::done, result});
   });

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cdc/stall.hpp"
-#include "jobs/board.hpp"
+#include "cdc/delivery/stall.hpp"
+#include "jobs/job_table.hpp"
 
 // An attempt, from its claim to its end.
 namespace millrace::jobs {
@@ -30,14 +30,14 @@ private:
 };
 
 /// Claims up to `max` jobs: first those whose lease has lapsed, and then by priority and id.
-std::vector<grant> claim(board& queue, kind_row& kind, std::size_t max, quarantine* guard);
+std::vector<grant> claim(job_table& queue, kind_row& kind, std::size_t max, quarantine* guard);
 
 /// When a claim could next find something, if nothing else happens.
 std::optional<timestamp> next_chance(sqlite::connection& db, const kind_row& kind, timestamp now);
 
 enum class renewal { renewed, cancelling, lost };
 
-renewal renew(board& queue, job_lease lease, const std::optional<std::string>& progress);
+renewal renew(job_table& queue, job_lease lease, const std::optional<std::string>& progress);
 
 /// Gives every running job back the time that the stall took from its lease.
 void extend_leases(sqlite::connection& db, const stall& met);
@@ -56,10 +56,10 @@ struct outcome {
 };
 
 /// Returns the job's new state, or nothing if the lease has ended.
-std::optional<job_state> settle(board& queue, job_lease lease, const outcome& end);
+std::optional<job_state> settle(job_table& queue, job_lease lease, const outcome& end);
 
 /// As `settle` for each of these jobs of `kind`, which are done with the same `result`.
-void complete(board& queue, kind_row& kind, std::vector<job_lease> leases,
+void complete(job_table& queue, kind_row& kind, std::vector<job_lease> leases,
               const std::optional<std::string>& result);
 
 /// The wait after a job's `failures`th failure. `random` is any number.

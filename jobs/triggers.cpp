@@ -1,6 +1,6 @@
 #include "jobs/triggers.hpp"
 
-#include "cdc/consumer/ledger.hpp"
+#include "cdc/delivery/consumer_table.hpp"
 
 namespace millrace::jobs {
 namespace {
@@ -51,7 +51,7 @@ void blame_trigger(const error& failure) {
 
 std::vector<std::string> triggered_kinds(sqlite::connection& db) {
   std::vector<std::string> kinds;
-  for (const auto& name : ledger::names(db))
+  for (const auto& name : consumer_table::names(db))
     if (name.starts_with(prefix)) kinds.push_back(name.substr(prefix.size()));
   return kinds;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/sqlite/connection.hpp"
+#include "engine/storage/sqlite/connection.hpp"
 #include "millrace/options.hpp"
 
 // A trigger is a durable consumer, whose handler stages one job for each record.

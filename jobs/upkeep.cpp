@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "cdc/consumer/ledger.hpp"
+#include "cdc/delivery/consumer_table.hpp"
 #include "engine/json/pointer.hpp"
 #include "engine/text.hpp"
 #include "jobs/enqueue.hpp"
@@ -45,11 +45,11 @@ void validate(const std::string& name, const job_definition& defined) {
           "an interval is the same in every time zone; remove this, or use cron for a local time");
 }
 
-void readmit_keys(board& queue, kind_row& kind) {
-  board::tally(kind, phase::ready, phase::parked,
-               queue.db().run("UPDATE _millrace_jobs SET phase = ? "
-                              "WHERE kind = ? AND phase = ? AND key IS NOT NULL",
-                              number(phase::parked), kind.id, number(phase::ready)));
+void readmit_keys(job_table& queue, kind_row& kind) {
+  job_table::tally(kind, phase::ready, phase::parked,
+                   queue.db().run("UPDATE _millrace_jobs SET phase = ? "
+                                  "WHERE kind = ? AND phase = ? AND key IS NOT NULL",
+                                  number(phase::parked), kind.id, number(phase::ready)));
   for (auto key = queue.db().scalar("SELECT min(key) FROM _millrace_jobs WHERE kind = ? AND "
                                     "key IS NOT NULL AND finished IS NULL",
                                     kind.id);
@@ -60,7 +60,7 @@ void readmit_keys(board& queue, kind_row& kind) {
     queue.admit(kind, std::string{key.as_string()});
 }
 
-void define(board& queue, const std::string& name, const job_definition& wanted) {
+void define(job_table& queue, const std::string& name, const job_definition& wanted) {
   auto& kind = queue.kind(name);
   const auto before = std::exchange(kind.rules, wanted.rules);
   const auto ticks = wanted.schedule ? std::optional{schedule{*wanted.schedule}} : std::nullopt;
@@ -85,7 +85,7 @@ bool is_stranded(const kind_row& kind, timestamp now) {
          kind.next_tick > schedule::decode(*kind.schedule).next(horizon);
 }
 
-void tick(board& queue, kind_row& kind) {
+void tick(job_table& queue, kind_row& kind) {
   if (!kind.next_tick || (*kind.next_tick > queue.now() && !is_stranded(kind, queue.now()))) return;
   const auto ticks = schedule::decode(*kind.schedule);
   const auto& defined = ticks.defined();
@@ -110,7 +110,7 @@ bool is_needed(sqlite::connection& db, job_id id) {
       .step();
 }
 
-void prune(board& queue, kind_row& kind, phase finished, milliseconds keep) {
+void prune(job_table& queue, kind_row& kind, phase finished, milliseconds keep) {
   auto& db = queue.db();
   job_id highest = 0;
   for (const auto id : queue.first_of(kind, finished, queue.now() - keep, max_pruned)) {
@@ -121,7 +121,7 @@ void prune(board& queue, kind_row& kind, phase finished, milliseconds keep) {
     db.run("DELETE FROM _millrace_job_edges WHERE parent = ?", id);
     db.run("DELETE FROM _millrace_job_edges WHERE child = ?", id);
     db.run("DELETE FROM _millrace_jobs WHERE id = ?", id);
-    board::tally(kind, finished, std::nullopt);
+    job_table::tally(kind, finished, std::nullopt);
     highest = std::max(highest, id);
   }
   // So that no id is used twice.
@@ -168,7 +168,7 @@ std::optional<std::string> obstacle(sqlite::connection& db, job_id id, job_id re
   return std::nullopt;
 }
 
-void revive(board& queue, job_id first) {
+void revive(job_table& queue, job_id first) {
   for (std::vector<std::pair<job_id, job_id>> left{{first, 0}}; !left.empty();) {
     const auto [id, parent] = left.back();
     left.pop_back();
@@ -184,7 +184,7 @@ void revive(board& queue, job_id first) {
   }
 }
 
-kind_row& existing_kind(board& queue, std::string_view name) {
+kind_row& existing_kind(job_table& queue, std::string_view name) {
   auto* kind = queue.find_kind(name);
   if (kind == nullptr) throw no_such_kind(queue.db(), name);
   return *kind;
@@ -209,11 +209,11 @@ void define(sqlite::connection& db, const std::map<std::string, job_definition>&
             timestamp now) {
   if (!installed(db)) install(db);
   std::mt19937_64 unused;
-  board queue{db, now, unused};
+  job_table queue{db, now, unused};
   for (const auto& [name, defined] : kinds) define(queue, name, defined);
   queue.close();
   for (const auto& name : triggered_kinds(db))
-    if (kinds.contains(name) && !kinds.at(name).on) ledger{db, trigger_name(name)}.drop(db);
+    if (kinds.contains(name) && !kinds.at(name).on) consumer_table{db, trigger_name(name)}.drop(db);
 }
 
 std::optional<timestamp> next_upkeep(sqlite::connection& db, const kind_row& kind, timestamp now) {
@@ -224,13 +224,13 @@ std::optional<timestamp> next_upkeep(sqlite::connection& db, const kind_row& kin
   return next;
 }
 
-void keep_up(board& queue, kind_row& kind) {
+void keep_up(job_table& queue, kind_row& kind) {
   tick(queue, kind);
   for (const auto finished : finished_phases)
     if (const auto keep = kept_for(kind, finished)) prune(queue, kind, finished, *keep);
 }
 
-void retry(board& queue, job_id id) {
+void retry(job_table& queue, job_id id) {
   auto job = queue.at(id);
   if (job.at == phase::retrying || job.at == phase::delayed) {
     job.run_at = std::nullopt;
@@ -242,7 +242,7 @@ void retry(board& queue, job_id id) {
   revive(queue, id);
 }
 
-void cancel(board& queue, job_id id) {
+void cancel(job_table& queue, job_id id) {
   auto job = queue.at(id);
   if (is_finished(job.at)) throw wrong_state(job, "so there is nothing to cancel");
   if (job.at != phase::running) return queue.finish(job, phase::cancelled);
@@ -251,13 +251,13 @@ void cancel(board& queue, job_id id) {
   job.kind->changed = job.kind->has_news = true;
 }
 
-void set_paused(board& queue, std::string_view name, bool paused) {
+void set_paused(job_table& queue, std::string_view name, bool paused) {
   auto& kind = existing_kind(queue, name);
   kind.paused = paused;
   kind.changed = kind.has_news = true;
 }
 
-void drop_schedule(board& queue, std::string_view name) {
+void drop_schedule(job_table& queue, std::string_view name) {
   auto& kind = existing_kind(queue, name);
   if (!kind.schedule) throw no_schedule(name);
   kind.schedule = std::nullopt;

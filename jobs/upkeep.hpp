@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "jobs/board.hpp"
+#include "jobs/job_table.hpp"
 
 // What is done to the queue from outside an attempt: by its definitions, by time, and by people.
 namespace millrace::jobs {
@@ -19,12 +19,12 @@ void define(sqlite::connection& db, const std::map<std::string, job_definition>&
 std::optional<timestamp> next_upkeep(sqlite::connection& db, const kind_row& kind, timestamp now);
 
 /// Enqueues the tick that is due, and prunes a bounded number of jobs.
-void keep_up(board& queue, kind_row& kind);
+void keep_up(job_table& queue, kind_row& kind);
 
 // These are described by `job_queue`.
-void retry(board& queue, job_id id);
-void cancel(board& queue, job_id id);
-void set_paused(board& queue, std::string_view name, bool paused);
-void drop_schedule(board& queue, std::string_view name);
+void retry(job_table& queue, job_id id);
+void cancel(job_table& queue, job_id id);
+void set_paused(job_table& queue, std::string_view name, bool paused);
+void drop_schedule(job_table& queue, std::string_view name);
 
 }  // namespace millrace::jobs

@@ -3,6 +3,8 @@ include(Catch)
 
 # Tests spend their time in the library, so optimising them would only slow the build.
 add_compile_options(-O0)
+# Test files name their own helpers freely, so each compiles alone.
+set(CMAKE_UNITY_BUILD OFF)
 
 add_library(test_support STATIC)
 millrace_sources(test_support support)
@@ -23,18 +25,14 @@ function(millrace_tests name folder)
                        PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:")
 endfunction()
 
-file(GLOB engine_parts RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/engine CONFIGURE_DEPENDS engine/*)
-foreach(part ${engine_parts})
-  millrace_tests(${part} engine/${part})
+# The folders mirror the source's.
+foreach(folder actors api cdc/delivery cdc/live cdc/replication cdc/views engine/catalog
+               engine/entities engine/json engine/model engine/query engine/schema engine/storage
+               jobs sim)
+  cmake_path(GET folder FILENAME name)
+  millrace_tests(${name} ${folder} millrace)
 endforeach()
-
-millrace_tests(cdc cdc millrace)
-millrace_tests(actors actors millrace)
-millrace_tests(consumers consumers millrace)
-target_sources(test-consumers PRIVATE app/cli/process.cpp)
-millrace_tests(simulation simulation millrace)
-millrace_tests(maintenance maintenance millrace)
-millrace_tests(jobs jobs millrace)
+target_sources(test-delivery PRIVATE app/cli/process.cpp)
 millrace_tests(config config millrace_config)
 millrace_tests(input app/input millrace_input)
 millrace_tests(cli app/cli)

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "engine/on_exit.hpp"
-#include "engine/sqlite/side_file.hpp"
+#include "engine/storage/side_file.hpp"
 
 namespace millrace {
 namespace {

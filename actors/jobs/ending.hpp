@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/runtime.hpp"
+#include "api/runtime.hpp"
 #include "jobs/leases.hpp"
 
 namespace millrace {
@@ -11,7 +11,7 @@ inline std::optional<job_state> end_attempt(runtime& store, job_lease lease,
                                             const jobs::outcome& how,
                                             std::span<const row_write> writes) {
   std::optional<job_state> state;
-  store.jobs().edit([&](jobs::board& queue) { state = jobs::settle(queue, lease, how); });
+  store.jobs().edit([&](jobs::job_table& queue) { state = jobs::settle(queue, lease, how); });
   if (state == job_state::done)
     for (const auto& write : writes) store.writes().held().apply(write);
   return state;

@@ -2,10 +2,10 @@
 
 #include <spdlog/logger.h>
 
-#include "actors/consumer_run.hpp"
+#include "actors/consumers/consumer_run.hpp"
 #include "actors/jobs/bell.hpp"
-#include "actors/runtime.hpp"
-#include "cdc/log_reads.hpp"
+#include "api/runtime.hpp"
+#include "cdc/log/log_reads.hpp"
 #include "jobs/enqueue.hpp"
 #include "jobs/leases.hpp"
 #include "jobs/reads.hpp"
@@ -26,7 +26,7 @@ constexpr std::chrono::milliseconds quick_poll = 100ms;
 
 job_hub::job_hub(runtime& store, actor_group& group, const scheduler& timers, std::string file)
     : store_{store},
-      host_{group.where()},
+      host_{group.host()},
       timers_{timers},
       file_{std::move(file)},
       watcher_{group, "job watcher", 1},
@@ -35,9 +35,9 @@ job_hub::job_hub(runtime& store, actor_group& group, const scheduler& timers, st
 
 job_hub::~job_hub() = default;
 
-void job_hub::edit(const std::function<void(jobs::board&)>& action) {
+void job_hub::edit(const std::function<void(jobs::job_table&)>& action) {
   if (!random_) random_.emplace(random_seed(host_));
-  jobs::board queue{store_.writes().held().db(), host_.now(), *random_};
+  jobs::job_table queue{store_.writes().held().db(), host_.now(), *random_};
   action(queue);
   for (const auto& kind : queue.close()) {
     const bool has_ready = kind.count(jobs::phase::ready) > 0;
@@ -48,10 +48,11 @@ void job_hub::edit(const std::function<void(jobs::board&)>& action) {
   }
 }
 
-row_write job_hub::as_write(std::function<json::value(jobs::board&)> action, std::size_t bytes) {
+row_write job_hub::as_write(std::function<json::value(jobs::job_table&)> action,
+                            std::size_t bytes) {
   return {.bytes = bytes, .instead = [this, action = std::move(action)] {
             json::value result;
-            edit([&](jobs::board& queue) { result = action(queue); });
+            edit([&](jobs::job_table& queue) { result = action(queue); });
             return result;
           }};
 }
@@ -201,7 +202,7 @@ void job_hub::look() {
     if (const auto next = survey(now, unkept)) delay = std::min(delay, *next - now);
     if (!unkept.empty()) {
       store_.writes().transaction([&] {
-        edit([&](jobs::board& queue) {
+        edit([&](jobs::job_table& queue) {
           for (const auto& kind : unkept) jobs::keep_up(queue, queue.kind(kind));
         });
       });
@@ -255,7 +256,7 @@ bool job_hub::is_drained(const std::vector<std::string>& kinds) {
   return store_.read_snapshot([&](sqlite::connection& db) {
     const auto has_caught_up = [&](const std::string& kind) {
       return read_head(db) == head &&
-             ledger{db, jobs::trigger_name(kind)}.shard(db, 0).reached.position >= head;
+             consumer_table{db, jobs::trigger_name(kind)}.shard(db, 0).reached.position >= head;
     };
     return jobs::is_drained(db, kinds, host_.now()) &&
            std::ranges::all_of(jobs::triggered_kinds(db), has_caught_up);

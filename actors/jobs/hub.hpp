@@ -4,10 +4,10 @@
 #include <set>
 #include <stop_token>
 
-#include "actors/lease_wait.hpp"
 #include "actors/scheduler.hpp"
 #include "actors/worker_pool.hpp"
-#include "engine/collection/document_table.hpp"
+#include "actors/writes/lease_wait.hpp"
+#include "engine/documents/document_table.hpp"
 #include "millrace/operation.hpp"
 
 namespace millrace {
@@ -17,7 +17,7 @@ class consumer_run;
 class runtime;
 
 namespace jobs {
-class board;
+class job_table;
 class quarantine;
 struct kind_row;
 }  // namespace jobs
@@ -56,9 +56,9 @@ public:
 
   /// With the write lock: changes the queue, and wakes the claimers that this concerns. Their
   /// claims queue up behind this write, and so usually share its commit.
-  void edit(const std::function<void(jobs::board&)>& action);
+  void edit(const std::function<void(jobs::job_table&)>& action);
   /// A write that does that, as part of a caller's transaction.
-  row_write as_write(std::function<json::value(jobs::board&)> action, std::size_t bytes = 0);
+  row_write as_write(std::function<json::value(jobs::job_table&)> action, std::size_t bytes = 0);
   row_write prepare(const op::enqueue& job);
   /// Follows every commit.
   void committed();
@@ -83,7 +83,7 @@ public:
   /// Guarded by the write lock.
   jobs::quarantine& quarantine() { return *quarantine_; }
   /// Where handlers run.
-  const region& handlers() const { return handlers_; }
+  const task_flag& handlers() const { return handlers_; }
 
 private:
   struct member {
@@ -106,12 +106,12 @@ private:
   std::optional<timestamp> survey(timestamp now, std::vector<std::string>& unkept);
 
   runtime& store_;
-  host& host_;
+  actor_host& host_;
   const scheduler& timers_;
   std::string file_;
   worker_pool watcher_;
   worker_pool listener_;
-  region handlers_;
+  task_flag handlers_;
 
   // Guarded by the write lock.
   std::optional<std::mt19937_64> random_;

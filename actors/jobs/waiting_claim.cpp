@@ -1,7 +1,7 @@
 #include "actors/jobs/waiting_claim.hpp"
 
-#include "actors/require_option.hpp"
-#include "actors/runtime.hpp"
+#include "api/runtime.hpp"
+#include "engine/require_option.hpp"
 #include "jobs/leases.hpp"
 
 namespace millrace {
@@ -70,7 +70,7 @@ private:
   };
 
   // From a random kind on, so that a busy one cannot starve the rest.
-  grants take(jobs::board& queue) {
+  grants take(jobs::job_table& queue) {
     {
       const std::lock_guard lock{mutex_};
       woken_ = false;
@@ -107,7 +107,7 @@ private:
   }
 
   runtime& store_;
-  gate::pass pass_;
+  call_counter::guard pass_;
   claim_options request_;
   promise<grants> answer_;
   std::optional<std::stop_callback<std::function<void()>>> on_stop_;

@@ -3,10 +3,10 @@
 #include <spdlog/logger.h>
 
 #include "actors/jobs/ending.hpp"
-#include "actors/require_option.hpp"
-#include "cdc/blame.hpp"
-#include "cdc/times.hpp"
 #include "engine/json/writer.hpp"
+#include "engine/require_option.hpp"
+#include "engine/storage/times.hpp"
+#include "engine/storage/write_error.hpp"
 
 namespace millrace {
 namespace {
@@ -50,7 +50,7 @@ public:
       std::vector<std::pair<job_lease, outcome>> refused;
       for (const auto& one : errand_.ended)
         if (!one->writes.empty()) complete_with_writes(out, *one, refused);
-      hub().edit([&](jobs::board& queue) {
+      hub().edit([&](jobs::job_table& queue) {
         for (const auto& [lease, why] : refused) jobs::settle(queue, lease, why);
         settle_renew_and_claim(queue);
       });
@@ -116,7 +116,7 @@ private:
     }
   }
 
-  void settle_renew_and_claim(jobs::board& queue) {
+  void settle_renew_and_claim(jobs::job_table& queue) {
     auto& kind = queue.kind(worker_->kind_);
     std::map<std::optional<std::string>, std::vector<job_lease>> done;  // By result.
     for (const auto& one : errand_.ended) {
@@ -148,7 +148,7 @@ worker::worker(std::shared_ptr<runtime> store, std::string kind, detail::job_han
                const worker_options& settings)
     : keeps_store_{std::move(store)},
       store_{*keeps_store_},
-      host_{store_.where()},
+      host_{store_.host()},
       kind_{std::move(kind)},
       handler_{std::move(handler)},
       settings_{settings},
@@ -186,7 +186,7 @@ void worker::add_thread() {
 }
 
 void worker::serve() {
-  const region::visit inside{store_.jobs().handlers()};
+  const task_flag::scope inside{store_.jobs().handlers()};
   std::unique_lock lock{mutex_};
   for (;; ++idle_threads_) {
     if (!can_start()) host_.wait(lock, has_work_, [&] { return can_start() || grace_ends_; });

@@ -87,7 +87,7 @@ private:
 
   std::shared_ptr<runtime> keeps_store_;  // Until no handler can need it.
   runtime& store_;
-  host& host_;
+  actor_host& host_;
   std::string kind_;
   detail::job_handler handler_;
   worker_options settings_;

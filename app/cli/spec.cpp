@@ -5,7 +5,7 @@
 #include "app/input/lines.hpp"
 #include "app/input/text_input.hpp"
 #include "config/files.hpp"
-#include "engine/select/compile.hpp"
+#include "engine/query/sql/compile.hpp"
 
 namespace millrace::app {
 namespace {

@@ -18,7 +18,7 @@ namespace millrace::app {
 namespace {
 
 // Every document repeats the names, so a long one would multiply the file's size in memory.
-constexpr std::size_t max_name_bytes = 1024;
+constexpr std::size_t max_heading_bytes = 1024;
 
 std::string_view trimmed(std::string_view name) {
   name.remove_prefix(std::min(name.find_first_not_of(' '), name.size()));
@@ -130,16 +130,16 @@ error in_column(const error& failure, const csv_header::column& under) {
 }  // namespace
 
 bool names_member(std::string_view name, const shape& document) {
-  return !name.empty() && name.size() <= max_name_bytes && find_member(name, document).declared;
+  return !name.empty() && name.size() <= max_heading_bytes && find_member(name, document).declared;
 }
 
 csv_header::csv_header(const csv_row& headings, const shape& document, char delimiter,
                        const csv_options& options, digit_check& digits)
     : delimiter_{delimiter} {
   for (const auto& heading : headings)
-    if (heading.text.size() > max_name_bytes)
+    if (heading.text.size() > max_heading_bytes)
       throw error{errc::limit_exceeded,
-                  fmt::format("a column's name may take at most {} bytes", max_name_bytes)};
+                  fmt::format("a column's name may take at most {} bytes", max_heading_bytes)};
   for (auto& name : distinct_names(headings)) {
     auto found = find_member(name, document);
     columns_.push_back({std::string{trimmed(headings[width()].text)},

@@ -6,7 +6,7 @@
 
 #include "engine/json/pointer.hpp"
 #include "engine/json/writer.hpp"
-#include "engine/planner/predicate_syntax.hpp"
+#include "engine/query/planner/predicate_syntax.hpp"
 #include "millrace/error.hpp"
 
 namespace millrace::server {

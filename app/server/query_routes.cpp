@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 
 #include "app/server/routes.hpp"
-#include "engine/select/compile.hpp"
+#include "engine/query/sql/compile.hpp"
 
 namespace millrace::server {
 namespace {

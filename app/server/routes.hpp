@@ -29,7 +29,7 @@ struct service {
   std::array<std::atomic<std::uint64_t>, 600> responses{};  ///< By status.
 };
 
-/// One request that has passed the gate.
+/// One request that has been admitted.
 struct call : request {
   std::shared_ptr<service> server;
   std::shared_ptr<const caller> who;  ///< Null on an open route.

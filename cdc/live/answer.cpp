@@ -4,10 +4,10 @@
 
 #include <fmt/format.h>
 
-#include "cdc/view/merge.hpp"
-#include "engine/planner/deciding.hpp"
-#include "engine/planner/execution.hpp"
-#include "engine/sqlite/jsonb.hpp"
+#include "cdc/dataflow/merge.hpp"
+#include "engine/query/planner/deciding.hpp"
+#include "engine/query/planner/execution.hpp"
+#include "engine/storage/sqlite/jsonb.hpp"
 
 namespace millrace {
 namespace {

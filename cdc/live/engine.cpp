@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "cdc/change_log.hpp"
-#include "cdc/log_reads.hpp"
-#include "cdc/scratch.hpp"
+#include "cdc/log/log_reads.hpp"
+#include "engine/storage/change_log.hpp"
+#include "engine/storage/scratch.hpp"
 
 namespace millrace {
 namespace {

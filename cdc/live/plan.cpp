@@ -4,13 +4,13 @@
 
 #include <fmt/format.h>
 
-#include "cdc/view/plan_joins.hpp"
+#include "cdc/dataflow/plan_joins.hpp"
 #include "engine/json/sort_key.hpp"
 #include "engine/json/writer.hpp"
-#include "engine/planner/execution.hpp"
-#include "engine/planner/joins.hpp"
-#include "engine/planner/shapes.hpp"
-#include "engine/select/key.hpp"
+#include "engine/query/planner/execution.hpp"
+#include "engine/query/planner/joins.hpp"
+#include "engine/query/planner/shapes.hpp"
+#include "engine/query/sql/key.hpp"
 
 namespace millrace {
 namespace {

@@ -1,10 +1,10 @@
 #pragma once
 
+#include "cdc/dataflow/plan.hpp"
 #include "cdc/live/predicate_index.hpp"
-#include "cdc/view/plan.hpp"
-#include "engine/planner/plan_cache.hpp"
-#include "engine/planner/predicates.hpp"
-#include "engine/planner/query_engine.hpp"
+#include "engine/query/planner/plan_cache.hpp"
+#include "engine/query/planner/predicates.hpp"
+#include "engine/query/planner/query_engine.hpp"
 #include "millrace/live.hpp"
 
 namespace millrace {

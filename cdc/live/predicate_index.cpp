@@ -4,7 +4,7 @@
 
 #include "engine/invariant.hpp"
 #include "engine/json/sort_key.hpp"
-#include "engine/sqlite/jsonb.hpp"
+#include "engine/storage/sqlite/jsonb.hpp"
 
 namespace millrace {
 

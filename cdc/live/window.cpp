@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cdc/view/row.hpp"
+#include "cdc/dataflow/row.hpp"
 
 namespace millrace {
 

@@ -4,7 +4,7 @@
 #include <boost/multi_index/ordered_index.hpp>
 
 #include "cdc/live/rows.hpp"
-#include "cdc/view/answer.hpp"
+#include "cdc/views/answer.hpp"
 
 namespace millrace {
 

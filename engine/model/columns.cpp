@@ -8,7 +8,7 @@
 
 #include "engine/query/compile.hpp"
 #include "engine/query/time/moment.hpp"
-#include "engine/sqlite/dialect.hpp"
+#include "engine/storage/sqlite/dialect.hpp"
 #include "engine/text.hpp"
 #include "millrace/mapping.hpp"
 

@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 
 #include "engine/schema/spelling.hpp"
-#include "engine/sqlite/dialect.hpp"
+#include "engine/storage/sqlite/dialect.hpp"
 
 namespace millrace {
 namespace {

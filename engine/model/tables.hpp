@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/model/model.hpp"
-#include "engine/sqlite/connection.hpp"
+#include "engine/storage/sqlite/connection.hpp"
 
 namespace millrace {
 

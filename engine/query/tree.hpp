@@ -29,6 +29,9 @@ using slot_id = std::size_t;
 /// What is known, before a run, of the length of a sequence.
 enum class cardinality { one, optional, many };
 
+/// For the tables of operators and functions, where it is the commonest.
+inline constexpr auto maybe = cardinality::optional;
+
 struct literal {
   json::value value;
 };

@@ -45,7 +45,7 @@ const names with_schemas{"items",    "prefixItems",   "additionalItems", "additi
 const names with_named_schemas{"properties",   "patternProperties", "dependentSchemas",
                                "dependencies", "definitions",       "$defs"};
 const names conditionals{"if", "then", "else", "not"};
-const names formats{"date-time", "email"};  // Not "uuid", since "guid" and "uuid4" are in use.
+const names format_names{"date-time", "email"};  // Not "uuid", since "guid" and "uuid4" are in use.
 
 // Whether they differ only in case, and by one character or one swap of neighbours.
 bool is_slip(std::string_view written, std::string_view meant) {
@@ -88,7 +88,7 @@ void require_spelling(const json::value& schema, const std::string& at) {
       for (const auto& inner : value.get_object())
         require_spelling(inner.value(), child_pointer(place, inner.key()));
     } else if (name == "format" && value.is_string()) {
-      require_no_slip(value.get_string(), formats, place);
+      require_no_slip(value.get_string(), format_names, place);
     } else if (!assertions.contains(name)) {
       for (const auto* known : {&assertions, &with_schemas, &with_named_schemas})
         require_no_slip(name, *known, place);

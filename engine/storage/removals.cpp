@@ -3,10 +3,10 @@
 #include <boost/crc.hpp>
 #include <fmt/format.h>
 
-#include "engine/collection/keys.hpp"
+#include "engine/documents/keys.hpp"
 #include "engine/json/sort_key.hpp"
-#include "engine/sqlite/dialect.hpp"
-#include "engine/sqlite/jsonb.hpp"
+#include "engine/storage/sqlite/dialect.hpp"
+#include "engine/storage/sqlite/jsonb.hpp"
 
 namespace millrace::removals {
 namespace {

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "engine/model/model.hpp"
-#include "engine/sqlite/connection.hpp"
+#include "engine/storage/sqlite/connection.hpp"
 
 // What the file remembers of removed rows, so that no later row can pass for one of them: the
 // highest allocated key that each table has lost, the last version under each key that a caller

@@ -7,14 +7,14 @@
 #include <unistd.h>
 
 #include "app/input/infer.hpp"
-#include "cdc/log_format.hpp"
-#include "cdc/replica/parcel.hpp"
+#include "cdc/replication/parcel.hpp"
 #include "config/config.hpp"
 #include "engine/invariant.hpp"
 #include "engine/json/patch.hpp"
 #include "engine/model/model.hpp"
 #include "engine/on_exit.hpp"
-#include "engine/sqlite/jsonb.hpp"
+#include "engine/storage/log_format.hpp"
+#include "engine/storage/sqlite/jsonb.hpp"
 #include "jobs/schedule.hpp"
 #include "millrace/dynamodb.hpp"
 #include "millrace/millrace.hpp"

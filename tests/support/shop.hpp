@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/sqlite/connection.hpp"
+#include "engine/storage/sqlite/connection.hpp"
 #include "millrace/millrace.hpp"
 #include "tests/support/support.hpp"
 

@@ -96,9 +96,7 @@ item negate(const operands& args) {
   return a ? apply<difference>(*item::integer(0), *a) : item{};
 }
 
-constexpr auto maybe = cardinality::optional;
-
-constexpr auto table = std::to_array<operator_def>({
+constexpr auto arithmetic_table = std::to_array<operator_def>({
     {"$add", {2}, maybe, binary<sum>},
     {"$sub", {2}, maybe, binary<difference>},
     {"$mul", {2}, maybe, binary<product>},
@@ -111,7 +109,7 @@ constexpr auto table = std::to_array<operator_def>({
 }  // namespace
 
 std::span<const operator_def> arithmetic_operators() {
-  return table;
+  return arithmetic_table;
 }
 
 }  // namespace millrace::query

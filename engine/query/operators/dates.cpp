@@ -123,9 +123,7 @@ item difference(const operands& args) {
 }
 
 constexpr auto one = cardinality::one;
-constexpr auto maybe = cardinality::optional;
-
-constexpr auto table = std::to_array<operator_def>({
+constexpr auto date_table = std::to_array<operator_def>({
     {"$is-date", bare_operand, one, is_form<has_halves<true, false>>},
     {"$is-time", bare_operand, one, is_form<has_halves<false, true>>},
     {"$is-datetime", bare_operand, one, is_form<has_halves<true, true>>},
@@ -180,7 +178,7 @@ void require_halves(const operands& args, std::size_t i, const moment& value, bo
 }
 
 std::span<const operator_def> date_operators() {
-  return table;
+  return date_table;
 }
 
 }  // namespace millrace::query

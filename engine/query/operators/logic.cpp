@@ -81,7 +81,7 @@ constexpr operator_def chooser(std::string_view name, arity takes,
           .forwards = true};
 }
 
-constexpr auto table = std::to_array<operator_def>({
+constexpr auto logic_table = std::to_array<operator_def>({
     {.name = "$eq", .takes = {2}, .value = compare<json_equal>},
     {.name = "$ne", .takes = {2}, .value = compare<unequal>},
     {.name = "$lt", .takes = {2}, .value = compare<ordered<std::is_lt>>},
@@ -102,7 +102,7 @@ constexpr auto table = std::to_array<operator_def>({
 }  // namespace
 
 std::span<const operator_def> logic_operators() {
-  return table;
+  return logic_table;
 }
 
 }  // namespace millrace::query

@@ -165,7 +165,7 @@ constexpr operator_def with_pattern(std::string_view name, arity takes,
           .footprint = max_program_bytes};
 }
 
-constexpr std::array table{
+constexpr std::array pattern_table{
     with_pattern("$match", {2}, test<RE2::ANCHOR_BOTH>),
     with_pattern("$search", {2}, test<RE2::UNANCHORED>),
     with_pattern("$replace", {3}, replace),
@@ -177,7 +177,7 @@ const operator_def filter_match = with_pattern("match()", {2}, test_in_filter<RE
 const operator_def filter_search = with_pattern("search()", {2}, test_in_filter<RE2::UNANCHORED>);
 
 std::span<const operator_def> pattern_operators() {
-  return table;
+  return pattern_table;
 }
 
 }  // namespace millrace::query

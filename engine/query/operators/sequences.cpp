@@ -185,7 +185,7 @@ item construct_map(const operands& args) {
 
 constexpr auto many = cardinality::many;
 
-constexpr auto table = std::to_array<operator_def>({
+constexpr auto sequence_table = std::to_array<operator_def>({
     {.name = "$seq", .takes = {0, any_number}, .count = many, .stream = concatenate},
     {.name = "$subsequence", .takes = {2, 3}, .count = many, .stream = subsequence},
     {.name = "$head", .takes = bare_operand, .count = cardinality::optional, .stream = head},
@@ -209,7 +209,7 @@ const operator_def map_constructor{
     .name = "$map", .takes = {0, any_number}, .value = construct_map};
 
 std::span<const operator_def> sequence_operators() {
-  return table;
+  return sequence_table;
 }
 
 }  // namespace millrace::query

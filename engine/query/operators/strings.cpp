@@ -163,7 +163,7 @@ item normalize_space(const operands& args) {
 
 constexpr auto one = cardinality::one;
 
-constexpr auto table = std::to_array<operator_def>({
+constexpr auto string_table = std::to_array<operator_def>({
     {"$string", bare_operand, cardinality::optional, to_string},
     {"$number", bare_operand, cardinality::optional, to_number},
     {"$is-string", bare_operand, one, is_kind<&json::value::is_string>},
@@ -187,7 +187,7 @@ constexpr auto table = std::to_array<operator_def>({
 }  // namespace
 
 std::span<const operator_def> string_operators() {
-  return table;
+  return string_table;
 }
 
 }  // namespace millrace::query

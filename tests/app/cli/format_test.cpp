@@ -1,6 +1,6 @@
 // The files in tests/formats were written by the first release of each format. Never write them
 // again.
-#include "engine/sqlite/connection.hpp"
+#include "engine/storage/sqlite/connection.hpp"
 #include "tests/app/cli/shop.hpp"
 
 namespace millrace::test {

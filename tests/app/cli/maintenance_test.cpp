@@ -1,6 +1,6 @@
 #include <fstream>
 
-#include "engine/sqlite/connection.hpp"
+#include "engine/storage/sqlite/connection.hpp"
 #include "tests/app/cli/shop.hpp"
 
 namespace millrace::test {

@@ -1,4 +1,4 @@
-#include "engine/sqlite/connection.hpp"
+#include "engine/storage/sqlite/connection.hpp"
 #include "tests/app/cli/shop.hpp"
 
 namespace millrace::test {

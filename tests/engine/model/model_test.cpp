@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "engine/model/tables.hpp"
-#include "engine/sqlite/dialect.hpp"
+#include "engine/storage/sqlite/dialect.hpp"
 #include "tests/support/support.hpp"
 
 using namespace millrace;

@@ -1,0 +1,82 @@
+#include "actors/actor_host.hpp"
+
+#include <optional>
+#include <system_error>
+#include <thread>
+
+#include <sys/random.h>
+
+#include "actors/caf.hpp"
+
+namespace millrace {
+namespace {
+
+class threaded_host final : public actor_host {
+public:
+  // Only CAF's own actors are left by now, and ThreadSanitizer cannot see how it ends them.
+  ~threaded_host() override {
+    tell_sanitizer(__tsan_ignore_thread_begin);
+    system_.reset();
+    tell_sanitizer(__tsan_ignore_thread_end);
+  }
+
+  timestamp now() override {
+    return std::chrono::time_point_cast<timestamp::duration>(std::chrono::system_clock::now());
+  }
+
+  void fill_random(std::span<std::uint8_t> bytes) override {
+    if (getentropy(bytes.data(), bytes.size()) != 0)
+      throw std::system_error{errno, std::generic_category(), "getentropy"};
+  }
+
+  const char* vfs() const override { return nullptr; }
+  caf::actor_system& system() override { return *system_; }
+  bool has_threads() const override { return true; }
+  steady_time steady_now() override { return std::chrono::steady_clock::now(); }
+
+  void wait(std::unique_lock<std::mutex>& lock, std::condition_variable& signal,
+            const std::function<bool()>& done) override {
+    signal.wait(lock, done);
+  }
+
+  bool wait_for(std::unique_lock<std::mutex>& lock, std::condition_variable& signal,
+                std::chrono::nanoseconds patience, const std::function<bool()>& done) override {
+    return signal.wait_for(lock, patience, done);
+  }
+
+private:
+  // Work stealing, the default, polls while idle and is four times slower to answer.
+  static caf::actor_system_config& configured(caf::actor_system_config& config) {
+    config.set("scheduler.policy", caf::atom("sharing"));
+    config.set("scheduler.max-threads", 2);
+    config.set("scheduler.max-throughput", 16);
+    return config;
+  }
+
+  caf::actor_system_config config_;
+  std::optional<caf::actor_system> system_{std::in_place, configured(config_)};
+};
+
+}  // namespace
+
+void actor_host::detach(std::function<void()> work) {
+  std::thread{std::move(work)}.detach();
+}
+
+void task_mutex::lock() {
+  std::unique_lock lock{mutex_};
+  host_.wait(lock, released_, [&] { return !held_; });
+  held_ = true;
+}
+
+void task_mutex::unlock() {
+  const std::lock_guard lock{mutex_};
+  held_ = false;
+  released_.notify_one();
+}
+
+std::shared_ptr<actor_host> make_threaded_host() {
+  return std::make_shared<threaded_host>();
+}
+
+}  // namespace millrace

@@ -1,0 +1,303 @@
+#include "actors/consumers/consumer_run.hpp"
+
+#include <spdlog/logger.h>
+
+#include "actors/consumers/delivery_hook.hpp"
+#include "api/runtime.hpp"
+#include "cdc/log/log_reads.hpp"
+
+namespace millrace {
+namespace {
+
+// How soon another process's handover, reset or redrive is noticed. It only reads.
+constexpr std::chrono::milliseconds poll_interval{250};
+
+bool has_code(const std::exception_ptr& failure, errc code) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const error& coded) {
+    return coded.code() == code;
+  } catch (...) {
+    return false;
+  }
+}
+
+bool injects(const delivery_faults& faults) {
+  return faults.duplicate > 0 || faults.reorder || faults.delay.max.count() > 0 ||
+         faults.drop_then_redeliver > 0 || faults.partial_batch_failure > 0;
+}
+
+record_batch decode(const std::vector<held_record>& records, std::size_t shard,
+                    std::size_t shard_count) {
+  std::vector<change_record> decoded;
+  decoded.reserve(records.size());
+  for (const auto& record : records)
+    decoded.emplace_back(record.decode()).shard_count = shard_count;
+  return record_batch{std::move(decoded), shard};
+}
+
+// A record for which `where` raises an error becomes a dead letter, and no handler sees it. Returns
+// whether the batch has one. A batch that has others too is halved, which spends no retries.
+bool fail_undecided(record_batch& batch, const selection& wanted) {
+  for (const auto& record : batch)
+    if (auto reason = wanted.error_for(record)) batch.give_up(record, *std::move(reason));
+  const auto& failed = batch.failures();
+  if (failed.empty()) return false;
+  if (failed.size() < batch.records().size()) batch.fail_all(failed.begin()->second);
+  return true;
+}
+
+void prepare_writes(handled_batch& outcome, const table_set& tables) {
+  auto& batch = outcome.batch;
+  for (const auto& [record, write] : batch.staged()) {
+    auto& prepared = outcome.writes.emplace_back();
+    try {
+      prepared = tables.prepare({&write, 1});
+    } catch (const error& failure) {
+      record ? batch.fail(batch.records()[*record], failure.what())
+             : batch.fail_all(failure.what());
+    }
+  }
+}
+
+}  // namespace
+
+consumer_run::consumer_run(consumer_services services, consumer_table table, batch_handler handler,
+                           consume_options settings, std::shared_ptr<manual_drive> drive)
+    : services_{services},
+      table_{std::move(table)},
+      wanted_{table_.name(), table_.defined(), store().tables()},
+      holder_{random_uuid(host())},
+      handler_{std::move(handler)},
+      settings_{std::move(settings)},
+      drive_{std::move(drive)} {
+  if (!handler_) throw error{errc::bad_option, "a consumer needs a handler"};
+  validate(settings_.faults);
+}
+
+void consumer_run::start() {
+  const auto shards = read_shards();
+  store().feed().publish({store().read(read_head)});
+  std::mt19937_64 seeds{drive_ || injects(settings_.faults) ? settings_.fault_seed
+                                                            : random_seed(host())};
+  const std::lock_guard lock{mutex_};
+  if (stopping_) return;
+  for (const auto& stored : shards) {
+    lanes_.push_back(start_lane(shared_from_this(), lanes_.size(), stored, seeds()));
+    seen_versions_.push_back(stored.row.version);
+    ++tasks_;
+  }
+  poll_later();
+}
+
+// The file has the last word, since another process may be running some of the shards.
+void consumer_run::drain() {
+  const auto head = store().read(read_head);
+  store().feed().publish({head});
+  std::unique_lock lock{mutex_};
+  trouble_ = nullptr;
+  for (const auto& lane : lanes_) lane(checkpoint_wanted{head});
+  for (;;) {
+    if (ended_by_ || trouble_) std::rethrow_exception(ended_by_ ? ended_by_ : trouble_);
+    if (stopping_) throw error{errc::cancelled, "the consumer has been stopped"};
+    const auto events = events_;
+    lock.unlock();
+    const auto shards = read_shards();
+    if (std::ranges::all_of(shards, [&](const shard_seen& one) {
+          const auto& reached = one.row.reached;
+          return reached.position >= head && !reached.snapshot && !one.row.has_redrives;
+        }))
+      return;
+    lock.lock();
+    host().wait(lock, changed_, [&] { return events_ != events; });
+  }
+}
+
+void consumer_run::ask_to_stop() {
+  const std::lock_guard lock{mutex_};
+  stop_lanes();
+}
+
+void consumer_run::stop() {
+  ask_to_stop();
+  if (!store().may_close()) return;
+  std::unique_lock lock{mutex_};
+  host().wait(lock, changed_, [&] { return tasks_ == 0; });
+  const std::pair released{std::exchange(handler_, {}), std::exchange(settings_.on_error, {})};
+  lock.unlock();
+}
+
+bool consumer_run::is_stopping() {
+  const std::lock_guard lock{mutex_};
+  return stopping_;
+}
+
+void consumer_run::stop_lanes() {
+  stopping_ = true;
+  for (const auto& lane : std::exchange(lanes_, {})) lane(lane_stop{});
+  announce();
+}
+
+void consumer_run::announce() {
+  ++events_;
+  changed_.notify_all();
+}
+
+std::vector<shard_seen> consumer_run::read_shards() const {
+  std::vector<shard_seen> shards;
+  store().read_snapshot([&](sqlite::connection& db) {
+    const auto origin = std::make_shared<const consumer_origin>(table_.origin(db));
+    for (auto& row : table_.shards(db)) shards.push_back({std::move(row), origin});
+  });
+  return shards;
+}
+
+void consumer_run::look() {
+  try {
+    pass_on(read_shards());
+  } catch (const error& failure) {
+    const bool is_final = failure.code() == errc::superseded || failure.code() == errc::log_trimmed;
+    is_final ? end_with(std::current_exception()) : troubled(std::current_exception());
+  }
+}
+
+void consumer_run::pass_on(const std::vector<shard_seen>& shards) {
+  const std::lock_guard lock{mutex_};
+  for (std::size_t i = 0; i < lanes_.size(); ++i) {
+    const auto& row = shards[i].row;
+    if (std::exchange(seen_versions_[i], row.version) != row.version || row.has_redrives)
+      lanes_[i](shards[i]);
+  }
+  announce();
+}
+
+void consumer_run::poll_later() {
+  if (!services_.other_writers || drive_ || stopping_) return;
+  timers().after(poll_interval, [alive = weak_from_this()] {
+    const auto self = alive.lock();
+    if (!self) return;
+    self->post([run = self.get()] {
+      run->look();
+      const std::lock_guard lock{run->mutex_};
+      run->poll_later();
+    });
+  });
+}
+
+void consumer_run::signal(std::size_t shard, lane_signal next) {
+  const std::lock_guard lock{mutex_};
+  if (shard < lanes_.size()) lanes_[shard](std::move(next));
+}
+
+std::uint64_t consumer_run::times_fired(delivery_fault fault) const {
+  return fired_.at(static_cast<std::size_t>(fault));
+}
+
+delivery_policy consumer_run::policy() const {
+  const auto& defined = table_.defined();
+  return {defined.batch_size, defined.max_retries, defined.backoff, drive_ && drive_->failed_only};
+}
+
+fault_plan consumer_run::faults() {
+  const auto& own = drive_ ? drive_->faults : settings_.faults;
+  auto* hook = drive_ || injects(own) ? nullptr : dynamic_cast<delivery_hook*>(&host());
+  return {hook != nullptr ? hook->faults_for(table_.name()) : own, hook == nullptr,
+          [this, hook](delivery_fault fault, log_position position) {
+            if (hook != nullptr && !hook->fires(fault, table_.name(), position)) return false;
+            ++fired_.at(static_cast<std::size_t>(fault));
+            return true;
+          }};
+}
+
+void consumer_run::post(std::function<void()> task) {
+  {
+    const std::lock_guard lock{mutex_};
+    if (tasks_ == 0) return;  // It has stopped for good, and the store may be closing.
+    ++tasks_;
+  }
+  services_.pool.post([self = shared_from_this(), task = std::move(task)] {
+    task();
+    self->task_ended();
+  });
+}
+
+void consumer_run::task_ended() {
+  const std::lock_guard lock{mutex_};
+  if (--tasks_ == 0) announce();
+}
+
+void consumer_run::call(std::vector<held_record> records, std::size_t shard,
+                        std::function<void(std::shared_ptr<handled_batch>)> done) {
+  if (drive_) --drive_->batches_allowed;
+  post([this, records = std::move(records), shard, done = std::move(done)] {
+    std::shared_ptr<handled_batch> outcome;
+    try {
+      outcome = std::make_shared<handled_batch>(
+          handled_batch{decode(records, shard, table_.defined().shard_count)});
+      if (!fail_undecided(outcome->batch, wanted_)) handler_(outcome->batch);
+      prepare_writes(*outcome, store().tables());
+    } catch (...) {
+      outcome ? outcome->batch.fail_all(message_of(std::current_exception()))
+              : end_with(std::current_exception());
+    }
+    done(std::move(outcome));
+  });
+}
+
+void consumer_run::committed(const verdict& outcome, const record_batch* batch) {
+  auto& logger = store().logger();
+  for (const auto& [source, attempts, reason] : outcome.deaths)
+    logger.warn(
+        "the consumer \"{}\" gave up on change {} after {} attempt{}, and keeps it as a "
+        "dead letter: {}",
+        table_.name(), source.record.position(), attempts, attempts == 1 ? "" : "s", reason);
+  if (batch != nullptr && outcome.deaths.empty() && !outcome.bisects && !outcome.deferral &&
+      (batch->whole_failure() || !batch->failures().empty()))
+    logger.warn(
+        "the consumer \"{}\" will retry: {}", table_.name(),
+        batch->whole_failure() ? *batch->whole_failure() : batch->failures().begin()->second);
+  const std::lock_guard lock{mutex_};
+  announce();
+}
+
+bool consumer_run::write_failed(const std::exception_ptr& failure) {
+  const bool is_final = has_code(failure, errc::superseded) || has_code(failure, errc::log_trimmed);
+  is_final ? end_with(failure) : troubled(failure);
+  return is_final;
+}
+
+// The log is trimmed under a lane only if its checkpoint has moved or gone, which the rows show.
+void consumer_run::read_failed(const std::exception_ptr& failure) {
+  if (has_code(failure, errc::log_trimmed)) return post([this] { look(); });
+  const bool is_final =
+      has_code(failure, errc::corrupt_log) || has_code(failure, errc::unknown_collection);
+  is_final ? end_with(failure) : troubled(failure);
+}
+
+void consumer_run::troubled(const std::exception_ptr& failure) {
+  store().logger().warn("the consumer \"{}\" is held up: {}", table_.name(), message_of(failure));
+  const std::lock_guard lock{mutex_};
+  trouble_ = failure;
+  announce();
+}
+
+void consumer_run::end_with(const std::exception_ptr& failure) {
+  {
+    const std::lock_guard lock{mutex_};
+    if (stopping_) return;
+    ended_by_ = failure;
+    ++tasks_;  // So that the report below is not too late.
+    stop_lanes();
+  }
+  store().logger().error("the consumer \"{}\" has stopped: {}", table_.name(), message_of(failure));
+  post([this, failure] {
+    try {
+      if (settings_.on_error) settings_.on_error(failure);
+    } catch (...) {
+      store().logger().error("its on_error threw too: {}", message_of(std::current_exception()));
+    }
+  });
+  task_ended();
+}
+
+}  // namespace millrace

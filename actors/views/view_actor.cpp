@@ -1,0 +1,191 @@
+#include "actors/views/view_actor.hpp"
+
+#include <spdlog/logger.h>
+
+#include "actors/log/delivery.hpp"
+#include "cdc/views/follower.hpp"
+#include "engine/storage/times.hpp"
+
+namespace millrace {
+struct view_written {
+  tree_progress reached;
+  std::exception_ptr failure;
+};
+struct view_due {};
+struct view_rested {};
+struct wait_expired {
+  std::uint64_t waiter;
+};
+}  // namespace millrace
+
+MILLRACE_MESSAGE(await_position)
+MILLRACE_MESSAGE(view_written)
+MILLRACE_MESSAGE(view_due)
+MILLRACE_MESSAGE(view_rested)
+MILLRACE_MESSAGE(wait_expired)
+
+namespace millrace {
+namespace {
+
+using view_handle =
+    accepts<delivery, await_position, view_written, view_due, view_rested, wait_expired>;
+
+// Changes gather for this long unless a reader waits. The log can replay them, so nothing is at
+// risk.
+constexpr std::chrono::milliseconds linger{100};
+constexpr std::chrono::seconds retry_delay{1};
+// To be woken for every commit would cost the writer more than the folding does.
+constexpr std::chrono::milliseconds between_small_batches{5};
+constexpr std::size_t small_batch = 500;
+
+class view_write final : public write_request {
+public:
+  view_write(std::shared_ptr<const view_tree> tree, view_update update, view_handle consumer)
+      : tree_{std::move(tree)}, update_{std::move(update)}, consumer_{std::move(consumer)} {}
+
+  void run(writer& out) override { reached_ = tree_->advance(out, update_); }
+  void succeed(log_position) noexcept override { tell(consumer_, view_written{reached_}); }
+  void fail(std::exception_ptr failure) noexcept override {
+    tell(consumer_, view_written{.failure = std::move(failure)});
+  }
+
+private:
+  std::shared_ptr<const view_tree> tree_;
+  view_update update_;
+  view_handle consumer_;
+  tree_progress reached_;
+};
+
+class view_actor final : public actor<view_handle> {
+public:
+  view_actor(caf::actor_config& config, const view_services& store,
+             std::shared_ptr<const view_tree> tree, const tree_progress& stored,
+             shard_handle source)
+      : actor{config, "view"},
+        store_{store},
+        tree_{std::move(tree)},
+        follower_{*tree_, stored},
+        shard_{std::move(source)} {}
+
+  behavior_type make_behavior() override {
+    step();
+    return {[this](const delivery& next) {
+              follower_.receive(next.after, next.batch.get());
+              if (waiters_.empty() && next.batch && next.batch->records.size() < small_batch &&
+                  !std::exchange(gathering_, true))
+                store_.timers.after(between_small_batches,
+                                    [to = self()] { tell(to, view_rested{}); });
+              step();
+            },
+            [this](const view_rested&) {
+              gathering_ = false;
+              step();
+            },
+            [this](await_position& waiter) {
+              add_waiter(std::move(waiter));
+              step();
+            },
+            [this](const view_written& outcome) {
+              outcome.failure ? failed(outcome.failure) : follower_.written(outcome.reached);
+              step();
+            },
+            [this](const view_due&) {
+              timer_set_ = resting_ = false;
+              follower_.fall_due();
+              step();
+            },
+            [this](const wait_expired& expired) {
+              if (const auto waiter = waiters_.extract(expired.waiter))
+                waiter.mapped().done(std::make_exception_ptr(error{errc::timeout, "time ran out"}));
+            }};
+  }
+
+  void on_exit() override {
+    const auto gone = std::make_exception_ptr(error{errc::superseded, "the view has stopped"});
+    for (const auto& waiter : std::exchange(waiters_, {})) waiter.second.done(gone);
+  }
+
+private:
+  void restart(const std::exception_ptr& cause) override {
+    timer_set_ = gathering_ = false;
+    failed(std::make_exception_ptr(error{errc::view_behind, message_of(cause)}));
+  }
+
+  void step() {
+    std::optional<log_position> wanted;
+    std::erase_if(waiters_, [&](const auto& entry) {
+      const auto& waiter = entry.second;
+      const bool answered = superseded_ || follower_.has_stored(waiter.position, waiter.view);
+      if (answered)
+        waiter.done(superseded_);
+      else
+        wanted = std::min(wanted.value_or(waiter.position), waiter.position);
+      return answered;
+    });
+    if (superseded_ || (resting_ && !wanted)) return;
+
+    if (auto update = follower_.take_update(wanted))
+      store_.writes.post(std::make_unique<view_write>(tree_, *std::move(update), self()));
+    if (const auto after = gathering_ && !wanted ? std::nullopt : follower_.take_demand())
+      tell(shard_, demand{*after, self()});
+    if (follower_.has_unwritten()) set_timer(std::max(tree_->throttle(), linger));
+  }
+
+  void add_waiter(await_position waiter) {
+    const auto id = ++last_waiter_;
+    if (waiter.timeout.value_or(longest_span) < longest_span)
+      store_.timers.after(clamp_span(*waiter.timeout),
+                          [to = self(), id] { tell(to, wait_expired{id}); });
+    waiters_.emplace(id, std::move(waiter));
+  }
+
+  void failed(const std::exception_ptr& failure) {
+    try {
+      std::rethrow_exception(failure);
+    } catch (const std::exception& cause) {
+      store_.logger.warn("the view {} could not advance: {}", tree_->views().front()->name(),
+                         cause.what());
+      const auto* coded = dynamic_cast<const error*>(&cause);
+      if (coded != nullptr && coded->code() == errc::superseded) superseded_ = failure;
+    }
+    for (const auto& waiter : std::exchange(waiters_, {})) waiter.second.done(failure);
+    follower_.write_failed();
+    resting_ = true;
+    set_timer(retry_delay);
+  }
+
+  void set_timer(std::chrono::milliseconds delay) {
+    if (!std::exchange(timer_set_, true))
+      store_.timers.after(delay, [to = self()] { tell(to, view_due{}); });
+  }
+
+  view_services store_;
+  std::shared_ptr<const view_tree> tree_;
+  view_follower follower_;
+  shard_handle shard_;
+
+  std::map<std::uint64_t, await_position> waiters_;
+  std::uint64_t last_waiter_ = 0;
+  std::exception_ptr superseded_;
+  bool timer_set_ = false;
+  bool gathering_ = false;
+  bool resting_ = false;  // After a failure, until the timer.
+};
+
+}  // namespace
+
+running_tree start_tree(const view_services& store, std::shared_ptr<const view_tree> tree,
+                        const tree_progress& stored) {
+  // Queued ahead of any caller, so that a new store's first writes are never taken for a backfill.
+  if (stored.is_backfilling())
+    store.writes.post(std::make_unique<view_write>(tree, view_update{}, view_handle{}));
+  const auto source = spawn_shard(store.group, store.feed, {tree->collections()});
+  const auto consumer =
+      spawn<view_actor>(store.group, false, store, std::move(tree), stored, source);
+  return {[consumer](await_position waiter) { tell(consumer, std::move(waiter)); },
+          [&group = store.group, ids = std::array{source.id(), consumer.id()}] {
+            for (const auto id : ids) group.stop(id);
+          }};
+}
+
+}  // namespace millrace

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <spdlog/fwd.h>
+
+#include "actors/log/log_feed.hpp"
+#include "actors/writes/owner.hpp"
+#include "cdc/views/tree.hpp"
+
+namespace millrace {
+
+/// A request to hear when a tree's stored rows reflect `position`.
+struct await_position {
+  log_position position = 0;
+  std::optional<std::size_t> view;  ///< The one whose backfill matters. By default, all.
+  std::optional<std::chrono::milliseconds> timeout;
+  /// Called once, on an actor: with null, or with why the tree cannot get there.
+  std::function<void(std::exception_ptr)> done;
+};
+
+struct view_services {
+  actor_group& group;
+  const scheduler& timers;
+  log_feed& feed;
+  owner& writes;
+  spdlog::logger& logger;
+};
+
+/// The shard and consumer actors that keep one tree current.
+struct running_tree {
+  std::function<void(await_position)> await;
+  /// Ends both. Whoever still waits hears MR2010.
+  std::function<void()> stop;
+};
+
+running_tree start_tree(const view_services& store, std::shared_ptr<const view_tree> tree,
+                        const tree_progress& stored);
+
+}  // namespace millrace

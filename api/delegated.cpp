@@ -1,0 +1,263 @@
+// The calls that are made on someone else's behalf, under that caller's profile.
+#include <fmt/format.h>
+
+#include "api/write_budget.hpp"
+#include "api/writes.hpp"
+#include "cdc/log/log_reads.hpp"
+#include "engine/json/writer.hpp"
+#include "engine/overloaded.hpp"
+#include "engine/query/planner/predicates.hpp"
+#include "engine/storage/receipts.hpp"
+#include "millrace/store.hpp"
+
+namespace millrace {
+namespace {
+
+[[noreturn]] void refuse(const std::string& collection, std::string_view why) {
+  throw error{errc::profile_refused,
+              fmt::format("{} {}", excerpt(json::value(collection)), why),
+              {.collection = collection}};
+}
+
+std::optional<transaction_limits> limits_of(const apply_options& options) {
+  if (!options.profile && options.write_predicates.empty()) return std::nullopt;
+  return options.limits;
+}
+
+// A write predicate of `false` closes its table, and is no test to compile.
+bool closes(const json::value& test) {
+  return test.is_bool() && !test.get_bool();
+}
+
+profile write_tests(const apply_options& options) {
+  profile tests{.predicates = options.write_predicates};
+  std::erase_if(tests.predicates, [](const auto& entry) { return closes(entry.second); });
+  return tests;
+}
+
+void require_open(const apply_options& options, const std::string& table) {
+  planner::require_listed(options.profile, table);
+  const auto test = options.write_predicates.find(table);
+  if (test != options.write_predicates.end() && closes(test->second))
+    refuse(table, "is closed to this caller's writes");
+}
+
+// Whether removing one of its rows can change any number of others.
+bool cascades_from(const table_set& tables, std::string_view parent) {
+  for (const auto& table : tables)
+    for (const auto& column : table.model().columns)
+      if (const auto& key = column.references;
+          key && key->table == parent && key->rule != on_delete::restrict)
+        return true;
+  return false;
+}
+
+// Whether a budget may have to stop one of its statements, which needs a commit of its own.
+bool needs_interrupts(const table_set& tables, const std::vector<operation>& operations,
+                      const apply_options& options) {
+  return limits_of(options) && std::ranges::any_of(operations, [&](const operation& one) {
+           const auto* removal = std::get_if<op::remove>(&one);
+           return removal != nullptr && cascades_from(tables, removal->in);
+         });
+}
+
+// Runs under the write lock, in a savepoint that a throw rolls back.
+class checked_transaction {
+public:
+  checked_transaction(runtime& store, std::vector<row_write> writes, const apply_options& options)
+      : store_{store},
+        writes_{std::move(writes)},
+        options_{options},
+        visible_{store.queries().predicates(options.profile)},
+        writable_{store.queries().predicates(write_tests(options))} {}
+
+  /// Gives `[position, results]`.
+  json::value operator()() const {
+    std::optional<stored_receipt> kept;
+    if (options_.once) kept.emplace(db(), options_, store_.host().now());
+    write_budget budget{store_.host(), limits_of(options_)};
+    // A repeat is never refused for its cost, since the first may have been acknowledged.
+    const auto find_in_time = [&](const document_table& table, const json::value& key) {
+      return budget.has_time() ? find(table, key) : std::nullopt;
+    };
+    if (kept)
+      if (auto earlier = kept->recall(writes_, find_in_time)) return *std::move(earlier);
+    json::array results;
+    for (const auto& write : writes_) {
+      if (!results.empty()) budget.require_time();
+      auto outcome = apply(write, budget);
+      if (kept) kept->add(write, outcome);
+      results.push_back(std::move(outcome).to_result(options_.detailed && !write.instead));
+    }
+    if (kept) kept->save(out().position());
+    json::array pair;
+    pair.emplace_back(out().position());
+    pair.emplace_back(std::move(results));
+    return pair;
+  }
+
+private:
+  using image = std::optional<json::value>;
+
+  writer& out() const { return store_.writes().held(); }
+  sqlite::connection& db() const { return out().db(); }
+
+  image find(const document_table& table, const json::value& key) const {
+    auto found = key.is_null() ? std::nullopt : table.get(db(), key);
+    if (found && !visible_.admits(table.name(), *found)) found.reset();
+    return found;
+  }
+
+  write_outcome apply(const row_write& write, write_budget& budget) const {
+    if (write.instead) return {.result = out().apply(write).value};
+    const auto& table = *write.target;
+    const bool is_checked =
+        limits_of(options_) || !visible_.empty() || options_.precondition || options_.detailed;
+    if (!is_checked) return apply_unchecked(write);
+    const auto before = find(table, write.key);
+    if (options_.precondition) options_.precondition(before);
+    require_writable(table, before);
+    if (!before) require_unchosen_key(write);
+    for (const auto& row : write.included)
+      planner::require_listed(options_.profile, row.table->name());
+    for (const auto& [relation, keys] : write.links)
+      if (!keys.empty()) require_open(options_, relation->through);
+    budget.spend(before);
+    if (before) budget.rehearse(write, *before);
+    auto result = visible_.guard(db(), write, [&] { return store(write, budget); });
+    write_outcome outcome{.existed = before.has_value()};
+    outcome.key = write.key_after(result);
+    outcome.document = find(table, outcome.key);
+    outcome.result = std::move(result.value);
+    budget.spend(outcome.document);
+    require_writable(table, outcome.document);
+    if (outcome.document) require_visible_targets(write, before, *outcome.document);
+    return outcome;
+  }
+
+  write_outcome apply_unchecked(const row_write& write) const {
+    auto result = out().apply(write);
+    write_outcome outcome;
+    outcome.key = write.key_after(result);
+    if (options_.once && is_edit(write)) outcome.document = find(*write.target, outcome.key);
+    outcome.result = std::move(result.value);
+    return outcome;
+  }
+
+  // An interrupt would undo a callback's whole transaction, which is its author's to bound.
+  write_result store(const row_write& write, write_budget& budget) const {
+    const auto run = [&] { return out().apply(write); };
+    const bool is_watched = write.is<row_write::remove>() && limits_of(options_) &&
+                            !store_.in_transaction() &&
+                            cascades_from(store_.tables(), write.target->name());
+    return is_watched ? budget.interrupting(db(), run) : run();
+  }
+
+  void require_writable(const document_table& table, const image& document) const {
+    if (document && !writable_.admits(table.name(), *document))
+      refuse(table.name(), "lets this caller write only documents that pass its write predicate");
+  }
+
+  // The store counts on from the highest key, so one caller's choice would move everyone's.
+  void require_unchosen_key(const row_write& write) const {
+    const bool stores = write.is<row_write::store>() || write.is<row_write::store_row>();
+    if (stores && options_.profile && !write.key.is_null() &&
+        write.target->model().identity == identity::integer)
+      refuse(write.target->name(), "allocates its keys, so this caller may not choose a new one");
+  }
+
+  // Otherwise one caller could attach rows to another's, whose removal would then cascade.
+  void require_visible_targets(const row_write& write, const image& before,
+                               const json::value& after) const {
+    const auto require = [&](const std::string& target, const json::value& key) {
+      if (visible_.binds(target) && !find(store_.tables().at(target), key))
+        refuse(target, "has no document with the key " + excerpt(key));
+    };
+    for (const auto& column : write.target->model().columns) {
+      const auto* key = column.references ? after.as_object().if_contains(column.name) : nullptr;
+      if (key == nullptr || key->is_null()) continue;
+      const auto* earlier = before ? before->as_object().if_contains(column.name) : nullptr;
+      if (earlier == nullptr || *earlier != *key) require(column.references->table, *key);
+    }
+    for (const auto& [relation, keys] : write.links)
+      for (const auto& key : keys) {
+        if (visible_.binds(relation->through) || writable_.binds(relation->through))
+          refuse(relation->through, "has a predicate, so write its links to it directly");
+        require(relation->target, key);
+      }
+  }
+
+  runtime& store_;
+  std::vector<row_write> writes_;
+  apply_options options_;
+  planner::predicate_set visible_;
+  planner::predicate_set writable_;
+};
+
+future<receipt> start_checked(runtime& store, call_mode mode,
+                              const std::vector<operation>& operations,
+                              const apply_options& options) {
+  const auto prepare = [&] {
+    // First, since any other error would tell of a collection that the profile hides.
+    const overloaded check{[](const op::enqueue&) {},
+                           [&](const auto& write) { require_open(options, write.in); }};
+    for (const auto& one : operations) std::visit(check, one);
+    auto writes = store.tables().prepare(operations);
+    if (const auto limits = limits_of(options))
+      for (std::size_t i = 0; i < writes.size(); ++i)
+        require_few_rows(operations[i], writes[i], *limits);
+    std::vector<row_write> whole(1);
+    for (const auto& write : writes) whole.front().bytes += sizeof write + write.bytes;
+    whole.front().instead = checked_transaction{store, std::move(writes), options};
+    return whole;
+  };
+  const auto answer = [](auto& results, log_position) {
+    json::array& pair = results.front().value.as_array();
+    return receipt{pair[0].to_number<log_position>(), std::move(pair[1].as_array())};
+  };
+  return start_write<receipt>(
+      store, mode, prepare, answer,
+      {options.caller, needs_interrupts(store.tables(), operations, options)});
+}
+
+}  // namespace
+
+receipt store::apply(const std::vector<operation>& operations, const apply_options& options) const {
+  return start_checked(*runtime_, call_mode::blocking, operations, options).get();
+}
+
+future<receipt> store::apply_async(const std::vector<operation>& operations,
+                                   const apply_options& options) const {
+  return start_checked(*runtime_, call_mode::async, operations, options);
+}
+
+std::optional<json::value> store::get(std::string_view name, const json::value& key,
+                                      const profile& bounds) const {
+  planner::require_listed(bounds, name);
+  const auto& table = runtime_->tables().at(name);
+  runtime_->queries().require_visible(name, bounds);
+  const auto pass = runtime_->enter();
+  auto found = runtime_->read_from({table.name()}, true,
+                                   [&](sqlite::connection& db) { return table.get(db, key); });
+  if (found && !runtime_->queries().predicates(bounds).admits(name, *found)) found.reset();
+  return found;
+}
+
+change_page store::changes(change_query query, const profile& bounds) const {
+  const auto pass = runtime_->enter_between_transactions("changes");
+  if (query.from.empty() && bounds.collections) {
+    for (const auto& name : collections())
+      if (planner::lists_collection(bounds, name)) query.from.push_back(name);
+    if (query.from.empty())
+      throw error{errc::profile_refused, "the profile lists no collection; name a view to read"};
+  }
+  for (const auto& name : query.from) {
+    planner::require_listed(bounds, name);
+    runtime_->queries().require_visible(name, bounds);
+  }
+  const auto visible = runtime_->queries().predicates(bounds);
+  return runtime_->read(
+      [&](sqlite::connection& db) { return read_changes(db, runtime_->tables(), visible, query); });
+}
+
+}  // namespace millrace

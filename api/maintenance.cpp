@@ -1,0 +1,125 @@
+// The public calls that migrate, copy, expire and drop.
+#include <fmt/format.h>
+
+#include "api/runtime.hpp"
+#include "cdc/delivery/consumer_table.hpp"
+#include "cdc/views/define.hpp"
+#include "engine/catalog/migration/migrate.hpp"
+#include "engine/json/writer.hpp"
+#include "engine/query/planner/predicates.hpp"
+#include "engine/storage/backup.hpp"
+#include "jobs/definitions.hpp"
+#include "jobs/leases.hpp"
+#include "jobs/triggers.hpp"
+#include "jobs/upkeep.hpp"
+#include "millrace/store.hpp"
+
+namespace millrace {
+namespace {
+
+template <class Change>
+void redefine(runtime& store, std::string_view call, const Change& change) {
+  const auto pass = store.enter_between_transactions(call);
+  store.require_may_block();
+  store.writes().redefine(change);
+  store.views().reload();
+}
+
+void require_unread(sqlite::connection& db, std::string_view view) {
+  const auto require = [&](const std::vector<std::string>& sources, std::string_view reader,
+                           const std::string& name) {
+    if (std::ranges::count(sources, view) > 0)
+      throw error{errc::bad_operation,
+                  fmt::format(R"(the {} "{}" reads "{}"; drop that first)", reader, name, view)};
+  };
+  for (const auto& other : catalog{db}.all(kind::view))
+    require(sources_of(other), "view", other.name);
+  for (const auto& name : consumer_table::names(db))
+    require(consumer_table{db, name}.defined().from, "consumer", name);
+}
+
+}  // namespace
+
+std::vector<migration_step> migrate(const json::value& model, const options& settings,
+                                    const migration_options& how) try {
+  jobs::validate(settings.jobs);
+  const auto env = make_threaded_host();
+  table_set tables{parse_model(model), settings.compile_schema, *env, settings.operators};
+  registration wanted{tables, jobs::with_triggers(settings), *env};
+  if (std::error_code unknown; !exists(settings.path, unknown) && !unknown) return {};
+  database_file file{settings, *env};
+  const auto began = env->now();
+  const auto define_jobs = [&](sqlite::connection& db) {
+    jobs::declare(db, wanted, settings.jobs, env->now());
+    // A remote worker has nobody to renew its lease with until the server restarts.
+    if (jobs::installed(db)) jobs::extend_leases(db, {began, env->now()});
+  };
+  return migrate_file(file, tables, wanted, settings, how, *env, jobs::record_existing,
+                      define_jobs);
+} catch (const error& failure) {
+  jobs::blame_trigger(failure);
+  throw;
+}
+
+void backup(const std::filesystem::path& database, const std::filesystem::path& file) {
+  const auto env = make_threaded_host();
+  database_file source{{.path = database, .read_only = true}, *env};
+  copy_database(source.writer(), file, *env);
+}
+
+void restore(const std::filesystem::path& file, const std::filesystem::path& database) {
+  restore_database(file, database, *make_threaded_host());
+}
+
+void store::backup(const std::filesystem::path& file) const {
+  const auto pass = runtime_->enter_between_transactions("backup");
+  runtime_->require_unrestricted("a backup");
+  runtime_->read([&](sqlite::connection& db) { copy_database(db, file, runtime_->host()); });
+}
+
+std::string store::identity() const {
+  const auto pass = runtime_->enter();
+  return runtime_->read([](sqlite::connection& db) {
+    const auto known = catalog{db}.installed() ? catalog{db}.fact("identity") : json::value();
+    return known.is_string() ? std::string{known.get_string()} : std::string{};
+  });
+}
+
+void store::start_expiry() const {
+  const auto pass = runtime_->enter();
+  runtime_->expiry().start();
+}
+
+std::uint64_t store::expire() const {
+  runtime_->enter_between_transactions("expire");  // Each commit enters for itself.
+  runtime_->require_may_block();
+  return runtime_->expiry().drain();
+}
+
+void store::drop_view(std::string_view name, data_loss history) const {
+  redefine(*runtime_, "drop_view", [&](sqlite::connection& db) {
+    if (catalog{db}.generation(kind::view, name)) require_unread(db, name);
+    if (history == data_loss::refuse && holds_history(db, name))
+      throw error{errc::data_loss,
+                  fmt::format("the view \"{}\" is all that is left of expired documents; to drop "
+                              "it, allow the loss (--allow-data-loss)",
+                              name)};
+    remove_view(db, name);
+  });
+}
+
+void store::drop_retention(std::string_view collection) const {
+  redefine(*runtime_, "drop_retention", [&](sqlite::connection& db) {
+    for (const auto& view : catalog{db}.all(kind::view))
+      if (holds_history(db, view.name) && std::ranges::count(sources_of(view), collection) > 0)
+        throw error{errc::data_loss,
+                    fmt::format("without the rule, \"{}\" could count an expired document twice; "
+                                "lengthen the period instead, or drop that view",
+                                view.name)};
+    if (!remove_retention(db, collection))
+      throw error{errc::unknown_collection,
+                  "the file has no retention rule for " + excerpt(json::value(collection))};
+  });
+}
+
+}  // namespace millrace

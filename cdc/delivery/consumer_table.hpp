@@ -1,0 +1,106 @@
+#pragma once
+
+#include "cdc/delivery/delivery_machine.hpp"
+#include "cdc/delivery/stall.hpp"
+#include "engine/catalog/catalog.hpp"
+#include "millrace/options.hpp"
+
+// What the file holds about consumers. Callers hold a transaction or a snapshot.
+namespace millrace {
+
+namespace kind {
+inline constexpr std::string_view consumer = "consumer";
+}
+
+/// One shard's row.
+struct shard_state {
+  /// Rises with every write, so it is both the lease's fence and what a checkpoint is compared by.
+  std::int64_t version = 0;
+  checkpoint reached;
+  std::size_t attempts = 0;
+  std::string holder;  ///< Empty if there is no lease.
+  timestamp renewed;
+  timestamp expires;
+  bool has_redrives = false;
+
+  /// A lease from the future is one from before the clock was set back.
+  bool is_leased(timestamp now) const { return !holder.empty() && renewed <= now && now < expires; }
+};
+
+/// What a reset or a change of shards leaves for the readers of the log.
+struct consumer_origin {
+  std::vector<std::string> snapshot_sources;
+  /// The checkpoints under each earlier shard count. What they cover is not delivered again.
+  std::vector<std::vector<log_position>> handled;
+};
+
+/// One consumer, at the generation that it had when it was looked up. Every call throws MR2010 once
+/// the file has another.
+class consumer_table {
+public:
+  /// Throws JD2004 if there is no such consumer.
+  consumer_table(sqlite::connection& db, std::string_view name);
+
+  /// Registers `wanted`, writing only if it differs. `sources` are the collections that it reads.
+  static void define(sqlite::connection& db, const std::string& name,
+                     const consumer_definition& wanted, const std::vector<std::string>& sources);
+  static std::vector<std::string> names(sqlite::connection& db);
+
+  const std::string& name() const { return name_; }
+  const consumer_definition& defined() const { return defined_; }
+  /// Whether `other` would select and shard the same records.
+  bool matches(const consumer_definition& other) const;
+
+  /// These throw MR2009 if the consumer is cut off.
+  std::vector<shard_state> shards(sqlite::connection& db) const;
+  shard_state shard(sqlite::connection& db, std::size_t index) const;
+  consumer_origin origin(sqlite::connection& db) const;
+
+  /// Stores `next` as the row's next version, with a verdict's letters, and returns it.
+  shard_state store(sqlite::connection& db, std::size_t index, shard_state next,
+                    const verdict& outcome) const;
+
+  /// Keeps each row's version, so that its holder's next write is still accepted.
+  void extend_leases(sqlite::connection& db, const stall& met) const;
+
+  /// As in `status`, which also counts the dead letters.
+  std::string_view state(sqlite::connection& db, const log_retention& keep, timestamp now) const;
+  consumer_status status(sqlite::connection& db, const log_retention& keep, timestamp now) const;
+
+  std::vector<dead_letter> dead_letters(sqlite::connection& db, std::int64_t after,
+                                        std::size_t limit) const;
+  /// The shard's next batch of letters that wait to be delivered again.
+  record_range redriven(sqlite::connection& db, std::size_t index) const;
+  std::size_t redrive(sqlite::connection& db, std::optional<std::int64_t> id) const;
+  std::size_t discard(sqlite::connection& db, std::optional<std::int64_t> id) const;
+
+  void reset(sqlite::connection& db, starting_position start,
+             const std::vector<std::string>& sources) const;
+  void reset(sqlite::connection& db, const checkpoint& to, const consumer_origin& from = {}) const;
+  void drop(sqlite::connection& db) const;
+
+  /// Lets the log be trimmed past the consumer if it holds back more than its cap.
+  void enforce_cap(sqlite::connection& db) const;
+
+private:
+  void require_current(sqlite::connection& db) const;
+  std::vector<shard_state> read_shards(sqlite::connection& db,
+                                       std::optional<std::size_t> only = std::nullopt) const;
+  void write_shard(sqlite::connection& db, std::size_t index, const shard_state& row) const;
+  void reshard(sqlite::connection& db, const std::vector<shard_state>& before) const;
+  [[noreturn]] void refuse_cut_off() const;
+
+  std::string name_;
+  std::int64_t generation_;
+  consumer_definition defined_;
+};
+
+/// A sentence, with the remedy, for each consumer that is abandoned or cut off.
+std::vector<std::string> consumer_warnings(sqlite::connection& db, const log_retention& keep,
+                                           timestamp now);
+
+/// Before a trim: enforces every consumer's cap, and returns the warnings.
+std::vector<std::string> police_consumers(sqlite::connection& db, const log_retention& keep,
+                                          timestamp now);
+
+}  // namespace millrace

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <variant>
+
+#include "cdc/log/scan_cursor.hpp"
+#include "engine/storage/log_format.hpp"
+#include "millrace/consumer.hpp"
+
+namespace millrace {
+
+/// How far a shard has got.
+struct checkpoint {
+  log_position position = 0;
+  std::optional<scan_cursor> snapshot;
+
+  bool operator==(const checkpoint&) const = default;
+};
+
+/// A record that is cheap to keep and to copy. One from the log stays in the log's bytes, so that
+/// only the thread that handles it pays for its documents.
+class held_record {
+public:
+  explicit held_record(change_record decoded)
+      : record_{std::make_shared<const change_record>(std::move(decoded))} {}
+  /// The pointer must also keep the record's chunk alive.
+  explicit held_record(std::shared_ptr<const log_record> encoded) : record_{std::move(encoded)} {}
+
+  log_position position() const;
+  /// Throws JD2050 for damaged bytes.
+  change_record decode() const;
+
+private:
+  std::variant<std::shared_ptr<const change_record>, std::shared_ptr<const log_record>> record_;
+};
+
+struct pending_record {
+  held_record record;
+  checkpoint before;                   ///< Where to resume so that it comes next.
+  std::optional<std::int64_t> letter;  ///< The dead letter that it is redriven from.
+  bool duplicated = false;             ///< Whether to deliver it twice, as a replay may ask.
+};
+
+/// A shard's next records, and where they end. Redriven letters move no checkpoint, and have no
+/// end.
+struct record_range {
+  std::vector<pending_record> records;
+  std::optional<checkpoint> through;
+};
+
+/// A record as it is kept in a dead letter or a recorded log, and back. Other JSON is MR2004.
+json::object to_stored(const change_record& record);
+change_record from_stored(const json::value& stored);
+
+}  // namespace millrace

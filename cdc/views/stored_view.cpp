@@ -1,0 +1,184 @@
+#include "cdc/views/stored_view.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include <boost/json/value_to.hpp>
+#include <fmt/format.h>
+
+#include "engine/query/operators/operator.hpp"
+#include "engine/query/planner/compile.hpp"
+
+namespace millrace {
+namespace {
+
+// What SQL may know of the rows: the names of their members, where the query spells them out.
+json::object schema_of(const query::node* result) {
+  while (result != nullptr && result->as<query::object_of>() == nullptr) {
+    const auto* applied = result->as<query::call>();
+    if (const auto* clauses = result->as<query::phrase>(); clauses != nullptr && !clauses->fold)
+      result = clauses->result.get();
+    else if (applied != nullptr && applied->op->name == "$subsequence")
+      result = applied->args[0].get();
+    else if (applied != nullptr && applied->op->name == "$if" && applied->args.size() == 2)
+      result = applied->args[1].get();
+    else
+      return {};
+  }
+  if (result == nullptr) return {};
+  json::object members;
+  for (const auto& member : result->as<query::object_of>()->members)
+    members[member.first] = json::object{};
+  return {{"type", "object"}, {"properties", std::move(members)}, {"additionalProperties", false}};
+}
+
+std::vector<std::string> collections_under(const query::program& compiled,
+                                           const table_set& tables) {
+  std::set<std::string> names;
+  for (const auto& name : compiled.collections)
+    for (auto& base : tables.at(name).model().made_from.value_or(std::vector{name}))
+      names.insert(std::move(base));
+  return {names.begin(), names.end()};
+}
+
+collection_model table_of(const definition& view, const query::node* query) {
+  json::object collection{{"schema", schema_of(query)}, {"key", nullptr}, {"identity", "uuid"}};
+  if (const auto* indexes = view.body.as_object().if_contains("indexes"))
+    collection["indexes"] = *indexes;
+  try {
+    json::object collections;
+    collections[view.name] = std::move(collection);
+    auto table =
+        parse_model({{"$model", "0.1"}, {"collections", std::move(collections)}}).collections.at(0);
+    // The view could not refuse the write that broke the rule.
+    if (std::ranges::any_of(table.indexes, &index_model::unique))
+      throw error{errc::bad_option,
+                  "a view's index cannot be unique",
+                  {.doc_path = table.doc_path() + "/indexes"}};
+    table.made_from.emplace();
+    return table;
+  } catch (const error& failure) {
+    auto details = failure.details();
+    details.doc_path = "/views" + details.doc_path->substr(std::string_view{"/collections"}.size());
+    throw error{failure.code(), failure.reason(), std::move(details)};
+  }
+}
+
+query::program compile_view(const definition& view, const table_set& tables) {
+  try {
+    return planner::compile(view.body.at("query"), tables,
+                            {.externals = std::vector<std::string>{}});
+  } catch (const error& failure) {
+    throw within(view, "/query", failure);
+  }
+}
+
+std::unique_ptr<table_set> copy_of(const table_set& tables, environment& env) {
+  model copied;
+  for (const auto& one : tables)
+    if (!one.model().is_view()) copied.collections.push_back(one.model());
+  return std::make_unique<table_set>(std::move(copied), nullptr, env, tables.operators());
+}
+
+}  // namespace
+
+std::optional<on_expiry> on_expiry_of(const definition& view) {
+  const auto* chosen = view.body.as_object().if_contains("onExpiry");
+  if (chosen == nullptr) return std::nullopt;
+  return *chosen == "keep" ? on_expiry::keep : on_expiry::retract;
+}
+
+error within(const definition& view, std::string_view member, const error& failure) {
+  auto details = failure.details();
+  const auto inside = details.doc_path.value_or("");
+  const bool is_pointer = inside.empty() || inside.starts_with('/');  // Or else a place in SQL.
+  details.doc_path = fmt::format("/views/{}{}{}", view.name, is_pointer ? member : ", ", inside);
+  return {failure.code(), failure.reason(), std::move(details)};
+}
+
+definition definition_of(const std::string& name, const view_definition& view) {
+  json::object body;
+  body["query"] = view.query;
+  if (view.on_error == on_error::skip) body["onError"] = "skip";
+  if (!view.indexes.empty()) body["indexes"] = view.indexes;
+  if (view.on_expiry) body["onExpiry"] = *view.on_expiry == on_expiry::keep ? "keep" : "retract";
+  return {name, std::move(body), json::object{{"throttleMs", view.throttle.count()}}};
+}
+
+std::int64_t number_of(const definition& view) {
+  return view.settings.at("number").as_int64();
+}
+
+std::vector<std::string> sources_of(const definition& view) {
+  return json::value_to<std::vector<std::string>>(view.settings.at("sources"));
+}
+
+std::chrono::milliseconds stored_view::throttle() const {
+  return std::chrono::milliseconds{defined.settings.at("throttleMs").to_number<std::int64_t>()};
+}
+
+view_storage stored_view::storage(sqlite::connection& db) const {
+  return {db, number_of(defined)};
+}
+
+// A query has to be compiled to learn which views it reads, and those decide what it compiles to.
+// So each is first compiled against views of no known shape.
+view_schema::view_schema(const table_set& model, const std::vector<definition>& definitions,
+                         environment& env)
+    : tables_{copy_of(model, env)} {
+  const auto attempt = [&](const definition& view, const auto& action) {
+    try {
+      if (!refused_.contains(view.name)) action();
+    } catch (const error& refusal) {
+      refused_.emplace(view.name, refusal);
+    }
+  };
+  const auto sketch = copy_of(model, env);
+  for (const auto& view : definitions)
+    attempt(view, [&] {
+      if (sketch->find(view.name) != nullptr)
+        throw within(view, "", {errc::bad_option, "a view cannot have the name of a collection"});
+      sketch->add(table_of(view, nullptr), env);
+    });
+
+  std::map<std::string, std::set<std::string>> waiting;
+  for (const auto& view : definitions)
+    attempt(view, [&] { waiting[view.name] = compile_view(view, *sketch).collections; });
+  const auto is_ready = [&](const definition& view) {
+    const auto found = waiting.find(view.name);
+    return found != waiting.end() && std::ranges::none_of(found->second, [&](const auto& source) {
+             return waiting.contains(source);
+           });
+  };
+  for (auto next = definitions.end();
+       (next = std::ranges::find_if(definitions, is_ready)) != definitions.end();) {
+    const auto sources = waiting.extract(next->name);
+    for (const auto& source : sources.mapped())
+      if (refused_.contains(source)) refused_.emplace(next->name, refused_.at(source));
+    attempt(*next, [&] {
+      auto plan = plan_view(compile_view(*next, *tables_));
+      plan.skips_failures = next->body.as_object().contains("onError");
+      if (plan.skips_failures && plan.rerun_reason)
+        throw within(*next, "/onError",
+                     {errc::not_incremental, "only an incremental view can skip documents, and " +
+                                                 plan.rerun_reason->reason()});
+      plan.keeps_expired = on_expiry_of(*next) == on_expiry::keep;
+      auto table = table_of(*next, plan.original.root.get());
+      table.made_from = collections_under(plan.original, *tables_);
+      tables_->add(table, env);
+      views_.push_back({*next, std::move(plan), std::move(table)});
+    });
+  }
+  for (const auto& view : definitions)
+    if (waiting.contains(view.name))
+      refused_.emplace(
+          view.name,
+          within(view, "/query", {errc::bad_option, "views cannot read each other in a cycle"}));
+
+  planner_ = std::make_unique<planner::query_engine>(*tables_, std::nullopt, false);
+  for (auto& view : views_)
+    if (view.plan.rerun_reason)
+      view.query = planner_->prepare(view.defined.body.at("query"), "", std::nullopt);
+}
+
+}  // namespace millrace

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "cdc/dataflow/plan.hpp"
+#include "cdc/dataflow/storage.hpp"
+#include "cdc/views/progress.hpp"
+#include "engine/catalog/catalog.hpp"
+#include "engine/query/planner/query_engine.hpp"
+#include "millrace/view.hpp"
+
+namespace millrace {
+
+definition definition_of(const std::string& name, const view_definition& view);
+
+/// `failure`, placed at one member of the view's definition.
+error within(const definition& view, std::string_view member, const error& failure);
+
+/// The number that a definition from the file has in `view_storage`.
+std::int64_t number_of(const definition& view);
+
+/// The collections and views that a definition from the file reads.
+std::vector<std::string> sources_of(const definition& view);
+
+std::optional<on_expiry> on_expiry_of(const definition& view);
+
+/// A view's definition, compiled.
+struct stored_view {
+  definition defined;
+  view_plan plan;
+  collection_model table;                      ///< Of its rows, as a collection.
+  std::shared_ptr<const planner::plan> query;  ///< Set if it is run again after every change.
+
+  const std::string& name() const { return defined.name; }
+  std::chrono::milliseconds throttle() const;
+  view_storage storage(sqlite::connection& db) const;
+};
+
+/// Some views, compiled against a model and against each other. Threads share it.
+class view_schema {
+public:
+  view_schema(const table_set& model, const std::vector<definition>& definitions, environment& env);
+
+  /// The model's tables and the views' own.
+  const table_set& tables() const { return *tables_; }
+
+  /// Those that compiled, each after the views that it reads.
+  const std::vector<stored_view>& views() const { return views_; }
+
+  /// Why each of the others did not.
+  const std::map<std::string, error>& refused() const { return refused_; }
+
+private:
+  std::unique_ptr<table_set> tables_;
+  std::unique_ptr<planner::query_engine> planner_;
+  std::vector<stored_view> views_;
+  std::map<std::string, error> refused_;
+};
+
+}  // namespace millrace

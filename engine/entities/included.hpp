@@ -1,0 +1,51 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/model/model.hpp"
+#include "engine/query/function_ref.hpp"
+#include "engine/storage/sqlite/connection.hpp"
+
+// A document that was loaded with related ones can be written back, but only its own row is stored.
+// So what it says of the others must be true already, or the write would drop it.
+namespace millrace {
+
+class document_table;
+
+/// What a relation member inside a write says of another table's rows.
+struct included_row {
+  using visibility = query::function_ref<bool(std::string_view table, const json::value& row)>;
+
+  const document_table* table;
+  json::value key;
+  json::object members;  ///< A null stands for an absent one too.
+  /// If set, there is no key: this many rows have the one member.
+  std::optional<json::value> count;
+
+  /// The written entity, and the relation member that said it.
+  const collection_model* owner;
+  const relation_model* relation;
+
+  /// A row that is not visible is absent, so that a write cannot guess at what it holds.
+  bool is_true(sqlite::connection& db, visibility is_visible) const;
+  bool is_true(sqlite::connection& db) const;
+
+  /// The JD2003 for when it is not true.
+  error refusal() const;
+};
+
+/// What a write does to its own row, which decides what its relation members claim.
+enum class writing {
+  insert,  ///< They claim only the rows that they hold. So does a unit of work, which knows its
+           ///< reads.
+  put,     ///< A list of children claims to be whole.
+  update,  ///< So do a null and a count, since an update names only what it means to change.
+};
+
+/// All that `related`, the relation members of `document`, say at any depth. `key` is the
+/// document's, or null if it has none yet. Throws JD2003 for what cannot be true.
+std::vector<included_row> included_rows(const document_table& owner, const json::value& key,
+                                        const json::value& document, const json::object& related,
+                                        writing kind);
+
+}  // namespace millrace

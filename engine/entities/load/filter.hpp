@@ -1,0 +1,14 @@
+#pragma once
+
+#include "engine/entities/load/plan.hpp"
+#include "engine/storage/sqlite/parameters.hpp"
+
+namespace millrace::load {
+
+/// SQL tests, on unqualified columns, that together admit exactly the rows of the selection.
+/// Unless `searches`, they keep SQLite off their indexes, so that it follows a relation's.
+/// `run` is a frame of the selection's query, and outlives the statement.
+std::vector<std::string> filter(const selection& rows, query::frame& run, sqlite::parameters& bound,
+                                bool searches);
+
+}  // namespace millrace::load

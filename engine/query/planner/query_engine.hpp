@@ -1,0 +1,72 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "engine/documents/table_set.hpp"
+#include "millrace/query.hpp"
+
+namespace millrace::planner {
+
+struct plan;
+class predicate_set;
+class table;
+
+bool lists_collection(const profile& bounds, std::string_view name);
+
+/// Throws JD0011 unless there is no profile, or it lists the collection.
+void require_listed(const std::optional<profile>& bounds, std::string_view collection);
+
+/// Throws JD2007. `what` is a subject and its verb, such as "the result has".
+[[noreturn]] void refuse_rows(std::string_view what, std::size_t most, std::string collection = "");
+
+/// All of a profile that a plan depends on.
+std::string signature(const profile& p);
+
+/// Plans and runs a store's queries, and keeps the latest plans. Any thread may use it.
+class query_engine {
+public:
+  /// `validated` says whether writes are checked against the schemas.
+  /// Throws MR0001 or JD2004 for a profile that does not fit the tables.
+  query_engine(const table_set& tables, const std::optional<profile>& bounds, bool validated);
+  ~query_engine();
+
+  /// Plans `written`, in which `$` is `collection`, or the whole store if that is empty.
+  /// Throws the query's compile errors, and JD0011.
+  std::shared_ptr<const plan> prepare(const json::value& written, std::string_view collection,
+                                      const std::optional<profile>& tighter) const;
+
+  /// The least of the call's timeout and the profiles'.
+  std::optional<std::chrono::milliseconds> timeout(const query_options& options) const;
+
+  /// The bound of the store's own profile, if it has one.
+  std::optional<std::size_t> max_rows() const;
+
+  /// The mandatory predicates of the store's own profile.
+  const predicate_set& predicates() const;
+  /// Those together with the call's.
+  predicate_set predicates(const std::optional<profile>& tighter) const;
+
+  /// Throws JD0011 for a view that is made from rows which a profile hides, unless that profile
+  /// lists the view among its collections or has a predicate for it.
+  void require_visible(std::string_view name, const std::optional<profile>& tighter) const;
+
+  const table& table_of(std::string_view name) const;
+
+private:
+  struct state;
+  std::unique_ptr<state> state_;
+};
+
+using countdown = std::function<std::chrono::milliseconds()>;
+
+/// Runs the plan on one snapshot. `interrupt` is called often, and stops the run by throwing.
+/// `time_left` is set if it will do so at a deadline.
+cursor run(const plan& planned, sqlite::connection& db, const query_options& options,
+           const std::function<void()>& interrupt, const countdown& time_left = {});
+
+/// What `run` would do, in the form that docs/query-plans.md describes.
+json::object explain(const plan& planned, sqlite::connection& db, const query_options& options,
+                     const std::function<void()>& interrupt, const countdown& time_left);
+
+}  // namespace millrace::planner

@@ -1,0 +1,85 @@
+#include "actors/actor_host.hpp"
+#include "cdc/dataflow/pipeline.hpp"
+#include "cdc/views/tree.hpp"
+#include "engine/catalog/registration.hpp"
+#include "tests/support/shop.hpp"
+
+using namespace millrace;
+using namespace millrace::test;
+
+namespace {
+
+struct open_file {
+  std::shared_ptr<actor_host> world = make_threaded_host();
+  options settings{.views = {{"v", {{{"$count", "$.notes[*]"}}}}}};
+  table_set tables{parse_model(shop_model()), json_schema(), *world};
+  registration wanted{tables, settings, *world};
+  database_file file{settings, *world};
+  writer out{file, tables, {}, *world};
+
+  open_file() { wanted.apply(file); }
+
+  void add_note() {
+    out.apply(tables.at("notes").prepare_store(1, if_exists::fail));
+    out.end_transaction();
+  }
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(open_file, "a deferred foreign key fails its own caller, not the commit") {
+  out.db().execute(
+      "CREATE TABLE child (note INTEGER REFERENCES notes DEFERRABLE INITIALLY DEFERRED)");
+  out.begin();
+  add_note();
+  CHECK(CODE_OF(out.atomically([&] { out.db().run("INSERT INTO child VALUES (9)"); })) == "JD2005");
+  out.atomically([&] {
+    out.atomically([&] { out.db().run("INSERT INTO child VALUES (2)"); });
+    add_note();
+  });
+  CHECK(out.commit().head == 2);
+  CHECK(out.db().scalar("SELECT group_concat(note) FROM child") == "2");
+}
+
+TEST_CASE_METHOD(open_file, "an update that a view has already taken does not count twice") {
+  const auto forest = load_views(out.db(), tables, *world);
+  const auto& view = *forest.tree_of("v");
+  out.begin();
+  view.advance(out, {});
+  add_note();
+  const auto chunk = out.commit().last_chunk;
+
+  view_pipeline pipeline{view.views().front()->plan};
+  pipeline.add_change(*record_reader{*chunk}.next());
+  const view_update update{0, 1, true, {pipeline.take()}};
+  out.begin();
+  const auto reached = view.advance(out, update).position;
+  CHECK(view.advance(out, update).position == reached);
+  out.commit();
+  json::array rows;
+  view.read(out.db(), 0, [&](const view_item& row) { rows.push_back(parse_json(row.text)); });
+  CHECK(rows == json::array{1});
+}
+
+TEST_CASE("the log's bytes are as documented, and damage to them is JD2050") {
+  using namespace std::string_literals;
+  auto bytes = empty_chunk_bytes();
+  append_record(bytes, {.collection = "t",
+                        .rowid = 300,
+                        .key = "7",
+                        .key_is_number = true,
+                        .new_image = "\x01",
+                        .ends_transaction = true});
+  CHECK(bytes ==
+        "\x01\x03\x01t\xac\x02\x01"
+        "7\x00\x01\x01"s);
+
+  const auto read_all = [](const log_chunk& chunk) {
+    for (record_reader reader{chunk}; const auto* record = reader.next();) to_change(*record);
+  };
+  CHECK_NOTHROW(read_all({5, 5, {}, bytes}));
+  CHECK(CODE_OF(read_all({5, 6, {}, bytes})) == "JD2050");
+  CHECK(CODE_OF(read_all({5, 5, {}, bytes + "\x01"})) == "JD2050");
+  for (std::size_t size = 0; size < bytes.size(); ++size)
+    CHECK(CODE_OF(read_all({5, 5, {}, bytes.substr(0, size)})) == "JD2050");
+}
