@@ -126,7 +126,7 @@ constexpr auto limit_members = std::to_array<config_member<server_limits>>({
     {"writeBytes", [](auto& to, auto& node) { to.write.bytes = node.count(); }},
 });
 
-constexpr auto server_members = std::to_array<config_member<server_settings>>({
+constexpr auto server_top_members = std::to_array<config_member<server_settings>>({
     {"listen", read_listen},
     {"tokens", read_tokens},
     {"jwt", read_jwt},
@@ -152,7 +152,7 @@ std::optional<listen_address> parse_listen_address(std::string_view text) {
 
 server_settings read_server(const config_node& node, const std::filesystem::path& folder) {
   server_settings settings;
-  node.read(server_members, settings);
+  node.read(server_top_members, settings);
   if (settings.jwt && !settings.jwt->key_file.empty())
     settings.jwt->key_file = folder / settings.jwt->key_file;
   return settings;
@@ -163,7 +163,7 @@ std::vector<std::string> server_members() {
   const auto add = [&](const std::string& parent, const auto& members) {
     for (const auto& name : member_names(members)) all.push_back(parent + name);
   };
-  add("server.", server_members);
+  add("server.", server_top_members);
   add("server.tokens.NAME.", token_members);
   add("server.jwt.", jwt_members);
   add("server.limits.", limit_members);
