@@ -36,9 +36,9 @@ struct field {
   std::string_view name;
   int least;
   int most;
-  int cycle;  ///< How many values differ. Sunday is both 0 and 7.
+  int cycle;  ///< How many distinct values it has. Sunday is both 0 and 7.
   std::string_view other_forms = {};
-  std::vector<std::string_view> words = {};  ///< For the values from `least` on.
+  std::vector<std::string_view> words = {};  ///< The names of the values, from `least` on.
 
   cron::values parse_list(const std::string& list) const {
     cron::values all;
@@ -46,11 +46,11 @@ struct field {
     return all;
   }
 
-  // A value, a range or `*`, with or without a step. A range that falls wraps around.
+  // Parses a value, a range or `*`, with or without a step. A range such as 22-2 wraps around.
   cron::values parse(const std::string& item) const {
     static const RE2 range{R"((?:\*|(\w{1,9})(?:-(\w{1,9}))?)(?:/(\d{1,9}))?)"};
     std::string from, to, step;
-    if (!RE2::FullMatch(item, range, &from, &to, &step)) misread(item);
+    if (!RE2::FullMatch(item, range, &from, &to, &step)) refuse_item(item);
     const int first = from.empty() ? least : value_of(from);
     const int last = !to.empty() ? value_of(to) : from.empty() || !step.empty() ? most : first;
     const int stride = step.empty() ? 1 : std::stoi(step);
@@ -71,11 +71,11 @@ struct field {
     for (std::size_t i = 0; i < words.size(); ++i)
       if (text.size() >= 3 && words[i].starts_with(text)) return least + static_cast<int>(i);
     const int value = text.find_first_not_of("0123456789") == text.npos ? std::stoi(text) : -1;
-    if (value < least || value > most) misread(text);
+    if (value < least || value > most) refuse_item(text);
     return value;
   }
 
-  [[noreturn]] void misread(std::string_view item) const {
+  [[noreturn]] void refuse_item(std::string_view item) const {
     const auto shown = excerpt(json::value(item));
     if (item == "h" || item.starts_with("h(") || item.find('~') != item.npos)
       refuse(fmt::format("{} asks for a random {}, but a schedule's times are fixed: pick one",
@@ -108,7 +108,7 @@ cron::day_test parse_date(const std::string& item) {
     return [days = date.parse(item)](civil_day day) { return days.test(day.day()); };
   const int fixed = number.empty() ? 0 : date.value_of(number);
   const int offset = before_last.empty() ? 0 : std::stoi(before_last);
-  if (offset >= date.most) date.misread(item);
+  if (offset >= date.most) date.refuse_item(item);
   return [fixed, offset, moves = !workday.empty()](civil_day day) {
     const auto named = fixed > 0 ? day + (fixed - day.day()) : last_of_month(day) - offset;
     return named.month() == day.month() && day == (moves ? nearest_workday(named) : named);
@@ -158,7 +158,8 @@ std::vector<std::string> fields_of(std::string_view text) {
   if (!fields.empty() && fields[0].starts_with('@')) return expand_shorthand(fields);
   if (!fields.empty() && fields[0].find("tz=") != std::string::npos)
     refuse("cron takes no time zone; name it in timezone");
-  // Programs disagree on what a sixth field is, and Quartz on how weekdays are numbered.
+  // More fields are refused: programs disagree on what a sixth means, and Quartz, which has one,
+  // numbers weekdays differently.
   if (fields.size() != 5)
     refuse(
         fmt::format("cron takes five fields: minute, hour, day of the month, month and weekday{}",
@@ -215,7 +216,8 @@ std::optional<cctz::civil_minute> cron::first_match(cctz::civil_minute from) con
   return std::nullopt;
 }
 
-// Readings of the clock and instants rise together except around a jump, so it starts early.
+// Around a daylight-saving jump, an earlier local time can be a later instant. So the search starts
+// a few hours before `after`.
 timestamp cron::next(timestamp after, const cctz::time_zone& zone) const {
   using lookup = cctz::time_zone::civil_lookup;
   auto best = timestamp::max();

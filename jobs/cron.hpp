@@ -16,9 +16,9 @@ public:
   /// Throws MR0001 if it is malformed, or names no day that exists.
   explicit cron(std::string_view text);
 
-  /// The first tick after `after`. Where the clock jumps, a fixed time of day still ticks once: at
-  /// the jump if it is skipped, and the first time if it is repeated. With `*` in the minute or the
-  /// hour, it ticks whenever the clock matches.
+  /// The first tick after `after`. When daylight saving skips a fixed time of day, it ticks at the
+  /// jump. When it repeats one, only the first ticks. A schedule with `*` in the minute or the hour
+  /// ticks whenever the clock matches.
   timestamp next(timestamp after, const cctz::time_zone& zone) const;
 
   using values = std::bitset<60>;

@@ -27,7 +27,7 @@ definition definition_of(const std::string& name, const job_rules& rules,
   return {name, std::move(body)};
 }
 
-// Of a trigger, or of the consumer that runs it.
+// `on` is a trigger, or the definition of the consumer that runs it.
 template <class Trigger>
 json::object describe(const Trigger& on) {
   const auto as_set = [](const auto& names) {
@@ -52,14 +52,15 @@ bool only_lacks_schedule(const definition& wanted, definition stored) {
   return stored.body.as_object().erase("schedule") > 0 && json_equal(stored.body, wanted.body);
 }
 
-// Changes the record, and leaves both its old and its new form free to be declared.
+// Changes the record without marking the old form as replaced, so either may be declared later.
 void amend(catalog& records, const definition& stored, const definition& next) {
   records.reinstate(kind::job, next);
   records.define(kind::job, next);
   records.reinstate(kind::job, stored);
 }
 
-// A dropped trigger waits in the settings. It counts as replaced once a declaration leaves it out.
+// A dropped trigger is kept in the record's settings. The definition with that trigger counts as
+// replaced only once a declaration leaves the trigger out.
 void record(catalog& records, const definition& wanted) {
   auto stored = records.find(kind::job, wanted.name);
   if (stored && !stored->settings.is_null()) {

@@ -4,18 +4,20 @@
 
 #include "engine/catalog/registration.hpp"
 
-// The catalog's record of each kind of job, by which it remembers what a declaration replaced.
+// The catalog's record of each kind of job. It lets the file refuse a definition that has been
+// replaced.
 namespace millrace::jobs {
 
 using declarations = std::map<std::string, job_definition>;
 
-/// Records the kinds that a file of format 1 has only in the queue's own table. It does so once.
+/// Copies into the catalog, once, the kinds that a file of format 1 has only in the queue's table.
 void record_existing(sqlite::connection& db);
 
-/// As `define`, for the kinds that `open` admits. One that it does not keeps the file's trigger.
+/// As `define`, for the kinds that `open` admits. The other kinds keep what the file has.
 void declare(sqlite::connection& db, registration& open, declarations kinds, timestamp now);
 
-/// Those that the file has replaced, and that differ from its own only by having no schedule.
+/// The definitions in `kinds` that the file has replaced, and that differ from the current ones
+/// only by lacking a schedule.
 std::vector<definition> unscheduling(sqlite::connection& db, const declarations& kinds);
 
 /// Records that a kind's `part`, "schedule" or "trigger", has been dropped.

@@ -1,5 +1,6 @@
 #include "jobs/enqueue.hpp"
 
+#include "engine/invariant.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/text.hpp"
 
@@ -31,39 +32,46 @@ void validate(const op::enqueue& job, int depth) {
   require(depth < max_depth, "needs may nest at most 32 deep; beyond that, pass ids in after");
 }
 
-void set_time(entry& job, const op::enqueue& options, timestamp now) {
+void set_time(job_row& job, const op::enqueue& options, timestamp now) {
   const bool waits = options.delay.count() > 0;
   job.run_at = waits ? now + options.delay : options.run_at;
   job.since = waits ? std::optional{now} : std::nullopt;
 }
 
-std::optional<entry> newest_twin(job_table& queue, const kind_row& kind,
-                                 const std::string& unique) {
+std::optional<job_row> find_duplicate(job_table& queue, const kind_row& kind,
+                                      const std::string& unique) {
   const auto id = queue.db().scalar(
       "SELECT max(id) FROM _millrace_jobs INDEXED BY _millrace_jobs_unique "
       "WHERE kind = ? AND unique_key = ? AND finished IS NULL",
       kind.id, unique);
-  return id.is_null() ? std::nullopt : queue.find(id.as_int64());
+  if (id.is_null()) return std::nullopt;
+  auto found = queue.find(id.as_int64());
+  require_intact(!found || !is_finished(found->at), "a finished job holds a unique key");
+  return found;
 }
 
-void replace(job_table& queue, entry& twin, const new_job& job) {
-  twin.priority = job.options.priority;
-  twin.attempts = 0;
-  set_time(twin, job.options, queue.now());
-  // Another payload is other work, so it gets another idempotency key.
+void replace(job_table& queue, job_row& duplicate, const new_job& job) {
+  INVARIANT(state_of(duplicate.at) == job_state::waiting);
+  duplicate.priority = job.options.priority;
+  duplicate.attempts = 0;
+  set_time(duplicate, job.options, queue.now());
+  // A different payload is different work, so the salt changes to give it a new idempotency key.
   queue.db().run(
       "UPDATE _millrace_jobs SET salt = salt + (payload != ?1), payload = ?1, priority = ?, "
       "max_attempts = ? WHERE id = ?",
-      job.payload, twin.priority, job.options.max_attempts, twin.id);
-  twin.at == phase::blocked ? queue.move(twin, phase::blocked) : queue.release(twin);
+      job.payload, duplicate.priority, job.options.max_attempts, duplicate.id);
+  if (duplicate.at == phase::blocked)
+    queue.move(duplicate, phase::blocked);
+  else
+    queue.release(duplicate);
 }
 
-entry insert(job_table& queue, kind_row& kind, const new_job& job, bool blocked) {
+job_row insert(job_table& queue, kind_row& kind, const new_job& job, bool blocked) {
   const auto& options = job.options;
-  entry added{
+  job_row added{
       .id = queue.next_id(), .kind = &kind, .priority = options.priority, .key = options.key};
   set_time(added, options, queue.now());
-  added.at = blocked ? phase::blocked : queue.place_for(added);
+  added.at = blocked ? phase::blocked : queue.phase_for(added);
   const auto rank = queue.rank_in(added.at, added);
   const auto salt = queue.random() >> 16;
   if (added.run_at || added.key || options.unique || options.max_attempts)
@@ -80,12 +88,14 @@ entry insert(job_table& queue, kind_row& kind, const new_job& job, bool blocked)
         "created, payload) VALUES (?, ?, ?, ?, 0, ?, 0, ?, ?, ?)",
         added.id, kind.id, number(added.at), rank, added.priority, salt, number(queue.now()),
         job.payload);
-  job_table::tally(kind, std::nullopt, added.at);
+  job_table::count_move(kind, std::nullopt, added.at);
   return added;
 }
 
-void wait_for(job_table& queue, entry& child, const std::vector<entry>& parents, bool tolerant) {
-  const entry* failed = nullptr;
+void wait_for(job_table& queue, job_row& child, const std::vector<job_row>& parents,
+              bool tolerant) {
+  INVARIANT(child.at == phase::blocked);
+  const job_row* failed = nullptr;
   for (const auto& parent : parents) {
     const bool pending = parent.at != phase::done && !(tolerant && is_finished(parent.at));
     if (pending && is_finished(parent.at)) failed = &parent;
@@ -96,7 +106,7 @@ void wait_for(job_table& queue, entry& child, const std::vector<entry>& parents,
                      parent.id);
   }
   if (failed != nullptr) {
-    queue.blame(child, *failed);
+    queue.add_parent_error(child, *failed);
     queue.finish(child, phase::dead);
   } else if (!queue.has_pending_parent(child.id)) {
     queue.release(child);
@@ -131,19 +141,22 @@ std::size_t new_job::bytes() const {
 job_id enqueue(job_table& queue, const new_job& job) {
   const auto& options = job.options;
   auto& kind = queue.kind(options.kind);
-  auto twin = options.unique ? newest_twin(queue, kind, *options.unique) : std::nullopt;
-  if (twin && !options.replace && !twin->has(flag::cancelling)) return twin->id;
-  if (twin && twin->at != phase::running) return replace(queue, *twin, job), twin->id;
+  auto duplicate = options.unique ? find_duplicate(queue, kind, *options.unique) : std::nullopt;
+  if (duplicate && !options.replace && !duplicate->has(flag::cancelling)) return duplicate->id;
+  if (duplicate && duplicate->at != phase::running) {
+    replace(queue, *duplicate, job);
+    return duplicate->id;
+  }
 
-  std::vector<entry> parents;
+  std::vector<job_row> parents;
   parents.reserve(options.after.size() + job.needs.size());
-  for (const auto id : options.after) parents.push_back(queue.at(id));
-  for (const auto& needed : job.needs) parents.push_back(queue.at(enqueue(queue, needed)));
-  auto added = insert(queue, kind, job, twin || !parents.empty());
-  // A running job cannot be replaced, so its successor waits for it, however it ends.
-  if (twin) wait_for(queue, added, {*twin}, true);
+  for (const auto id : options.after) parents.push_back(queue.get(id));
+  for (const auto& needed : job.needs) parents.push_back(queue.get(enqueue(queue, needed)));
+  auto added = insert(queue, kind, job, duplicate || !parents.empty());
+  // A running job cannot be replaced, so the new job runs after it, whatever its outcome.
+  if (duplicate) wait_for(queue, added, {*duplicate}, true);
   if (!parents.empty()) wait_for(queue, added, parents, options.even_if_failed);
-  if (added.at == phase::parked) queue.admit(kind, added.key);
+  if (added.at == phase::parked) queue.unpark(kind, added.key);
   return added.id;
 }
 

@@ -10,11 +10,11 @@ namespace millrace::jobs {
 namespace flag {
 inline constexpr std::int64_t has_children = 1;
 inline constexpr std::int64_t cancelling = 2;  ///< It was cancelled while it ran.
-inline constexpr std::int64_t suspect = 4;     ///< Its last worker died, perhaps of it.
+inline constexpr std::int64_t suspect = 4;     ///< Its last worker died, and the job may be why.
 }  // namespace flag
 
-/// What decides where a job goes next.
-struct entry {
+/// The columns of a job that decide which phase it enters next.
+struct job_row {
   job_id id = 0;
   kind_row* kind = nullptr;
   phase at = phase::ready;
@@ -31,9 +31,9 @@ struct entry {
   std::int64_t max_attempts() const { return own_max_attempts.value_or(kind->rules.max_attempts); }
 };
 
-/// A series of changes to the queue at one instant, under the write lock. It moves jobs between
-/// phases, and keeps keys, dependencies and counts in step. It holds each kind's row until `close`,
-/// so only one may be open, and after a throw its writes must be rolled back.
+/// Changes the queue at one instant, under the write lock. It moves jobs between phases, and keeps
+/// keys, dependencies and counts in step. It caches each kind's row until `close`, so only one may
+/// be open at a time. If a call throws, the caller must roll back.
 class job_table {
 public:
   job_table(sqlite::connection& db, timestamp now, std::mt19937_64& random)
@@ -43,45 +43,48 @@ public:
   timestamp now() const { return now_; }
   std::uint64_t random() const { return random_(); }
 
-  /// Creates a kind that is new, with the default rules.
+  /// Creates the kind, with the default rules, if it does not exist.
   kind_row& kind(std::string_view name);
   kind_row* find_kind(std::string_view name);
 
-  std::optional<entry> find(job_id id);
-  /// Throws MR2021.
-  entry at(job_id id);
-  /// The first jobs of a phase, with a rank up to `last`.
+  std::optional<job_row> find(job_id id);
+  /// Throws MR2021 if there is no such job.
+  job_row get(job_id id);
+  /// As `get`, for a job that an index lists in that phase.
+  job_row get(job_id id, phase listed_in);
+  /// The lowest-ranked jobs of a phase whose ranks are times, up to the time `last`.
   std::vector<job_id> first_of(const kind_row& kind, phase which, timestamp last,
                                std::size_t limit) const;
   job_id next_id();
 
-  /// Where a job that waits for no parent belongs, and its rank there.
-  phase place_for(const entry& job, phase if_early = phase::delayed) const;
-  std::int64_t rank_in(phase which, const entry& job) const;
-  /// Counts jobs that the caller has added (no `from`), moved or deleted (no `to`).
-  static void tally(kind_row& kind, std::optional<phase> from, std::optional<phase> to,
-                    std::int64_t count = 1);
+  /// The phase for a job that waits for no parent. It is `if_early` if the job is not due yet.
+  phase phase_for(const job_row& job, phase if_early = phase::delayed) const;
+  std::int64_t rank_in(phase which, const job_row& job) const;
+  /// Updates the kind's counts for jobs that the caller has added (no `from`), moved or deleted (no
+  /// `to`). Every change of phase passes through here, so this asserts that it is legal.
+  static void count_move(kind_row& kind, std::optional<phase> from, std::optional<phase> to,
+                         std::int64_t count = 1);
 
-  /// Stores the entry in a phase, and does nothing else.
-  void move(entry& job, phase to, std::optional<std::int64_t> rank = std::nullopt);
-  /// Sends a job that waits for no parent on its way.
-  void release(entry& job, phase if_early = phase::delayed);
+  /// Stores the job in a phase, without regard to its key or its children.
+  void move(job_row& job, phase to, std::optional<std::int64_t> rank = std::nullopt);
+  /// Moves a job that waits for no parent to its `phase_for`, and lets the next with its key run.
+  void release(job_row& job, phase if_early = phase::delayed);
   /// Ends a job, and releases or fails the jobs that wait for it.
-  void finish(entry& job, phase outcome);
-  /// Makes ready those jobs with this key whose turn it is.
-  void admit(kind_row& kind, const std::optional<std::string>& key);
+  void finish(job_row& job, phase outcome);
+  /// Makes ready the parked jobs with this key that may run now.
+  void unpark(kind_row& kind, const std::optional<std::string>& key);
 
   bool has_pending_parent(job_id id) const;
-  void add_error(const entry& job, std::string_view reason) const;
+  void add_error(const job_row& job, std::string_view reason) const;
   /// Records that `job` cannot run because of `parent`.
-  void blame(const entry& job, const entry& parent) const;
+  void add_parent_error(const job_row& job, const job_row& parent) const;
 
-  /// Stores the kinds, and returns them.
+  /// Stores the cached kinds, and returns them.
   const std::list<kind_row>& close();
 
 private:
-  kind_row& adopt(kind_row kind);
-  void tell_children(const entry& parent, std::vector<entry>& fallen);
+  kind_row& cache_kind(kind_row kind);
+  void update_children(const job_row& parent, std::vector<job_row>& failed);
   std::optional<job_id> first_with_key(const kind_row& kind, const std::string& key,
                                        phase which) const;
 

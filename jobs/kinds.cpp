@@ -71,6 +71,10 @@ job_state state_of(phase which) {
   }
 }
 
+void require_intact(bool holds, std::string_view fault) {
+  if (!holds) throw error{errc::database, "the file is damaged: " + std::string{fault}};
+}
+
 bool installed(sqlite::connection& db) {
   return !db.scalar("SELECT 1 FROM sqlite_schema WHERE name = '_millrace_jobs'").is_null();
 }
@@ -88,7 +92,7 @@ std::optional<kind_row> find_kind(sqlite::connection& db, std::string_view name)
 
 kind_row kind_by_id(sqlite::connection& db, std::int64_t id) {
   auto row = db.query("SELECT * FROM _millrace_job_kinds WHERE id = ?", id);
-  if (!row.step()) throw error{errc::database, "the file is damaged: a job has no kind"};
+  require_intact(row.step(), "a job has no kind");
   return read_kind(row);
 }
 

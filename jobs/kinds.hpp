@@ -8,16 +8,16 @@ namespace millrace::jobs {
 
 using std::chrono::milliseconds;
 
-/// Where a job is. One index orders a kind's jobs by phase and then by rank, so that whatever the
-/// queue looks for is at the start of a range. The numbers are in the file.
+/// Where a job is in its life. One index orders a kind's jobs by phase and then by rank, so that
+/// whatever the queue looks for is at the start of a range. The file stores these numbers.
 enum class phase {
   ready,     ///< Ranked by priority.
-  running,   ///< By the end of its lease.
-  parked,    ///< Behind other jobs with its key.
-  retrying,  ///< By when it is due.
-  delayed,   ///< The same.
-  blocked,   ///< By its parents.
-  done,      ///< These three by when they finished.
+  running,   ///< Ranked by the end of its lease.
+  parked,    ///< Waiting for other jobs with its key.
+  retrying,  ///< Ranked by when it is due.
+  delayed,   ///< Ranked by when it is due.
+  blocked,   ///< Waiting for its parents.
+  done,      ///< This and the next two are ranked by when they finished.
   dead,
   cancelled,
 };
@@ -76,6 +76,10 @@ struct kind_row {
   bool is_ahead_of(timestamp now) const { return clock > now + std::chrono::seconds{1}; }
 };
 
+/// Throws JD2005 with `fault` unless the condition holds. This takes the place of an invariant for
+/// whatever is read from the file, which may be damaged.
+void require_intact(bool holds, std::string_view fault);
+
 /// Whether a writable store of this release has opened the file.
 bool installed(sqlite::connection& db);
 void install(sqlite::connection& db);
@@ -87,10 +91,10 @@ std::vector<kind_row> all_kinds(sqlite::connection& db);
 
 /// Stores the rules and the schedule, and gives a new kind its id.
 void save_definition(sqlite::connection& db, kind_row& kind);
-/// Stores the rest.
+/// Stores all that `save_definition` does not.
 void save_state(sqlite::connection& db, const kind_row& kind);
 
-/// The lowest rank in a phase whose ranks are times.
+/// The earliest time in a phase whose ranks are times.
 std::optional<timestamp> first_time(sqlite::connection& db, const kind_row& kind, phase which);
 
 std::optional<timestamp> earlier(std::optional<timestamp> a, std::optional<timestamp> b);

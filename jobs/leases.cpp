@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "engine/invariant.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/storage/times.hpp"
 
@@ -15,7 +16,7 @@ namespace {
 constexpr std::size_t max_moves = 1000;
 constexpr std::size_t max_claim_bytes = max_document_bytes;
 
-std::optional<entry> leased(job_table& queue, job_lease lease) {
+std::optional<job_row> find_leased(job_table& queue, job_lease lease) {
   auto job = queue.find(lease.id);
   return job && job->at == phase::running && job->lease == lease.token ? job : std::nullopt;
 }
@@ -33,12 +34,14 @@ std::int64_t room_in_rate(job_table& queue, kind_row& kind) {
   return kind.rules.rate->count - kind.rate_used;
 }
 
-// Takes only as many as the claim can use, since a lapsed lease is good until its job is wanted.
-void take_lapsed(job_table& queue, kind_row& kind, std::int64_t wanted) {
+// Reclaims only as many jobs as the claim can use. The other workers may just be slow, and their
+// leases stay valid until someone wants their jobs.
+void reclaim_lapsed(job_table& queue, kind_row& kind, std::int64_t wanted) {
+  INVARIANT(wanted > 0);
   const auto lapsed = queue.first_of(kind, phase::running, queue.now(), max_moves);
   for (const auto id : lapsed) {
     if (wanted == 0) return;
-    auto job = queue.at(id);
+    auto job = queue.get(id, phase::running);
     queue.add_error(job, "its lease lapsed: the worker died, or stopped renewing it");
     if (job.has(flag::cancelling) || job.attempts >= job.max_attempts()) {
       queue.finish(job, job.has(flag::cancelling) ? phase::cancelled : phase::dead);
@@ -55,7 +58,7 @@ void release_due(job_table& queue, kind_row& kind) {
   for (const auto waiting : {phase::retrying, phase::delayed}) {
     const auto due = queue.first_of(kind, waiting, queue.now(), max_moves);
     for (const auto id : due) {
-      auto job = queue.at(id);
+      auto job = queue.get(id, waiting);
       queue.release(job);
     }
     kind.has_news |= due.size() == max_moves;
@@ -95,7 +98,8 @@ std::vector<grant> pick_ready(job_table& queue, kind_row& kind, std::int64_t wan
   return picked;
 }
 
-// Jobs mostly come and go in the order of their ids, so one statement can serve many.
+// Visits each run of consecutive ids that share a token. Jobs mostly start and end in the order of
+// their ids, so one statement can update many.
 template <class Visit>
 void each_run(std::vector<job_lease> leases, const Visit& visit) {
   std::ranges::sort(leases, {}, &job_lease::id);
@@ -110,7 +114,7 @@ void each_run(std::vector<job_lease> leases, const Visit& visit) {
   }
 }
 
-void wait_again(job_table& queue, entry& job, milliseconds delay, phase why) {
+void wait_again(job_table& queue, job_row& job, milliseconds delay, phase why) {
   job.run_at = queue.now() + delay;
   job.since = queue.now();
   queue.release(job, why);
@@ -124,10 +128,10 @@ void grant::unpack() {
 }
 
 std::shared_ptr<void> quarantine::admit(bool last_attempt) {
-  if (!last_chance_.expired() || (last_attempt && !suspects_.expired())) return nullptr;
+  if (!last_attempt_.expired() || (last_attempt && !suspects_.expired())) return nullptr;
   auto token = suspects_.lock();
   if (!token) token = std::make_shared<bool>();
-  (last_attempt ? last_chance_ : suspects_) = token;
+  (last_attempt ? last_attempt_ : suspects_) = token;
   return token;
 }
 
@@ -137,7 +141,7 @@ std::vector<grant> claim(job_table& queue, kind_row& kind, std::size_t max, quar
   auto wanted = static_cast<std::int64_t>(max);
   if (rules.rate) wanted = std::min(wanted, room_in_rate(queue, kind));
   if (wanted <= 0) return {};
-  take_lapsed(queue, kind, wanted);
+  reclaim_lapsed(queue, kind, wanted);
   release_due(queue, kind);
   if (rules.max_running) wanted = std::min(wanted, *rules.max_running - kind.count(phase::running));
 
@@ -147,20 +151,27 @@ std::vector<grant> claim(job_table& queue, kind_row& kind, std::size_t max, quar
   const auto now = number(queue.now());
   std::vector<job_lease> leases;
   leases.reserve(granted.size());
-  for (auto& one : granted) leases.push_back(one.job.lease = {one.job.lease.id, token});
+  for (auto& one : granted) {
+    one.job.lease.token = token;
+    leases.push_back(one.job.lease);
+  }
   each_run(std::move(leases), [&](std::span<const job_lease> run) {
-    queue.db().run(
+    const auto started = queue.db().run(
         "UPDATE _millrace_jobs SET phase = ?1, rank = ?2, lease = ?3, since = ?4, started = ?4, "
         "attempts = attempts + 1 WHERE id BETWEEN ?5 AND ?6",
         number(phase::running), now + rules.lease.count(), token, now, run.front().id,
         run.back().id);
+    require_intact(started == std::ssize(run), "a ready job cannot be found by its id");
   });
-  job_table::tally(kind, phase::ready, phase::running, std::ssize(granted));
+  job_table::count_move(kind, phase::ready, phase::running, std::ssize(granted));
   if (rules.rate) {
     queue.db().run("INSERT INTO _millrace_job_starts VALUES (?, ?, ?, ?)", kind.id, now, token,
                    granted.size());
     kind.rate_used += std::ssize(granted);
   }
+  INVARIANT(granted.size() <= max);
+  INVARIANT(!rules.max_running || kind.count(phase::running) <= *rules.max_running);
+  INVARIANT(!rules.rate || kind.rate_used <= rules.rate->count);
   if (is_full(kind)) kind.has_new_ready = false;
   return granted;
 }
@@ -181,9 +192,9 @@ std::optional<timestamp> next_chance(sqlite::connection& db, const kind_row& kin
 }
 
 renewal renew(job_table& queue, job_lease lease, const std::optional<std::string>& progress) {
-  const auto job = leased(queue, lease);
+  const auto job = find_leased(queue, lease);
   if (!job) return renewal::lost;
-  // Its lease is left to lapse, so that the job ends even if its handler never does.
+  // A cancelled job's lease is left to lapse, so that the job ends even if its handler never does.
   if (job->has(flag::cancelling)) return renewal::cancelling;
   queue.db().run(
       "UPDATE _millrace_jobs SET rank = ?, since = ?, progress = coalesce(?, progress) "
@@ -193,18 +204,18 @@ renewal renew(job_table& queue, job_lease lease, const std::optional<std::string
   return renewal::renewed;
 }
 
-void extend_leases(sqlite::connection& db, const stall& met) {
+void extend_leases(sqlite::connection& db, const stall& waited) {
   std::vector<std::pair<job_id, timestamp>> extended;
   for (const auto& kind : all_kinds(db))
     for (auto row =
              db.query("SELECT id, since, rank FROM _millrace_jobs WHERE kind = ? AND phase = ?",
                       kind.id, number(phase::running));
          row.step();)
-      if (const auto end = met.extend(time_at(row, 1), time_at(row, 2), kind.rules.lease))
+      if (const auto end = waited.extend(time_at(row, 1), time_at(row, 2), kind.rules.lease))
         extended.emplace_back(row.integer(0), *end);
   for (const auto& [id, end] : extended)
     db.run("UPDATE _millrace_jobs SET rank = ?, since = ? WHERE id = ?", number(end),
-           number(met.to), id);
+           number(waited.to), id);
 }
 
 outcome outcome::of_result(const json::value& result) {
@@ -217,7 +228,7 @@ outcome outcome::of_snooze(milliseconds delay) {
 }
 
 std::optional<job_state> settle(job_table& queue, job_lease lease, const outcome& end) {
-  auto job = leased(queue, lease);
+  auto job = find_leased(queue, lease);
   if (!job) return std::nullopt;
   if (job->has(flag::cancelling)) {
     queue.finish(*job, phase::cancelled);
@@ -238,10 +249,12 @@ std::optional<job_state> settle(job_table& queue, job_lease lease, const outcome
                  backoff_after(job->kind->rules.backoff, job->attempts, queue.random()),
                  phase::retrying);
   }
+  INVARIANT(job->at != phase::running);
   return state_of(job->at);
 }
 
-// The statement passes over a job that has a key or children, or has been cancelled or lost.
+// One statement completes the plain jobs of a run. It skips any job that has a key or children, was
+// cancelled or has lost its lease, and `settle` then handles those.
 void complete(job_table& queue, kind_row& kind, std::vector<job_lease> leases,
               const std::optional<std::string>& result) {
   each_run(std::move(leases), [&](std::span<const job_lease> run) {
@@ -250,7 +263,7 @@ void complete(job_table& queue, kind_row& kind, std::vector<job_lease> leases,
         "WHERE id BETWEEN ?4 AND ?5 AND lease = ?6 AND flags = 0 AND key IS NULL",
         number(phase::done), number(queue.now()), result, run.front().id, run.back().id,
         run.front().token);
-    job_table::tally(kind, phase::running, phase::done, plain);
+    job_table::count_move(kind, phase::running, phase::done, plain);
     if (plain < std::ssize(run))
       for (const auto lease : run) settle(queue, lease, {outcome::done, result});
   });

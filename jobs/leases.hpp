@@ -3,36 +3,36 @@
 #include "cdc/delivery/stall.hpp"
 #include "jobs/job_table.hpp"
 
-// An attempt, from its claim to its end.
+// Claiming jobs, renewing their leases and ending their attempts.
 namespace millrace::jobs {
 
-/// A claimed job. Its payload is still text, since parsing is not the writer's work.
+/// A claimed job. Its payload is still text, so that it is parsed outside the write lock.
 struct grant {
   claimed_job job;
   std::uint64_t salt = 0;
   std::string payload;
-  std::shared_ptr<void> quarantined;
+  std::shared_ptr<void> quarantined;  ///< The token from `quarantine::admit`, for a suspect.
 
   /// Fills in `job`'s payload and idempotency key.
   void unpack();
 };
 
-/// Keeps a job that kills its process from taking others down with it every time. A job that has
-/// lost a worker never spends its last attempt beside another that has.
+/// Keeps a job that crashes its process from using up other jobs' attempts. A job whose worker has
+/// died is a suspect, and a suspect's last attempt never runs beside another suspect.
 class quarantine {
 public:
-  /// A token to keep while the job runs, or null if it has to wait.
+  /// Returns a token to hold while a suspect runs, or null if the suspect has to wait.
   std::shared_ptr<void> admit(bool last_attempt);
 
 private:
   std::weak_ptr<void> suspects_;
-  std::weak_ptr<void> last_chance_;
+  std::weak_ptr<void> last_attempt_;
 };
 
 /// Claims up to `max` jobs: first those whose lease has lapsed, and then by priority and id.
 std::vector<grant> claim(job_table& queue, kind_row& kind, std::size_t max, quarantine* guard);
 
-/// When a claim could next find something, if nothing else happens.
+/// The earliest time at which a claim could find a job, if the queue does not change before then.
 std::optional<timestamp> next_chance(sqlite::connection& db, const kind_row& kind, timestamp now);
 
 enum class renewal { renewed, cancelling, lost };
@@ -40,7 +40,7 @@ enum class renewal { renewed, cancelling, lost };
 renewal renew(job_table& queue, job_lease lease, const std::optional<std::string>& progress);
 
 /// Gives every running job back the time that the stall took from its lease.
-void extend_leases(sqlite::connection& db, const stall& met);
+void extend_leases(sqlite::connection& db, const stall& waited);
 
 /// How an attempt ended.
 struct outcome {

@@ -12,11 +12,11 @@ namespace {
 constexpr std::size_t max_page_bytes = std::size_t{4} << 20;
 constexpr std::size_t max_ticks = 100'000;
 
-// In the order of `phase`.
+// What a job waits for, in the order of `phase`.
 constexpr std::array<std::string_view, phase_count> waits{"worker", "",     "key",
                                                           "retry",  "time", "parents"};
 
-// A store that may only read can meet a file from before there were jobs.
+// A read-only store may open a file that has no job tables.
 std::vector<kind_row> kinds_if_any(sqlite::connection& db) {
   return installed(db) ? all_kinds(db) : std::vector<kind_row>{};
 }
@@ -57,7 +57,8 @@ std::optional<job_info> read_job(sqlite::connection& db, job_id id, std::size_t&
   return job;
 }
 
-// Few matches are found by the index and sorted. Many are found sooner by reading in order of id.
+// If few jobs match, the index finds them and they are sorted. If many do, it is quicker to read
+// the table in order of id.
 std::vector<job_id> matching_ids(sqlite::connection& db, const job_query& query) {
   json::array kinds;
   json::array phases;

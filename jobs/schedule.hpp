@@ -11,7 +11,7 @@ public:
   /// Throws MR0001, with the member at fault as its path.
   explicit schedule(job_schedule defined);
 
-  /// As the file holds it.
+  /// To and from the text that the file holds.
   std::string encode() const;
   static schedule decode(std::string_view text);
 

@@ -11,7 +11,8 @@ std::string trigger_name(std::string_view kind);
 /// `settings`, with a consumer for each trigger. Throws MR0001.
 options with_triggers(options settings);
 
-/// Throws `failure` with the trigger's place in the options, if it is about a trigger's consumer.
+/// If `failure` is about a trigger's consumer, throws it again with the trigger's path in the
+/// options. Otherwise it returns.
 void blame_trigger(const error& failure);
 
 /// The kinds that have a trigger in the file.

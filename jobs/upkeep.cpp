@@ -45,11 +45,11 @@ void validate(const std::string& name, const job_definition& defined) {
           "an interval is the same in every time zone; remove this, or use cron for a local time");
 }
 
-void readmit_keys(job_table& queue, kind_row& kind) {
-  job_table::tally(kind, phase::ready, phase::parked,
-                   queue.db().run("UPDATE _millrace_jobs SET phase = ? "
-                                  "WHERE kind = ? AND phase = ? AND key IS NOT NULL",
-                                  number(phase::parked), kind.id, number(phase::ready)));
+void apply_key_limit(job_table& queue, kind_row& kind) {
+  job_table::count_move(kind, phase::ready, phase::parked,
+                        queue.db().run("UPDATE _millrace_jobs SET phase = ? "
+                                       "WHERE kind = ? AND phase = ? AND key IS NOT NULL",
+                                       number(phase::parked), kind.id, number(phase::ready)));
   for (auto key = queue.db().scalar("SELECT min(key) FROM _millrace_jobs WHERE kind = ? AND "
                                     "key IS NOT NULL AND finished IS NULL",
                                     kind.id);
@@ -57,7 +57,7 @@ void readmit_keys(job_table& queue, kind_row& kind) {
        key = queue.db().scalar(
            "SELECT min(key) FROM _millrace_jobs WHERE kind = ? AND key > ? AND finished IS NULL",
            kind.id, key))
-    queue.admit(kind, std::string{key.as_string()});
+    queue.unpark(kind, std::string{key.as_string()});
 }
 
 void define(job_table& queue, const std::string& name, const job_definition& wanted) {
@@ -70,23 +70,24 @@ void define(job_table& queue, const std::string& name, const job_definition& wan
     kind.changed = true;
   }
   if (kind.changed || before != kind.rules) save_definition(queue.db(), kind);
-  if (before.max_per_key != kind.rules.max_per_key) readmit_keys(queue, kind);
+  if (before.max_per_key != kind.rules.max_per_key) apply_key_limit(queue, kind);
 }
 
 std::optional<milliseconds> kept_for(const kind_row& kind, phase finished) {
   return finished == phase::dead ? kind.rules.keep_dead : kind.rules.keep;
 }
 
-// Whether a clock that was far ahead set the next tick. A small step back is waited out instead, so
-// that no tick comes twice.
-bool is_stranded(const kind_row& kind, timestamp now) {
+// Whether the next tick was set by a clock that ran days ahead, and must be worked out again. After
+// a small step back the schedule just waits, so that no tick comes twice.
+bool tick_is_far_ahead(const kind_row& kind, timestamp now) {
   const auto horizon = now + std::chrono::days{2};
   return kind.next_tick > horizon &&
          kind.next_tick > schedule::decode(*kind.schedule).next(horizon);
 }
 
 void tick(job_table& queue, kind_row& kind) {
-  if (!kind.next_tick || (*kind.next_tick > queue.now() && !is_stranded(kind, queue.now()))) return;
+  if (!kind.next_tick || (*kind.next_tick > queue.now() && !tick_is_far_ahead(kind, queue.now())))
+    return;
   const auto ticks = schedule::decode(*kind.schedule);
   const auto& defined = ticks.defined();
   const auto due = defined.catch_up
@@ -100,8 +101,8 @@ void tick(job_table& queue, kind_row& kind) {
   kind.changed = true;
 }
 
-// A child may yet want its parent's result, or be retried after it.
-bool is_needed(sqlite::connection& db, job_id id) {
+// Such a parent is not pruned: the child may still read its result, or be retried.
+bool has_child_not_done(sqlite::connection& db, job_id id) {
   return db
       .query(
           "SELECT 1 FROM _millrace_job_edges JOIN _millrace_jobs ON id = child "
@@ -114,27 +115,27 @@ void prune(job_table& queue, kind_row& kind, phase finished, milliseconds keep) 
   auto& db = queue.db();
   job_id highest = 0;
   for (const auto id : queue.first_of(kind, finished, queue.now() - keep, max_pruned)) {
-    if (is_needed(db, id)) {
+    if (has_child_not_done(db, id)) {
       db.run("UPDATE _millrace_jobs SET rank = ? WHERE id = ?", number(queue.now() + 1min), id);
       continue;
     }
     db.run("DELETE FROM _millrace_job_edges WHERE parent = ?", id);
     db.run("DELETE FROM _millrace_job_edges WHERE child = ?", id);
     db.run("DELETE FROM _millrace_jobs WHERE id = ?", id);
-    job_table::tally(kind, finished, std::nullopt);
+    job_table::count_move(kind, finished, std::nullopt);
     highest = std::max(highest, id);
   }
-  // So that no id is used twice.
+  // Remembers the highest pruned id, so that no id is used twice.
   db.run("UPDATE _millrace_meta SET value = ?1 WHERE name = 'pruned_job' AND value < ?1", highest);
 }
 
-error wrong_state(const entry& job, std::string_view why) {
+error wrong_state(const job_row& job, std::string_view why) {
   const auto state = job_state_names.at(static_cast<std::size_t>(state_of(job.at)));
   return {errc::wrong_job_state, fmt::format("job {} is {}, {}", job.id, state, why)};
 }
 
-// A parent that has failed the job. The search spreads out from `near`, so that retrying each of
-// many parents does not step over all that were retried before.
+// Finds a parent whose failure killed `child`. The search spreads out from the id `near`, so that
+// retrying many parents in turn does not rescan those already retried.
 std::optional<job_id> failed_parent(sqlite::connection& db, job_id child, job_id near) {
   const auto parents = [&](std::string_view which) {
     return db.query(
@@ -155,28 +156,35 @@ std::optional<job_id> failed_parent(sqlite::connection& db, job_id child, job_id
   return std::nullopt;
 }
 
-// Why a dead or cancelled job cannot wait again, if it cannot.
-std::optional<std::string> obstacle(sqlite::connection& db, job_id id, job_id revived_parent = 0) {
+// Why a dead or cancelled job cannot be retried, or nothing if it can.
+std::optional<std::string> why_not_retryable(sqlite::connection& db, job_id id,
+                                             job_id revived_parent = 0) {
   if (const auto parent = failed_parent(db, id, revived_parent))
     return fmt::format("and waits for job {}; retry that one", *parent);
-  const auto twin = db.scalar(
+  const auto duplicate = db.scalar(
       "SELECT other.id FROM _millrace_jobs own JOIN _millrace_jobs other "
       "INDEXED BY _millrace_jobs_unique USING (kind, unique_key) "
       "WHERE own.id = ? AND other.finished IS NULL",
       id);
-  if (!twin.is_null()) return fmt::format("and job {} now has its unique key", twin.as_int64());
+  if (!duplicate.is_null())
+    return fmt::format("and job {} now has its unique key", duplicate.as_int64());
   return std::nullopt;
 }
 
+// Makes `first` wait again, and with it each descendant that died only because of it.
 void revive(job_table& queue, job_id first) {
   for (std::vector<std::pair<job_id, job_id>> left{{first, 0}}; !left.empty();) {
     const auto [id, parent] = left.back();
     left.pop_back();
-    auto job = queue.at(id);
-    if (job.id != first && (job.at != phase::dead || obstacle(queue.db(), id, parent))) continue;
+    auto job = queue.get(id);
+    const bool is_first = parent == 0;
+    if (!is_first && (job.at != phase::dead || why_not_retryable(queue.db(), id, parent))) continue;
     job.attempts = 0;
-    if (job.id == first) job.run_at = std::nullopt;
-    queue.has_pending_parent(job.id) ? queue.move(job, phase::blocked) : queue.release(job);
+    if (is_first) job.run_at = std::nullopt;
+    if (queue.has_pending_parent(job.id))
+      queue.move(job, phase::blocked);
+    else
+      queue.release(job);
     for (auto row = queue.db().query(
              "SELECT child FROM _millrace_job_edges WHERE parent = ? AND pending", job.id);
          row.step();)
@@ -217,7 +225,7 @@ void define(sqlite::connection& db, const std::map<std::string, job_definition>&
 }
 
 std::optional<timestamp> next_upkeep(sqlite::connection& db, const kind_row& kind, timestamp now) {
-  auto next = is_stranded(kind, now) ? now : kind.next_tick;
+  auto next = tick_is_far_ahead(kind, now) ? now : kind.next_tick;
   for (const auto finished : finished_phases)
     if (const auto keep = kept_for(kind, finished))
       if (const auto oldest = first_time(db, kind, finished)) next = earlier(next, *oldest + *keep);
@@ -231,19 +239,19 @@ void keep_up(job_table& queue, kind_row& kind) {
 }
 
 void retry(job_table& queue, job_id id) {
-  auto job = queue.at(id);
+  auto job = queue.get(id);
   if (job.at == phase::retrying || job.at == phase::delayed) {
     job.run_at = std::nullopt;
     return queue.release(job);
   }
   if (job.at != phase::dead && job.at != phase::cancelled)
     throw wrong_state(job, "and only a dead, cancelled or delayed one can be retried");
-  if (const auto why = obstacle(queue.db(), id)) throw wrong_state(job, *why);
+  if (const auto why = why_not_retryable(queue.db(), id)) throw wrong_state(job, *why);
   revive(queue, id);
 }
 
 void cancel(job_table& queue, job_id id) {
-  auto job = queue.at(id);
+  auto job = queue.get(id);
   if (is_finished(job.at)) throw wrong_state(job, "so there is nothing to cancel");
   if (job.at != phase::running) return queue.finish(job, phase::cancelled);
   queue.db().run("UPDATE _millrace_jobs SET flags = flags | ? WHERE id = ?", flag::cancelling, id);

@@ -4,14 +4,15 @@
 
 #include "jobs/job_table.hpp"
 
-// What is done to the queue from outside an attempt: by its definitions, by time, and by people.
+// Changes to the queue that are no part of an attempt: definitions, schedules, pruning and
+// operators' commands.
 namespace millrace::jobs {
 
 /// Throws MR0001, naming the member at fault.
 void validate(const std::map<std::string, job_definition>& kinds);
 
-/// Creates the tables and registers the kinds, writing only what differs. Each loses any schedule
-/// or trigger that its definition lacks. Other kinds stay as they are.
+/// Creates the tables and registers the kinds, writing only what differs. A kind loses any schedule
+/// or trigger that its definition lacks. Kinds that are not named stay as they are.
 void define(sqlite::connection& db, const std::map<std::string, job_definition>& kinds,
             timestamp now);
 
@@ -21,7 +22,7 @@ std::optional<timestamp> next_upkeep(sqlite::connection& db, const kind_row& kin
 /// Enqueues the tick that is due, and prunes a bounded number of jobs.
 void keep_up(job_table& queue, kind_row& kind);
 
-// These are described by `job_queue`.
+// `job_queue` documents these.
 void retry(job_table& queue, job_id id);
 void cancel(job_table& queue, job_id id);
 void set_paused(job_table& queue, std::string_view name, bool paused);

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "engine/documents/document_table.hpp"
+#include "engine/invariant.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/storage/change_log.hpp"
 #include "engine/storage/times.hpp"
@@ -35,8 +36,8 @@ constexpr auto tables = R"(
     ON _millrace_dead_letters (consumer, redriving);
 )";
 
-constexpr milliseconds time_to_notice{10'000};
-constexpr std::size_t whole_hash = std::size_t{1} << 32;
+constexpr milliseconds idle_grace{10'000};
+constexpr std::size_t hash_range = std::size_t{1} << 32;
 constexpr std::size_t max_page_bytes = 4 * log_chunk_bytes;
 
 template <class T>
@@ -84,8 +85,9 @@ consumer_definition decode(const definition& stored) {
   return out;
 }
 
-// Retries that may have come from an earlier default follow the present one, unless `wanted` names
-// them. That is no change by the user, so it replaces nothing that could be declared.
+// A stored `maxRetries` may be only an earlier release's default. It then becomes the current
+// default, unless `wanted` asks for the stored value. The user changed nothing, so the old
+// definition is not marked as replaced.
 void adopt_default_retries(sqlite::connection& db, definition stored,
                            const consumer_definition& wanted) {
   auto* settings = stored.settings.if_object();
@@ -116,10 +118,9 @@ std::string_view state_of(sqlite::connection& db, const std::vector<shard_state>
   if (rows.empty()) return "cut off";
   const bool is_run = std::ranges::any_of(rows, [&](auto& one) { return one.is_leased(now); });
   const auto held = change_log{db}.backlog_after(slowest(rows).reached.position);
-  // An idle consumer holds no lease, so it gets some time to act on a change.
+  // An idle consumer holds no lease, so it gets some time to react before it counts as abandoned.
   if (!is_run && held &&
-      now - held->since >=
-          (held->bytes > keep.bytes ? std::min(time_to_notice, keep.age) : keep.age))
+      now - held->since >= (held->bytes > keep.bytes ? std::min(idle_grace, keep.age) : keep.age))
     return "abandoned";
   return any_in_snapshot(rows) ? "snapshot" : "active";
 }
@@ -201,7 +202,7 @@ std::vector<shard_state> consumer_table::read_shards(sqlite::connection& db,
       "FROM _millrace_leases l JOIN _millrace_checkpoints c "
       "  ON (c.kind, c.name, c.shard) = ('consumer', l.consumer, l.shard) "
       "WHERE l.consumer = ?1 AND l.shard BETWEEN ?3 AND ?4 ORDER BY l.shard",
-      name_, defined_.shard_count, only.value_or(0), only.value_or(whole_hash));
+      name_, defined_.shard_count, only.value_or(0), only.value_or(hash_range));
   while (row.step()) {
     checkpoint reached{static_cast<log_position>(row.integer(1))};
     if (!row.is_null(2))
@@ -245,6 +246,10 @@ void consumer_table::write_shard(sqlite::connection& db, std::size_t index,
 
 shard_state consumer_table::store(sqlite::connection& db, std::size_t index, shard_state next,
                                   const verdict& outcome) const {
+  INVARIANT(next.reached == outcome.reached && next.attempts == outcome.attempts);
+  // The caller has read the row in this transaction, so its version can only rise.
+  INVARIANT(db.scalar("SELECT version FROM _millrace_leases WHERE consumer = ? AND shard = ?",
+                      name_, index) == next.version);
   ++next.version;
   write_shard(db, index, next);
   for (const auto id : outcome.letters) discard(db, id);
@@ -252,19 +257,19 @@ shard_state consumer_table::store(sqlite::connection& db, std::size_t index, sha
     if (source.letter && discard(db, source.letter) == 0) continue;
     const auto record = source.record.decode();
     db.run("INSERT INTO _millrace_dead_letters VALUES (?, ?, 0, ?, ?, ?, ?, ?)", source.letter,
-           name_, shard_of(record, whole_hash), attempts, millis(next.renewed), valid_utf8(reason),
+           name_, shard_of(record, hash_range), attempts, millis(next.renewed), valid_utf8(reason),
            to_json(to_stored(record)));
   }
   return next;
 }
 
-void consumer_table::extend_leases(sqlite::connection& db, const stall& met) const {
+void consumer_table::extend_leases(sqlite::connection& db, const stall& waited) const {
   const auto rows = read_shards(db);
   for (std::size_t index = 0; index < rows.size(); ++index) {
     auto row = rows[index];
-    const auto extended = met.extend(row.renewed, row.expires, defined_.lease);
+    const auto extended = waited.extend(row.renewed, row.expires, defined_.lease);
     if (row.holder.empty() || !extended) continue;
-    row.renewed = met.to;
+    row.renewed = waited.to;
     row.expires = *extended;
     write_shard(db, index, row);
   }
@@ -354,7 +359,7 @@ void consumer_table::reset(sqlite::connection& db, const checkpoint& to,
     write_shard(db, index, {version, to});
 }
 
-// The definition stays, empty, so that its generation never repeats.
+// An empty definition stays behind, so that a new consumer of this name gets a new generation.
 void consumer_table::drop(sqlite::connection& db) const {
   catalog{db}.define(kind::consumer, {name_});
   db.run("DELETE FROM _millrace_checkpoints WHERE kind = 'consumer' AND name = ?", name_);

@@ -14,7 +14,8 @@ inline constexpr std::string_view consumer = "consumer";
 
 /// One shard's row.
 struct shard_state {
-  /// Rises with every write, so it is both the lease's fence and what a checkpoint is compared by.
+  /// Rises with every write. A write must name the version that it last saw, which fences both the
+  /// lease and the checkpoint.
   std::int64_t version = 0;
   checkpoint reached;
   std::size_t attempts = 0;
@@ -23,19 +24,19 @@ struct shard_state {
   timestamp expires;
   bool has_redrives = false;
 
-  /// A lease from the future is one from before the clock was set back.
+  /// A lease that was renewed in the future dates from before the clock was set back, and is void.
   bool is_leased(timestamp now) const { return !holder.empty() && renewed <= now && now < expires; }
 };
 
-/// What a reset or a change of shards leaves for the readers of the log.
+/// Where a consumer last started from: set by a reset, or by a change in the number of shards.
 struct consumer_origin {
   std::vector<std::string> snapshot_sources;
-  /// The checkpoints under each earlier shard count. What they cover is not delivered again.
+  /// The checkpoints under each earlier shard count. Records before them are not delivered again.
   std::vector<std::vector<log_position>> handled;
 };
 
-/// One consumer, at the generation that it had when it was looked up. Every call throws MR2010 once
-/// the file has another.
+/// One consumer's rows. It remembers the generation of the consumer's definition, and its reads
+/// throw MR2010 once the file has another.
 class consumer_table {
 public:
   /// Throws JD2004 if there is no such consumer.
@@ -56,14 +57,16 @@ public:
   shard_state shard(sqlite::connection& db, std::size_t index) const;
   consumer_origin origin(sqlite::connection& db) const;
 
-  /// Stores `next` as the row's next version, with a verdict's letters, and returns it.
+  /// Replaces the shard's row, whose version must be that of `next`, and applies the verdict's
+  /// changes to dead letters. Returns the row with its new version.
   shard_state store(sqlite::connection& db, std::size_t index, shard_state next,
                     const verdict& outcome) const;
 
-  /// Keeps each row's version, so that its holder's next write is still accepted.
-  void extend_leases(sqlite::connection& db, const stall& met) const;
+  /// Gives each lease back the time that the stall took. Versions stay the same, so that each
+  /// holder's next write is still accepted.
+  void extend_leases(sqlite::connection& db, const stall& waited) const;
 
-  /// As in `status`, which also counts the dead letters.
+  /// The `state` of `status`, without the cost of counting dead letters.
   std::string_view state(sqlite::connection& db, const log_retention& keep, timestamp now) const;
   consumer_status status(sqlite::connection& db, const log_retention& keep, timestamp now) const;
 

@@ -2,16 +2,17 @@
 
 #include <algorithm>
 
+#include "engine/invariant.hpp"
 #include "engine/storage/times.hpp"
 
 namespace millrace {
 namespace {
 
 using std::chrono::milliseconds;
-using fate = verdict::fate;
+using disposition = verdict::disposition;
 
-bool is_settled(fate outcome) {
-  return outcome == fate::done || outcome == fate::dead;
+bool is_settled(disposition outcome) {
+  return outcome == disposition::done || outcome == disposition::dead;
 }
 
 }  // namespace
@@ -32,9 +33,10 @@ bool happens(double probability, std::mt19937_64& random) {
 
 void delivery_machine::restart(const checkpoint& stored, std::size_t attempts) {
   pending_.clear();
+  in_flight_.clear();
   loaded_ = stored;
   stored_attempts_ = attempts;
-  suspects_ = 0;
+  bisecting_ = 0;
   retry_at_ = time::min();
 }
 
@@ -48,6 +50,7 @@ void delivery_machine::append(record_range more, time now) {
 }
 
 delivery_machine::time delivery_machine::due(const fault_plan& plan) {
+  INVARIANT(!empty());
   return std::max(retry_at_, due_of(pending_.front(), plan));
 }
 
@@ -66,23 +69,24 @@ bool delivery_machine::draws(delivery_fault fault, double probability, const ent
 }
 
 std::vector<held_record> delivery_machine::take(time now, const fault_plan& plan) {
-  flight_.clear();
-  while (flight_.empty()) fill_flight(now, plan);  // A record is dropped only once.
-  if (plan.faults.reorder && flight_.size() > 1 &&
+  INVARIANT(in_flight_.empty() && due(plan) <= now);
+  // This ends, since a record is dropped at most once.
+  while (in_flight_.empty()) fill_batch(now, plan);
+  if (plan.faults.reorder && in_flight_.size() > 1 &&
       plan.fires(delivery_fault::reorder, pending_.front().source.record.position()))
-    for (auto left = flight_.size(); left > 1; --left)
-      std::swap(flight_[left - 1], flight_[random_() % left]);
+    for (auto left = in_flight_.size(); left > 1; --left)
+      std::swap(in_flight_[left - 1], in_flight_[random_() % left]);
 
   std::vector<held_record> records;
-  records.reserve(flight_.size());
-  for (const auto& one : flight_) records.push_back(pending_[one.pending].source.record);
+  records.reserve(in_flight_.size());
+  for (const auto& one : in_flight_) records.push_back(pending_[one.pending].source.record);
   return records;
 }
 
-void delivery_machine::fill_flight(time now, const fault_plan& plan) {
-  const auto size = suspects_ > 0 ? std::max<std::size_t>(1, suspects_ / 2) : policy_.batch_size;
+void delivery_machine::fill_batch(time now, const fault_plan& plan) {
+  const auto size = bisecting_ > 0 ? std::max<std::size_t>(1, bisecting_ / 2) : policy_.batch_size;
   const auto& faults = plan.faults;
-  for (std::size_t i = 0; i < pending_.size() && flight_.size() < size; ++i) {
+  for (std::size_t i = 0; i < pending_.size() && in_flight_.size() < size; ++i) {
     auto& next = pending_[i];
     if (due_of(next, plan) > now) return;
     if (!next.was_dropped && !next.was_delivered &&
@@ -91,82 +95,91 @@ void delivery_machine::fill_flight(time now, const fault_plan& plan) {
       if (policy_.failed_only) continue;
       return;
     }
-    flight_.push_back({i});
+    in_flight_.push_back({i});
     if (draws(delivery_fault::partial_batch_failure, faults.partial_batch_failure, next, plan))
-      flight_.back().fate = plan.spends_retries ? fate::failed : fate::spared;
-    if (std::exchange(next.was_delivered, true) || flight_.back().fate != fate::done) continue;
+      in_flight_.back().disposition =
+          plan.spends_retries ? disposition::failed : disposition::failed_uncounted;
+    if (std::exchange(next.was_delivered, true) ||
+        in_flight_.back().disposition != disposition::done)
+      continue;
     if (!next.source.duplicated && !draws(delivery_fault::duplicate, faults.duplicate, next, plan))
       continue;
-    // In production a duplicate is a lost acknowledgement. Where later records would not come
-    // again with it, that would also break their order, so there it is a copy beside the original.
-    if (policy_.failed_only && flight_.size() < size)
-      flight_.push_back({i, true});
+    // A real duplicate comes from a lost acknowledgement, so the record is delivered again. With
+    // `failed_only` that would put it behind later records, so a copy goes in the same batch
+    // instead.
+    if (policy_.failed_only && in_flight_.size() < size)
+      in_flight_.push_back({i, true});
     else
-      flight_.back().fate = fate::again;
+      in_flight_.back().disposition = disposition::again;
   }
 }
 
 verdict delivery_machine::judge(const record_batch& outcome) const {
+  INVARIANT(!in_flight_.empty());
   verdict out{.reached = loaded_};
-  const auto reasons = assign_fates(outcome, out);
+  const auto reasons = assign_dispositions(outcome, out);
   choose_writes(outcome, out);
   std::set<std::size_t> given_up;
   for (const auto& [index, reason] : outcome.failures())
-    if (outcome.has_given_up(index)) given_up.insert(flight_[index].pending);
-  for (std::size_t i = 0; i < out.fates.size(); ++i) {
+    if (outcome.has_given_up(index)) given_up.insert(in_flight_[index].pending);
+  for (std::size_t i = 0; i < out.dispositions.size(); ++i) {
     const auto& one = pending_[i];
-    if (out.fates[i] == fate::done && one.source.letter) out.letters.push_back(*one.source.letter);
+    if (out.dispositions[i] == disposition::done && one.source.letter)
+      out.letters.push_back(*one.source.letter);
     const bool has_retries = !policy_.max_retries || one.attempts < *policy_.max_retries;
-    if (out.fates[i] != fate::failed || (has_retries && !given_up.contains(i))) continue;
-    out.fates[i] = fate::dead;
+    if (out.dispositions[i] != disposition::failed || (has_retries && !given_up.contains(i)))
+      continue;
+    out.dispositions[i] = disposition::dead;
     out.deaths.push_back({one.source, one.attempts + 1,
                           reasons.contains(i) ? reasons.at(i) : "an injected failure"});
   }
-  const std::size_t next = std::ranges::find_if_not(out.fates, is_settled) - out.fates.begin();
+  const std::size_t next =
+      std::ranges::find_if_not(out.dispositions, is_settled) - out.dispositions.begin();
   if (next == pending_.size()) return out;
   out.reached = pending_[next].source.before;
-  const bool failed = next < out.fates.size() && out.fates[next] == fate::failed;
+  const bool failed =
+      next < out.dispositions.size() && out.dispositions[next] == disposition::failed;
   if (!pending_[next].source.letter) out.attempts = pending_[next].attempts + (failed ? 1 : 0);
   return out;
 }
 
 // Returns the handler's reasons, by pending record.
-std::map<std::size_t, std::string> delivery_machine::assign_fates(const record_batch& outcome,
-                                                                  verdict& out) const {
-  const auto [first, last] = std::ranges::minmax(flight_, {}, &slot::pending);
-  out.fates.assign(last.pending + 1, fate::again);
+std::map<std::size_t, std::string> delivery_machine::assign_dispositions(
+    const record_batch& outcome, verdict& out) const {
+  const auto [first, last] = std::ranges::minmax(in_flight_, {}, &slot::pending);
+  out.dispositions.assign(last.pending + 1, disposition::again);
   out.deferral = outcome.deferral();
   if (out.deferral) return {};
   if (outcome.whole_failure()) {
     out.bisects = first.pending != last.pending;
-    if (!out.bisects) out.fates.back() = fate::failed;
+    if (!out.bisects) out.dispositions.back() = disposition::failed;
     return {{last.pending, *outcome.whole_failure()}};
   }
-  for (const auto& one : flight_)
-    if (!one.is_copy) out.fates[one.pending] = one.fate;
+  for (const auto& one : in_flight_)
+    if (!one.is_copy) out.dispositions[one.pending] = one.disposition;
   std::map<std::size_t, std::string> reasons;
   for (const auto& [index, reason] : outcome.failures()) {
-    out.fates[flight_[index].pending] = fate::failed;
-    reasons.emplace(flight_[index].pending, reason);
+    out.dispositions[in_flight_[index].pending] = disposition::failed;
+    reasons.emplace(in_flight_[index].pending, reason);
   }
-  const auto stop = std::ranges::find_if_not(out.fates, is_settled);
-  if (!policy_.failed_only && stop != out.fates.end())
-    std::fill(stop + 1, out.fates.end(), fate::again);
+  const auto stop = std::ranges::find_if_not(out.dispositions, is_settled);
+  if (!policy_.failed_only && stop != out.dispositions.end())
+    std::fill(stop + 1, out.dispositions.end(), disposition::again);
   return reasons;
 }
 
 void delivery_machine::choose_writes(const record_batch& outcome, verdict& out) const {
-  const auto counts = [&](const slot& one) {
-    return !one.is_copy && out.fates[one.pending] == fate::done;
+  const auto succeeded = [&](const slot& one) {
+    return !one.is_copy && out.dispositions[one.pending] == disposition::done;
   };
-  const bool all_count = std::ranges::all_of(flight_, counts);
+  const bool all_succeeded = std::ranges::all_of(in_flight_, succeeded);
   const auto& staged = outcome.staged();
   for (std::size_t i = 0; i < staged.size(); ++i) {
-    if (staged[i].record ? counts(flight_[*staged[i].record]) : all_count) {
+    if (staged[i].record ? succeeded(in_flight_[*staged[i].record]) : all_succeeded) {
       out.writes.push_back(i);
-    } else if (!staged[i].record && std::ranges::any_of(flight_, counts)) {
-      // Some records' effects are in a write that cannot commit, so they are not done after all.
-      std::ranges::fill(out.fates, fate::again);
+    } else if (!staged[i].record && std::ranges::any_of(in_flight_, succeeded)) {
+      // A write for the whole batch cannot commit, so the records that succeeded must run again.
+      std::ranges::fill(out.dispositions, disposition::again);
       out.writes.clear();
       out.bisects = true;
       return;
@@ -175,24 +188,32 @@ void delivery_machine::choose_writes(const record_batch& outcome, verdict& out) 
 }
 
 void delivery_machine::accept(const verdict& committed, time now) {
+  INVARIANT(!in_flight_.empty());
+  INVARIANT(!committed.dispositions.empty() && committed.dispositions.size() <= pending_.size());
+  in_flight_.clear();
   const auto before = pending_.size();
   if (committed.deferral)
     retry_at_ = now + std::clamp<milliseconds>(*committed.deferral, {}, std::chrono::years{1});
-  for (auto i = committed.fates.size(); i-- > 0;) {
-    const auto outcome = committed.fates[i];
-    if (outcome == fate::failed) ++pending_[i].attempts;
-    if (outcome == fate::failed || outcome == fate::spared)
+  for (auto i = committed.dispositions.size(); i-- > 0;) {
+    const auto outcome = committed.dispositions[i];
+    if (outcome == disposition::failed) {
+      ++pending_[i].attempts;
+      INVARIANT(!policy_.max_retries || pending_[i].attempts <= *policy_.max_retries);
+    }
+    if (outcome == disposition::failed || outcome == disposition::failed_uncounted)
       retry_at_ = now + backoff(pending_[i].attempts);
   }
   std::vector<entry> unsettled;
-  for (const auto outcome : committed.fates) {
+  for (const auto outcome : committed.dispositions) {
     if (!is_settled(outcome)) unsettled.push_back(std::move(pending_.front()));
     pending_.pop_front();
   }
+  // The checkpoint stops just before the first record that has to be delivered again.
+  INVARIANT(unsettled.empty() || committed.reached == unsettled.front().source.before);
   pending_.insert(pending_.begin(), std::move_iterator{unsettled.begin()},
                   std::move_iterator{unsettled.end()});
-  suspects_ = committed.bisects ? committed.fates.size()
-                                : suspects_ - std::min(suspects_, before - pending_.size());
+  bisecting_ = committed.bisects ? committed.dispositions.size()
+                                 : bisecting_ - std::min(bisecting_, before - pending_.size());
 }
 
 milliseconds delivery_machine::backoff(std::size_t attempts) const {

@@ -13,7 +13,7 @@
 namespace millrace::dynamodb {
 namespace {
 
-// How DynamoDB marks a removal by its time to live.
+// The identity that DynamoDB gives to a removal by time to live.
 constexpr std::string_view expiry_type = "Service";
 constexpr std::string_view expiry_principal = "dynamodb.amazonaws.com";
 
@@ -64,7 +64,7 @@ std::string normal_form(std::string_view text) {
                          std::ssize(fraction) - static_cast<std::int64_t>(first));
 }
 
-// DynamoDB keeps 38 digits. What no JSON number here can hold stays text, and is never rounded.
+// DynamoDB keeps 38 digits. A number that a JSON value cannot hold exactly stays text.
 json::value number_from(const json::value& typed) {
   auto text = text_of(typed);
   if (text.starts_with('+')) text.remove_prefix(1);
@@ -77,8 +77,8 @@ json::value number_from(const json::value& typed) {
   return parse_json(printed);  // So that 1e3 is an integer, as in any document.
 }
 
-// With one spelling for each number and one order for each set. Unlike the plain value, it still
-// tells a string from a number or from bytes, and a set from a list. `typed` is known to be sound.
+// Gives each number one spelling and each set one order, so that attributes can be compared. Plain
+// values would confuse strings with numbers or bytes, and sets with lists. `typed` must be valid.
 json::value normalised(json::value typed) {
   const std::string_view type = typed.get_object().begin()->key();
   auto& value = typed.get_object().begin()->value();
@@ -93,7 +93,7 @@ json::value normalised(json::value typed) {
   return typed;
 }
 
-// Stand-ins for DynamoDB report a write that changes nothing. It does not, and nor do we.
+// DynamoDB reports no record for a write that changes nothing, but its emulators do.
 bool changes_nothing(const json::value& record) {
   const auto image = [&](std::string_view name) {
     return normalised(json::object{{"M", member(member(record, "dynamodb"), name)}});
@@ -113,7 +113,10 @@ bool is_expiry(const json::value& identity) {
 
 json::object to_item(const json::value& document) {
   json::object item;
-  if (!document.is_object()) return item["value"] = to_attribute(document), item;
+  if (!document.is_object()) {
+    item["value"] = to_attribute(document);
+    return item;
+  }
   for (const auto& one : document.get_object()) item[one.key()] = to_attribute(one.value());
   return item;
 }
@@ -287,7 +290,10 @@ void apply_lambda_response(record_batch& batch, const json::value& response) {
   if (!failures.is_array()) return malformed();
   for (const auto& failure : failures.get_array()) {
     const auto digits = text_of(member(failure, "itemIdentifier"));
-    digits.empty() ? malformed() : batch.fail(digits);
+    if (digits.empty())
+      malformed();
+    else
+      batch.fail(digits);
   }
 }
 

@@ -87,7 +87,10 @@ void record_batch::fail(std::string_view sequence_number, std::string reason) {
   const bool is_shared = std::any_of(named + 1, records_.end(), [&](const change_record& other) {
     return is_named(other) && (other.snapshot || named->snapshot);
   });
-  is_shared ? fail_all(std::move(reason)) : fail(*named, std::move(reason));
+  if (is_shared)
+    fail_all(std::move(reason));
+  else
+    fail(*named, std::move(reason));
 }
 
 void record_batch::give_up(const change_record& record, std::string reason) {

@@ -16,8 +16,8 @@ struct checkpoint {
   bool operator==(const checkpoint&) const = default;
 };
 
-/// A record that is cheap to keep and to copy. One from the log stays in the log's bytes, so that
-/// only the thread that handles it pays for its documents.
+/// A record that is cheap to keep and to copy. One from the log stays encoded, so that its
+/// documents are decoded on the handler's thread.
 class held_record {
 public:
   explicit held_record(change_record decoded)
@@ -35,19 +35,20 @@ private:
 
 struct pending_record {
   held_record record;
-  checkpoint before;                   ///< Where to resume so that it comes next.
+  checkpoint before;                   ///< The checkpoint from which this record comes next.
   std::optional<std::int64_t> letter;  ///< The dead letter that it is redriven from.
   bool duplicated = false;             ///< Whether to deliver it twice, as a replay may ask.
 };
 
-/// A shard's next records, and where they end. Redriven letters move no checkpoint, and have no
-/// end.
+/// A shard's next records, and the checkpoint after them. Redriven letters have no `through`, since
+/// they move no checkpoint.
 struct record_range {
   std::vector<pending_record> records;
   std::optional<checkpoint> through;
 };
 
-/// A record as it is kept in a dead letter or a recorded log, and back. Other JSON is MR2004.
+/// To and from the JSON of a dead letter or a recorded log. `from_stored` throws MR2004 for any
+/// other JSON.
 json::object to_stored(const change_record& record);
 change_record from_stored(const json::value& stored);
 

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "engine/invariant.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/query/sql/condition.hpp"
 #include "engine/query/sql/key.hpp"
@@ -55,14 +56,15 @@ void at_member(const std::string& name, std::string_view member, const Step& ste
   } catch (const error& failure) {
     auto details = failure.details();
     const auto inside = details.doc_path.value_or("");
-    const bool is_pointer = inside.empty() || inside.starts_with('/');  // Or else a place in SQL.
+    // Otherwise it is a place in SQL text.
+    const bool is_pointer = inside.empty() || inside.starts_with('/');
     details.doc_path =
         fmt::format("/consumers/{}/{}{}{}", name, member, is_pointer ? "" : ", ", inside);
     throw error{failure.code(), failure.reason(), std::move(details)};
   }
 }
 
-// None, if one of them is a view that has yet to be defined.
+// Empty if one of the sources is a view that has yet to be defined.
 std::vector<const collection_model*> models_of(const std::vector<std::string>& sources,
                                                const table_set& tables) {
   std::vector<const collection_model*> models;
@@ -80,8 +82,8 @@ bool was_handled(const log_record& record, const consumer_origin& origin) {
   });
 }
 
-bool is_passed(const log_record& record, const std::vector<std::string>& sources,
-               const scan_cursor& cursor) {
+bool is_scanned(const log_record& record, const std::vector<std::string>& sources,
+                const scan_cursor& cursor) {
   const std::size_t source = std::ranges::find(sources, record.collection) - sources.begin();
   return source == sources.size() || scan_cursor{source, record.rowid} < cursor;
 }
@@ -140,7 +142,7 @@ record_range selection::pick(const std::shared_ptr<const change_batch>& batch,
 void selection::add(record_range& to, change_record record, const checkpoint& before) const {
   const auto& events = defined_.events;
   if (!events.empty() && std::ranges::find(events, event_name(record)) == events.end()) return;
-  // Only what the condition rules out is withheld.
+  // A record for which `where` raises an error is kept: see `error_for`.
   if (satisfies_where(record) != false && (!defined_.enters || may_enter(record)))
     to.records.push_back({held_record{std::move(record)}, before});
 }
@@ -182,13 +184,14 @@ bool selection::evaluate_where(const change& candidate) const {
 record_range selection::continue_snapshot(sqlite::connection& db, std::size_t shard,
                                           checkpoint from, const consumer_origin& origin,
                                           timestamp now) const {
+  INVARIANT(from.snapshot.has_value());
   const auto filter = filter_of(shard);
   const auto enough = from.position + max_step_rows;
   record_range step;
   std::size_t bytes = 0;
   change_log log{db};
   log.scan(from.position, [&](const log_record& record) {
-    if (filter.accepts(record) && is_passed(record, origin.snapshot_sources, *from.snapshot)) {
+    if (filter.accepts(record) && is_scanned(record, origin.snapshot_sources, *from.snapshot)) {
       add(step, to_record(to_change(record)), from);
       bytes += record.old_image.size() + record.new_image.size();
     }

@@ -20,17 +20,19 @@ public:
   const std::vector<std::string>& sources() const { return sources_; }
   shard_filter filter_of(std::size_t shard) const;
 
-  /// The wanted records of a shard's batch. `origin` says which an earlier shard has handled.
+  /// The records of a shard's batch that the consumer wants, less those that `origin` says were
+  /// handled under an earlier shard count.
   record_range pick(const std::shared_ptr<const change_batch>& batch,
                     const consumer_origin& origin) const;
 
-  /// The next step of a shard's snapshot: the changes to rows that it has passed and, once those
-  /// reach the head of the log, further rows. So each row's insert and changes join up exactly.
+  /// The next step of a shard's snapshot. It first takes the logged changes to rows already
+  /// scanned. Once it reaches the head of the log, it scans more rows. So each row's changes start
+  /// exactly where its snapshot record ends.
   record_range continue_snapshot(sqlite::connection& db, std::size_t shard, checkpoint from,
                                  const consumer_origin& origin, timestamp now) const;
 
-  /// The error that `where` raises for a record, if it does. Such a record is picked, so that it
-  /// can become a dead letter.
+  /// The error that `where` raises for a record, if any. `pick` keeps such a record, so that it can
+  /// become a dead letter.
   std::optional<std::string> error_for(const change& candidate) const;
 
 private:

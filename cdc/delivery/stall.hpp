@@ -7,8 +7,8 @@
 
 namespace millrace {
 
-/// A span in which a writer waited for the write lock. Nobody could renew a lease in it, so it does
-/// not count against any.
+/// A span in which a writer waited for the write lock. Nobody could renew a lease during it, so
+/// leases are extended by its length.
 struct stall {
   /// A shorter wait is part of ordinary contention.
   static constexpr std::chrono::milliseconds shortest{100};

@@ -12,13 +12,14 @@
 namespace millrace {
 namespace {
 
-// A bound was crossed. It is no `error`, which the stages would take for one document's failure.
+// A bound was crossed. This is not an `error`, because the stages would treat that as one
+// document's failure.
 struct out_of_bounds : std::exception {
   explicit out_of_bounds(const error& why) : cause{why} {}
   std::optional<error> cause;
 };
 
-// Gives what the query itself throws, and lets a failure of the file pass.
+// Returns the query's own error, if any. A database error is thrown on.
 std::optional<error> failure_of(query::function_ref<void()> work) {
   try {
     work();
@@ -96,15 +97,20 @@ void live_answer::add_change(std::size_t source, const log_record& record) {
 }
 
 void live_answer::finish_changes() {
-  if (pipeline_) bounded([&] { conclude(); });
+  if (pipeline_) bounded([&] { update_rows(); });
 }
 
 void live_answer::start(sqlite::connection& db) {
   reset();
-  if (!told_failure_) rows_.drop_patch();
+  if (!reported_failure_) rows_.drop_patch();
   bounded([&] {
-    while (std::exchange(state_, state::running) == state::unstarted)
-      plan_->reruns() ? rerun(db) : seed(db);
+    while (state_ == state::unstarted) {
+      state_ = state::running;
+      if (plan_->reruns())
+        rerun(db);
+      else
+        seed(db);
+    }
   });
 }
 
@@ -128,7 +134,7 @@ void live_answer::seed(sqlite::connection& db) {
         failure && is_bound(failure->code()))
       throw out_of_bounds{*std::move(failure)};
 
-  if (live_window::suits(stages_) && !needs_all_rows_)
+  if (live_window::supports(stages_) && !needs_all_rows_)
     window_.emplace(stages_);
   else
     storage_.emplace(shared_.scratch(), number_);
@@ -147,10 +153,10 @@ void live_answer::seed(sqlite::connection& db) {
       scan(db, source, candidates);
     }
   }
-  conclude();
+  update_rows();
 }
 
-// Documents that come in the answer's order are wanted only until the window is full.
+// If the documents come in the answer's order, the scan stops once the window is full.
 void live_answer::scan(sqlite::connection& db, std::size_t source,
                        const planner::scan_plan& candidates) {
   const bool in_order = window_ && candidates.order.size() == stages_.order.size();
@@ -163,7 +169,7 @@ void live_answer::scan(sqlite::connection& db, std::size_t source,
       pipeline().add_document(source, rowid, table.scanned_key(row), row.bytes(0));
     if (!in_order || ++count <= window_->capacity()) return true;
     store(pipeline().take());
-    return !window_->has_horizon();
+    return !window_->has_cutoff();
   });
 }
 
@@ -177,7 +183,10 @@ view_pipeline& live_answer::pipeline() {
 
 void live_answer::store(view_delta delta) {
   shows_window_ = false;
-  if (window_) return void(window_->merge(std::move(delta)));
+  if (window_) {
+    window_->merge(std::move(delta));
+    return;
+  }
   merge(
       stages_, *storage_, delta,
       [&](std::string_view key, const view_row* before, const view_row* after) {
@@ -200,20 +209,20 @@ void live_answer::show(std::string_view key, const view_row* before, const view_
     });
 }
 
-void live_answer::conclude() {
+void live_answer::update_rows() {
   std::optional<live_window::movement> moved;
   if (pipeline_ && std::exchange(shows_window_, false))
     moved = window_->merge(pipeline_->take());
   else if (pipeline_)
     store(pipeline_->take());
   pipeline_.reset();
-  needs_all_rows_ = needs_all_rows_ || (window_ && window_->may_hide_clash());
-  if (window_ && (window_->starved() || needs_all_rows_)) return reset();
+  needs_all_rows_ = needs_all_rows_ || (window_ && window_->may_hide_mixed_keys());
+  if (window_ && (window_->needs_refill() || needs_all_rows_)) return reset();
   const auto& stored = window_ ? static_cast<const row_source&>(*window_) : *storage_;
   failure_ = failure_of([&] {
     if (!stages_.has_window())
       require_answer(stages_, stored);
-    else if (!moved || !window_->repeat(*moved, rows_))
+    else if (!moved || !window_->apply_move(*moved, rows_))
       read_window(stored);
     require_room(rows_.size(), rows_.bytes());
   });
@@ -246,10 +255,10 @@ void live_answer::require_room(std::size_t rows, std::size_t bytes) const {
 }
 
 std::optional<live_news> live_answer::take_news() {
-  const auto before = std::exchange(told_failure_, failure_ ? failure_->what() : "");
-  if (before == told_failure_ && (failure_ || !rows_.changed())) return std::nullopt;
+  const auto before = std::exchange(reported_failure_, failure_ ? failure_->what() : "");
+  if (before == reported_failure_ && (failure_ || !rows_.changed())) return std::nullopt;
   snapshot_.reset();
-  if (before != told_failure_) rows_.drop_patch();
+  if (before != reported_failure_) rows_.drop_patch();
   if (!failure_)
     if (auto patch = rows_.take_patch())
       return live_news{{.patch = std::make_shared<const json::array>(std::move(patch->first))},

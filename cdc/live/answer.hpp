@@ -9,7 +9,7 @@ namespace millrace {
 
 /// What a store's live answers share.
 struct live_workspace {
-  /// Groups, join inputs and long answers, which go to a temporary file as they grow.
+  /// The database for groups, join inputs and long answers. It spills to a temporary file.
   std::function<sqlite::connection&()> scratch;
   std::function<std::chrono::steady_clock::time_point()> now;
   std::size_t max_bytes;
@@ -24,7 +24,7 @@ struct live_news {
 /// One live query's answer, kept current. It serves any number of watchers.
 class live_answer {
 public:
-  /// `number` tells its state from the others' in the scratch database.
+  /// `number` identifies this answer's state in the scratch database.
   live_answer(std::shared_ptr<const live_plan> plan, const live_workspace& shared,
               std::int64_t number);
   live_answer(const live_answer&) = delete;
@@ -36,12 +36,12 @@ public:
   /// Called at the end of a transaction.
   void finish_changes();
 
-  /// Whether it has to be worked out from the tables, by `start`.
+  /// Whether `start` has to compute it from the tables.
   bool needs_tables() const { return state_ == state::unstarted; }
   /// `db` is a snapshot at the position of the last change.
   void start(sqlite::connection& db);
 
-  /// Forgets its state, and fails with `why`, if that is set, until the next `start`.
+  /// Forgets its state until the next `start`. If `why` is set, the answer is that error meanwhile.
   void reset(std::optional<error> why = std::nullopt);
 
   /// Whether it has crossed a bound, and will not be run again.
@@ -62,7 +62,7 @@ private:
   view_pipeline& pipeline();
   void store(view_delta delta);
   void show(std::string_view key, const view_row* before, const view_row* after);
-  void conclude();
+  void update_rows();
   void read_window(const row_source& stored);
   void require_room(std::size_t rows, std::size_t bytes) const;
 
@@ -75,14 +75,14 @@ private:
 
   state state_ = state::unstarted;
   std::optional<live_window> window_;
-  bool needs_all_rows_ = false;              // Whether a window has proved to be too little.
+  bool needs_all_rows_ = false;              // Whether a window has proved not to be enough.
   std::optional<view_storage> storage_;      // Unless there is a window.
   std::unique_ptr<view_pipeline> pipeline_;  // Only while changes are being added.
   live_rows rows_;
   bool shows_window_ = false;  // Whether `rows_` is the answer for the window as it stands.
   std::optional<error> failure_;
 
-  std::optional<std::string> told_failure_;  // What the watchers last heard: empty for rows.
+  std::optional<std::string> reported_failure_;  // The last error reported, or "" after rows.
   std::weak_ptr<const json::array> snapshot_;
 };
 

@@ -36,7 +36,7 @@ live_engine::answer_id live_engine::acquire(std::shared_ptr<const live_plan> pla
     const auto id = last_id_ += id_step;
     auto& added = answers_.try_emplace(id, plan, shared_, id).first->second;
     for (std::size_t source = 0; source < plan->tests.size(); ++source)
-      added.filed_under.push_back(
+      added.indexed_by.push_back(
           indexes_[plan->sources()[source].table->name()].add(id + source, plan->tests[source]));
     known = by_identity_.emplace(plan->identity, id).first;
     touched_.insert(id);
@@ -51,7 +51,7 @@ void live_engine::release(answer_id id) {
   const auto& plan = leaving.answer.plan();
   for (std::size_t source = 0; source < plan.tests.size(); ++source)
     indexes_.at(plan.sources()[source].table->name())
-        .remove(id + source, leaving.filed_under[source]);
+        .remove(id + source, leaving.indexed_by[source]);
   if (const auto known = by_identity_.find(plan.identity);
       known != by_identity_.end() && known->second == id)
     by_identity_.erase(known);
@@ -95,19 +95,22 @@ bool live_engine::settle() {
   return enough;
 }
 
-void live_engine::settle_from(sqlite::connection& db, obstacle blocked) {
+void live_engine::settle_from(sqlite::connection& db, failure_lookup source_failure) {
   const auto head = read_head(db);
   change_log log{db};
   if (position_ && *position_ < head && *position_ < log.trimmed())
     restart([](const live_plan&) { return true; });
   else if (position_ && *position_ < head)
-    log.scan(*position_, [&](const log_record& record) { return add_change(record), true; });
+    log.scan(*position_, [&](const log_record& record) {
+      add_change(record);
+      return true;
+    });
   position_ = head;
   ends_transaction_ = true;
   settle();
   for (const auto id : touched_) {
     auto& answer = answers_.at(id).answer;
-    if (auto why = blocked(answer.plan()))
+    if (auto why = source_failure(answer.plan()))
       answer.reset(std::move(why));
     else if (answer.needs_tables())
       answer.start(db);

@@ -135,7 +135,7 @@ private:
   const table_set& tables_;
 };
 
-// Throws for a parameter that is missing, which no later change could heal.
+// Throws now for a missing parameter, since no later change could fix that.
 json::object used_externals(const program& compiled, const json::object& given) {
   const frame run{compiled, {.externals = &given}};
   json::object used;
@@ -176,19 +176,23 @@ live_plan plan_live(const planner::query_engine& queries, const table_set& table
   const auto fresh = queries.prepare(wanted.query, wanted.from, tighter);
   auto compiled = fresh->unplanned;
   if (!wanted.from.empty()) compiled.root = over(wanted.from, compiled.root);
-  // A bound on steps would fail one change and not its retraction, so time is bounded instead.
+  // A bound on steps could fail a change but not its retraction, so time is bounded instead.
   if (compiled.limits.steps) compiled.limits.steps = SIZE_MAX;
   compiled.limits.sequence_items.reset();
   const query_options options{.externals = used_externals(compiled, wanted.externals)};
 
-  // Planned even if its shape is known, since the parameters set the window that names the shape.
+  // The query is planned even if its shape is cached, since the cache's key includes the window,
+  // which depends on the parameters.
   auto stages = plan_view(std::move(compiled), options.externals);
   auto key = to_json(json::array{wanted.query, wanted.from, stages.first, stages.end,
                                  tighter ? planner::signature(*tighter) : ""});
   const auto make_shape = [&] {
     live_shape made{.stages = std::move(stages), .predicates = queries.predicates(tighter)};
     live_planner planner{made, queries, tables};
-    made.stages.rerun_reason ? planner.add_rerun() : planner.add_incremental();
+    if (made.stages.rerun_reason)
+      planner.add_rerun();
+    else
+      planner.add_incremental();
     return made;
   };
 

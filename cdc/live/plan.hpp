@@ -9,16 +9,17 @@
 
 namespace millrace {
 
-/// One collection's or view's way into a live query.
+/// A collection or view that a live query reads.
 struct live_source {
   const document_table* table;
   planner::scan_plan candidates;  ///< Finds the documents that can matter.
 };
 
-/// The part of a live plan that is the same whatever the parameters. Watchers share it, which keeps
-/// them small and this in the processor's cache.
+/// The part of a live plan that does not depend on parameters. Watchers share it, which saves
+/// memory and keeps it in the processor's cache.
 struct live_shape {
-  view_plan stages;                  ///< With a `rerun_reason`, there is only the plan's `run`.
+  /// If it has a `rerun_reason`, the plan's `run` answers instead.
+  view_plan stages;
   std::vector<live_source> sources;  ///< If it is incremental, one for each input of `stages`.
   planner::predicate_set predicates;
 };
@@ -35,10 +36,10 @@ struct live_plan {
   std::shared_ptr<const live_shape> shape;
   json::object externals;
 
-  /// Gives the answer's items afresh, from the caller's snapshot.
+  /// Runs the query afresh in the caller's snapshot.
   std::function<void(sqlite::connection&, const interrupt&, text_sink)> run;
 
-  /// By source, tests that each hold for every document that can matter.
+  /// For each source, tests that every relevant document passes.
   std::vector<std::vector<range_test>> tests;
 
   /// Whether its rows can move without any change in the log.

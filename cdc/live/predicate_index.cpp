@@ -15,7 +15,7 @@ std::string index_key(const json::value& value) {
   return key;
 }
 
-void predicate_index::interval_tree::node::measure() {
+void predicate_index::interval_tree::node::update_highest() {
   highest = range->greatest;
   for (const auto* child : {left.get(), right.get()})
     if (child != nullptr) highest = std::max(highest, child->highest);
@@ -26,15 +26,15 @@ auto predicate_index::interval_tree::join(link low, link high) -> link {
   if (!high) return low;
   if (low->priority > high->priority) {
     low->right = join(std::move(low->right), std::move(high));
-    low->measure();
+    low->update_highest();
     return low;
   }
   high->left = join(std::move(low), std::move(high->left));
-  high->measure();
+  high->update_highest();
   return high;
 }
 
-// Into the nodes before `at`, and the rest.
+// Splits the tree into the nodes before `at` and the rest.
 auto predicate_index::interval_tree::split(link tree, const node& at) -> std::pair<link, link> {
   if (!tree) return {};
   const bool is_low = tree->order() < at.order();
@@ -42,7 +42,7 @@ auto predicate_index::interval_tree::split(link tree, const node& at) -> std::pa
   auto parts = split(std::move(inner), at);
   auto& own_side = is_low ? parts.first : parts.second;
   inner = std::move(own_side);
-  tree->measure();
+  tree->update_highest();
   own_side = std::move(tree);
   return parts;
 }
@@ -54,7 +54,7 @@ void predicate_index::interval_tree::erase(link& tree, const node& like) {
     return;
   }
   erase(like.order() < tree->order() ? tree->left : tree->right, like);
-  tree->measure();
+  tree->update_highest();
 }
 
 void predicate_index::interval_tree::add(query_id query, const key_range& range) {
@@ -79,7 +79,7 @@ void predicate_index::interval_tree::stab(const node* tree, std::string_view key
 }
 
 // Roughly how many other queries a document that passes the test would meet.
-std::size_t predicate_index::crowd(const range_test& test) const {
+std::size_t predicate_index::competing_queries(const range_test& test) const {
   std::size_t others = 0;
   for (const auto& range : test) {
     others += range.is_point() ? 0 : 1;
@@ -96,11 +96,11 @@ std::size_t predicate_index::crowd(const range_test& test) const {
 
 const range_test* predicate_index::add(query_id query, const std::vector<range_test>& tests) {
   if (tests.empty()) {
-    unfiled_.insert(query);
+    unindexed_.insert(query);
     return nullptr;
   }
-  const auto& best =
-      *std::ranges::min_element(tests, {}, [&](const auto& test) { return crowd(test); });
+  const auto& best = *std::ranges::min_element(
+      tests, {}, [&](const auto& test) { return competing_queries(test); });
   for (const auto& range : best) {
     auto& member = members_[range.path];
     if (range.is_point())
@@ -111,14 +111,19 @@ const range_test* predicate_index::add(query_id query, const std::vector<range_t
   return &best;
 }
 
-void predicate_index::remove(query_id query, const range_test* filed_under) {
-  if (filed_under == nullptr) return void(unfiled_.erase(query));
-  for (const auto& range : *filed_under) {
+void predicate_index::remove(query_id query, const range_test* indexed_by) {
+  if (indexed_by == nullptr) {
+    unindexed_.erase(query);
+    return;
+  }
+  for (const auto& range : *indexed_by) {
     auto& member = members_[range.path];
     if (!range.is_point()) {
       member.ranges.remove(query, range);
-    } else if (auto& queries = member.points[range.least]; queries.erase(query), queries.empty()) {
-      member.points.erase(range.least);
+    } else {
+      auto& queries = member.points[range.least];
+      queries.erase(query);
+      if (queries.empty()) member.points.erase(range.least);
     }
     if (member.points.empty() && member.ranges.size() == 0) members_.erase(range.path);
   }
@@ -126,7 +131,7 @@ void predicate_index::remove(query_id query, const range_test* filed_under) {
 
 void predicate_index::each_match(std::string_view image,
                                  query::function_ref<void(query_id)> visit) {
-  for (const auto query : unfiled_) visit(query);
+  for (const auto query : unindexed_) visit(query);
   for (auto& [path, member] : members_) {
     const auto value = jsonb::decode_at(image, path);
     if (!value) continue;

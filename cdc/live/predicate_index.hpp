@@ -24,7 +24,7 @@ struct key_range {
 /// Holds for a document that has a value in any one of the ranges.
 using range_test = std::vector<key_range>;
 
-/// Bytes in the order of values. Booleans count as 0 and 1, as they do in SQL.
+/// Bytes that sort as the values do. Booleans count as 0 and 1, as they do in SQL.
 std::string index_key(const json::value& value);
 
 /// Finds the queries over one collection that a document may matter to, without visiting the rest.
@@ -32,16 +32,17 @@ class predicate_index {
 public:
   using query_id = std::uint64_t;
 
-  /// Each of `tests` holds for every document that matters to the query. This files the query
-  /// under the least crowded, and returns it, or null if there is none. `tests` must stay put.
+  /// Every document that matters to the query passes all of `tests`. This indexes the query by the
+  /// test that fewest other queries share, and returns that test, or null if there are none.
+  /// `tests` must not move until `remove`.
   const range_test* add(query_id query, const std::vector<range_test>& tests);
-  void remove(query_id query, const range_test* filed_under);
+  void remove(query_id query, const range_test* indexed_by);
 
-  /// May visit a query more than once. `image` is JSONB.
+  /// Visits the queries that the JSONB `image` may matter to, some perhaps more than once.
   void each_match(std::string_view image, query::function_ref<void(query_id)> visit);
 
 private:
-  // A treap in the order of the lower ends, whose nodes know the highest end below them.
+  // A treap ordered by each range's lower end. A node knows the highest upper end in its subtree.
   class interval_tree {
   public:
     void add(query_id query, const key_range& range);
@@ -63,7 +64,7 @@ private:
       link right;
 
       auto order() const { return std::tie(range->least, query, range->greatest); }
-      void measure();
+      void update_highest();
     };
 
     static link join(link low, link high);
@@ -82,10 +83,10 @@ private:
     interval_tree ranges;
   };
 
-  std::size_t crowd(const range_test& test) const;
+  std::size_t competing_queries(const range_test& test) const;
 
   std::map<member_path, member_index> members_;
-  std::set<query_id> unfiled_;
+  std::set<query_id> unindexed_;
 };
 
 }  // namespace millrace

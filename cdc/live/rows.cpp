@@ -10,8 +10,9 @@ namespace {
 
 constexpr std::string_view rows_path = "/rows/";
 
-// How often each row is still to come. Two rows that share a hash only make a patch longer.
-class tally {
+// Counts how many copies of each row a diff has yet to reach. A hash collision only makes the patch
+// longer.
+class row_counts {
 public:
   void add(std::string_view text) { counts_.emplace_back(hash(text), 1); }
 
@@ -62,10 +63,11 @@ void live_rows::assign(std::span<const std::string_view> rows) {
   assign_from(held, rows);
 }
 
-// One pass over both lists. It is not always the shortest patch, which takes quadratic time.
+// Diffs the lists in one pass. The patch is not always the shortest, which would take quadratic
+// time.
 void live_rows::assign_from(row_set::iterator held, std::span<const std::string_view> rows) {
-  tally old_rows;
-  tally new_rows;
+  row_counts old_rows;
+  row_counts new_rows;
   for (auto rest = held; rest != rows_.end(); ++rest) old_rows.add(rest->text);
   for (const auto& text : rows) new_rows.add(text);
   old_rows.sort();
@@ -73,7 +75,8 @@ void live_rows::assign_from(row_set::iterator held, std::span<const std::string_
 
   for (const auto next : rows) {
     const auto differs = [&] { return held != rows_.end() && held->text != next; };
-    // A row that moved down goes now. One that moved up is added now, and goes when it is met.
+    // A row that moved down is removed now. One that moved up is added now, and removed when the
+    // pass reaches its old place.
     const auto moved_up = [&] { return new_rows.has(held->text) && std::next(held)->text != next; };
     while (differs() && old_rows.has(next) && std::next(held) != rows_.end() && !moved_up()) {
       old_rows.pass(held->text);
@@ -110,23 +113,23 @@ void live_rows::remove(const std::string& order) {
 void live_rows::insert(row_set::iterator before, row added) {
   bytes_ += added.text.size();
   const auto at = rows_.insert(before, std::move(added));
-  note("add", at, at->text);
+  record_edit("add", at, at->text);
 }
 
 void live_rows::replace(row_set::iterator at, std::string_view text) {
   if (at->text == text) return;
   bytes_ += text.size() - at->text.size();
   at->text = text;
-  note("replace", at, at->text);
+  record_edit("replace", at, at->text);
 }
 
 live_rows::row_set::iterator live_rows::erase(row_set::iterator at) {
   bytes_ -= at->text.size();
-  note("remove", at, "");
+  record_edit("remove", at, "");
   return rows_.erase(at);
 }
 
-void live_rows::note(const char* op, row_set::iterator at, std::string_view text) {
+void live_rows::record_edit(const char* op, row_set::iterator at, std::string_view text) {
   constexpr std::size_t always_worth_a_patch = 64;
   if (edits_.size() > std::max(rows_.size(), always_worth_a_patch)) drop_patch();
   if (!overflowed_) edits_.push_back({op, rows_.rank(at), std::string{text}});

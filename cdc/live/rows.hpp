@@ -13,8 +13,8 @@
 
 namespace millrace {
 
-/// A live query's rows as JSON text, and the RFC 6902 patch of what has happened to them. Change
-/// them either by position, or under bytes that give their order.
+/// A live query's rows as JSON text, and an RFC 6902 patch of the changes to them. Change them
+/// either by index, or by sort key with `put` and `remove`, but not both ways.
 class live_rows {
 public:
   void assign(std::span<const std::string_view> rows);
@@ -34,7 +34,7 @@ public:
 
   /// The patch since the last call, and its rough size. Nothing if a snapshot would be shorter.
   std::optional<std::pair<json::array, std::size_t>> take_patch();
-  /// Keeps no patch until the next `take_patch`, which gives nothing.
+  /// Stops recording edits. The next `take_patch` returns nothing, and starts recording again.
   void drop_patch();
 
 private:
@@ -55,7 +55,7 @@ private:
   void insert(row_set::iterator before, row added);
   void replace(row_set::iterator at, std::string_view text);
   row_set::iterator erase(row_set::iterator at);
-  void note(const char* op, row_set::iterator at, std::string_view text);
+  void record_edit(const char* op, row_set::iterator at, std::string_view text);
 
   row_set rows_;
   std::size_t bytes_ = 0;

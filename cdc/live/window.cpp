@@ -16,23 +16,23 @@ live_window::live_window(const view_plan& plan)
   append_order(missing_tag_, plan.order[0], nullptr);
 }
 
-bool live_window::suits(const view_plan& plan) {
+bool live_window::supports(const view_plan& plan) {
   constexpr std::size_t longest = 100'000;
   return plan.end <= longest && !plan.grouped && !plan.has_joins();
 }
 
 std::optional<live_window::movement> live_window::merge(view_delta delta) {
-  const bool is_simple = delta.rows.size() == 1 && odd_rows_ == 0 && !has_offset_;
+  const bool is_simple = delta.rows.size() == 1 && irregular_rows_ == 0 && !has_offset_;
   movement moved;
   while (!delta.rows.empty()) {
     auto change = delta.rows.extract(delta.rows.begin());
     moved = set(std::move(change.key()), std::move(change.mapped()));
   }
   while (rows_.size() > capacity_) {
-    horizon_.emplace(rows_.rbegin()->order());
+    cutoff_.emplace(rows_.rbegin()->order());
     erase(std::prev(rows_.end()));
   }
-  return is_simple && odd_rows_ == 0 ? std::optional{moved} : std::nullopt;
+  return is_simple && irregular_rows_ == 0 ? std::optional{moved} : std::nullopt;
 }
 
 live_window::movement live_window::set(std::string key, std::optional<view_row> row) {
@@ -41,27 +41,28 @@ live_window::movement live_window::set(std::string key, std::optional<view_row> 
     moved.from = rows_.rank(old);
     erase(old);
   }
-  if (row) note_kind(*row);
+  if (row) track_key_type(*row);
   if (!row || row->sort[0] == static_cast<char>(row_rank::hidden) ||
-      (horizon_ && place{row->sort, key} >= place{*horizon_}))
+      (cutoff_ && sort_position{row->sort, key} >= sort_position{*cutoff_}))
     return moved;
   const bool is_plain =
       !row->failure && row->keys.empty() && row->items.find('\n') + 1 == row->items.size();
-  odd_rows_ += is_plain ? 0 : 1;
+  irregular_rows_ += is_plain ? 0 : 1;
   moved.to = rows_.rank(rows_.insert({std::move(key), *std::move(row), is_plain}).first);
   return moved;
 }
 
-// A scan stops at the horizon, so if no key had a kind by then, those behind it may have either.
-void live_window::note_kind(const view_row& row) {
+// A scan stops at the cutoff. If every key before it was missing, those after it may be of either
+// type.
+void live_window::track_key_type(const view_row& row) {
   if (string_tag_.empty() || row.sort.size() < 2 || row.sort[1] == missing_tag_[0]) return;
   const bool is_string = row.sort[1] == string_tag_[0];
-  if (saw_strings_ ? *saw_strings_ != is_string : has_horizon()) may_hide_clash_ = true;
+  if (saw_strings_ ? *saw_strings_ != is_string : has_cutoff()) may_hide_mixed_keys_ = true;
   saw_strings_ = is_string;
 }
 
 void live_window::erase(entries::iterator row) {
-  odd_rows_ -= row->is_plain ? 0 : 1;
+  irregular_rows_ -= row->is_plain ? 0 : 1;
   rows_.erase(row);
 }
 
@@ -70,7 +71,7 @@ std::string_view live_window::text_at(std::size_t index) const {
   return line.substr(0, line.size() - 1);
 }
 
-bool live_window::repeat(const movement& moved, live_rows& shown) const {
+bool live_window::apply_move(const movement& moved, live_rows& shown) const {
   const auto from = std::min(moved.from.value_or(needed_), needed_);
   const auto to = std::min(moved.to.value_or(needed_), needed_);
   if (from == to) {
@@ -102,7 +103,7 @@ void live_window::each_failed_row(row_visitor visit) const {
 }
 
 bool live_window::has_sort_between(std::string_view from, std::string_view to) const {
-  const auto first = rows_.lower_bound(place{from, ""});
+  const auto first = rows_.lower_bound(sort_position{from, ""});
   return first != rows_.end() && first->row.sort < to;
 }
 

@@ -11,21 +11,21 @@ namespace millrace {
 /// so that other collections' changes are read only once. Callable from any thread.
 class change_finder {
 public:
-  /// The time of that change, if there is one. The caller holds a snapshot, and says whether all
-  /// that it shows `is_committed`.
+  /// The time of that change, if there is one. The caller holds a snapshot. The result is cached
+  /// only if all of that snapshot `is_committed`.
   std::optional<timestamp> find(sqlite::connection& db, const std::vector<std::string>& collections,
                                 log_position after, bool is_committed);
 
 private:
-  // A stretch of the log with no such change.
-  struct gap {
+  // A range of the log that has no change to the collections.
+  struct scanned_range {
     log_position after = 0;
     log_position through = 0;
-    std::optional<timestamp> ended;  // The time of the change that follows, if that is one.
+    std::optional<timestamp> found;  // The time of the next change, if it is to one of them.
   };
 
   std::mutex mutex_;
-  std::map<std::vector<std::string>, gap> gaps_;
+  std::map<std::vector<std::string>, scanned_range> scanned_;
 };
 
 }  // namespace millrace

@@ -4,12 +4,13 @@
 #include "engine/query/planner/predicates.hpp"
 #include "millrace/change.hpp"
 
-// What the public API reads from the log. A file that no writable store has opened has none.
+// What the public API reads from the log. A file has no log until a writable store opens it.
 namespace millrace {
 
 log_position read_head(sqlite::connection& db);
 
-/// Throws JD2004 or JD2051 unless each of `from` is captured or, if it is empty, something is.
+/// Throws JD2004 or JD2051 unless each of `from` is captured. If `from` is empty, any capture will
+/// do.
 void require_captured(sqlite::connection& db, const table_set& tables,
                       const std::vector<std::string>& from);
 

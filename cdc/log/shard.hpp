@@ -19,7 +19,7 @@ struct shard_filter {
   bool accepts(const log_record& record) const;
 };
 
-/// A shard's records in a stretch of the log. It may have none, and still moves a checkpoint on.
+/// A shard's records in a range of the log. A batch with none still moves a checkpoint on.
 struct change_batch {
   log_position through = 0;
   bool ends_transaction = false;  ///< Whether `through` is the end of one.
@@ -27,7 +27,7 @@ struct change_batch {
   std::vector<chunk_ptr> chunks;  ///< What the records point into.
 };
 
-/// One subscription's cursor over its share of the log. It holds only the chunks in hand.
+/// One subscription's cursor over its share of the log. It holds only the chunks being delivered.
 class shard {
 public:
   explicit shard(shard_filter filter) : filter_{std::move(filter)} {}

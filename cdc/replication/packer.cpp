@@ -10,27 +10,27 @@
 namespace millrace::replica {
 namespace {
 
-// Bounds how long one shipment holds its snapshot, where few changes are to be sent.
+// Bounds how long `pack` holds its snapshot when few of the changes are to be sent.
 constexpr log_position max_scanned = 100'000;
 
 std::uint64_t hash_of(std::string_view text) {
   return shard_of(text, std::size_t{1} << 32);
 }
 
-std::uint64_t mark_of(const log_record& record) {
+std::uint64_t hash_of_change(const log_record& record) {
   return hash_of(fmt::format("{} {} {} {}{}", record.time.time_since_epoch().count(),
                              record.collection, record.key, record.old_image, record.new_image));
 }
 
 // Nothing if the log no longer holds that change.
-std::optional<std::uint64_t> mark_at(change_log log, log_position position) {
-  std::optional<std::uint64_t> mark;
+std::optional<std::uint64_t> change_hash_at(change_log log, log_position position) {
+  std::optional<std::uint64_t> change_hash;
   if (position > log.trimmed())
     log.scan(position - 1, [&](const log_record& record) {
-      mark = mark_of(record);
+      change_hash = hash_of_change(record);
       return false;
     });
-  return mark;
+  return change_hash;
 }
 
 void add_line(text_spool& lines, std::string_view name, const json::value& key,
@@ -45,10 +45,11 @@ void add_line(text_spool& lines, std::string_view name, const json::value& key,
 packer::packer(const table_set& tables, std::vector<std::string> names, std::string source)
     : tables_{tables}, names_{std::move(names)}, source_{std::move(source)} {}
 
-place packer::place_of(sqlite::connection& db, log_position position, std::uint64_t mark) const {
+place packer::point_at(sqlite::connection& db, log_position position,
+                       std::uint64_t change_hash) const {
   catalog file{db};
   return {std::string{file.fact("identity").as_string()}, file.version(),
-          hash_of(fmt::format("{}", fmt::join(names_, " "))), position, mark};
+          hash_of(fmt::format("{}", fmt::join(names_, " "))), position, change_hash};
 }
 
 std::optional<log_position> packer::scanned() const {
@@ -59,13 +60,14 @@ void packer::resume(sqlite::connection& db, const std::optional<place>& at,
                     log_position acknowledged) {
   sent_.reset();
   change_log log{db};
-  if (!at || at != place_of(db, at->position, at->mark) || at->position > log.head()) return;
-  const auto mark = mark_at(log, at->position);
-  if (mark ? mark == at->mark : at->position == acknowledged) sent_ = scanned_ = *at;
+  if (!at || at != point_at(db, at->position, at->change_hash) || at->position > log.head()) return;
+  const auto change_hash = change_hash_at(log, at->position);
+  if (change_hash ? change_hash == at->change_hash : at->position == acknowledged)
+    sent_ = scanned_ = *at;
 }
 
 std::optional<shipment> packer::pack(sqlite::connection& db, std::size_t enough, bool forced) {
-  if (!sent_ || scanned_ != place_of(db, scanned_.position, scanned_.mark) ||
+  if (!sent_ || scanned_ != point_at(db, scanned_.position, scanned_.change_hash) ||
       scanned_.position < change_log{db}.trimmed())
     return snapshot(db);
   shipment next{source_, sent_};
@@ -90,7 +92,7 @@ void packer::add_changes(sqlite::connection& db, std::size_t enough, text_spool&
     ended = lines.size();
     if (record.position < until && ended < enough) return true;
     scanned_.position = record.position;
-    scanned_.mark = mark_of(record);
+    scanned_.change_hash = hash_of_change(record);
     return false;
   });
 }
@@ -102,7 +104,7 @@ std::optional<shipment> packer::snapshot(sqlite::connection& db) {
     if (tables_.at(name).model().is_view() && read_progress(db, name).backfill) return std::nullopt;
   change_log log{db};
   shipment all{source_, std::nullopt,
-               place_of(db, log.head(), mark_at(log, log.head()).value_or(0))};
+               point_at(db, log.head(), change_hash_at(log, log.head()).value_or(0))};
   for (const auto& name : names_) {
     const auto& table = tables_.at(name);
     for (auto row = table.scan(db); row.step();) {

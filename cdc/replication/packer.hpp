@@ -5,17 +5,18 @@
 
 namespace millrace::replica {
 
-/// Makes a store's shipments. Its caller holds a snapshot.
+/// Turns a store's rows and changes into shipments. The caller holds a snapshot.
 class packer {
 public:
   packer(const table_set& tables, std::vector<std::string> names, std::string source);
 
-  /// Goes on from `at` if that is in this store's history, and otherwise from a snapshot.
-  /// `acknowledged` is a position that is known to be, though the log may have lost it.
+  /// Goes on from `at` if that is in this store's history, and otherwise starts with a snapshot.
+  /// `acknowledged` is a position known to be in that history, even if the log has been trimmed
+  /// past it.
   void resume(sqlite::connection& db, const std::optional<place>& at, log_position acknowledged);
 
-  /// About `enough` bytes of what follows. Nothing while a view is being built, or unless it is
-  /// `forced`, if no change is to be sent.
+  /// The next shipment, of about `enough` bytes. Returns nothing while a view is being built. If
+  /// there is no change to send, it returns an empty shipment if `forced`, and otherwise nothing.
   std::optional<shipment> pack(sqlite::connection& db, std::size_t enough, bool forced);
 
   /// Where the last shipment ended, and how far the log has been read, which may be further.
@@ -23,7 +24,7 @@ public:
   std::optional<log_position> scanned() const;
 
 private:
-  place place_of(sqlite::connection& db, log_position position, std::uint64_t mark) const;
+  place point_at(sqlite::connection& db, log_position position, std::uint64_t change_hash) const;
   std::optional<shipment> snapshot(sqlite::connection& db);
   void add_changes(sqlite::connection& db, std::size_t enough, text_spool& lines);
 

@@ -12,8 +12,8 @@ constexpr std::int64_t parcel_format = 1;
 
 parcel read_header(const json::object& header) {
   parcel read{.source = std::string{header.at("source").as_string()},
-              .after = place_from(header.at("after")),
-              .through = place_from(header.at("through")).value(),
+              .after = point_from(header.at("after")),
+              .through = point_from(header.at("through")).value(),
               .part = header.at("part").to_number<std::uint64_t>(),
               .is_last = header.at("last").as_bool()};
   if (!is_plain_name(read.source)) throw std::invalid_argument{"source"};
@@ -28,10 +28,10 @@ json::value to_value(const std::optional<place>& at) {
                       {"version", at->version},
                       {"names", at->names},
                       {"position", at->position},
-                      {"mark", at->mark}};
+                      {"mark", at->change_hash}};
 }
 
-std::optional<place> place_from(const json::value& value) {
+std::optional<place> point_from(const json::value& value) {
   if (value.is_null()) return std::nullopt;
   const auto number = [&](const char* name) { return value.at(name).to_number<std::uint64_t>(); };
   return place{std::string{value.at("identity").as_string()}, value.at("version").as_int64(),

@@ -16,7 +16,7 @@ std::string fact_of(std::string_view source) {
 
 source_state state_from(std::string_view text) {
   const auto stored = parse_json(text);
-  return {place_from(stored.at("through")), stored.at("sequence").to_number<std::uint64_t>(),
+  return {point_from(stored.at("through")), stored.at("sequence").to_number<std::uint64_t>(),
           timestamp{std::chrono::milliseconds{stored.at("heard").as_int64()}}};
 }
 
@@ -32,7 +32,7 @@ json::value read_progress(sqlite::connection& db) {
   return text.is_null() ? text : parse_json(text.as_string());
 }
 
-// A string stands for itself, unless it could be taken for another key's JSON.
+// A string key is used as it is, unless it parses as JSON and so could collide with another key.
 json::value mirrored_key(std::string_view source, const json::value& key) {
   json::error_code is_not_json;
   if (key.is_string()) json::parse(key.get_string(), is_not_json);
@@ -42,7 +42,8 @@ json::value mirrored_key(std::string_view source, const json::value& key) {
 
 }  // namespace
 
-/// The keys that a snapshot holds. They may be more than memory does.
+/// The keys that a snapshot holds. They spill to a temporary file, since they may not fit in
+/// memory.
 class key_list {
 public:
   key_list() {
@@ -85,8 +86,9 @@ unpacker::unpacker(const table_set& tables, std::vector<std::string> sources)
   wanted_.as_object()["sources"] = json::array(sources_.begin(), sources_.end());
 }
 
-// Followers share one place in the stream, so one would move it past what the other wants.
-void unpacker::require_unreplaced(const json::value& progress) const {
+// Followers of one file share a place in the stream. One with other mirrors or sources would move
+// it past parcels that this one needs.
+void unpacker::require_same_wanted(const json::value& progress) const {
   if (!json_equal(progress.at("wanted"), wanted_))
     throw error{errc::superseded,
                 "another process now follows other names or sources; restart with those"};
@@ -95,10 +97,10 @@ void unpacker::require_unreplaced(const json::value& progress) const {
 std::uint64_t unpacker::resume(sqlite::connection& db, const std::string& stream,
                                std::uint64_t first, std::uint64_t last) {
   partial_.clear();
-  whole_.clear();
+  complete_.clear();
   added_ = 0;
   if (const auto before = read_progress(db); !before.is_null()) {
-    if (!stream_.empty()) require_unreplaced(before);
+    if (!stream_.empty()) require_same_wanted(before);
     if (before.at("stream") != json::value(stream)) last = 0;
     // A stream that has lost its newest messages uses their numbers again.
     added_ = std::min(before.at("sequence").to_number<std::uint64_t>(), last);
@@ -133,16 +135,16 @@ void unpacker::add(std::uint64_t sequence, const parcel& next) {
   else
     open.contents.lines.append(next.piece);
   open.last = sequence;
-  if (next.is_last) whole_.push_back(std::move(partial_.extract(next.source).mapped()));
+  if (next.is_last) complete_.push_back(std::move(partial_.extract(next.source).mapped()));
 }
 
 std::vector<std::string> unpacker::apply(writer& out, timestamp now) {
   const auto progress = read_progress(out.db());
   if (progress.is_null() || progress.at("stream") != json::value(stream_))
     throw error{errc::transport, "the stream has been replaced; resume first"};
-  require_unreplaced(progress);
+  require_same_wanted(progress);
   std::vector<std::string> gaps;
-  for (auto& one : whole_) {
+  for (auto& one : complete_) {
     auto& contents = one.contents;
     const auto stored = catalog{out.db()}.fact(fact_of(contents.source));
     const auto before = stored.is_null() ? source_state{} : state_from(stored.as_string());

@@ -1,4 +1,4 @@
-// One step of a tree, on the write connection.
+// Advances a tree of views by one step, on the write connection.
 #include <deque>
 
 #include <fmt/format.h>
@@ -20,10 +20,10 @@ namespace {
 constexpr std::size_t rows_per_step = 5'000;
 constexpr std::size_t changes_per_step = 4 * rows_per_step;
 
-// One view, for the length of a step.
+// One view's state during a step.
 class advancing_view {
 public:
-  /// `changed` hears of each change to its collection, once its backfill is over.
+  /// `changed` is called with each change to the view's collection, once its backfill is over.
   advancing_view(const stored_view& view, sqlite::connection& db,
                  std::function<void(const log_record&)> changed)
       : view_{view},
@@ -32,7 +32,7 @@ public:
         publisher_{db, view.name()},
         changed_{std::move(changed)},
         progress_{read_progress(db, view.name())},
-        withholds_{view.plan.has_window() || fails()} {
+        republishes_{view.plan.has_window() || fails()} {
     if (view.plan.rerun_reason) return;
     pipeline_.emplace(view.plan, &storage_).when_full = [this] { store(pipeline_->take()); };
   }
@@ -54,7 +54,7 @@ public:
     merge(view_.plan, storage_, delta,
           [&](std::string_view, const view_row* before, const view_row* after) {
             moved = true;
-            if (withholds_) return;
+            if (republishes_) return;
             if (before != nullptr)
               each_item_of(*before, [&](const auto& item) { publisher_.remove(item.name()); });
             if (after != nullptr)
@@ -62,9 +62,12 @@ public:
                            [&](const auto& item) { publisher_.add(item.name(), item.text); });
           });
     if (!moved) return;
-    withholds_ = withholds_ || fails();
-    must_republish_ = withholds_;
-    withholds_ ? publisher_.discard() : publish();
+    republishes_ = republishes_ || fails();
+    must_republish_ = republishes_;
+    if (republishes_)
+      publisher_.discard();
+    else
+      publish();
   }
 
   // `tables` is given if a backfill may scan them.
@@ -104,13 +107,14 @@ private:
 
   void republish() {
     if (fails()) return;  // Readers get the error, and the change that ends it publishes the rows.
-    // A small window is rewritten at most commits, and must not pay for a scratch database.
+    // A small window is rewritten at most commits, so it avoids the cost of a scratch database.
     if (view_.plan.end - view_.plan.first > rows_per_step) return republish_in_pieces();
     publisher_.each_name([&](std::string_view name) { publisher_.remove(name); });
     if (try_read([&](const auto& item) { publisher_.add(item.name(), item.text); })) publish();
   }
 
-  // For an answer of any size. The first reading also shows that the second will not fail.
+  // Handles an answer of any size by reading it twice. The first read also proves that the second
+  // will not fail.
   void republish_in_pieces() {
     const auto kept = open_scratch();
     kept->execute("CREATE TABLE names (name TEXT PRIMARY KEY) WITHOUT ROWID");
@@ -136,7 +140,7 @@ private:
     } catch (const sqlite::failure&) {
       throw;
     } catch (const error&) {
-      return false;  // Two later sort keys clash, which only a full read finds.
+      return false;  // A later sort key mixes types, which only a full read finds.
     }
   }
 
@@ -189,9 +193,10 @@ private:
   view_publisher publisher_;
   std::function<void(const log_record&)> changed_;
   view_progress progress_;
-  // Whether the collection is rewritten from the whole answer, and not row by row. A failing view's
-  // keeps the last good one, so that nobody hears of a change that no query would give.
-  bool withholds_;
+  // Whether the collection is rewritten from the whole answer, and not row by row. While a view
+  // fails, its collection keeps the last good answer, so that nobody sees rows that the query would
+  // not give.
+  bool republishes_;
   std::optional<view_pipeline> pipeline_;
   bool must_rerun_ = false;
   bool must_republish_ = false;
@@ -255,9 +260,9 @@ private:
     bool may_scan = reached == head_;
     for (auto& view : views_) {
       view.finish(may_scan ? &tree_.tables() : nullptr);
-      may_scan = may_scan && !view.progress().backfill;  // Those after it may read it.
+      may_scan = may_scan && !view.progress().backfill;  // Later views may read this one.
     }
-    // The tree's own output leaves it with nothing more to read.
+    // The changes past `head_` are the tree's own output, which it need not read back.
     for (auto& view : views_) view.save(reached == head_ ? out_.position() : reached);
   }
 
@@ -279,7 +284,10 @@ tree_progress view_tree::advance(writer& out, const view_update& update) const {
   if (!fits) out.flush_log();
   out.atomically([&] {
     tree_step step{*this, out};
-    fits ? step.take(update) : step.catch_up(stored.position, reruns);
+    if (fits)
+      step.take(update);
+    else
+      step.catch_up(stored.position, reruns);
   });
   out.end_transaction();
   return progress(out.db());

@@ -9,7 +9,7 @@
 namespace millrace {
 namespace {
 
-// Whether some row's first sort key is of the kind that runs from `least` to `greatest`.
+// Whether some row's first sort key has the type whose values run from `least` to `greatest`.
 bool has_first_key(const query::order_spec& spec, const row_source& storage,
                    const json::value& least, const json::value& greatest) {
   std::array<std::string, 2> ends;
@@ -23,14 +23,14 @@ bool has_first_key(const query::order_spec& spec, const row_source& storage,
   });
 }
 
-// It quotes neither key, since a reader under a profile may not be allowed those rows.
+// The message quotes neither key, since a reader under a profile may not be allowed those rows.
 [[noreturn]] void refuse_mixed_keys(const query::order_spec& spec) {
   query::fail(errc::query_incomparable,
               "cannot order numbers against strings; make every key one or the other",
               spec.doc_path);
 }
 
-// Bytes can order a number against a string, which the query refuses to.
+// Stored sort keys order numbers against strings, but the query must refuse to.
 void require_one_kind(const view_plan& plan, const row_source& storage) {
   if (plan.order.empty() || plan.order[0].mode != query::order_mode::strict) return;
   const auto& spec = plan.order[0];
@@ -77,7 +77,10 @@ void read_answer(const view_plan& plan, const row_source& storage, item_visitor 
     if (row.failure && !plan.skips_failures) throw parse_error(*row.failure);
     return true;
   };
-  plan.is_sorted() ? storage.each_sorted_row(emit) : storage.each_row(emit);
+  if (plan.is_sorted())
+    storage.each_sorted_row(emit);
+  else
+    storage.each_row(emit);
 }
 
 void require_answer(const view_plan& plan, const row_source& storage) {

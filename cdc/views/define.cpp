@@ -47,7 +47,7 @@ bool define_view(sqlite::connection& db, const stored_view& view) {
   return true;
 }
 
-// SQL looks at a schema only for types. The depth ends the walk through a recursive one.
+// SQL uses a schema only for its types. `depth` ends the walk through a recursive schema.
 bool has_same_types(const shape& before, const shape& after, int depth) {
   if (before.types() != after.types() || before.is_typed() != after.is_typed()) return false;
   return depth == 0 || (has_same_types(before.element(), after.element(), depth - 1) &&

@@ -5,8 +5,8 @@
 // Adds views to the file, changes them and removes them. Callers hold a transaction.
 namespace millrace {
 
-/// By name, the former definitions of the collections that have been given new ones. Null
-/// if the name now stands for another table.
+/// The former definition of each collection that has been redefined, by name. It is null if the
+/// name now stands for a different table.
 using former_definitions = std::map<std::string, json::value>;
 
 struct restarted_view {
@@ -14,14 +14,14 @@ struct restarted_view {
   bool lost_history = false;
 };
 
-/// Records `views`, which are some of `schema`'s, in the file. A new or changed one starts empty
-/// and awaits its backfill, as does each that reads it, and each whose meaning one of the
-/// `redefined` collections changes. Returns all those.
+/// Records `views`, which are some of `schema`'s, in the file. Returns the views that it emptied
+/// for a new backfill: those that are new or changed, those whose meaning a `redefined` collection
+/// changes, and those that read any of these.
 std::vector<restarted_view> define_views(sqlite::connection& db, const view_schema& schema,
                                          const std::vector<const stored_view*>& views,
                                          const former_definitions& redefined);
 
-/// Removes the view and all its state, whoever reads it. Throws JD2004 if there is none.
+/// Removes the view and all its state, even if something reads it. Throws JD2004 if there is none.
 void remove_view(sqlite::connection& db, std::string_view name);
 
 }  // namespace millrace

@@ -17,13 +17,13 @@ public:
   /// The position to ask the shard for, if a batch is wanted and has not been asked for.
   std::optional<log_position> take_demand();
 
-  /// Takes the answer to a demand. A null batch means that the log could not be read there.
+  /// Takes the batch that `take_demand` asked for. It is null if the log could not be read there.
   void receive(log_position after, const change_batch* batch);
 
   /// Whether there are changes that no write has taken yet.
   bool has_unwritten() const { return folded_ > base_; }
 
-  /// Says that those changes have waited long enough.
+  /// Makes the unwritten changes due, because they have waited long enough.
   void fall_due() { due_ = has_unwritten(); }
 
   /// What to write now, if anything. `wanted` is the least position that a reader waits for.
@@ -32,7 +32,7 @@ public:
   void written(const tree_progress& reached);
   void write_failed() { resume(stored_); }
 
-  /// Whether the view, or with none every view, has rows that reflect `position`.
+  /// Whether the stored rows of `view`, or by default of every view, reflect `position`.
   bool has_stored(log_position position, std::optional<std::size_t> view) const {
     return stored_.position >= position &&
            !(view ? stored_.backfilling[*view] : stored_.is_backfilling());

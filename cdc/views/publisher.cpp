@@ -41,7 +41,7 @@ void view_publisher::write(const std::string& name, const std::string* item,
     before = row.bytes(1);
     record.rowid = row.integer(2);
   }
-  if (before == after) return;  // One encoder wrote both, from text in one form.
+  if (before == after) return;  // Equal documents have equal bytes: one encoder wrote both.
   if (after.empty()) {
     db_.run(sql_.remove, record.rowid);
   } else if (before.empty()) {

@@ -74,7 +74,7 @@ private:
 void evaluate(const stored_view& view, past_source& input, text_sink add) {
   const auto& plan = view.plan;
   auto whole = plan.original;
-  // An incremental view that needs more is rebuilt instead.
+  // An incremental view that needs more memory is checked by `rebuild` instead.
   whole.limits.memory_bytes =
       view.query ? std::numeric_limits<std::size_t>::max() : max_evaluator_bytes;
   query::frame run{whole,
@@ -105,14 +105,16 @@ void rebuild_state(const view_plan& plan, past_source& input,
   use(storage);
 }
 
-// The evaluator's nested loops would take too long over a join, and it cannot skip a failure.
+// Computes the answer with the view's own operators. The evaluator's nested loops would take too
+// long over a join, and it cannot skip a failure.
 void rebuild(const view_plan& plan, past_source& input, text_sink add) {
   rebuild_state(plan, input, [&](const view_storage& storage) {
     read_answer(plan, storage, [&](const auto& item) { add(item.text); });
   });
 }
 
-// A group counts at least the documents that are left, and is exact if it counts no others.
+// Checks a view that still counts expired documents. Each stored group must count at least the
+// remaining documents, and must match the query if it counts no more.
 std::optional<std::string> compare_remaining(const view_plan& plan, const view_storage& stored,
                                              past_source& input) {
   std::optional<std::string> difference;
@@ -153,7 +155,7 @@ std::string describe(const std::optional<json::value>& row) {
 }
 
 std::optional<std::string> compare(answer stored, answer fresh) {
-  // With several documents at fault, the two may meet different ones first.
+  // If several documents are at fault, the two answers may fail on different ones.
   if (stored.failure && fresh.failure) return std::nullopt;
   if (stored.failure) return fmt::format("only the stored rows fail: {}", stored.failure->what());
   if (fresh.failure) return fmt::format("only the query fails: {}", fresh.failure->what());
@@ -210,7 +212,8 @@ std::optional<std::string> find_difference(sqlite::connection& db, const view_tr
     else
       evaluate(checked, input, add);
   });
-  if (fresh.failure && !checked.query)  // It may lie behind a guard, or be for want of memory.
+  // The evaluator may have run out of memory, or failed on a document that the view filters out.
+  if (fresh.failure && !checked.query)
     fresh = answer_of([&](text_sink add) { rebuild(plan, input, add); });
   if (auto difference = compare(std::move(stored), std::move(fresh))) return difference;
   return compare_collection(db, checked, tree.tables().at(checked.name()));
