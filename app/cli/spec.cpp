@@ -5,7 +5,7 @@
 #include "app/input/lines.hpp"
 #include "app/input/text_input.hpp"
 #include "config/files.hpp"
-#include "engine/query/sql/compile.hpp"
+#include "millrace/query_syntax.hpp"
 
 namespace millrace::app {
 namespace {
@@ -42,7 +42,7 @@ json::value parse_or_explain(std::string_view text, std::string_view expected) {
 }
 
 json::value parse_query(std::string_view text) {
-  if (select::is_statement(text)) return json::string{text};
+  if (is_sql_statement(text)) return json::string{text};
   if (const auto start = text.find_first_not_of(blanks); start < text.size() && text[start] == '$')
     return json::string{text.substr(start, text.find_last_not_of(blanks) + 1 - start)};
   return parse_or_explain(text, "a query is SQL that starts with SELECT, or else JSON");

@@ -6,18 +6,18 @@
 
 #include "engine/json/pointer.hpp"
 #include "engine/json/writer.hpp"
-#include "engine/query/planner/predicate_syntax.hpp"
 #include "millrace/error.hpp"
+#include "millrace/query_syntax.hpp"
 
 namespace millrace::server {
 namespace {
 
 bool is_claim(const json::value& part) {
-  return part.is_string() && part.get_string().starts_with(planner::claim_prefix);
+  return part.is_string() && part.get_string().starts_with(claim_prefix);
 }
 
 std::string_view path_of(const json::value& claim) {
-  return std::string_view{claim.get_string()}.substr(planner::claim_prefix.size());
+  return std::string_view{claim.get_string()}.substr(claim_prefix.size());
 }
 
 // The character of the neighbouring part that touches the claim at `index`.
@@ -27,7 +27,7 @@ char separator_beside(const json::array& parts, std::size_t index, bool after) {
   if (part != nullptr && part->is_string() && !part->get_string().empty() && !is_claim(*part)) {
     const char touching = after ? part->get_string().front() : part->get_string().back();
     // Names often hold these two, and "acme-" also starts the keys of "acme-eu".
-    if (planner::is_separator(touching) && touching != '-' && touching != '_') return touching;
+    if (is_name_separator(touching) && touching != '-' && touching != '_') return touching;
   }
   throw error{errc::bad_option,
               fmt::format(R"({} could be part of a longer name; put a separator such as "/" right )"
@@ -88,7 +88,7 @@ grant with_claims(const grant& written, const claim_source& claim) {
   auto granted = written;
   const auto fill_in_all = [&](std::map<std::string, json::value>& tests) {
     for (auto& [name, test] : tests) {
-      test = planner::predicate_document(test, child_pointer("/predicates", name));
+      test = predicate_document(test, child_pointer("/predicates", name));
       fill_in(test, "", claim);
     }
   };

@@ -26,11 +26,22 @@ std::variant<response, future<response>> health::check() {
   if (now < trusted_until_) return healthy();
   const bool is_first = waiting_.empty();
   if (!is_first && now > began_ + patience) return unhealthy({errc::queue_timeout, ""});
-  future<response> reply{waiting_.emplace_back(std::make_shared<waiter::element_type>(nullptr))};
+  auto reply = answer_after_attempt();
   if (is_first) began_ = now;
   lock.unlock();
   if (is_first) probe();
   return reply;
+}
+
+void health::waiter::await_suspend(std::coroutine_handle<> suspended) {
+  request = suspended;
+  owner.waiting_.push_back(this);
+}
+
+future<response> health::answer_after_attempt() {
+  waiter attempt{*this};
+  const auto failure = co_await attempt;
+  co_return failure ? unhealthy(as_error(failure)) : healthy();
 }
 
 void health::doubt() {
@@ -57,8 +68,10 @@ void health::finish(const std::exception_ptr& failure) {
   if (!failure) trusted_until_ = clock::now() + trust;
   const auto answered = std::exchange(waiting_, {});
   lock.unlock();
-  for (const auto& one : answered)
-    one->settle([&] { return failure ? unhealthy(as_error(failure)) : healthy(); });
+  for (auto* one : answered) {
+    one->failure = failure;
+    one->request.resume();
+  }
 }
 
 }  // namespace millrace::server

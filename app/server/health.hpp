@@ -1,5 +1,6 @@
 #pragma once
 
+#include <coroutine>
 #include <mutex>
 
 #include "app/server/http.hpp"
@@ -20,14 +21,26 @@ public:
 
 private:
   using clock = std::chrono::steady_clock;
-  using waiter = std::shared_ptr<detail::future_state<response>>;
 
+  /// A request that waits for the attempt in progress. It is resumed with the attempt's failure.
+  struct waiter {
+    health& owner;
+    std::coroutine_handle<> request;
+    std::exception_ptr failure;
+
+    bool await_ready() const { return false; }
+    void await_suspend(std::coroutine_handle<> suspended);
+    std::exception_ptr await_resume() const { return failure; }
+  };
+
+  /// The caller holds the mutex.
+  future<response> answer_after_attempt();
   void probe();
   void finish(const std::exception_ptr& failure);
 
   const store& db_;
   std::mutex mutex_;
-  std::vector<waiter> waiting_;  // Not empty while an attempt runs.
+  std::vector<waiter*> waiting_;  // Not empty while an attempt runs.
   clock::time_point began_;
   clock::time_point trusted_until_;
 };

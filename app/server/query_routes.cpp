@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 
 #include "app/server/routes.hpp"
-#include "engine/query/sql/compile.hpp"
+#include "millrace/query_syntax.hpp"
 
 namespace millrace::server {
 namespace {
@@ -98,7 +98,7 @@ live_query query_in(const members& wanted) {
   const auto sql = wanted.text("sql");
   if (sql.has_value() == (document != nullptr))
     throw error{errc::bad_input, R"(a query needs either "sql" or "query")"};
-  if (sql && !select::is_select(*sql))
+  if (sql && !is_select(*sql))
     throw error{
         errc::bad_sql,
         "SQL must start with SELECT: WITH is not supported, and writes go to /v1/transactions"};

@@ -2,11 +2,12 @@
 
 #include "engine/query/sql/compile.hpp"
 #include "engine/query/sql/document.hpp"
+#include "millrace/query_syntax.hpp"
 
 namespace millrace::planner {
 
 bool is_sql(const json::value& written) {
-  return written.is_string() && select::is_statement(written.get_string());
+  return written.is_string() && is_sql_statement(written.get_string());
 }
 
 query::program compile(const json::value& written, const table_set& tables,

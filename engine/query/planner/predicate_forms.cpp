@@ -5,8 +5,8 @@
 #include <fmt/format.h>
 
 #include "engine/json/writer.hpp"
-#include "engine/query/planner/predicate_syntax.hpp"
 #include "engine/query/planner/shapes.hpp"
+#include "millrace/query_syntax.hpp"
 
 namespace millrace::planner {
 namespace {
@@ -150,8 +150,8 @@ struct form_check {
     if (!member || text == nullptr || text->empty()) refuse(test, allowed_forms);
     if (negated) return settled(written, 0, "string", true, known);
     const auto name = operator_of(test);
-    const bool open_start = name != "$starts-with" && !is_separator(text->front());
-    const bool open_end = name != "$ends-with" && !is_separator(text->back());
+    const bool open_start = name != "$starts-with" && !is_name_separator(text->front());
+    const bool open_end = name != "$ends-with" && !is_name_separator(text->back());
     if (open_start || open_end)
       refuse(test, fmt::format(R"({} of a name would also match a longer name; put a separator {} )"
                                R"(it, as in {{"$concat": [{}NAME{}]}}, or use $eq)",

@@ -1,11 +1,11 @@
-#include "engine/query/planner/predicate_syntax.hpp"
-
+// Translates a predicate that is written in SQL into a query document.
 #include "engine/json/writer.hpp"
 #include "engine/query/planner/predicate_forms.hpp"
 #include "engine/query/planner/shapes.hpp"
 #include "engine/query/sql/condition.hpp"
 #include "engine/query/sql/forms.hpp"
 #include "engine/query/sql/values.hpp"
+#include "millrace/query_syntax.hpp"
 
 namespace millrace::planner {
 namespace {
@@ -63,6 +63,9 @@ struct translator {
 };
 
 }  // namespace
+}  // namespace millrace::planner
+
+namespace millrace {
 
 json::value predicate_document(const json::value& written, const std::string& at) {
   if (!select::is_sql_condition(written)) return written;
@@ -70,15 +73,16 @@ json::value predicate_document(const json::value& written, const std::string& at
   try {
     compiled = select::compile_condition(written, {});
   } catch (const error& failure) {
-    refuse_predicate(failure.reason(), at);
+    planner::refuse_predicate(failure.reason(), at);
   }
-  if (compiled.externals.empty()) return true;  // Which is refused as any predicate that it equals.
-  return translator{compiled.externals.front().slot, at}(*compiled.root);
+  // A condition that reads no member is a constant, and the caller refuses every constant.
+  if (compiled.externals.empty()) return true;
+  return planner::translator{compiled.externals.front().slot, at}(*compiled.root);
 }
 
-bool is_separator(char c) {
+bool is_name_separator(char c) {
   const auto byte = static_cast<unsigned char>(c);
   return byte < 128 && std::isalnum(byte) == 0;
 }
 
-}  // namespace millrace::planner
+}  // namespace millrace

@@ -8,8 +8,8 @@
 #include "engine/missing.hpp"
 #include "engine/query/compile.hpp"
 #include "engine/query/planner/predicate_forms.hpp"
-#include "engine/query/planner/predicate_syntax.hpp"
 #include "engine/query/planner/shapes.hpp"
+#include "millrace/query_syntax.hpp"
 
 namespace millrace::planner {
 namespace {

@@ -14,13 +14,6 @@ using schema_lookup = std::function<const json::value*(const std::string& collec
 /// A collection's model, which says where its keys are. It outlives the call.
 using model_lookup = std::function<const collection_model*(const std::string& collection)>;
 
-/// Whether the first word of `text`, after any comments, is SELECT in either case.
-bool is_select(std::string_view text);
-
-/// Whether it starts like any SQL statement, such as WITH or DELETE, which `compile` refuses by
-/// name.
-bool is_statement(std::string_view text);
-
 /// Compiles a SELECT to the forms in forms.hpp. Its input is a store of `options.collections`.
 /// Throws MR0003, MR0004, JD2004, JQ0005 or JQ0011. Every `doc_path`, in these errors and in the
 /// tree, is a place in the text such as "line 1, column 8".

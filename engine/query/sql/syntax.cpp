@@ -9,8 +9,8 @@
 #include <re2/re2.h>
 
 #include "engine/on_exit.hpp"
-#include "engine/query/sql/compile.hpp"
 #include "engine/text.hpp"
+#include "millrace/query_syntax.hpp"
 
 namespace millrace::select {
 namespace {
@@ -365,17 +365,21 @@ std::string in_quotes(std::string_view name) {
   return '"' + boost::replace_all_copy(std::string{name}, "\"", "\"\"") + '"';
 }
 
+}  // namespace millrace::select
+
+namespace millrace {
+
 bool is_select(std::string_view text) {
-  return take_token(text).spells("select");
+  return select::take_token(text).spells("select");
 }
 
-bool is_statement(std::string_view text) {
-  const auto first = take_token(text);
+bool is_sql_statement(std::string_view text) {
+  const auto first = select::take_token(text);
   if (first.spells("(")) return is_select(text);
   return first.spells("select") ||
-         (blank_length(text) > 0 &&
+         (select::blank_length(text) > 0 &&
           first.spells_any({"with", "insert", "update", "delete", "create", "drop", "alter",
                             "explain", "pragma"}));
 }
 
-}  // namespace millrace::select
+}  // namespace millrace

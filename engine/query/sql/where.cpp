@@ -5,6 +5,7 @@
 
 #include "engine/query/sql/lowering.hpp"
 #include "engine/query/sql/vacuous.hpp"
+#include "millrace/query_syntax.hpp"
 
 namespace millrace::select {
 namespace {

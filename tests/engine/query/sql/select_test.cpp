@@ -4,6 +4,7 @@
 #include "engine/query/source.hpp"
 #include "engine/query/sql/compile.hpp"
 #include "engine/query/sql/forms.hpp"
+#include "millrace/query_syntax.hpp"
 #include "tests/support/support.hpp"
 
 using namespace millrace;
@@ -354,14 +355,13 @@ TEST_CASE("the tree has the forms that planners look for") {
 }
 
 TEST_CASE("SQL is told from a document by its first word") {
-  CHECK(select::is_select(" -- top five\nSeLeCt*from t"));
-  CHECK_FALSE(select::is_select("selection"));
-  CHECK_FALSE(select::is_select("$.select"));
-  CHECK_FALSE(select::is_select(""));
+  CHECK(is_select(" -- top five\nSeLeCt*from t"));
+  CHECK_FALSE(is_select("selection"));
+  CHECK_FALSE(is_select("$.select"));
+  CHECK_FALSE(is_select(""));
   // Taken as a document, such a string would be its own result.
   for (const auto* sql :
        {"select 1", "WITH a AS (SELECT 1) SELECT 2", "delete from t", "(select 1)"})
-    CHECK(select::is_statement(sql));
-  for (const auto* text : {"delete", "(1)", "$.with a", ""})
-    CHECK_FALSE(select::is_statement(text));
+    CHECK(is_sql_statement(sql));
+  for (const auto* text : {"delete", "(1)", "$.with a", ""}) CHECK_FALSE(is_sql_statement(text));
 }
