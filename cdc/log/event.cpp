@@ -18,15 +18,6 @@ std::string later_parts(const json::value& key) {
 
 }  // namespace
 
-std::string_view event_name(const change& source) {
-  if (!source.old_image) return "INSERT";
-  return source.new_image ? "MODIFY" : "REMOVE";
-}
-
-std::size_t shard_of(const change& source, std::size_t shard_count) {
-  return shard_of(partition_key(source.key), shard_count);
-}
-
 json::object to_event(change source, std::size_t shard_count) {
   if (shard_count == 0) throw error{errc::bad_option, "shard_count must be at least 1"};
   const auto key = partition_key(source.key);

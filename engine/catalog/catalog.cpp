@@ -36,8 +36,8 @@ constexpr auto format_2_tables = R"(
   CREATE INDEX _millrace_receipts_caller ON _millrace_receipts (caller, end_bytes);
 )";
 
-// What a file of format 1 does not say: how its kinds of job were declared, and whether a consumer
-// chose its 3 retries, which were the default.
+// Marks two things that a file of format 1 does not record: how its kinds of job were declared, and
+// whether a consumer with 3 retries chose that number or took the default.
 constexpr auto format_1_unknowns = R"(
   INSERT INTO _millrace_meta SELECT 'unrecorded_kinds', 1 FROM sqlite_schema
     WHERE name = '_millrace_job_kinds';
@@ -50,7 +50,7 @@ bool has_same_body(std::string_view kind, const definition& a, const definition&
   return kind == kind::view ? to_json(a.body) == to_json(b.body) : json_equal(a.body, b.body);
 }
 
-// The rest of a view's settings are worked out from its body.
+// Of a view's settings, only the throttle is declared. The others are worked out from its body.
 bool is_declared_alike(std::string_view kind, const definition& a, const definition& b) {
   return has_same_body(kind, a, b) &&
          (kind == kind::view ? json_equal(a.settings.at("throttleMs"), b.settings.at("throttleMs"))
@@ -151,8 +151,8 @@ void catalog::reinstate(std::string_view kind, const definition& wanted) {
     db_.run("DELETE FROM _millrace_replaced WHERE id = ?", id);
 }
 
-// A body that was replaced is old whatever its settings are. Under the current body, the settings
-// alone can be.
+// A definition with a replaced body counts as replaced, whatever its settings. A definition with
+// the current body counts as replaced only if its settings match a replaced one's too.
 std::vector<std::int64_t> catalog::replaced_rows(std::string_view kind, const definition& wanted) {
   std::vector<std::int64_t> ids;
   const auto stored = find(kind, wanted.name);

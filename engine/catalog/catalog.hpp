@@ -47,18 +47,20 @@ public:
   bool upgrade();
 
   std::optional<definition> find(std::string_view kind, std::string_view name);
-  /// In order of name. One with a null body, which marks that it was dropped, is left out.
+  /// In order of name. A dropped definition, which has a null body, is left out.
   std::vector<definition> all(std::string_view kind);
   std::optional<std::int64_t> generation(std::string_view kind, std::string_view name);
 
   /// Records `wanted`, writing only if it differs. Returns whether it began a new generation.
-  /// The one that it replaces is remembered, and is refused from then on with
-  /// `replaced_definition`, until the name is dropped or that one is reinstated.
+  /// The catalog remembers the definition that `wanted` replaces, and throws `replaced_definition`
+  /// if it is given that one again. So restarting an old release cannot undo a change.
   bool define(std::string_view kind, const definition& wanted);
+  /// Whether `wanted` is a definition that a later one has replaced.
   bool is_replaced(std::string_view kind, const definition& wanted);
+  /// Forgets that `wanted` was replaced, so that `define` takes it again.
   void reinstate(std::string_view kind, const definition& wanted);
 
-  /// Returns whether it was there.
+  /// Removes a definition and the memory of those that it replaced. Returns whether there was one.
   bool remove(std::string_view kind, std::string_view name);
 
   /// Rises whenever a collection or a view is defined anew, or anything is removed.
@@ -70,7 +72,7 @@ public:
   /// Throws MR2010 unless `migrations` is still `count`.
   void require_migrations(std::int64_t count);
 
-  /// A scalar in `_millrace_meta`. Null stands for none.
+  /// A named scalar in `_millrace_meta`, or null if there is none. Setting null removes it.
   json::value fact(std::string_view name);
   void set_fact(std::string_view name, const json::value& value);
 

@@ -14,6 +14,10 @@ std::uint64_t count_at(const sqlite::statement& row, int column) {
   return static_cast<std::uint64_t>(row.integer(column));
 }
 
+bool has_checkpoint_before(sqlite::connection& db, log_position position) {
+  return db.query("SELECT 1 FROM _millrace_checkpoints WHERE position < ?", position).step();
+}
+
 }  // namespace
 
 log_end change_log::end() {
@@ -26,7 +30,7 @@ log_position change_log::trimmed() {
       .to_number<log_position>();
 }
 
-// They are listed beside the log, where they could be found only by reading all of it.
+// Gaps are also listed in `_millrace_meta`, so that finding them does not read the whole log.
 std::vector<std::pair<log_position, log_position>> change_log::gaps() {
   std::vector<std::pair<log_position, log_position>> all;
   for (auto row = db_.query("SELECT CAST(substr(name, 5) AS INTEGER), value FROM _millrace_meta "
@@ -37,10 +41,10 @@ std::vector<std::pair<log_position, log_position>> change_log::gaps() {
 }
 
 void change_log::skip_to(log_position position, timestamp now) {
-  const auto before = end();
-  append({before.position + 1, position, now, gap_chunk_bytes()}, before);
-  db_.run("INSERT INTO _millrace_meta VALUES (?, ?)", fmt::format("gap:{}", before.position + 1),
-          position);
+  const auto first = head() + 1;
+  INVARIANT(position >= first);
+  append({first, position, now, gap_chunk_bytes()});
+  db_.run("INSERT INTO _millrace_meta VALUES (?, ?)", fmt::format("gap:{}", first), position);
 }
 
 std::uint64_t change_log::count_after(log_position position) {
@@ -82,27 +86,31 @@ std::vector<chunk_ptr> change_log::read(log_position after) {
   throw error{errc::corrupt_log, fmt::format("the change log lacks position {}", after + 1)};
 }
 
-log_end change_log::append(const log_chunk& chunk, log_end end) {
-  INVARIANT(chunk.first == end.position + 1 && chunk.last >= chunk.first);
-  end = {chunk.last, end.bytes + chunk.bytes.size()};
+log_end change_log::append(const log_chunk& chunk) {
+  const auto before = end();
+  INVARIANT(chunk.first == before.position + 1);
+  INVARIANT(chunk.last >= chunk.first);
+  const log_end after{chunk.last, before.bytes + chunk.bytes.size()};
   db_.run("INSERT INTO _millrace_log VALUES (?, ?, ?, ?, ?)", chunk.last, chunk.first,
-          millis(chunk.time), end.bytes, sqlite::blob{chunk.bytes});
-  return end;
+          millis(chunk.time), after.bytes, sqlite::blob{chunk.bytes});
+  return after;
 }
 
-bool change_log::trim(const log_retention& keep, timestamp now, log_position consumed,
+bool change_log::trim(const log_retention& keep, timestamp now, log_position limit,
                       std::uint64_t max_bytes) {
-  const auto total = end().bytes;
+  const auto [head, total] = end();
+  INVARIANT(limit <= head);
   log_position through = 0;
   std::uint64_t removed = 0;
   for (auto row = db_.query("SELECT last, time, end_bytes, length(changes) FROM _millrace_log");
-       removed < max_bytes && row.step() && count_at(row, 0) <= consumed;) {
+       removed < max_bytes && row.step() && count_at(row, 0) <= limit;) {
     const auto kept_bytes = total - count_at(row, 2) + count_at(row, 3);
     if (now - time_at(row, 1) < keep.age && kept_bytes <= keep.bytes) break;
     through = count_at(row, 0);
     removed += count_at(row, 3);
   }
   if (through == 0) return false;
+  INVARIANT(!has_checkpoint_before(db_, through));
   db_.run("DELETE FROM _millrace_log WHERE last <= ?", through);
   db_.run("UPDATE _millrace_meta SET value = ? WHERE name = 'trimmed'", through);
   return removed >= max_bytes;

@@ -14,7 +14,7 @@ inline constexpr std::size_t log_chunk_bytes = std::size_t{1} << 20;
 /// Where the log ends.
 struct log_end {
   log_position position = 0;
-  std::uint64_t bytes = 0;  ///< All that were ever appended.
+  std::uint64_t bytes = 0;  ///< The total size of the chunks so far, trimmed ones included.
 };
 
 /// The part of the log that follows some position.
@@ -23,7 +23,8 @@ struct log_backlog {
   std::uint64_t bytes = 0;
 };
 
-/// The log's table. Callers hold a transaction or a snapshot.
+/// The log's table. Its chunks cover every position from the trim point to the head, once each.
+/// Callers hold a transaction or a snapshot.
 class change_log {
 public:
   explicit change_log(sqlite::connection& db) : db_{db} {}
@@ -56,16 +57,15 @@ public:
           if (record->position > after && !visit(*record)) return;
   }
 
-  /// Appends a chunk that starts just after `end`, and returns the new end.
-  log_end append(const log_chunk& chunk, log_end end);
+  /// Appends a chunk, which must start just after the head. Returns the new end.
+  log_end append(const log_chunk& chunk);
 
-  /// Appends a gap, which makes `position` the head.
+  /// Appends a gap that ends at `position`, which must be past the head.
   void skip_to(log_position position, timestamp now);
 
   /// Removes up to `max_bytes` of the oldest chunks that `keep` does not cover, and none past
-  /// `consumed`. Returns whether more may be due.
-  bool trim(const log_retention& keep, timestamp now, log_position consumed,
-            std::uint64_t max_bytes);
+  /// `limit`, which must not be past the head or any checkpoint. Returns whether more may be due.
+  bool trim(const log_retention& keep, timestamp now, log_position limit, std::uint64_t max_bytes);
 
 private:
   /// The first and last position of each gap.

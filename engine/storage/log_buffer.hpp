@@ -7,15 +7,15 @@
 
 namespace millrace {
 
-/// The changes of the open commit, on their way to the log. SQLite tells no hook about ROLLBACK TO,
-/// so this keeps savepoints of its own.
+/// The changes of the open commit, on their way to the log. SQLite has no hook for ROLLBACK TO, so
+/// the buffer keeps savepoints of its own.
 class log_buffer {
 public:
   /// Empties the buffer, for a commit at `time` that continues the log from `end`.
   void reset(log_end end, timestamp time);
 
   /// The position of the last change, buffered or not.
-  log_position position() const { return state_.chunk_last; }
+  log_position position() const { return state_.position; }
   /// The end of what has been written to the log.
   log_end written() const { return state_.written; }
 
@@ -26,28 +26,30 @@ public:
   void release();
   void rollback_to_savepoint();
 
-  /// Once a chunk's worth has gathered, writes it, so that a commit of any size takes flat memory.
+  /// Writes a chunk if the buffer holds a full one, so that a large commit takes bounded memory.
   void spill(change_log log);
 
-  /// Writes all that is buffered, between transactions. Returns it, or null if there was nothing.
+  /// Writes all that is buffered as one chunk, and returns that, or null if the buffer was empty.
+  /// No savepoint may be open.
   chunk_ptr flush(change_log log);
 
 private:
   struct state {
     log_end written;
-    log_position chunk_last = 0;
-    std::size_t last_record = 0;  // Where it starts in `bytes_`, or 0 if there is none.
+    log_position position = 0;
+    std::size_t last_record = 0;  // The last record's offset in `bytes_`, or 0 if there is none.
   };
-  struct mark {
+  struct saved_state {
     state before;
     std::size_t size;
-    std::optional<std::string> spilled;  // Its part of `bytes_`, if a spill has taken that since.
+    // What `bytes_` held at the savepoint, if a spill has written that out since.
+    std::optional<std::string> spilled;
   };
 
   state state_;
   timestamp time_;
   std::string bytes_;
-  std::vector<mark> marks_;
+  std::vector<saved_state> savepoints_;
 };
 
 }  // namespace millrace

@@ -133,4 +133,13 @@ std::size_t shard_of(std::string_view key, std::size_t shard_count) {
   return hash % shard_count;
 }
 
+std::string_view event_name(const change& source) {
+  if (!source.old_image) return "INSERT";
+  return source.new_image ? "MODIFY" : "REMOVE";
+}
+
+std::size_t shard_of(const change& source, std::size_t shard_count) {
+  return shard_of(partition_key(source.key), shard_count);
+}
+
 }  // namespace millrace

@@ -34,14 +34,14 @@ struct log_record {
   bool from_view = false;
   bool expired = false;
 
-  /// A gap reads as one record at its last position, which is of no collection.
+  /// A gap reads as one record, which has the gap's last position and no collection.
   bool is_gap() const { return collection.empty(); }
 };
 
 /// The bytes that a chunk starts with.
 std::string empty_chunk_bytes();
 
-/// The bytes of a chunk whose positions are a gap, and hold no changes.
+/// The bytes of a gap: a chunk whose positions were skipped after a restore, and hold no changes.
 std::string gap_chunk_bytes();
 
 /// Appends all of `record` but its position and time, which follow from its chunk.
@@ -72,7 +72,8 @@ private:
 change to_change(const log_record& record);
 json::value key_of(const log_record& record);
 
-/// The inverse of `key_of`. The record's views of its key point into this.
+/// A key encoded for a record: the inverse of `key_of`. It must outlive each record that it is put
+/// in.
 class record_key {
 public:
   explicit record_key(const json::value& key);

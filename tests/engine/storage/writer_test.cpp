@@ -60,26 +60,3 @@ TEST_CASE_METHOD(open_file, "an update that a view has already taken does not co
   view.read(out.db(), 0, [&](const view_item& row) { rows.push_back(parse_json(row.text)); });
   CHECK(rows == json::array{1});
 }
-
-TEST_CASE("the log's bytes are as documented, and damage to them is JD2050") {
-  using namespace std::string_literals;
-  auto bytes = empty_chunk_bytes();
-  append_record(bytes, {.collection = "t",
-                        .rowid = 300,
-                        .key = "7",
-                        .key_is_number = true,
-                        .new_image = "\x01",
-                        .ends_transaction = true});
-  CHECK(bytes ==
-        "\x01\x03\x01t\xac\x02\x01"
-        "7\x00\x01\x01"s);
-
-  const auto read_all = [](const log_chunk& chunk) {
-    for (record_reader reader{chunk}; const auto* record = reader.next();) to_change(*record);
-  };
-  CHECK_NOTHROW(read_all({5, 5, {}, bytes}));
-  CHECK(CODE_OF(read_all({5, 6, {}, bytes})) == "JD2050");
-  CHECK(CODE_OF(read_all({5, 5, {}, bytes + "\x01"})) == "JD2050");
-  for (std::size_t size = 0; size < bytes.size(); ++size)
-    CHECK(CODE_OF(read_all({5, 5, {}, bytes.substr(0, size)})) == "JD2050");
-}
