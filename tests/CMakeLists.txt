@@ -26,12 +26,13 @@ function(millrace_tests name folder)
 endfunction()
 
 # The folders mirror the source's.
-foreach(folder actors api cdc/delivery cdc/live cdc/replication cdc/views engine/catalog
-               engine/entities engine/json engine/model engine/query engine/schema engine/storage
-               jobs sim)
+foreach(folder actors api cdc/delivery cdc/live cdc/replication cdc/views
+               engine/catalog engine/entities engine/json engine/model engine/query engine/schema
+               engine/storage jobs sim)
   cmake_path(GET folder FILENAME name)
   millrace_tests(${name} ${folder} millrace)
 endforeach()
+target_sources(test-json PRIVATE engine/error_test.cpp)
 target_sources(test-delivery PRIVATE app/cli/process.cpp)
 millrace_tests(config config millrace_config)
 millrace_tests(input app/input millrace_input)
@@ -67,6 +68,8 @@ target_compile_definitions(test_support PUBLIC MILLRACE_EXAMPLES_DIR="${examples
 add_dependencies(test-manual millrace-cli)
 
 add_test(NAME "folders depend one way" COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/layers.sh)
+add_test(NAME "the layer check refuses each kind of breach"
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/layers_test.sh)
 
 # Every build compiles the fuzzer's parsers, and one with libFuzzer can link them.
 add_library(fuzzed_parsers OBJECT)

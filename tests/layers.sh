@@ -1,25 +1,28 @@
 #!/usr/bin/env bash
-# Fails if a folder includes what docs/architecture.md does not let it use.
+# Fails if a file includes, directly or through other headers, what its layer may not use.
+# Usage: tests/layers.sh [ROOT]
 set -euo pipefail
-cd "$(dirname "$0")/.."
+tests=$(cd "$(dirname "$0")" && pwd)
+cd "${1:-$tests/..}"
 status=0
 
-# FOLDER, and a pattern for the start of each path that it may not include.
+# Every folder but these is checked, so a new one fails until the table has it.
+mapfile -t files < <(find . -type d \( -path './.*' -o -path './build*' -o -name node_modules \
+  -o -path ./tests -o -path ./bench -o -path ./examples -o -path ./cmake \) -prune \
+  -o -type f -regex '.*\.\(c\|cc\|cpp\|h\|hpp\|inc\|ipp\)' -printf '%P\n' | sort)
+awk -v table="$tests/layers.txt" -f "$tests/layers.awk" "${files[@]}" || status=1
+
+# Fails with the reason $1 for each line under the folders $3... that matches the pattern $2.
 forbid() {
-  ! grep -rnP --include='*.[ch]pp' "^#include [\"<]($2)" "$1" || status=1
+  grep -rnP --include='*.[ch]pp' "$2" "${@:3}" | sed "s|\$|: $1|" | grep . && status=1
+  return 0
 }
 
-# The program and the config may also use the engine's helpers for JSON, schemas, text and spooling.
-store='engine/(?!json/|schema/|select/compile|planner/predicate_syntax|missing|spool|text|on_exit|overloaded)|cdc/|jobs/|actors/|sqlite3'
-forbid include 'engine/|cdc/|jobs/|actors/|config/|app/|caf/|nats/|sqlite3|valijson/'
-forbid engine 'cdc/|jobs/|actors/|config/|app/|caf/|nats/|thread>'
-forbid cdc 'jobs/|actors/|config/|app/|caf/|nats/|thread>'
-forbid jobs 'actors/|config/|app/|caf/|nats/|thread>'
-forbid actors 'config/|app/|nats/'
-forbid config "$store|app/|caf/|nats/"
-forbid app "$store|caf/"
+forbid 'SQL for documents and queries belongs in the dialect, in engine/storage/sqlite' \
+  '^[^/]*"[^"]*\b(SELECT|FROM|WHERE|UPDATE|AND|OR|NULL|LIMIT)\b' \
+  engine/documents engine/entities engine/query/planner
+# Other standard headers declare these too, so the table alone would miss them.
+forbid 'this layer starts no threads' '\b(std::(j?thread|async)|pthread_create)\b' engine cdc jobs
+forbid 'millrace::detail is not public' '(^|[^:\w]|millrace::)detail::' app config
 
-# The SQL for documents and queries comes from the dialect, in engine/sqlite.
-! grep -rnP '^[^/]*"[^"]*\b(SELECT|FROM|WHERE|UPDATE|AND|OR|NULL|LIMIT)\b' \
-  engine/{collection,load,planner,work} || status=1
 exit $status
