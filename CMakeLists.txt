@@ -55,6 +55,7 @@ target_link_libraries(millrace
   PUBLIC millrace_engine
   PRIVATE millrace::sqlite PkgConfig::re2 PkgConfig::utf8proc spdlog::spdlog Threads::Threads
           Boost::context ${CAF_LIBRARY} ${CCTZ_LIBRARY})
+target_link_libraries(millrace_engine INTERFACE millrace)
 add_library(millrace::millrace ALIAS millrace)
 
 # A project that embeds this one gets only the library.

@@ -227,9 +227,9 @@ admission admit(const route& chosen, const std::shared_ptr<exchange>& current) {
   return {start, std::bind_front(&exchange::weigh, current), refuse, chosen.pace == pace::waits};
 }
 
-class admission {
+class request_checker {
 public:
-  admission(std::shared_ptr<service> server, const keyring& keys)
+  request_checker(std::shared_ptr<service> server, const keyring& keys)
       : server_{std::move(server)}, keys_{keys} {}
 
   std::variant<response, admission> operator()(request head,
@@ -299,8 +299,8 @@ private:
 
 }  // namespace
 
-gatekeeper make_admission(std::shared_ptr<service> server, const keyring& keys) {
-  return admission{std::move(server), keys};
+gatekeeper make_gatekeeper(std::shared_ptr<service> server, const keyring& keys) {
+  return request_checker{std::move(server), keys};
 }
 
 }  // namespace millrace::server

@@ -39,7 +39,7 @@ constexpr std::size_t read_bytes = 16 << 10;
 constexpr std::size_t spare_connections = 128;
 constexpr std::size_t spare_descriptors = 256;
 constexpr int stream_buffer_bytes = 128 << 10;
-constexpr auto heartbeat = 15s;
+constexpr auto heartbeat_interval = 15s;
 constexpr auto linger = 2s;
 
 // Raises the limit on descriptors as far as it goes, and leaves the store some.
@@ -57,9 +57,9 @@ std::size_t affordable_connections(std::size_t wanted) {
 // would be too late for one that another thread starts meanwhile.
 constexpr int socket_flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 
-class connection;
-
 }  // namespace
+
+class connection;
 
 struct listener::state {
   explicit state(const server_limits& bounds) : limits{bounds} {
@@ -83,8 +83,6 @@ struct listener::state {
   std::atomic<std::size_t> open_count = 0;
   bool draining = false;
 };
-
-namespace {
 
 // One client. Everything here runs on the listener's thread.
 class connection : public std::enable_shared_from_this<connection> {
@@ -323,7 +321,7 @@ private:
     free_output();
     if (failure) return close();
     if (!held_.empty()) return send_piece(std::exchange(held_, {}));
-    enter(phase::streaming, heartbeat);
+    enter(phase::streaming, heartbeat_interval);
     if (!std::exchange(asking_, true)) events_->next(from_afar(&connection::on_piece));
   }
 
@@ -358,8 +356,6 @@ private:
   bool writing_ = false;
   bool asking_ = false;
 };
-
-}  // namespace
 
 void listener::state::accept() {
   const int client = ::accept4(acceptor.native_handle(), nullptr, nullptr, socket_flags);

@@ -29,7 +29,7 @@ void serve(const store& db, const config& settings, const app::work_options& opt
                                                   limits.subscriptions_per_caller);
   // This starts the thread that answers writes, while there is sure to be room for one.
   (void)shared->health->check();
-  auto admission = make_admission(shared, keys);
+  auto check = make_gatekeeper(shared, keys);
   announce(http.url(), keys.made_token());
 
   // Whichever ends first stops the other.
@@ -41,7 +41,7 @@ void serve(const store& db, const config& settings, const app::work_options& opt
     app::work(db, settings, options, stopping.get_token());
   });
   const on_exit then{stop_both};
-  http.run(std::move(admission), stopping.get_token(), options.grace);
+  http.run(std::move(check), stopping.get_token(), options.grace);
   working.get();
 }
 

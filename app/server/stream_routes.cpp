@@ -232,7 +232,7 @@ answer read_changes(const call& asked) {
   return json_response(std::move(reply));
 }
 
-constexpr auto routes = std::to_array<route>({
+constexpr auto stream_table = std::to_array<route>({
     {"GET", "/v1/live", access_level::read, pace::blocks, follow_queries},
     {"POST", "/v1/live", access_level::read, pace::blocks, follow_queries},
     {"GET", "/v1/changes", access_level::read, pace::blocks, read_changes},
@@ -241,7 +241,7 @@ constexpr auto routes = std::to_array<route>({
 }  // namespace
 
 std::span<const route> stream_routes() {
-  return routes;
+  return stream_table;
 }
 
 }  // namespace millrace::server

@@ -92,19 +92,19 @@ TEST_CASE_METHOD(changing_shop, "an old configuration leaves the current trigger
   const auto first = task(R"(, "on": {"from": "orders", "where": "total > 100"})");
   const auto last = task(R"(, "on": {"from": "orders", "where": "total > 5"})" +
                          std::string{GENERATE("", R"(, "maxAttempts": 2)")});
-  for (const auto& one : {first, task(), last}) CHECK(with(one, {"apply"}).err == "");
+  for (const auto& one : {first, task(), last}) CHECK(with(one, {"apply"}).err.empty());
   CHECK_THAT(with(first, {"apply"}, put).err, Contains("millrace migrate"));
-  CHECK(with(last, {"work", "--drain"}).err == "");
+  CHECK(with(last, {"work", "--drain"}).err.empty());
   CHECK(kind().at("done") == 1);
 }
 
 TEST_CASE_METHOD(changing_shop, "only work stops a schedule by going back to an earlier kind") {
   with(task(), {"apply"});
   for (int round = 0; round < 2; ++round) {
-    CHECK(with(task(yearly), {"work", "--drain"}).err == "");
+    CHECK(with(task(yearly), {"work", "--drain"}).err.empty());
     CHECK_THAT(with(task(), {"apply"}).err, Contains("millrace migrate"));
     CHECK(kind().contains("nextTick"));
-    CHECK(with(task(), {"work", "--drain"}).err == "");
+    CHECK(with(task(), {"work", "--drain"}).err.empty());
     CHECK_FALSE(kind().contains("nextTick"));
   }
 }
@@ -115,7 +115,7 @@ TEST_CASE_METHOD(changing_shop, "after a drop, a kind may be declared with or wi
   with(task(), {"apply"});
   with(whole, {"apply"});
   with(whole, {"drop", is_schedule ? "schedule" : "trigger", "task"});
-  CHECK(with(GENERATE(true, false) ? whole : task(), {"apply"}).err == "");
+  CHECK(with(GENERATE(true, false) ? whole : task(), {"apply"}).err.empty());
 }
 
 TEST_CASE_METHOD(changing_shop, "every command tells of a definition that it sets aside") {
