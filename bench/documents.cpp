@@ -61,7 +61,7 @@ json::object point_reads(const options& settings) {
   const auto orders = make_orders(stored_orders);
   const auto db = open_with(orders, settings);
   const auto stored = db.collection("orders");
-  // Apart from the documents, so that looking a key up here is no part of the time.
+  // Kept apart from the documents, so that looking up a key adds nothing to the time.
   std::vector<std::pair<json::value, std::int64_t>> totals;
   totals.reserve(orders.size());
   for (const auto& order : orders) totals.emplace_back(order.at("id"), total_of(order));

@@ -98,7 +98,7 @@ json::object subscribers(const options& settings, bool with_stalled) {
   }
   loop.run_until([&] { return started == count; });
   const auto connecting = seconds_since(start);
-  // It asks for every write, and reads nothing.
+  // A stalled client, which subscribes to every write and reads nothing.
   if (with_stalled)
     send_all(target.connect(), watch_request("select * from orders order by id desc limit 1000"));
 

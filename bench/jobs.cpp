@@ -47,7 +47,7 @@ json::object enqueue_bulk(const options& settings) {
 // Times the first `wanted` jobs of the backlog, until they are recorded as done.
 json::object drain(options settings, std::size_t backlog, std::size_t wanted) {
   settings.durability = durability::full;
-  // It closes in between, or the drain would be timed beside the checkpoint of its backlog.
+  // The store is closed first, or the timed drain would overlap the WAL checkpoint of its backlog.
   auto db = open_queue(settings);
   for (std::size_t batch = 0; batch < backlog / batch_size; ++batch)
     enqueue_batch(db.jobs(), batch);

@@ -89,8 +89,9 @@ json::object sizes_of(const store& db) {
       {"descriptors", std::ranges::distance(std::filesystem::directory_iterator{"/proc/self/fd"})}};
 }
 
-// The same for MILLRACE_BENCH_MINUTES, with a line on standard error for each. It writes the same
-// orders over and over, each time as its customer's newest, and keeps finished jobs for a minute.
+// The same workload for MILLRACE_BENCH_MINUTES, with a line on standard error for each minute. It
+// writes the same orders over and over, each time as its customer's newest, and keeps finished jobs
+// for a minute.
 json::object soak(options settings) {
   const char* chosen = std::getenv("MILLRACE_BENCH_MINUTES");
   const auto minutes = chosen != nullptr ? std::stoi(chosen) : 1;

@@ -79,7 +79,7 @@ struct topology {
   node hub{folder, "follow", server.port};
 };
 
-// Each works through the backlog that 64 callers leave.
+// Times the relay, and then the follower, on the backlog that 64 callers leave.
 json::object backlog(const options& settings, bool of_follower) {
   const topology all{settings};
   all.write_all();

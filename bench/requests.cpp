@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 
 constexpr auto time_each = 250ms;
 
-// Each way takes a member's number. The two of C++ give how many rows came.
+// Each interface's request takes a member's number. The two C++ ones return how many rows came.
 struct request {
   std::string name;
   std::size_t rows;

@@ -1,5 +1,5 @@
-// jemalloc keeps the address space that it frees, each arena for its own threads. Under `ulimit -v`
-// or `-d`, one burst of large queries would leave none for any other thread, or for a new one.
+// jemalloc keeps freed address space, and each arena keeps it for its own threads. Under `ulimit
+// -v` or `-d`, one burst of large queries would leave none for any other thread.
 #include <sys/resource.h>
 
 extern "C" {

@@ -107,11 +107,20 @@ constexpr auto actions = std::to_array<action>({
      [](auto& at) { at.enqueue(); }},
     {"retry", intent::catch_up, "--kind", [](auto& at) { at.retry(); }},
     {"cancel", intent::catch_up, "",
-     [](auto& at) { at.queue.cancel(at.request.id()), at.show(at.request.id()); }},
+     [](auto& at) {
+       at.queue.cancel(at.request.id());
+       at.show(at.request.id());
+     }},
     {"pause", intent::write, "",
-     [](auto& at) { at.queue.pause(at.request.kind()), at.show_kinds(); }},
+     [](auto& at) {
+       at.queue.pause(at.request.kind());
+       at.show_kinds();
+     }},
     {"resume", intent::write, "",
-     [](auto& at) { at.queue.resume(at.request.kind()), at.show_kinds(); }},
+     [](auto& at) {
+       at.queue.resume(at.request.kind());
+       at.show_kinds();
+     }},
     {"next", intent::catch_up, "--after --count", [](auto& at) { at.next(); }},
     {"drop-schedule", intent::catch_up, "",
      [](auto& at) {

@@ -104,8 +104,8 @@ command migrate_command(const session& cli) {
           [=, &cli] { run_migration(cli, *how); }};
 }
 
-// The file, as it is: a backup is most wanted when the model has moved on and has yet to be
-// migrated.
+// Copies the file without opening a store, since a backup is most wanted when the model has changed
+// and the file has yet to be migrated.
 command backup_command(const session& cli) {
   const auto file = std::make_shared<std::filesystem::path>();
   const auto run = [=, &cli] {
@@ -151,7 +151,8 @@ struct drop_request {
   }
 };
 
-// The store opens with nothing declared, since what is to be dropped may stand in the way of that.
+// The store opens with nothing declared, since the definition to be dropped might make it fail to
+// open.
 void run_drop(const session& cli, const drop_request& request) {
   auto settings = existing_configuration(cli);
   const bool is_declared = request.is_declared(settings.store);
@@ -193,15 +194,22 @@ void show_status(const session& cli, const json::object& status) {
     print(
         fmt::format("{}{}:\n", &part == status.begin() ? "" : "\n", std::string_view{part.key()}));
     cli.with_output([&](output& out) {
-      for (const auto& row : rows)
-        row.is_string() ? print(printable(row.get_string()) + '\n') : out.write(row);
+      for (const auto& row : rows) {
+        if (row.is_string())
+          print(printable(row.get_string()) + '\n');
+        else
+          out.write(row);
+      }
     });
   }
 }
 
 command status_command(const session& cli) {
   const auto body = [&cli](const store& db, output& out) {
-    cli.shows_tables() ? show_status(cli, db.status()) : out.write(db.status());
+    if (cli.shows_tables())
+      show_status(cli, db.status());
+    else
+      out.write(db.status());
   };
   return {"status", "Print sizes, lags, queues, and what needs attention", {}, [=, &cli] {
             cli.with_store(intent::read, body);

@@ -29,7 +29,10 @@ void run_query(const session& cli, query_request request) {
       if (request.explain) return out.write(source.explain(query, request.options));
       for (const auto& item : source.query(query, request.options)) out.write(item);
     };
-    request.from ? ask(db.collection(*request.from)) : ask(db);
+    if (request.from)
+      ask(db.collection(*request.from));
+    else
+      ask(db);
   };
   const auto whole = cli.configuration();
   const auto settings = for_reading(whole, query, request.from.value_or(""));

@@ -44,7 +44,8 @@ void session::with_store(intent purpose,
 void session::with_store(const config& settings, intent purpose,
                          const std::function<void(const store&, output&)>& body) const {
   auto opened = settings;
-  // Even a command that shows no other warning tells of a definition that was set aside.
+  // Every command warns of a definition that the file has replaced, even if it shows no other
+  // warning.
   if (!opened.store.log_sink) opened.store.log_sink = std::make_shared<warning_sink>("MR2010");
   auto db = open_store(files_, std::move(opened), purpose, report);
   with_output([&](output& out) { body(db, out); });
@@ -53,7 +54,7 @@ void session::with_store(const config& settings, intent purpose,
 
 void session::with_followed_store(const config& settings,
                                   const std::function<void(const store&, output&)>& body) const {
-  leave_with_reader();
+  exit_when_output_closes();
   with_store(settings, intent::follow, body);
 }
 

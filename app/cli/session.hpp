@@ -10,7 +10,7 @@
 
 namespace millrace::app {
 
-/// One run of the program: what its global options chose, and the output and store that follow.
+/// One run of the program: its global options, and the output and store that they choose.
 class session {
 public:
   std::vector<parameter> global_options();
@@ -28,8 +28,8 @@ public:
   void with_store(const config& settings, intent purpose,
                   const std::function<void(const store&, output&)>& body) const;
 
-  /// The same, for a command that follows changes. It may be started before the first write, whose
-  /// file it must then share.
+  /// The same, for a command that follows changes. It creates the database if that is missing, so
+  /// that it sees the writes of a command that starts later.
   void with_followed_store(const config& settings,
                            const std::function<void(const store&, output&)>& body) const;
 

@@ -85,8 +85,12 @@ void run_consumers(const session& cli, const consumers_request& request) {
   cli.with_store(settings, intent::catch_up, [&](const store& db, output& out) {
     if (!only_looks) return change_consumer(db, request, out);
     for (const auto& one :
-         request.name ? std::vector{db.consumer(*request.name).status()} : db.consumers())
-      action == "list" ? write_status(one, out) : list_dead_letters(db, one.name, out);
+         request.name ? std::vector{db.consumer(*request.name).status()} : db.consumers()) {
+      if (action == "list")
+        write_status(one, out);
+      else
+        list_dead_letters(db, one.name, out);
+    }
   });
   if (action == "drop" && settings.store.consumers.contains(*request.name))
     report(fmt::format("{} still has \"{}\"; remove it there, or it will start afresh",

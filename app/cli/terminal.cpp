@@ -30,7 +30,7 @@ void for_each_character(std::string_view text, Visitor visit) {
 }
 
 // The control characters, the line separators, and those that reverse the direction of text.
-bool steers_terminal(utf8proc_int32_t code) {
+bool is_terminal_control(utf8proc_int32_t code) {
   return code < 0x20 || (code >= 0x7f && code <= 0x9f) || (code >= 0x2028 && code <= 0x202e) ||
          (code >= 0x2066 && code <= 0x2069);
 }
@@ -53,7 +53,7 @@ void print(std::string_view text) {
   }
 }
 
-void leave_with_reader() {
+void exit_when_output_closes() {
   std::thread{[] {
     pollfd output{STDOUT_FILENO, 0};
     while (poll(&output, 1, -1) < 0 && errno == EINTR) continue;
@@ -68,7 +68,7 @@ void report(std::string_view message) {
 std::string printable(std::string_view text) {
   std::string shown;
   for_each_character(text, [&](utf8proc_int32_t code, std::string_view bytes) {
-    if (!steers_terminal(code))
+    if (!is_terminal_control(code))
       shown += bytes;
     else if (code == '\n' || code == '\t')
       shown += code == '\n' ? "\\n" : "\\t";

@@ -13,8 +13,9 @@ struct output_closed {
 /// Writes all of `text` to standard output. Throws `output_closed`, or MR2004.
 void print(std::string_view text);
 
-/// Ends the program once nobody reads its output, for a command that may next print in a week.
-void leave_with_reader();
+/// Ends the program once nobody reads its output. A command that seldom prints would otherwise not
+/// notice until its next write.
+void exit_when_output_closes();
 
 /// Writes one line to standard error, after the program's name.
 void report(std::string_view message);

@@ -23,7 +23,7 @@ struct watch_request {
   bool explain = false;
 };
 
-// These say that the query has ended. It may heal from any other failure.
+// These errors end the query. It can recover from any other.
 void throw_if_ended(const live_update& update) {
   for (const auto code :
        {errc::live_too_large, errc::too_many_rows, errc::timeout, errc::superseded})
@@ -78,7 +78,10 @@ void run_watch(const session& cli, watch_request request) {
   cli.with_followed_store(settings, [&](const store& db, output& out) {
     if (request.explain) return out.write(db.explain_live(request.wanted));
     const auto source = db.watch({request.wanted});
-    cli.shows_tables() ? show_table(source) : print_lines(source, out);
+    if (cli.shows_tables())
+      show_table(source);
+    else
+      print_lines(source, out);
   });
 }
 

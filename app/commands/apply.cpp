@@ -12,7 +12,7 @@
 namespace millrace::app {
 namespace {
 
-// Twice this is still within the store's permits.
+// `read_ahead` holds up to twice this many, which is still within `options::max_pending_writes`.
 constexpr std::size_t transactions_ahead = 1024;
 
 struct submission {
@@ -40,7 +40,8 @@ submission submit(const store& db, const line& next, digit_check& digits) {
   }
 }
 
-// Some of such a file's lines could be valid alone, and would run without the others.
+// Refuses JSON that spans lines. Some of its lines could be valid alone, and would run without the
+// others.
 void refuse_pretty_printed(std::string_view first_line) {
   const auto start = first_line.find_first_not_of(blanks);
   if (start == first_line.find_first_of("[{") && start < first_line.size() &&

@@ -15,8 +15,8 @@
 #include <sysexits.h>
 #include <unistd.h>
 
-#include "app/commands/ending.hpp"
-#include "app/commands/tether.hpp"
+#include "app/commands/process_group_guard.hpp"
+#include "app/commands/stop_latch.hpp"
 #include "config/files.hpp"
 #include "engine/on_exit.hpp"
 #include "engine/text.hpp"
@@ -27,8 +27,8 @@ namespace {
 using namespace std::chrono_literals;
 using steady_clock = std::chrono::steady_clock;
 
-constexpr auto time_to_die = 1s;
-constexpr std::chrono::milliseconds longest_nap{50};
+constexpr auto kill_grace = 1s;
+constexpr std::chrono::milliseconds longest_poll{50};
 constexpr std::size_t kept_error_bytes = 1000;
 constexpr int give_up_status = 100;
 constexpr std::chrono::milliseconds default_deferral = 1s;
@@ -45,7 +45,10 @@ public:
   }
   channel(const channel&) = delete;
   channel& operator=(const channel&) = delete;
-  ~channel() { shut(ours_), shut(theirs_); }
+  ~channel() {
+    shut(ours_);
+    shut(theirs_);
+  }
 
   int ours() const { return ours_; }
   int theirs() const { return theirs_; }
@@ -99,8 +102,8 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
   return pointers;
 }
 
-// The kernel has no call for this. A session also holds those that made a process group of their
-// own, as coreutils `timeout` does.
+// Signals every process group in the session, which takes a scan of /proc. This reaches children
+// that made a group of their own, as coreutils `timeout` does.
 void signal_session(pid_t session, int signal) {
   std::set<pid_t> groups{session};
   std::error_code ignored;
@@ -129,7 +132,7 @@ public:
     if (!command.folder.empty())
       posix_spawn_file_actions_addchdir_np(&files, command.folder.c_str());
     spawn(command.arguments, environment_for(command, variables), files);
-    tether_.attach(id_);
+    group_guard_.attach(id_);
     for (auto* pipe : {&in_, &out_, &err_}) pipe->handed_over();
   }
   child(const child&) = delete;
@@ -140,11 +143,13 @@ public:
     }
   }
 
-  // Moves bytes until it exits or `enough`. It stays unreaped, so its group's id is not reused.
+  // Exchanges bytes with the child until it exits, or until `enough` is true. The child is left
+  // unreaped, so that its group's id is not reused.
   bool exits_before(const std::function<bool()>& enough) {
-    for (auto nap = 1ms; !has_exited();) {
+    for (auto poll_interval = 1ms; !has_exited();) {
       if (enough()) return false;
-      nap = exchange_bytes(nap) ? 1ms : std::min(2 * nap, longest_nap);
+      poll_interval =
+          exchange_bytes(poll_interval) ? 1ms : std::min(2 * poll_interval, longest_poll);
     }
     kill(-id_, SIGKILL);
     while (!enough() && exchange_bytes(0ms)) {
@@ -154,7 +159,7 @@ public:
 
   void terminate() {
     signal_session(id_, SIGTERM);
-    exits_before([end = steady_clock::now() + time_to_die] { return steady_clock::now() >= end; });
+    exits_before([end = steady_clock::now() + kill_grace] { return steady_clock::now() >= end; });
     signal_session(id_, SIGKILL);
   }
 
@@ -177,7 +182,7 @@ public:
     return std::nullopt;
   }
 
-  std::string last_words() const {
+  std::string stderr_tail() const {
     const auto end = errors_.find_last_not_of(" \t\r\n");
     return end == std::string::npos ? "" : ": " + valid_utf8(errors_.substr(0, end + 1));
   }
@@ -220,7 +225,7 @@ private:
     return true;
   }
 
-  tether tether_;
+  process_group_guard group_guard_;
   channel in_{true};
   channel out_{false};
   channel err_{false};
@@ -231,8 +236,8 @@ private:
   siginfo_t end_{};
 };
 
-// A signal for a whole process group or service reaches the command and this process in either
-// order, so a failure is given a moment to turn out to be part of a stop.
+// A signal to a whole process group or service may reach the command before this process. So after
+// a failure, this waits a moment to see whether a stop was the cause.
 bool failed_by_stop(const child& ended, const std::stop_token& stopping) {
   pause(ended.ended_by_stop_signal() ? 1000ms : 50ms, stopping);
   return stopping.stop_requested();
@@ -259,7 +264,7 @@ std::optional<json::value> response_in(std::string_view printed) {
   return std::nullopt;
 }
 
-bool is_shortage(const error& failure) {
+bool is_resource_shortage(const error& failure) {
   return std::ranges::any_of(std::array{EMFILE, ENFILE, EAGAIN, ENOMEM}, [&](int cause) {
     return failure.details().cause == std::generic_category().message(cause);
   });
@@ -273,7 +278,7 @@ command_outcome command_runner::run(std::string_view input, const std::stop_toke
     return command_.timeout && steady_clock::now() - start >= *command_.timeout;
   };
   const auto enough = [&] { return running.overflowed() || is_late() || cancel.stop_requested(); };
-  // Having had enough, it may have left some output unread.
+  // If `enough` is true by now, some of the output may be unread.
   const bool finished = running.exits_before(enough) && !enough();
 
   using enum command_outcome::verdict;
@@ -298,7 +303,7 @@ command_outcome command_runner::run(std::string_view input, const std::stop_toke
   if (!finished) running.terminate();
   if (!outcome.reason.empty())
     outcome.reason =
-        fmt::format("{} {}{}", command_.arguments[0], outcome.reason, running.last_words());
+        fmt::format("{} {}{}", command_.arguments[0], outcome.reason, running.stderr_tail());
   outcome.output = running.take_output();
   if (outcome.how == deferred) outcome.delay = deferral_in(outcome.output);
   return outcome;

@@ -28,10 +28,10 @@ struct command_outcome {
 std::optional<json::value> response_in(std::string_view printed);
 
 /// Whether a program could not start only for want of descriptors, processes or memory.
-bool is_shortage(const error& failure);
+bool is_resource_shortage(const error& failure);
 
-/// Runs a user's program: without a shell, with three descriptors and none of Millrace's secrets,
-/// and in a process group that outlives neither the call nor this process.
+/// Runs a user's program. It gets no shell, only the three standard descriptors, and none of
+/// Millrace's secrets. Its process group is killed when the call or this process ends.
 class command_runner {
 public:
   /// `stopping` says that this process has been told to stop.

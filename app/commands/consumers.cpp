@@ -3,7 +3,7 @@
 #include <boost/json/value_from.hpp>
 
 #include "app/commands/command_runner.hpp"
-#include "app/commands/ending.hpp"
+#include "app/commands/stop_latch.hpp"
 #include "engine/json/writer.hpp"
 #include "millrace/dynamodb.hpp"
 
@@ -66,7 +66,7 @@ log_position list_changes(const store& db, change_query query, const event_encod
 
 void follow_changes(const store& db, const change_query& query, const event_encoder& encode,
                     output& out) {
-  ending outcome;
+  stop_latch outcome;
   const auto following = db.subscribe(
       [&](std::span<const change> changes) {
         for (const auto& next : changes) out.write(encode(to_record(next)));

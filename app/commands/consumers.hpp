@@ -30,9 +30,9 @@ void write_status(const consumer_status& status, output& out);
 /// Writes `{"consumer", "id", "attempts", "reason", "redriving", "record"}` for each.
 void list_dead_letters(const store& db, const std::string& name, output& out);
 
-/// A handler that gives each batch to the named consumer's command. Once `stopping` it starts no
-/// command, and `cancel` ends those that run; a batch that fails then spends no retry. Nor does one
-/// whose command cannot start, which `on_error` is told.
+/// A handler that gives each batch to the named consumer's command. Once `stopping`, it starts no
+/// command, and `cancel` ends those that run. A batch spends no retry if it fails during a stop, or
+/// if its command cannot start, which is reported to `on_error`.
 batch_handler command_handler(const config& settings, const std::string& name,
                               const std::stop_token& stopping, std::stop_token cancel,
                               std::function<void(std::exception_ptr)> on_error);

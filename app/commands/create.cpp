@@ -34,8 +34,8 @@ std::string laid_out(const json::value& value, std::size_t indent = 0) {
                      margin, compact.back());
 }
 
-// A file's next contents, which wait beside it so that putting them in place cannot run out of
-// room.
+// A file's new contents, written beside it in advance so that replacing it cannot fail for lack of
+// space.
 class staged_file {
 public:
   staged_file(const fs::path& file, const json::value& contents)

@@ -16,7 +16,7 @@ config for_reading(config settings, const json::value& query, const std::string&
   return settings;
 }
 
-void spare_schedules(options& settings, const std::function<void(std::string_view)>& notify) {
+void keep_stored_schedules(options& settings, const std::function<void(std::string_view)>& notify) {
   for (const auto& [name, why] : kinds_that_unschedule(settings)) {
     settings.jobs.erase(name);
     notify(why.what());

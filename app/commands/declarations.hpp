@@ -12,8 +12,8 @@ namespace millrace::app {
 /// and kinds of job. Keeps the views that `query` or `from` needs.
 config for_reading(config settings, const json::value& query, const std::string& from);
 
-/// For a command that runs no schedule, and so should not stop one by an old configuration. Leaves
-/// out each kind that would, and tells `notify`.
-void spare_schedules(options& settings, const std::function<void(std::string_view)>& notify);
+/// For a command that runs no schedule, and so should not stop one through an outdated
+/// configuration. Leaves out each kind of job that would, and tells `notify`.
+void keep_stored_schedules(options& settings, const std::function<void(std::string_view)>& notify);
 
 }  // namespace millrace::app

@@ -77,8 +77,8 @@ private:
         [&](std::vector<record> records) { send({std::move(records), input_.fraction_read()}); });
   }
 
-  // Other writers must not wait on a slow pipe, so the transaction starts when its batch is whole.
-  // Validating on arrival spares the user that wait, for most faults.
+  // Reads the whole batch before the transaction starts, so that other writers do not wait on a
+  // slow pipe. Each document is validated as it arrives, so that most faults show early.
   void gather_and_commit() {
     spool gathered;
     for_batch([&](insertion& next) {
@@ -104,7 +104,10 @@ private:
 
   void insert(const insertion& next) const {
     at_place(next, [&] {
-      next.key ? insert_under(*next.key, next.document) : target_.insert(next.document);
+      if (next.key)
+        insert_under(*next.key, next.document);
+      else
+        target_.insert(next.document);
     });
   }
 

@@ -81,7 +81,7 @@ std::function<json::value(job&)> job_command_handler(
                            variables_of(current.claim()));
     } catch (const error& failure) {
       on_error(std::current_exception());
-      current.snooze(is_shortage(failure) ? shortage_delay : std::chrono::seconds{0});
+      current.snooze(is_resource_shortage(failure) ? shortage_delay : std::chrono::seconds{0});
       return nullptr;
     }
     using enum command_outcome::verdict;

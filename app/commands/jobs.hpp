@@ -19,8 +19,8 @@ void list_jobs(const job_queue& queue, job_query query, output& out);
 std::size_t retry_dead_jobs(const job_queue& queue, const std::string& kind,
                             const std::function<void(std::string_view)>& notify);
 
-/// A handler that runs `command` for each job. If it cannot start, the job spends no attempt, and
-/// `on_error` is told. Nor does one whose command fails once `stopping`.
+/// A handler that runs `command` for each job. A job spends no attempt if its command fails once
+/// `stopping`, or cannot start, which is reported to `on_error`.
 std::function<json::value(job&)> job_command_handler(
     const external_command& command, std::stop_token stopping,
     std::function<void(std::exception_ptr)> on_error);

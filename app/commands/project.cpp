@@ -76,7 +76,7 @@ store open_store(const project& files, config settings, intent purpose,
   if (purpose == intent::work)
     purpose = intent::write;
   else if (purpose != intent::read)
-    spare_schedules(settings.store, notify);
+    keep_stored_schedules(settings.store, notify);
   const bool may_come_first = purpose == intent::follow && !files.database;
   if (may_come_first && is_missing(path)) purpose = intent::write;
   if (purpose != intent::write && is_missing(path)) {

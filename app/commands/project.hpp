@@ -25,13 +25,13 @@ enum class intent {
   work,      ///< As `write`, for a command that runs schedules, and so may stop one.
 };
 
-/// Opens the project's store. An error names the file at fault. `intent::write` creates the
-/// database, and `intent::follow` the config's own. Otherwise a missing `project::database` is
-/// MR2004, and the config's own reads as empty until its first write, which `notify` is told.
+/// Opens the project's store. An error names the file at fault. A missing database is created for
+/// `write` and `work`. For the others, it is MR2004 if `project::database` named it. Failing that,
+/// `follow` creates it, and the rest read it as empty and tell `notify`.
 store open_store(const project& files, config settings, intent purpose,
                  const std::function<void(std::string_view)>& notify);
 
-/// False also if it cannot be told, so that using the file reports why.
+/// Returns false if it cannot tell, so that using the file then reports why.
 bool is_missing(const std::filesystem::path& file);
 
 /// Where the model of a new config goes. Throws MR2004 if the config has that name itself.

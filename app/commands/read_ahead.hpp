@@ -64,7 +64,7 @@ private:
     changed_.notify_one();
   }
 
-  // Taking them all at once spares the threads a meeting for each item.
+  // Takes all the waiting items at once, so that the threads need not synchronise for each.
   void take_waiting() {
     std::unique_lock lock{mutex_};
     changed_.wait(lock, [&] { return ended_ || !waiting_.empty(); });

@@ -5,14 +5,15 @@
 
 #include "app/commands/command_runner.hpp"
 #include "app/commands/consumers.hpp"
-#include "app/commands/ending.hpp"
 #include "app/commands/jobs.hpp"
+#include "app/commands/stop_latch.hpp"
 #include "app/relay/link.hpp"
 
 namespace millrace::app {
 namespace {
 
-// Opening the store has warned of each definition that the file has replaced.
+// Ignores MR2010, since opening the store has already warned of each definition that the file has
+// replaced.
 void unless_replaced(const std::function<void()>& action) {
   try {
     action();
@@ -22,13 +23,13 @@ void unless_replaced(const std::function<void()>& action) {
 }
 
 // Everything that `work` keeps running. Views need nothing: any writable store advances them.
-class crew {
+class background_work {
 public:
-  crew(const store& db, const work_options& options, ending& outcome)
+  background_work(const store& db, const work_options& options, stop_latch& outcome)
       : db_{db}, options_{options}, outcome_{outcome} {}
-  crew(const crew&) = delete;
-  crew& operator=(const crew&) = delete;
-  ~crew() { stop(); }
+  background_work(const background_work&) = delete;
+  background_work& operator=(const background_work&) = delete;
+  ~background_work() { stop(); }
 
   void start(const config& settings) {
     const auto fail = [this](std::exception_ptr failure) { outcome_.end(std::move(failure)); };
@@ -75,7 +76,8 @@ public:
     }
   }
 
-  // After a migration nothing here can work, and whatever supervises the process should restart it.
+  // Throws once the file has been migrated. Nothing here can work after that, so the process should
+  // exit and be restarted.
   void watch_model() const {
     for (const auto stop = stopping_.get_token(); !stop.stop_requested();
          pause(std::chrono::seconds{1}, stop))
@@ -105,7 +107,7 @@ private:
     try {
       std::rethrow_exception(failure);
     } catch (const error& cause) {
-      if (!is_shortage(cause)) return outcome_.end(failure);
+      if (!is_resource_shortage(cause)) return outcome_.end(failure);
       const auto now = std::chrono::steady_clock::now();
       if (auto due = next_warning_.load();
           now >= due && options_.warn &&
@@ -116,7 +118,7 @@ private:
 
   const store& db_;
   const work_options& options_;
-  ending& outcome_;
+  stop_latch& outcome_;
   std::atomic<std::chrono::steady_clock::time_point> next_warning_;
   std::stop_source stopping_;
   std::stop_source cancel_;
@@ -132,12 +134,15 @@ private:
 
 void work(const store& db, const config& settings, const work_options& options,
           const std::stop_token& stop) {
-  ending outcome;
-  crew running{db, options, outcome};
+  stop_latch outcome;
+  background_work running{db, options, outcome};
   running.start(settings);
-  const std::jthread overseer{[&] {
+  const std::jthread monitor{[&] {
     try {
-      options.drain ? running.drain() : running.watch_model();
+      if (options.drain)
+        running.drain();
+      else
+        running.watch_model();
       outcome.end();
     } catch (...) {
       outcome.end(std::current_exception());

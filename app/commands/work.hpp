@@ -13,7 +13,7 @@ struct work_options {
   bool drain = false;
   /// How long commands in progress have to finish, once the work is stopping.
   std::chrono::milliseconds grace{5000};
-  /// Hears of trouble that the work rides out.
+  /// Called with each failure that the work goes on after.
   std::function<void(std::string_view)> warn;
 };
 

@@ -141,7 +141,7 @@ std::optional<json::value> csv_column::read_number(std::string_view text, std::u
   };
   const auto chosen = choose({with_mark('.'), with_mark(',')}, text, line);
   if (!chosen) return std::nullopt;
-  // 1.250 is the usual way to write a fraction where commas separate cells, so it need not wait.
+  // Where commas separate cells, 1.250 is almost always a fraction, so that settles the notation.
   if (doubt_ && delimiter_ == ',' && types_.number && text.find('.') != std::string_view::npos) {
     notation_ = 0;
     settled_by_ = {std::string{text}, line};

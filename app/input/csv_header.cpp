@@ -177,7 +177,7 @@ bool csv_header::is_repeated_by(const csv_row& row) const {
   return width() > 1 && std::ranges::equal(row, columns_, {}, name_in, &column::heading);
 }
 
-// Blank headings before the first name are an index's, as pandas and R write them.
+// Blank headings before the first name do not count: pandas and R write them for index columns.
 bool csv_header::is_title_of(const csv_row& row) const {
   std::size_t named = 0;
   std::size_t unnamed = 0;
@@ -190,7 +190,7 @@ bool csv_header::is_title_of(const csv_row& row) const {
   return unnamed >= named && !names_a_member();
 }
 
-// A year shows nothing, since titles such as `Sales report,2024` have them too.
+// A year is no sign of a row, since titles such as `Sales report,2024` have them too.
 bool csv_header::could_read(const csv_row& row) const {
   if (row.size() != width()) return false;
   bool any_typed = false;

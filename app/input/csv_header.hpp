@@ -11,8 +11,7 @@ namespace millrace::app {
 /// Whether a column called `name` would fill a member that `document` declares.
 bool names_member(std::string_view name, const shape& document);
 
-/// A header's columns, each tied to a member of the schema, and so the way from a row to a
-/// document.
+/// A header's columns, each tied to a member of the schema. It turns rows into documents.
 class csv_header {
 public:
   struct column {
@@ -41,7 +40,7 @@ public:
   /// Whether this is more like a title, padded with empty cells, than the header of `row`.
   bool is_title_of(const csv_row& row) const;
 
-  /// Whether `row` reads as a document, and has a value other than text to show it.
+  /// Whether `row` reads as a document that has at least one value other than text.
   bool could_read(const csv_row& row) const;
 
   /// The document for a row of this width, which is provisional while a column is in doubt. An

@@ -158,7 +158,12 @@ private:
                          header_line_, title_advice));
     const auto* row = rows_->feed(next.text);
     if (row == nullptr) return;
-    if (!is_empty(*row)) header_ ? take_row(*row, out) : take_header(*row);
+    if (!is_empty(*row)) {
+      if (header_)
+        take_row(*row, out);
+      else
+        take_header(*row);
+    }
     row_line_.reset();
   }
 

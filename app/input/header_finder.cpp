@@ -76,7 +76,8 @@ bool header_finder::choose_row() {
     header_ = row;
     return true;
   }
-  // A first row that names one member gives way only to a wider one, as `Customer,Ann` should.
+  // If the first row names one member, only a wider row can replace it. That lets a title such as
+  // `Customer,Ann` give way to the real header.
   if (row.number == header_->number && !members.empty()) cells_to_beat_ = filled;
   return false;
 }

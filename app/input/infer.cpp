@@ -37,7 +37,7 @@ json::object schema_with(value_types types) {
 }
 
 // Every JSON value seen at one place in the documents.
-class sightings {
+class value_survey {
 public:
   /// `room` is the bytes of names that may still be declared.
   void add(const json::value& value, std::size_t& room, std::size_t depth = 0) {
@@ -53,7 +53,7 @@ public:
       for (const auto& [name, member] : value.get_object())
         if (auto* seen = member_named(name, room)) seen->add(member, room, depth + 1);
     if (!value.is_array()) return;
-    if (!elements_) elements_ = std::make_unique<sightings>();
+    if (!elements_) elements_ = std::make_unique<value_survey>();
     for (const auto& element : value.get_array()) elements_->add(element, room, depth + 1);
   }
 
@@ -68,7 +68,7 @@ public:
   }
 
 private:
-  sightings* member_named(std::string_view name, std::size_t& room) {
+  value_survey* member_named(std::string_view name, std::size_t& room) {
     constexpr std::size_t bytes_per_member = 64;
     if (const auto found = members_.find(name); found != members_.end()) return found->second.get();
     is_map_ = is_map_ || members_.size() == max_members || name.size() + bytes_per_member > room;
@@ -78,23 +78,24 @@ private:
       return nullptr;
     }
     room -= name.size() + bytes_per_member;
-    const auto added = members_.emplace(name, std::make_unique<sightings>()).first;
+    const auto added = members_.emplace(name, std::make_unique<value_survey>()).first;
     order_.push_back(added->first);
     return added->second.get();
   }
 
   value_types types_;
-  std::map<std::string, std::unique_ptr<sightings>, std::less<>> members_;
+  std::map<std::string, std::unique_ptr<value_survey>, std::less<>> members_;
   std::vector<std::string_view> order_;
-  std::unique_ptr<sightings> elements_;
+  std::unique_ptr<value_survey> elements_;
   bool is_map_ = false;
 };
 
-// Why the header seems to be a row of data, if it does. Years do name columns, but in a series, and
-// over other values than years.
-std::optional<std::string> sign_of_data(const std::vector<column_survey>& columns) {
+// A heading that looks like data, if there is one. Years can be headings, but only if there are
+// several, and the cells below are not years too.
+std::optional<std::string> data_in_header(const std::vector<column_survey>& columns) {
   const bool is_series = std::ranges::count_if(columns, is_year, &column_survey::name) > 1;
-  // Words over numbers are names, so a resemblance elsewhere counts only without them.
+  // Text above a column of numbers shows that this is a header. So a heading that resembles its
+  // cells counts as data only if every column is text.
   const bool all_text = std::ranges::none_of(columns, &column_survey::is_typed);
   for (const auto& column : columns) {
     const auto& name = column.name();
@@ -167,7 +168,7 @@ public:
 
 private:
   void check_header(std::string_view file, std::vector<std::string>& notes) const {
-    if (const auto value = sign_of_data(columns_))
+    if (const auto value = data_in_header(columns_))
       throw error{errc::bad_input,
                   fmt::format("{}: this row seems to be no header, since it holds {}; if the file "
                               "has none, name its columns with --columns A,B, or else pass "
@@ -197,7 +198,7 @@ class document_survey {
 public:
   void add(json::value item) {
     if (const auto key = take_key(item, {})) has_text_keys_ |= key->is_string();
-    // Were a document's own `_key` declared, the other items' keys would be read as that member.
+    // `_key` is left undeclared, or the import would read other items' keys as that member.
     if (auto* members = item.if_object()) members->stable_erase(key_member);
     documents_.add(item, room_);
   }
@@ -205,7 +206,7 @@ public:
   inference finish() const { return {documents_.schema(), has_text_keys_}; }
 
 private:
-  sightings documents_;
+  value_survey documents_;
   std::size_t room_ = max_name_bytes;
   bool has_text_keys_ = false;
 };
@@ -231,7 +232,10 @@ inference infer_schema(text_input& input, const read_options& options) {
   const auto survey = [&](std::vector<record> records) {
     for (auto& next : records) {
       require_storable(next, input.name());
-      table ? table->add(next) : documents.add(std::move(next.document));
+      if (table)
+        table->add(next);
+      else
+        documents.add(std::move(next.document));
       any = true;
     }
   };

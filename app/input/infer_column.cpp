@@ -102,7 +102,8 @@ bool column_survey::add_number(std::string_view text, std::uint64_t line) {
   return true;
 }
 
-void column_survey::tally::add(const numeral& number, std::string_view text, std::uint64_t line) {
+void column_survey::number_counts::add(const numeral& number, std::string_view text,
+                                       std::uint64_t line) {
   const bool has_fraction = !number.fraction.empty() || !number.exponent.empty();
   ++count;
   any_fraction |= has_fraction;

@@ -43,7 +43,7 @@ public:
 
 private:
   // The cells that are numbers with one decimal mark.
-  struct tally {
+  struct number_counts {
     std::uint64_t count = 0;
     bool any_fraction = false;
     bool any_grouped_fraction = false;
@@ -69,7 +69,7 @@ private:
   std::uint64_t booleans_ = 0;
   std::uint64_t years_ = 0;
   std::uint64_t like_name_ = 0;
-  std::array<tally, 2> by_mark_;  // The point, and the comma.
+  std::array<number_counts, 2> by_mark_;  // The point, and the comma.
   bool any_null_ = false;
   bool name_recurs_ = false;
   bool has_two_readings_ = false;

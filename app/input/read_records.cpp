@@ -65,7 +65,10 @@ std::vector<std::string> read_records(text_input& input, const json::value& sche
     if (at_end) return false;
     const auto text = input.read();
     at_end = text.empty();
-    at_end ? parser->finish(records) : parser->feed(text, records);
+    if (at_end)
+      parser->finish(records);
+    else
+      parser->feed(text, records);
     return true;
   };
 

@@ -19,9 +19,9 @@ struct read_options {
   std::function<void(const csv_header&, std::uint64_t line)> on_header;
 };
 
-/// Passes `input`'s documents to `take`, some at a time, and before it waits for more text unless
-/// that text decides how they read. An error names the file and line. Returns what the user may not
-/// expect of how the file was read.
+/// Passes `input`'s documents to `take`, some at a time. It passes on what it has before it waits
+/// for more text, unless that text decides how they are read. An error names the file and line.
+/// Returns notes on anything surprising in how the file was read.
 std::vector<std::string> read_records(text_input& input, const json::value& schema,
                                       const read_options& options,
                                       const std::function<void(std::vector<record>)>& take);

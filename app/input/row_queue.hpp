@@ -9,8 +9,8 @@
 
 namespace millrace::app {
 
-/// Rows that wait their turn, in bounded memory. Once any is taken, all must be before the next
-/// add.
+/// A queue of rows that spills to a temporary file. Once one is taken, all must be taken before the
+/// next `add`.
 class row_queue {
 public:
   bool empty() const { return size_ == 0; }

@@ -68,7 +68,10 @@ std::string_view text_input::read() {
   while (text_.empty() || (at_start_ && byte_order_mark.starts_with(text_))) {
     if (malformed_) refuse_encoding(encoding_);
     if (at_end_) break;
-    converter_ ? fetch_converted() : fetch(text_);
+    if (converter_)
+      fetch_converted();
+    else
+      fetch(text_);
   }
   if (std::exchange(at_start_, false)) drop_byte_order_mark(text_);
   return text_;
@@ -135,7 +138,7 @@ void text_input::fetch_converted() {
     std::array<char, piece_bytes> piece;
     auto* to = piece.data();
     auto room = piece.size();
-    // At the end, no input asks for the character that some encodings hold back.
+    // At the end, a null input flushes the last character, which some encodings hold back.
     const auto result = iconv(converter_.get(), at_end_ ? nullptr : &from, &left, &to, &room);
     failure = result == static_cast<std::size_t>(-1) ? errno : 0;
     malformed_ = failure == EILSEQ || (at_end_ && left > 0);

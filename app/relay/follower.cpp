@@ -15,9 +15,9 @@ using namespace std::chrono_literals;
 
 // Bounds how long one commit keeps other writers waiting, unless a single shipment is larger.
 constexpr std::size_t bytes_per_commit = std::size_t{2} << 20;
-// A server that has dropped the reader says nothing, so silence is questioned.
-constexpr auto doubted_silence = 1s;
-constexpr auto lost_silence = 3s;
+// A server that has dropped the reader says nothing, so after some silence the follower asks it.
+constexpr auto silence_before_check = 1s;
+constexpr auto silence_before_failure = 3s;
 constexpr auto request_interval = 1min;
 constexpr auto snapshot_patience = 20s;
 
@@ -32,15 +32,15 @@ public:
 private:
   struct request {
     clock::time_point made = clock::now();
-    clock::time_point heard = made;  // From its source.
+    clock::time_point heard = made;  // When its source last sent a parcel.
   };
 
   bool step(bool draining) override {
     if (!reader_ && !subscribe()) return true;
-    // A message may have been the last when it was sent, and be far from it by now.
+    // Being the last message when it was sent proves nothing now, so the server is asked too.
     const bool may_be_current = !take(draining ? 5ms : 500ms) || reader_->was_last();
     const bool is_current = may_be_current && ask_server(draining || may_have_gaps_);
-    // A snapshot may be further on in the stream.
+    // It asks only once it is current, since a snapshot may already be further on in the stream.
     if (is_current && may_have_gaps_) request_snapshots();
     if (is_current && draining) require_answers();
     return is_current && !may_have_gaps_;
@@ -57,7 +57,7 @@ private:
     const auto after = inbox_.resume(stream->identity, stream->first, stream->last);
     const auto& sources = settings_.sources;
     reader_ = nats_.read(nats_.changes_of(sources.size() == 1 ? sources.front() : "*"), after);
-    last_assured_ = clock::now();
+    last_heard_ = clock::now();
     may_have_gaps_ = true;
     return true;
   }
@@ -79,7 +79,7 @@ private:
       warn(gap);
       may_have_gaps_ = true;
     }
-    last_assured_ = clock::now();
+    last_heard_ = clock::now();
     return true;
   }
 
@@ -95,11 +95,11 @@ private:
   }
 
   bool ask_server(bool at_once) {
-    const auto silence = clock::now() - last_assured_;
-    if (!at_once && silence < doubted_silence) return false;
+    const auto silence = clock::now() - last_heard_;
+    if (!at_once && silence < silence_before_check) return false;
     const bool is_current = reader_->is_current();
-    if (is_current) last_assured_ = clock::now();
-    if (!is_current && silence > lost_silence)
+    if (is_current) last_heard_ = clock::now();
+    if (!is_current && silence > silence_before_failure)
       throw error{errc::transport, "NATS: the stream has stopped sending"};
     return is_current;
   }
@@ -139,7 +139,7 @@ private:
   bool has_missed_stream_ = false;
   bool may_have_gaps_ = false;
   std::map<std::string, request, std::less<>> requested_;
-  clock::time_point last_assured_;
+  clock::time_point last_heard_;
 };
 
 }  // namespace

@@ -82,7 +82,7 @@ void set_security(natsOptions* options, const stream_address& address) {
   if (address.ca_file.empty()) {
     set(natsOptions_SetSecure(options, true));
   } else {
-    trust_nobody(options);
+    clear_trusted_authorities(options);
     set(natsOptions_LoadCATrustedCertificates(options, readable(address.ca_file)));
   }
   if (!address.key_file.empty())
@@ -145,8 +145,9 @@ jetstream::jetstream(const stream_address& address) : address_{address} {
   set(natsOptions_SetMaxReconnect(options, -1));
   set(natsOptions_SetReconnectWait(options, 250));
   set(natsOptions_SetPingInterval(options, 5000));
-  set(natsOptions_SetWriteDeadline(options, 5000));  // Or a server that stops reading holds us.
-  // What matters of these shows in a later call. The default handler would print them.
+  // Otherwise a server that stops reading would block the client for ever.
+  set(natsOptions_SetWriteDeadline(options, 5000));
+  // The default handler prints asynchronous errors. Any that matters also fails a later call.
   set(natsOptions_SetErrorHandler(
       options, [](natsConnection*, natsSubscription*, natsStatus, void*) {}, nullptr));
   set_security(options, address_);
@@ -184,7 +185,8 @@ std::string jetstream::requests_to(std::string_view source) const {
   return fmt::format("millrace.{}.requests.{}", address_.stream, source);
 }
 
-// A server refuses what an account may not do on the side, and leaves the request unanswered.
+// When an account lacks a permission, the server reports that on the connection and leaves the
+// request unanswered. So the connection's last error goes in the message.
 void jetstream::check_reply(natsStatus status, jsErrCode code, std::string_view action) const {
   if (status == NATS_OK) return;
   auto cause = cause_of(status);

@@ -11,7 +11,7 @@
 
 #include "config/replication.hpp"
 
-// The NATS client, as far as one stream needs it. A failure that may pass is MR2019.
+// The parts of the NATS client that one stream needs. A transient failure is MR2019.
 namespace millrace::relay {
 
 template <auto Destroy>
@@ -32,7 +32,7 @@ struct message {
   std::string_view data() const;
   /// The last token of its subject.
   std::string_view source() const;
-  /// Or 0 if it has no such header.
+  /// The number in that header, or 0 if there is none.
   std::uint64_t number(const char* header) const;
 };
 
@@ -76,7 +76,7 @@ public:
   std::optional<stream_facts> describe();
   stream_facts create(std::optional<int> replicas, std::chrono::milliseconds keep);
 
-  /// The limits that the stream had then, as words to end a message with.
+  /// The limits that the stream had when it was last described or created, as the end of a message.
   const std::string& limits() const { return limits_; }
 
   std::optional<message> last_on(const std::string& subject);

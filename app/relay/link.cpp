@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "app/commands/ending.hpp"
+#include "app/commands/stop_latch.hpp"
 
 namespace millrace::relay {
 namespace {
@@ -12,10 +12,10 @@ using namespace std::chrono_literals;
 // A cluster takes up to 10 seconds to choose a new leader.
 constexpr auto drain_patience = 20s;
 
-bool may_pass(const error& failure) {
-  constexpr std::array passing{errc::transport, errc::database, errc::queue_timeout,
-                               errc::outcome_unknown};
-  return std::ranges::count(passing, failure.code()) > 0;
+bool is_transient(const error& failure) {
+  constexpr std::array transient{errc::transport, errc::database, errc::queue_timeout,
+                                 errc::outcome_unknown};
+  return std::ranges::count(transient, failure.code()) > 0;
 }
 
 }  // namespace
@@ -33,7 +33,7 @@ void link::work(const std::stop_token& stop, bool draining) {
       if (!std::exchange(last_warning, "").empty()) warn("it works again");
     } catch (const error& failure) {
       const auto lasted = clock::now() - last_worked;
-      if (!may_pass(failure) || (draining && lasted > drain_patience))
+      if (!is_transient(failure) || (draining && lasted > drain_patience))
         throw error{failure.code(), name_ + ": " + failure.reason(), failure.details()};
       if (std::exchange(last_warning, failure.what()) != failure.what())
         warn(last_warning + "; it will keep trying");

@@ -22,15 +22,16 @@ public:
   link& operator=(const link&) = delete;
   virtual ~link() = default;
 
-  /// Works until `stop`. It rides out what may pass, such as an outage, and throws the rest.
+  /// Works until `stop`. It retries after a transient failure, such as an outage, and throws any
+  /// other.
   void run(const std::stop_token& stop) { work(stop, false); }
 
   /// Works until it has caught up. Throws a failure that has lasted for 20 seconds.
   void drain(const std::stop_token& stop) { work(stop, true); }
 
 protected:
-  /// Does a little. Returns whether it has caught up, which it need only find out if `draining`.
-  /// After a throw, `recover` comes first.
+  /// Does one bounded piece of work. Returns whether it has caught up, which it need only find out
+  /// if `draining`. If it throws, `recover` is called before the next step.
   virtual bool step(bool draining) = 0;
   virtual void recover(const error& failure) = 0;
   /// Comes after the last step.

@@ -21,22 +21,23 @@ using namespace std::chrono_literals;
 constexpr auto upkeep_interval = 1s;
 constexpr auto beat_interval = 1min;
 
-// The last request for a snapshot that the relay has seen, and a number for each start of it.
+// Message headers: the last snapshot request that the relay has seen, and a random number that
+// identifies this run of it.
 constexpr auto answered_header = "Millrace-Answered";
 constexpr auto run_header = "Millrace-Run";
 
 // Two relays of one store would keep starting each other's shipments over.
-class sole_relay {
+class relay_lock {
 public:
-  explicit sole_relay(const std::filesystem::path& database) {
+  explicit relay_lock(const std::filesystem::path& database) {
     if (database == ":memory:") return;
     const auto name = weakly_canonical(database).string() + "-relay";
     file_ = open(name.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0644);
     if (file_ < 0) throw file_error("create", name);
   }
-  sole_relay(const sole_relay&) = delete;
-  sole_relay& operator=(const sole_relay&) = delete;
-  ~sole_relay() {
+  relay_lock(const relay_lock&) = delete;
+  relay_lock& operator=(const relay_lock&) = delete;
+  ~relay_lock() {
     if (file_ >= 0) close(file_);
   }
 
@@ -60,8 +61,8 @@ public:
 private:
   bool step(bool draining) override {
     if (!lock_.claim()) return stand_by(draining);
-    if (!in_step_) find_place();
-    if (!unsent_ && clock::now() >= next_upkeep_) keep_up();
+    if (!knows_resume_point_) find_resume_point();
+    if (!unsent_ && clock::now() >= next_upkeep_) run_upkeep();
     if (!unsent_) unsent_ = outbox_.next(stream_.max_message_bytes, draining ? 5ms : 500ms);
     if (!unsent_) return draining && !answer_request() && outbox_.position() >= db_.position();
     require_room();
@@ -70,7 +71,7 @@ private:
     return false;
   }
 
-  // Another process is the relay, so the stream must say how far that has come.
+  // Another process holds the relay lock, so only the stream can tell how far it has got.
   bool stand_by(bool draining) {
     if (draining && nats_.describe()) resume(nats_.last_on(nats_.changes_of(settings_.source)));
     if (outbox_.position() >= db_.position()) return true;
@@ -109,23 +110,25 @@ private:
     next_beat_ = clock::now() + beat_interval;
   }
 
-  void find_place() {
+  void find_resume_point() {
     auto stream = nats_.describe();
     if (!stream) stream = nats_.create(settings_.replicas, settings_.keep);
     stream_ = *stream;
     const auto newest = nats_.last_on(nats_.changes_of(settings_.source));
     const bool is_ours = newest && newest->number(run_header) == run_;
-    if (is_ours && newest->data() == unsent_) sent(newest->sequence);  // Only the answer was lost.
+    // It was published, and only the acknowledgement was lost.
+    if (is_ours && newest->data() == unsent_) sent(newest->sequence);
     if (has_published_ && newest && !is_ours && newest->number(run_header) != 0 &&
         newest->sequence > last_)
       throw error{errc::superseded,
                   fmt::format("another store has begun to publish as \"{}\"; stop one of them, "
                               "or give it a source of its own",
                               settings_.source)};
-    const bool is_unmoved = newest && newest->sequence == last_ && stream_.identity == placed_in_;
-    if (!is_unmoved || (unsent_ && unsent_->size() > stream_.max_message_bytes)) resume(newest);
-    placed_in_ = stream_.identity;
-    in_step_ = true;
+    const bool is_unchanged =
+        newest && newest->sequence == last_ && stream_.identity == resumed_stream_;
+    if (!is_unchanged || (unsent_ && unsent_->size() > stream_.max_message_bytes)) resume(newest);
+    resumed_stream_ = stream_.identity;
+    knows_resume_point_ = true;
   }
 
   void resume(const std::optional<message>& newest) {
@@ -141,7 +144,7 @@ private:
     outbox_.beat();
   }
 
-  void keep_up() {
+  void run_upkeep() {
     outbox_.acknowledge();
     answer_request();
     if (clock::now() >= next_beat_) outbox_.beat();
@@ -159,26 +162,26 @@ private:
   }
 
   void recover(const error& failure) override {
-    in_step_ = false;
+    knows_resume_point_ = false;
     if (failure.code() != errc::transport)
-      placed_in_.clear();  // The outbox may have lost its place.
+      resumed_stream_.clear();  // The outbox may have lost its place.
   }
 
   void settle() override {
-    if (in_step_ && !unsent_) outbox_.acknowledge();
+    if (knows_resume_point_ && !unsent_) outbox_.acknowledge();
   }
 
   const store& db_;
   relay_settings settings_;
-  sole_relay lock_;
+  relay_lock lock_;
   outbox outbox_;
   jetstream nats_;
 
   std::uint64_t run_ = std::uint64_t{std::random_device{}()} + 1;
-  bool in_step_ = false;
+  bool knows_resume_point_ = false;
   bool has_published_ = false;
   stream_facts stream_;
-  std::string placed_in_;  // The identity of the stream in which the outbox has its place.
+  std::string resumed_stream_;  // The identity of the stream in which the outbox has its place.
   std::size_t shipment_bytes_ = 0;
   std::uint64_t last_ = 0;
   std::uint64_t answered_ = 0;

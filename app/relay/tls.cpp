@@ -28,7 +28,7 @@ long await_socket(BIO* socket, int operation, const char* /*data*/, std::size_t 
                 static_cast<short>(operation == BIO_CB_READ ? POLLIN : POLLOUT)};
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(handshake_deadline - clock::now());
   if (left.count() > 0 && poll(&wanted, 1, static_cast<int>(left.count())) > 0) return result;
-  ERR_clear_error();  // The client reports the oldest.
+  ERR_clear_error();  // The client reports the oldest queued error.
   ERR_raise(ERR_LIB_BIO, BIO_R_CONNECT_TIMEOUT);
   return -1;
 }
@@ -54,7 +54,7 @@ void limit_tls_handshakes() {
       SSL_CTX_get_ex_new_index(0, nullptr, on_new_context, nullptr, nullptr);
 }
 
-void trust_nobody(natsOptions* options) {
+void clear_trusted_authorities(natsOptions* options) {
   limit_tls_handshakes();
   newest_context = nullptr;
   const bool is_secure = natsOptions_SetSecure(options, true) == NATS_OK;

@@ -10,6 +10,6 @@ namespace millrace::relay {
 void limit_tls_handshakes();
 
 /// Turns TLS on, and takes the system's authorities out of what `options` trust. Throws MR0001.
-void trust_nobody(natsOptions* options);
+void clear_trusted_authorities(natsOptions* options);
 
 }  // namespace millrace::relay

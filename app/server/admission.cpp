@@ -65,7 +65,7 @@ std::vector<known_route> all_routes() {
   return all;
 }
 
-// Only a name can be made to point here from another site, so any address will do.
+// Guards against DNS rebinding. That needs a host name, so any IP address is accepted.
 bool is_own_host(const std::string& authority, const server_settings& settings) {
   const auto with_port = parse_listen_address(authority);
   const auto address = with_port ? with_port : parse_listen_address(authority + ":80");
@@ -97,7 +97,7 @@ std::optional<std::string> check_source(const call& asked) {
               fmt::format("the origin {} is not in server.origins", quoted_header(origin))};
 }
 
-// A browser's EventSource can set no header.
+// A stream may give its token in the URL, since a browser's EventSource cannot set a header.
 std::string_view token_of(const call& asked) {
   constexpr std::string_view scheme = "bearer ";
   if (const auto header = asked.header("authorization");
@@ -153,8 +153,9 @@ struct exchange {
   quota::ticket share;
   std::vector<quota::ticket> body_shares;
 
-  // A body counts as it arrives, so one that is only announced takes nothing from others.
-  std::optional<response> weigh(std::size_t bytes) try {
+  // A body counts against the quota as it arrives, so announcing a large one takes nothing from
+  // other callers.
+  std::optional<response> on_body_read(std::size_t bytes) try {
     while (bytes > (1 + body_shares.size()) * quick_body_bytes)
       body_shares.push_back(asked.server->bodies->take(*asked.who, quick_body_bytes));
     return std::nullopt;
@@ -224,7 +225,8 @@ admission admit(const route& chosen, const std::shared_ptr<exchange>& current) {
   const auto refuse = [current](const refusal& why) {
     return current->fail(std::make_exception_ptr(why));
   };
-  return {start, std::bind_front(&exchange::weigh, current), refuse, chosen.pace == pace::waits};
+  return {start, std::bind_front(&exchange::on_body_read, current), refuse,
+          chosen.pace == pace::waits};
 }
 
 class request_checker {
@@ -299,7 +301,7 @@ private:
 
 }  // namespace
 
-gatekeeper make_gatekeeper(std::shared_ptr<service> server, const keyring& keys) {
+request_handler make_request_handler(std::shared_ptr<service> server, const keyring& keys) {
   return request_checker{std::move(server), keys};
 }
 

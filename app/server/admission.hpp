@@ -7,6 +7,6 @@ namespace millrace::server {
 
 /// Checks each request's host, origin, token and share, and hands it to its route.
 /// `keys` must outlive it.
-gatekeeper make_gatekeeper(std::shared_ptr<service> server, const keyring& keys);
+request_handler make_request_handler(std::shared_ptr<service> server, const keyring& keys);
 
 }  // namespace millrace::server

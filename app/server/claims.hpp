@@ -12,8 +12,9 @@ const json::value* find_claim(const json::object& claims, std::string_view path)
 
 using claim_source = std::function<json::value(std::string_view path)>;
 
-/// The grant with each claim in its place, as a constant and never as code. Throws MR0001 if a
-/// `$concat` does not mark where a claim ends, and MR2017 for a claim that would blur that mark.
+/// The grant with each claim filled in, as a constant and never as code. Throws MR0001 if a
+/// `$concat` has no separator where a claim ends, and MR2017 for a claim that contains its
+/// separator.
 grant with_claims(const grant& written, const claim_source& claim);
 
 }  // namespace millrace::server

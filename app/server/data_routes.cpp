@@ -122,7 +122,7 @@ answer remove_document(const call& asked) {
   return write_one(asked, op::remove{asked.names[0], key_of(asked)});
 }
 
-constexpr auto data_table = std::to_array<route>({
+constexpr auto data_route_table = std::to_array<route>({
     {"POST", "/v1/transactions", access_level::write, pace::quick, transact},
     {"POST", "/v1/data/{name}", access_level::write, pace::quick, insert_document},
     {"GET", "/v1/data/{name}/{key}", access_level::read, pace::blocks, get_document},
@@ -134,7 +134,7 @@ constexpr auto data_table = std::to_array<route>({
 }  // namespace
 
 std::span<const route> data_routes() {
-  return data_table;
+  return data_route_table;
 }
 
 future<receipt> commit(const call& asked, const std::vector<operation>& operations,

@@ -16,7 +16,7 @@ public:
   /// `task` must not throw.
   void post(const std::string& caller, std::function<void()> task) {
     const std::lock_guard lock{mutex_};
-    auto& own = lines_[caller];
+    auto& own = queues_[caller];
     if (own.running == most_running) return own.waiting.push_back(std::move(task));
     ++own.running;
     start(caller, std::move(task));
@@ -25,7 +25,7 @@ public:
 private:
   static constexpr std::size_t most_running = 4;
 
-  struct line {
+  struct caller_queue {
     std::size_t running = 0;
     std::deque<std::function<void()>> waiting;
   };
@@ -39,18 +39,18 @@ private:
 
   void finish(const std::string& caller) {
     const std::lock_guard lock{mutex_};
-    auto& own = lines_.at(caller);
+    auto& own = queues_.at(caller);
     if (!own.waiting.empty()) {
       start(caller, std::move(own.waiting.front()));
       own.waiting.pop_front();
     } else if (--own.running == 0) {
-      lines_.erase(caller);
+      queues_.erase(caller);
     }
   }
 
   offloader pool_;
   std::mutex mutex_;
-  std::unordered_map<std::string, line> lines_;
+  std::unordered_map<std::string, caller_queue> queues_;
 };
 
 }  // namespace millrace::server

@@ -39,7 +39,7 @@ struct request {
 /// slow client holds one piece, and delays nobody.
 class event_stream {
 public:
-  /// Takes the next piece, on any thread. Nothing ends the stream.
+  /// Takes the next piece, on any thread. An empty optional ends the stream.
   using sink = std::function<void(std::optional<std::string>)>;
 
   virtual ~event_stream() = default;
@@ -67,17 +67,17 @@ struct refusal {
   error why;
 };
 
-/// A request that is worth reading to its end.
+/// What to do with a request whose head has been accepted.
 struct admission {
   std::function<void(std::string body, responder)> run;
-  /// Hears how much of the body has been read, and may refuse to have more.
-  std::function<std::optional<response>(std::size_t bytes)> weigh;
+  /// Called with how much of the body has been read. A response from it refuses the rest.
+  std::function<std::optional<response>(std::size_t bytes)> on_body_read;
   std::function<response(const refusal&)> refuse;
   bool waits = false;  ///< Whether the answer may be so long in coming that the client leaves.
 };
 
 /// Sees each request before its body is read. It runs on the listener's thread, and must not block.
-using gatekeeper =
+using request_handler =
     std::function<std::variant<response, admission>(request, const std::optional<refusal>&)>;
 
 struct parsed_target {

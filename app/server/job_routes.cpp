@@ -155,7 +155,7 @@ answer cancel(const call& asked) {
   return show(asked);
 }
 
-constexpr auto job_table = std::to_array<route>({
+constexpr auto job_route_table = std::to_array<route>({
     {"GET", "/v1/jobs", access_level::read, pace::blocks, list},
     {"POST", "/v1/jobs", access_level::write, pace::quick, enqueue},
     {"POST", "/v1/jobs/claim", access_level::write, pace::waits, claim},
@@ -171,7 +171,7 @@ constexpr auto job_table = std::to_array<route>({
 }  // namespace
 
 std::span<const route> job_routes() {
-  return job_table;
+  return job_route_table;
 }
 
 }  // namespace millrace::server

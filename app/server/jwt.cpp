@@ -1,4 +1,5 @@
-// The signatures are OpenSSL's. Debian's libjwt refuses any "typ" but "JWT", and ignores "crit".
+// Verifies signatures with OpenSSL. Debian's libjwt would not do: it refuses any "typ" but "JWT",
+// and ignores "crit".
 #include "app/server/jwt.hpp"
 
 #include <algorithm>

@@ -78,7 +78,7 @@ struct listener::state {
   tcp protocol = tcp::v4();
   timer_type pause{io->get_executor()};
   timer_type grace_timer{io->get_executor()};
-  gatekeeper admit;
+  request_handler admit;
   std::unordered_set<std::shared_ptr<connection>> open;
   std::atomic<std::size_t> open_count = 0;
   bool draining = false;
@@ -143,7 +143,7 @@ private:
 
   // The same, for a step that another thread starts.
   template <class Value>
-  std::function<void(Value)> from_afar(void (connection::*call)(Value)) {
+  std::function<void(Value)> from_other_thread(void (connection::*call)(Value)) {
     return [io = owner_.io, weak = weak_from_this(), call](Value value) {
       asio::post(*io, [weak, call, value = std::move(value)]() mutable {
         if (const auto self = weak.lock())
@@ -230,7 +230,7 @@ private:
   void on_body(error_code failure) {
     if (is_hang_up(failure)) return close();
     auto refused = failure ? admitted_.refuse(*refusal_for(failure))
-                           : admitted_.weigh(parser_->get().body().size());
+                           : admitted_.on_body_read(parser_->get().body().size());
     if (!refused && !parser_->is_done()) return read_body({});
     const auto admitted = std::exchange(admitted_, {});
     if (refused) {
@@ -239,16 +239,20 @@ private:
     }
     enter(phase::busy, std::chrono::days{1});  // The store has deadlines of its own.
     if (admitted.waits) watch_for_hang_up();
-    admitted.run(std::move(parser_->release().body()), from_afar(&connection::respond));
+    admitted.run(std::move(parser_->release().body()), from_other_thread(&connection::respond));
   }
 
-  void watch_for_hang_up() { socket_.async_wait(tcp::socket::wait_read, then(&connection::woke)); }
+  void watch_for_hang_up() {
+    socket_.async_wait(tcp::socket::wait_read, then(&connection::on_readable));
+  }
 
-  void woke(error_code failure) {
+  void on_readable(error_code failure) {
     if (failure == asio::error::operation_aborted) return;
     char next = 0;
-    if (::recv(socket_.native_handle(), &next, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN)
-      return phase_ == phase::idle ? void() : watch_for_hang_up();
+    if (::recv(socket_.native_handle(), &next, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN) {
+      if (phase_ != phase::idle) watch_for_hang_up();
+      return;
+    }
     if (phase_ == phase::streaming || (phase_ == phase::busy && socket_.available(ignored_) == 0))
       close();
   }
@@ -322,14 +326,14 @@ private:
     if (failure) return close();
     if (!held_.empty()) return send_piece(std::exchange(held_, {}));
     enter(phase::streaming, heartbeat_interval);
-    if (!std::exchange(asking_, true)) events_->next(from_afar(&connection::on_piece));
+    if (!std::exchange(asking_, true)) events_->next(from_other_thread(&connection::on_piece));
   }
 
   void on_piece(std::optional<std::string> piece) {
     asking_ = false;
     if (!piece) return close();
     if (writing_)
-      held_ = *std::move(piece);  // Behind a heartbeat.
+      held_ = *std::move(piece);  // A heartbeat is still being written.
     else
       send_piece(*std::move(piece));
   }
@@ -374,7 +378,10 @@ void listener::state::accept() {
 void listener::state::take_client(int descriptor) {
   socket_type socket{io->get_executor()};
   error_code failure;
-  if (socket.assign(protocol, descriptor, failure)) return void(::close(descriptor));
+  if (socket.assign(protocol, descriptor, failure)) {
+    ::close(descriptor);
+    return;
+  }
   if (open.size() >= limits.connections + std::min(spare_connections, limits.connections)) return;
   std::ignore = socket.set_option(tcp::no_delay{true}, failure);
   const auto client =
@@ -438,7 +445,8 @@ std::size_t listener::connections() const {
   return state_->open_count;
 }
 
-void listener::run(gatekeeper admit, const std::stop_token& stop, std::chrono::milliseconds grace) {
+void listener::run(request_handler admit, const std::stop_token& stop,
+                   std::chrono::milliseconds grace) {
   state_->admit = std::move(admit);
   state_->accept();
   const std::stop_callback on_stop{

@@ -19,12 +19,12 @@ public:
 
   offloader pool() const;
 
-  /// For the gatekeeper's thread, or any other.
+  /// Callable from any thread.
   std::size_t connections() const;
 
   /// Serves on this thread until `stop`. Then it ends the streams, and gives the requests in
   /// progress `grace` to be answered.
-  void run(gatekeeper admit, const std::stop_token& stop, std::chrono::milliseconds grace);
+  void run(request_handler admit, const std::stop_token& stop, std::chrono::milliseconds grace);
 
   struct state;
 

@@ -18,15 +18,15 @@ bool is_about_store(const error& failure) {
   }
 }
 
-// A refusal of a name quotes only the request.
+// An error that only refuses a name is safe to show, since it quotes only the request.
 bool is_about_closed_data(const error& failure, const caller& who) {
   const auto& collection = failure.details().collection;
   return !collection.empty() && !who.may_read(collection) &&
          failure.code() != errc::profile_refused && failure.code() != errc::unknown_collection;
 }
 
-// An error's message starts "CODE: ". What a worker wrote before it first named that code is its
-// own.
+// Cuts a job's failure reason at the first store error, which starts "CODE: ". The text before it
+// is the worker's own.
 std::string without_store_error(std::string reason) {
   for (const auto id : error_ids())
     if (reason.find(fmt::format("{}: ", id)) != reason.npos)

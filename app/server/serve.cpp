@@ -29,7 +29,7 @@ void serve(const store& db, const config& settings, const app::work_options& opt
                                                   limits.subscriptions_per_caller);
   // This starts the thread that answers writes, while there is sure to be room for one.
   (void)shared->health->check();
-  auto check = make_gatekeeper(shared, keys);
+  auto check = make_request_handler(shared, keys);
   announce(http.url(), keys.made_token());
 
   // Whichever ends first stops the other.

@@ -152,7 +152,7 @@ answer discard(const call& asked) {
       json::object{{"discarded", asked.db().consumer(asked.names[0]).discard(id)}});
 }
 
-constexpr auto status_table = std::to_array<route>({
+constexpr auto status_route_table = std::to_array<route>({
     {"GET", "/healthz", std::nullopt, pace::quick, check_health},
     {"GET", "/openapi.json", access_level::read, pace::quick, description},
     {"GET", "/metrics", access_level::read, pace::blocks, metrics},
@@ -165,7 +165,7 @@ constexpr auto status_table = std::to_array<route>({
 }  // namespace
 
 std::span<const route> status_routes() {
-  return status_table;
+  return status_route_table;
 }
 
 }  // namespace millrace::server

@@ -119,7 +119,7 @@ struct change_reader {
   }
 };
 
-// The log is its buffer: a subscription only says when to read on.
+// Streams changes by reading the log. Its subscription only says when there are more to read.
 class change_stream final : public event_stream,
                             public std::enable_shared_from_this<change_stream> {
 public:
@@ -127,12 +127,12 @@ public:
       : reader_{std::move(reader)}, share_{std::move(share)}, offload_{std::move(offload)} {}
 
   void listen() {
-    const auto ring = [weak = weak_from_this()](bool ended) {
-      if (const auto self = weak.lock()) self->ring(ended);
+    const auto notify = [weak = weak_from_this()](bool ended) {
+      if (const auto self = weak.lock()) self->notify(ended);
     };
     subscribe_options wanted{.from = reader_.query.from, .batch_size = 1000};
-    wanted.on_error = [ring](const std::exception_ptr&) { ring(true); };
-    bell_ = reader_.db.subscribe([ring](auto) { ring(false); }, std::move(wanted));
+    wanted.on_error = [notify](const std::exception_ptr&) { notify(true); };
+    subscription_ = reader_.db.subscribe([notify](auto) { notify(false); }, std::move(wanted));
   }
 
   void next(sink deliver) override {
@@ -142,16 +142,16 @@ public:
   }
 
 private:
-  void ring(bool ended) {
+  void notify(bool ended) {
     const std::lock_guard lock{mutex_};
-    rung_ = true;
+    may_have_changes_ = true;
     ended_ = ended_ || ended;
     read_if_due();
   }
 
   void read_if_due() {
-    if (!waiting_ || !rung_) return;
-    rung_ = ended_;
+    if (!waiting_ || !may_have_changes_) return;
+    may_have_changes_ = ended_;
     offload_([self = shared_from_this(), deliver = std::exchange(waiting_, {}), ended = ended_] {
       auto text = ended ? std::nullopt : self->read();
       if (text && text->empty()) return self->next(deliver);
@@ -170,7 +170,7 @@ private:
   std::string read_page() {
     try {
       auto page = reader_.read();
-      if (page.position < page.head) ring(false);
+      if (page.position < page.head) notify(false);
       std::string text;
       for (auto& one : page.changes) {
         const auto position = one.position;
@@ -181,7 +181,7 @@ private:
       if (failure.code() != errc::log_trimmed) throw;
       const auto head = reader_.db.position();
       reader_.query.after = head;
-      ring(false);
+      notify(false);
       return event_text("reset", json::object{{"position", head}, {"error", failure.to_object()}},
                         head);
     }
@@ -192,9 +192,9 @@ private:
   offloader offload_;
   std::mutex mutex_;
   sink waiting_;
-  bool rung_ = true;
+  bool may_have_changes_ = true;
   bool ended_ = false;
-  std::optional<subscription> bell_;
+  std::optional<subscription> subscription_;
 };
 
 answer follow_changes(const call& asked, change_reader reader) {
@@ -210,7 +210,8 @@ answer follow_changes(const call& asked, change_reader reader) {
       std::make_shared<change_stream>(std::move(reader), std::move(share), asked.server->offload);
   events->listen();
   auto reply = streaming(asked, events);
-  // Or a client that reconnects before its first change would ask for a later "latest".
+  // Sends the starting position as an id. Otherwise a client that reconnected before its first
+  // change would ask for "latest" again, and miss the changes in between.
   if (start) reply.body += fmt::format("id: {}\n\n", *start);
   return reply;
 }
@@ -232,7 +233,7 @@ answer read_changes(const call& asked) {
   return json_response(std::move(reply));
 }
 
-constexpr auto stream_table = std::to_array<route>({
+constexpr auto stream_route_table = std::to_array<route>({
     {"GET", "/v1/live", access_level::read, pace::blocks, follow_queries},
     {"POST", "/v1/live", access_level::read, pace::blocks, follow_queries},
     {"GET", "/v1/changes", access_level::read, pace::blocks, read_changes},
@@ -241,7 +242,7 @@ constexpr auto stream_table = std::to_array<route>({
 }  // namespace
 
 std::span<const route> stream_routes() {
-  return stream_table;
+  return stream_route_table;
 }
 
 }  // namespace millrace::server

@@ -130,10 +130,10 @@ keyring::keyring(const server_settings& settings, const store& db) : jwt_{settin
 
 void keyring::add(std::string_view token, std::string name, const grant& granted) {
   auto sum = digest(token);
-  if (const auto twin = std::ranges::find(tokens_, sum, &entry::digest); twin != tokens_.end()) {
-    if (twin->owner->is_admin() && granted.access == access_level::admin) return;
+  if (const auto same = std::ranges::find(tokens_, sum, &entry::digest); same != tokens_.end()) {
+    if (same->owner->is_admin() && granted.access == access_level::admin) return;
     throw error{errc::bad_option,
-                fmt::format("{} and {} have the same secret", twin->owner->id(), name)};
+                fmt::format("{} and {} have the same secret", same->owner->id(), name)};
   }
   tokens_.push_back({std::move(sum), std::make_shared<const caller>(std::move(name), granted)});
 }
@@ -152,7 +152,7 @@ std::shared_ptr<const caller> keyring::end_user(std::string_view token) const {
   const auto verified = verifier_->verify(token);
   const auto& claims = verified.claims;
 
-  // Two users are the same only if all that their predicates see of them is.
+  // A user's identity is their subject together with every claim that the predicates use.
   const auto* subject = find_claim(claims, "sub");
   auto identity = subject != nullptr ? to_json(*subject) : std::string{token};
   auto granted = with_claims(*jwt_, [&](std::string_view path) {

@@ -14,8 +14,9 @@ std::string digest(std::string_view text);
 /// Tells who a token belongs to. It keeps only digests of the fixed tokens.
 class keyring {
 public:
-  /// Reads the secrets from the environment. Throws MR0001 for one that is missing or unfit, and
-  /// for a grant that does not fit the store, and if a token of its own would be logged.
+  /// Reads the secrets from the environment. Throws MR0001 for a secret that is missing or unfit,
+  /// for a grant that does not fit the store, or if a token that it made would be printed to the
+  /// journal.
   keyring(const server_settings& settings, const store& db);
 
   /// The admin token that it made, if none was configured.

@@ -16,8 +16,8 @@ inline void pause(std::chrono::nanoseconds span, const std::stop_token& stop) {
   std::condition_variable_any{}.wait_for(lock, stop, span, [] { return false; });
 }
 
-/// The end of a command whose work goes on in other threads. The first to end it says how.
-class ending {
+/// Lets a command wait for work on other threads to end. The first call of `end` sets the outcome.
+class stop_latch {
 public:
   void end(std::exception_ptr failure = nullptr) {
     const std::lock_guard lock{mutex_};

@@ -1,4 +1,4 @@
-#include "app/commands/tether.hpp"
+#include "app/commands/process_group_guard.hpp"
 
 #include <csignal>
 
@@ -9,7 +9,7 @@
 
 namespace millrace::app {
 
-tether::tether() {
+process_group_guard::process_group_guard() {
   if (pipe2(ends_.data(), O_CLOEXEC) != 0) throw file_error("create", "a pipe");
   for (const int end : ends_) {
     fcntl(end, F_SETSIG, SIGKILL);
@@ -17,12 +17,12 @@ tether::tether() {
   }
 }
 
-tether::~tether() {
+process_group_guard::~process_group_guard() {
   for (const int end : ends_) close(end);
 }
 
 // The kernel holds the group itself and not its number, so it cannot mistake a later one for it.
-void tether::attach(pid_t group) const {
+void process_group_guard::attach(pid_t group) const {
   for (const int end : ends_) fcntl(end, F_SETOWN, -group);
 }
 

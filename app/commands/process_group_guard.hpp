@@ -11,13 +11,13 @@ namespace millrace::app {
 /// It is a pipe that nobody writes to. Each end asks for SIGKILL to be sent to the group, in place
 /// of SIGIO, when the other is closed. PR_SET_PDEATHSIG would miss the command's own children, and
 /// a supervising process could itself be killed.
-class tether {
+class process_group_guard {
 public:
   /// Throws MR2004.
-  tether();
-  tether(const tether&) = delete;
-  tether& operator=(const tether&) = delete;
-  ~tether();
+  process_group_guard();
+  process_group_guard(const process_group_guard&) = delete;
+  process_group_guard& operator=(const process_group_guard&) = delete;
+  ~process_group_guard();
 
   void attach(pid_t group) const;
 
