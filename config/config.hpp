@@ -17,7 +17,7 @@ struct external_command {
   std::vector<std::string> arguments;
   std::filesystem::path folder;  ///< Where it runs. Empty for the current one.
   std::optional<std::chrono::milliseconds> timeout;
-  /// The environment variables in which the config says that Millrace's secrets are.
+  /// The environment variables that the config names as holding Millrace's own secrets.
   std::vector<std::string> secret_variables;
 };
 
@@ -49,8 +49,8 @@ struct config {
   server_settings server;
   std::optional<relay_settings> relay;
   std::optional<follow_settings> follow;
-  std::map<std::string, command_consumer> consumers;  ///< Those of the store's that have a command.
-  std::map<std::string, command_job> jobs;            ///< The same.
+  std::map<std::string, command_consumer> consumers;  ///< The consumers that have a command.
+  std::map<std::string, command_job> jobs;            ///< The kinds of job that have one.
 };
 
 /// Reads `file` and the model that it names. `database` replaces the file's own.
@@ -58,7 +58,8 @@ struct config {
 config load_config(const std::filesystem::path& file,
                    const std::optional<std::filesystem::path>& database = std::nullopt);
 
-/// An error from opening the store, naming the file to mend: the model, the config or the database.
+/// `failure`, from opening the store, with the name of the file to fix: the model, the config or
+/// the database.
 error blame_file(const error& failure, const config& settings);
 
 /// Every member, such as "database" and "views.NAME.query".

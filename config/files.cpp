@@ -35,7 +35,8 @@ json::value read_json_file(const std::filesystem::path& file) {
   const auto text = read_small_file(file);
   try {
     require_saved_as_utf8(text);
-    return parse_json_at(text, {}, repeated_members::refuse);  // One would hide a slip in editing.
+    // A repeated member is most likely a mistake, which keeping the last would hide.
+    return parse_json_at(text, {}, repeated_members::refuse);
   } catch (const error& failure) {
     throw located(failure, file.string());
   }

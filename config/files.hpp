@@ -8,7 +8,7 @@
 
 namespace millrace {
 
-/// Throws MR2004 unless `text` is UTF-8 with no NUL, which would be half of a wider character.
+/// Throws MR2004 unless `text` is UTF-8 with no NUL. A NUL is a sign of UTF-16 or UTF-32.
 void require_saved_as_utf8(std::string_view text);
 
 /// The bytes of a file of at most 16 MiB, less any byte-order mark.

@@ -30,8 +30,8 @@ std::vector<std::string> member_names(const Members& members) {
   return names;
 }
 
-/// A value in the config that knows its place. What does not fit is MR0001 at that place, where
-/// `expected` completes "it must be ...".
+/// A value in the config, with its JSON Pointer. Each reader throws MR0001 at that pointer if the
+/// value does not fit, saying what was `expected`.
 class config_node {
 public:
   explicit config_node(const json::value& root) : value_{&root} {}
@@ -46,7 +46,7 @@ public:
   bool truth() const;
   /// Which of two or more `words` it is.
   std::string_view word(std::initializer_list<std::string_view> words) const;
-  /// One name, or a list that has some: an empty one would mean all.
+  /// One name, or a list of at least one. An empty list is refused, since it would mean all.
   std::vector<std::string> names() const;
   std::vector<std::string> texts(std::string_view list, std::string_view item) const;
   std::vector<config_node> items(std::string_view expected) const;

@@ -10,7 +10,7 @@
 namespace millrace {
 namespace {
 
-// It becomes one token of a NATS subject.
+// Reads a name that becomes one token of a NATS subject.
 std::string subject_token(const config_node& node) {
   constexpr std::string_view expected = "up to 100 letters, digits, underscores and hyphens";
   auto name = node.text(expected);
@@ -77,7 +77,8 @@ void finish_address(stream_address& to, const config_node& node, const config& s
       errc::bad_option, fmt::format("\"{}\" {}", name, reason), {.doc_path = "/follow/from"}};
 }
 
-// One that the model declares keeps its schema and indexes, so a replica can share its source's.
+// A mirror that the model declares keeps its schema and indexes, so that a replica can use the same
+// model as its source.
 void make_mirror(json::object& collection) {
   collection.erase("key");
   collection.erase("identity");

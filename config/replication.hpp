@@ -32,7 +32,7 @@ struct relay_settings : stream_address {
   std::string source;
   std::vector<std::string> from;
   std::optional<std::uint64_t> max_lag_bytes;
-  /// These count only if the relay creates the stream. By default, 3 replicas in a cluster.
+  /// These apply only if the relay creates the stream. By default, 3 replicas in a cluster.
   std::optional<int> replicas;
   std::chrono::milliseconds keep = std::chrono::days{7};
 };

@@ -31,7 +31,7 @@ validator compile(const collection_model& model, const schema_compiler& compile_
   }
 }
 
-// A replacement validator may report in any shape.
+// Describes the first finding. A user's own validator may report in any shape.
 std::string summary(const json::array& findings) {
   const auto* path = resolve(findings.front(), pointer{"path"});
   const auto* message = resolve(findings.front(), pointer{"message"});
@@ -65,8 +65,9 @@ std::string with_remedy(const collection_model& model, const std::string& reason
   return fmt::format("{}: {}", reason, fmt::join(rules, ", and "));
 }
 
-// The row at the write's key is another document's, so this one is absent and cannot be added.
-write_result meet_twin(const collection_model& model, const row_write& write) {
+// The outcome of a write whose key is stored just as another document's is. The document that it
+// names is absent, and cannot be added.
+write_result on_key_collision(const collection_model& model, const row_write& write) {
   if (write.is<row_write::remove>() || write.is<row_update>()) return {false, false};
   if (!write.is<row_write::store>() && !write.is<row_write::store_row>())
     throw missing_document(model.name, write.key);
@@ -180,7 +181,7 @@ write_result document_table::apply(sqlite::connection& db, const row_write& writ
                 fmt::format("\"{}\" is a view; write to what it reads", name()),
                 {.collection = name()}};
   try {
-    if (is_taken_by_twin(db, write.key)) return meet_twin(model_, write);
+    if (is_taken_by_twin(db, write.key)) return on_key_collision(model_, write);
     for (const auto& row : write.included)
       if (!row.is_true(db)) throw row.refusal();
     return write.links.empty() ? apply_action(db, write) : apply_linked(db, write);
@@ -202,8 +203,8 @@ sqlite::statement document_table::with_key(sqlite::connection& db, std::string_v
   return statement;
 }
 
-// Where keys may be numbers or strings, the number 1 is stored as the string "1.0" is. And an epoch
-// has many spellings.
+// Different keys can be stored alike. Where keys may be numbers or strings, the number 1 is stored
+// as the string "1.0" is. A time that is stored as an epoch has many spellings.
 bool document_table::is_twin(const json::value& document, const json::value& key) const {
   return (model_.mixed_keys || model_.has_epoch_key()) &&
          !json_equal(document_key(model_, document), key);

@@ -18,7 +18,8 @@ bool has_name_with_nul(const json::object& members) {
       members, [](const auto& member) { return member.key().find('\0') != std::string::npos; });
 }
 
-// A pointer says "0" for a name and a position alike, so the document has to tell them apart.
+// The SQLite path of the step's target. In a pointer, "0" may be a member's name or an index, and
+// only the document can tell which.
 std::optional<member_path> locate(const json::value& document, const patch_step& step) {
   member_path path;
   const auto* at = &document;
@@ -77,8 +78,11 @@ private:
     const auto shorter = std::min(old_end, new_end);
     std::size_t next = 0;
     while (next < shorter && json_equal(before[next], after[next])) ++next;
-    while (std::min(old_end, new_end) > next && json_equal(before[old_end - 1], after[new_end - 1]))
-      --old_end, --new_end;
+    while (std::min(old_end, new_end) > next &&
+           json_equal(before[old_end - 1], after[new_end - 1])) {
+      --old_end;
+      --new_end;
+    }
     for (; next < new_end; ++next)
       at(std::to_string(next), next < old_end ? &before[next] : nullptr, &after[next]);
     while (old_end-- > next) at(std::to_string(old_end), &before[old_end], nullptr);

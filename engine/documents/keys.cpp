@@ -32,8 +32,9 @@ struct decimal {
   }
 };
 
-// SQLite rounds 18 or 19 digits to 17, and writes fewer only if those hint at a short number. Its
-// releases differ in this, so asking the one at hand would let an upgrade lose keys.
+// The digits that SQLite 3.54 prints for a double. It rounds 18 or 19 digits to 17, and prints
+// fewer only if those suggest a short number. Releases differ in this, so asking the linked SQLite
+// would let an upgrade change stored keys.
 decimal digits_in_sqlite(double size) {
   decimal shortest{size};
   const auto estimate = static_cast<int>(std::floor(std::ilogb(size) * std::log10(2.0)));

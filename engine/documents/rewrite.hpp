@@ -8,7 +8,7 @@
 // Queries over one document, `$it`, for updates by query and for migrations.
 namespace millrace {
 
-/// For one thread.
+/// An expression over one document. For one thread at a time.
 class document_expression {
 public:
   /// Throws the query's compile errors.

@@ -6,7 +6,7 @@
 namespace millrace {
 namespace {
 
-// Whether the finding says no more than that one of these lists lacks something.
+// Whether the finding says only that one of `lists` lacks items.
 bool misses_items(const json::value& finding, std::span<const std::string> lists) {
   const auto has = [&](const char* member, const std::string& text) {
     const auto* found = resolve(finding, pointer{member});
@@ -58,7 +58,7 @@ write_result document_table::apply_linked(sqlite::connection& db, const row_writ
           const auto link = link_document(*relation, write.key_after(result), target);
           linked |= join.apply(db, join.prepare_store(link, if_exists::ignore)).changed;
         }
-    // Otherwise a copy from before these links could be saved, and remove them.
+    // New links raise the version, or saving a copy from before them would remove them.
     if (linked && !result.changed && model_.version) raise_version(db, write.key);
     db.run("RELEASE links");
     return result;

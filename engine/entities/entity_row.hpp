@@ -10,7 +10,7 @@
 #include "millrace/error.hpp"
 #include "millrace/operators.hpp"
 
-// Between an entity's document and its row.
+// Converts between an entity's document and its row.
 namespace millrace {
 
 namespace query {
@@ -19,7 +19,7 @@ struct program;
 
 /// A document that is complete and valid, and the row that holds it.
 struct entity_row {
-  json::value document;  ///< As a read will give it, but for a key that SQLite has yet to allocate.
+  json::value document;  ///< As a read will return it, less any key that is yet to be allocated.
   json::array columns;   ///< One value for each of the model's columns.
   std::string rest;      ///< The other members, as JSON text.
   std::vector<std::string> filled;  ///< The members that a time, a UUID or a query completed.
@@ -37,25 +37,25 @@ struct row_update {
 /// The members that the store writes by itself: defaults, stamps and the version.
 class managed_members {
 public:
-  /// The first two outlive it. Throws JD0005 for a default's query that does not compile.
+  /// `model` and `env` must outlive it. Throws JD0005 for a default's query that does not compile.
   managed_members(const collection_model& model, environment& env,
                   const operator_registry& operators);
 
   /// Completes a new document, and returns what `entity_row::filled` lists.
   std::vector<std::string> fill(json::value& document) const;
 
-  /// The document of `row` as it is to replace `before`, whose creation times and UUIDs it keeps.
-  /// Its nulls are back.
+  /// The document with which `row` replaces `before`. It keeps the creation times and UUIDs of
+  /// `before`, and has the null members that `row` dropped.
   json::value refill(const json::value& before, const entity_row& row) const;
 
   /// Gives `after` the version that follows `before`'s, and fresh "updated" stamps.
   void touch(const json::value& before, json::value& after) const;
 
-  /// Whether that changed anything. A stamp may be as it was.
+  /// Whether `touch` changed anything. A timestamp may come out the same.
   bool has_touched(const json::value& before, const json::value& after) const;
 
-  /// Gives each member that `after` has lost its literal or query default. One that was absent
-  /// already stays so, since it may stand for a null.
+  /// Gives each member that `after` has lost its literal or query default. A member that was
+  /// already absent stays absent, since it may stand for a null.
   void restore(const json::value& before, json::value& after) const;
 
 private:
@@ -63,7 +63,8 @@ private:
 
   const collection_model& model_;
   environment& env_;
-  std::vector<std::shared_ptr<const query::program>> queries_;  // One place for each default.
+  // One for each default. Null unless it is a query.
+  std::vector<std::shared_ptr<const query::program>> queries_;
 };
 
 /// A null if the document has no such member.
@@ -99,7 +100,7 @@ inline bool differs(const collection_model& model, const json::value& before,
   return !changed_paths(model, before, after).empty();
 }
 
-/// The least that turns the row of `before` into that of `after`, which must be another. Throws as
+/// The smallest update from the row of `before` to that of `after`, which must differ. Throws as
 /// `split_row` does.
 row_update plan_update(const collection_model& model, const json::value& before,
                        const json::value& after);

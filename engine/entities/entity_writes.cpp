@@ -61,7 +61,7 @@ row_write document_table::prepare_create(json::value document) const {
     if (relation.required &&
         (!has(document, relation.name) || document.at(relation.name).is_null()))
       left_out.push_back(relation.name);
-  if (model_.version && document.is_object())  // It is the store's to give.
+  if (model_.version && document.is_object())  // The store assigns the version.
     document.get_object().stable_erase(model_.columns[*model_.version].name);
   auto write = prepare_row(std::move(document), if_exists::fail, std::nullopt);
   write.bytes = 2 * bytes;
@@ -108,7 +108,7 @@ row_write document_table::prepare_row(json::value document, if_exists conflict,
                                       const std::optional<json::value>& key) const {
   const auto related = take_relations(document);
   const auto listed = lists_in(model_, related);
-  // Only a put may be of a document that was loaded with a count.
+  // A number here is a count from a load, so only a put of that document may have one.
   for (const auto& [name, member] : related)
     if (member.is_number() && conflict != if_exists::replace)
       throw unstored_relation(model_, *model_.find_relation(name));
@@ -151,7 +151,8 @@ write_result document_table::store(sqlite::connection& db, const json::value& ke
     auto after = managed_.refill(*before, row);
     if (!differs(model_, *before, after)) return {key, false};
     managed_.touch(*before, after);
-    if (model_.version || !row.filled.empty()) validate(after);  // It is not as it was checked.
+    // It has changed since it was validated.
+    if (model_.version || !row.filled.empty()) validate(after);
     if (!row.filled.empty()) require_same_key(after, document_key(model_, *before));
     return {key, update(db, plan_update(model_, *before, after))};
   }

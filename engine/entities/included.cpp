@@ -27,7 +27,8 @@ public:
     if (relation.kind == relation_kind::to_one) return gather_one(above, relation, member);
     if (!member.is_array()) refuse();
     const auto is_nested = depth_ > 0;
-    if (relation.kind == relation_kind::many_to_many && is_nested)  // Only the top ones are added.
+    // The write adds top-level links, so only nested ones must already exist.
+    if (relation.kind == relation_kind::many_to_many && is_nested)
       for (const auto& target : linked_keys(relation, member))
         add(above.table.siblings().at(relation.through),
             link_document(relation, above.key, target));

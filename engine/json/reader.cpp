@@ -41,7 +41,7 @@ public:
 
   builder() { values_.reset(); }
   json::value release() { return values_.release(); }
-  const std::string& complaint() const { return complaint_; }
+  const std::string& failure_reason() const { return failure_reason_; }
 
   static bool on_document_begin(failure&) { return true; }
   static bool on_document_end(failure&) { return true; }
@@ -49,15 +49,42 @@ public:
   static bool on_object_begin(failure&) { return true; }
   static bool on_comment_part(text, failure&) { return true; }
   static bool on_comment(text, failure&) { return true; }
-  bool on_array_end(std::size_t size, failure&) { return values_.push_array(size), true; }
-  bool on_object_end(std::size_t size, failure&) { return values_.push_object(size), true; }
-  bool on_key_part(text part, std::size_t, failure&) { return values_.push_chars(part), true; }
-  bool on_key(text rest, std::size_t, failure&) { return values_.push_key(rest), true; }
-  bool on_string_part(text part, std::size_t, failure&) { return values_.push_chars(part), true; }
-  bool on_string(text rest, std::size_t, failure&) { return values_.push_string(rest), true; }
-  bool on_bool(bool value, failure&) { return values_.push_bool(value), true; }
-  bool on_null(failure&) { return values_.push_null(), true; }
-  bool on_number_part(text part, failure&) { return digits_ += part, true; }
+  bool on_array_end(std::size_t size, failure&) {
+    values_.push_array(size);
+    return true;
+  }
+  bool on_object_end(std::size_t size, failure&) {
+    values_.push_object(size);
+    return true;
+  }
+  bool on_key_part(text part, std::size_t, failure&) {
+    values_.push_chars(part);
+    return true;
+  }
+  bool on_key(text rest, std::size_t, failure&) {
+    values_.push_key(rest);
+    return true;
+  }
+  bool on_string_part(text part, std::size_t, failure&) {
+    values_.push_chars(part);
+    return true;
+  }
+  bool on_string(text rest, std::size_t, failure&) {
+    values_.push_string(rest);
+    return true;
+  }
+  bool on_bool(bool value, failure&) {
+    values_.push_bool(value);
+    return true;
+  }
+  bool on_null(failure&) {
+    values_.push_null();
+    return true;
+  }
+  bool on_number_part(text part, failure&) {
+    digits_ += part;
+    return true;
+  }
   bool on_int64(std::int64_t value, text, failure&) { return push_number(value); }
   bool on_uint64(std::uint64_t value, text, failure&) { return push_number(value); }
 
@@ -72,8 +99,8 @@ public:
   }
 
 protected:
-  bool complain(std::string complaint, failure& failed) {
-    complaint_ = std::move(complaint);
+  bool fail_with(std::string failure_reason, failure& failed) {
+    failure_reason_ = std::move(failure_reason);
     failed = json::error::syntax;
     return false;
   }
@@ -88,30 +115,37 @@ private:
   }
 
   bool refuse(std::string_view why, failure& failed) {
-    return complain(fmt::format("the number {:.40} {}", digits_, why), failed);
+    return fail_with(fmt::format("the number {:.40} {}", digits_, why), failed);
   }
 
   std::array<unsigned char, 2048> scratch_;
   json::value_stack values_{{}, scratch_.data(), scratch_.size()};
   std::string digits_;
-  std::string complaint_;
+  std::string failure_reason_;
 };
 
 // As `builder`, but refuses an object that repeats a name.
 class unique_builder : public builder {
 public:
-  bool on_object_begin(failure&) { return names_.emplace_back(), true; }
-  bool on_object_end(std::size_t size, failure& failed) {
-    return names_.pop_back(), builder::on_object_end(size, failed);
+  bool on_object_begin(failure&) {
+    names_.emplace_back();
+    return true;
   }
-  bool on_key_part(text part, std::size_t, failure&) { return name_ += part, true; }
+  bool on_object_end(std::size_t size, failure& failed) {
+    names_.pop_back();
+    return builder::on_object_end(size, failed);
+  }
+  bool on_key_part(text part, std::size_t, failure&) {
+    name_ += part;
+    return true;
+  }
 
   bool on_key(text rest, std::size_t size, failure& failed) {
     const auto name = std::exchange(name_, {}).append(rest);
     if (names_.back().insert(name).second) return builder::on_key(name, size, failed);
-    return complain(fmt::format("the member {} is repeated; merge the two, or remove one",
-                                excerpt(json::value(name))),
-                    failed);
+    return fail_with(fmt::format("the member {} is repeated; merge the two, or remove one",
+                                 excerpt(json::value(name))),
+                     failed);
   }
 
 private:
@@ -153,10 +187,10 @@ json::value parse_with(std::string_view text, text_position origin) {
   if (failure == json::error::too_deep)
     throw error{errc::limit_exceeded,
                 fmt::format("JSON may nest at most {} levels deep", max_document_depth)};
-  const auto& complaint = parser.handler().complaint();
+  const auto& failure_reason = parser.handler().failure_reason();
   throw error{errc::bad_json,
               fmt::format("invalid JSON at {}: {}", place(text.substr(0, used), origin),
-                          complaint.empty() ? explain(failure, text, used) : complaint)};
+                          failure_reason.empty() ? explain(failure, text, used) : failure_reason)};
 }
 
 }  // namespace

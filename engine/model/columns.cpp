@@ -148,7 +148,7 @@ std::string_view json_type_of(const column_model& column) {
   return column.type == column_type::integer ? "integer" : "number";
 }
 
-// With an offset, the order of the epochs could be hours away from the order of the texts.
+// Only UTC is accepted. With offsets, epochs and texts would sort in different orders.
 std::optional<std::int64_t> epoch_in(const column_model& column, const json::value& member) {
   const std::string_view text = member.is_string() ? member.get_string().subview() : "";
   const auto when = query::parse_moment(text);

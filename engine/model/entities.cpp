@@ -15,7 +15,7 @@ namespace {
 // A row's columns travel as the arguments of one SQL function, two for each.
 constexpr std::size_t max_columns = 400;
 
-// SQL text ends at one.
+// A NUL would end the SQL text, so no column's name can have one.
 bool has_nul(std::string_view text) {
   return text.find('\0') != std::string::npos;
 }
@@ -44,7 +44,7 @@ std::string_view type_of_all(const json::array& values) {
   return all(is_real) ? "number" : "";
 }
 
-// Without a default it is 0, unless the schema would refuse that.
+// The version of a new row. Without a default it is 0, or the least that the schema allows.
 std::int64_t first_version(const property& schema, const json::value* given,
                            const std::string& at) {
   if (given != nullptr) {
@@ -61,7 +61,8 @@ std::int64_t first_version(const property& schema, const json::value* given,
       std::max(std::ceil(bound("minimum")), std::floor(bound("exclusiveMinimum")) + 1));
 }
 
-// A column of any type keeps each value's own, but has only 0 and 1 for the booleans.
+// The column for an enum of mixed types. An ANY column keeps each value's type, except that
+// booleans become 0 and 1. If that would confuse two values, the column holds JSON text.
 std::optional<column_model> for_several_types(column_model column) {
   if (column.allowed.empty()) return std::nullopt;
   const auto has = [&](const auto& test) { return std::ranges::any_of(column.allowed, test); };
@@ -138,7 +139,7 @@ public:
       read_property(one.key(), {schema, one.value(), child_pointer("/properties", one.key())});
     refuse_unread(schema, at_, read_);
     settle_key();
-    // So that a query sees the other defaults, wherever they are declared.
+    // Query defaults come last, so that they see the other defaults.
     std::ranges::stable_sort(table().defaults, {}, [](const default_model& one) {
       return one.kind == default_kind::query;
     });
@@ -148,7 +149,7 @@ public:
 private:
   collection_model& table() { return draft_.table; }
 
-  // Those of all its parts together, and the place of the first.
+  // The `x-entity` directives of all the property's parts, and the path of the first.
   std::pair<json::object, std::string> directives_of(const std::string& name,
                                                      const property& schema) {
     json::object all;
@@ -174,10 +175,10 @@ private:
     if (directives.contains("relation")) return note_relation(name, directives, at);
 
     std::optional<std::size_t> position;
-    // A name that no column can have stays in the JSONB, unless a directive may need one.
-    const bool spared = has_nul(name) && directives.size() == directives.count("default");
+    // A member whose name no column can have stays in the JSONB, unless a directive needs a column.
+    const bool stays_in_jsonb = has_nul(name) && directives.size() == directives.count("default");
     if (auto column = column_for(name, schema, member_or_null(directives, "column"), at);
-        column && !spared) {
+        column && !stays_in_jsonb) {
       // A null reads back as absent, and what is read must be valid to write again.
       column->nullable = schema.nullable();
       if (column->nullable && make_optional(table(), name))

@@ -27,7 +27,7 @@ enum class table_kind {
 
 enum class column_source {
   generated,  ///< A virtual column that exposes one indexed path.
-  member,     ///< The only home of a top-level member. NULL stands for absent.
+  member,     ///< Holds a top-level member, which the JSONB then lacks. NULL stands for absent.
   epoch,      ///< The milliseconds of a date whose text stays in the JSONB.
   text,       ///< The JSON text of a member that stays in the JSONB.
 };
@@ -63,8 +63,9 @@ struct index_model {
 
 enum class relation_kind { to_one, one_to_many, many_to_many };
 
-/// A way from one entity to another. `own_column` equals `target_column`, or for many-to-many each
-/// equals its own one of `link_columns` in the table `through`.
+/// A relation from one entity to another. Rows are related where `own_column` equals
+/// `target_column`. For many-to-many, each instead equals its column of `link_columns` in the join
+/// table `through`.
 struct relation_model {
   std::string name;
   std::string target;
@@ -125,7 +126,7 @@ struct collection_model {
   const json::value& schema() const {
     return is_collection() ? definition.at("schema") : stored_schema;
   }
-  /// That, and what a write's lists of links must match.
+  /// `schema`, with the rules for a write's lists of links.
   json::value write_schema() const;
   std::string doc_path() const;
 
@@ -133,8 +134,8 @@ struct collection_model {
   const column_model* find_column(std::string_view column) const;
   const relation_model* find_relation(std::string_view member) const;
 
-  /// Of one of an entity's `columns`: whether it leads an index or the key, and whether no two rows
-  /// can have the same value in it.
+  /// For one of an entity's `columns`: whether it comes first in an index or the key, and whether
+  /// no two rows can have the same value in it.
   bool is_indexed(const column_model& column) const;
   bool is_unique(const column_model& column) const;
 };
@@ -150,7 +151,8 @@ model parse_model(const json::value& document);
 /// The subschema that `properties`, `prefixItems` and `items` give for `path`, or null.
 const json::object* schema_at(const json::value& schema, const member_path& path);
 
-/// The name of a member's column in SQLite, which is its own unless the table needs that.
+/// The name of a member's column in SQLite. It is the member's own, unless that is "doc" or
+/// "rowid".
 std::string stored_name(std::string_view member);
 
 /// The name of `entity`'s column in a join table.

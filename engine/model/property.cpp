@@ -51,8 +51,8 @@ struct relaxation {
     return apply_behind_reference(part) || was_required;
   }
 
-  // What a reference leads to may describe other values too, so a copy takes its place.
-  // One with a name of its own cannot be there twice.
+  // Other values may use the referenced schema too, so a changed copy replaces the reference. A
+  // schema with an `$id` or an anchor cannot be copied.
   bool apply_behind_reference(json::object& part) {
     const auto at = local_reference(part);
     const auto* target = at ? schema_in(root, *at) : nullptr;

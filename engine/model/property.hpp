@@ -2,7 +2,7 @@
 
 #include "engine/model/model.hpp"
 
-// An entity's schema, as far as `$ref` and `allOf` spread it.
+// Reads an entity's schema, following `$ref` and `allOf`.
 namespace millrace::reading {
 
 /// A top-level property.

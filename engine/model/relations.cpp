@@ -90,8 +90,10 @@ std::vector<side> read_sides(std::vector<entity_draft>& entities) {
                name, at, required};
       const bool many = flag(declared, "many", at);
       if (many) one.kind = relation_kind::one_to_many;
-      many && !declared.contains("via") ? read_join(one, declared)
-                                        : read_foreign_key(one, declared);
+      if (many && !declared.contains("via"))
+        read_join(one, declared);
+      else
+        read_foreign_key(one, declared);
       sides.push_back(std::move(one));
     }
   return sides;

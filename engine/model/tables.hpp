@@ -9,7 +9,7 @@ namespace millrace {
 /// and throws JD0002 naming the first difference. On a read-only connection it only verifies.
 void ensure_table(sqlite::connection& db, const collection_model& collection);
 
-/// Throws JD0005 for a slip in a keyword of its schema.
+/// Throws JD0005 for a misspelled keyword in its schema.
 void require_spelling(const collection_model& collection);
 
 }  // namespace millrace

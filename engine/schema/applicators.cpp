@@ -151,7 +151,7 @@ std::vector<node> operands(const keyword& key) {
   return nodes;
 }
 
-/// Requires `schema` as a whole: why its branches failed would mislead more than help.
+/// Requires a match, with one finding. Listing why each branch failed would mislead more than help.
 void require_match(const keyword& key, node schema, const char* message) {
   key.add([schema, message, name = key.name](const instance& at) {
     return at.matches(at.value(), schema) || at.fail(name, [&] { return message; });

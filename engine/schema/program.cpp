@@ -104,7 +104,8 @@ bool instance::matches(const json::value& value, node schema) const {
 }
 
 bool instance::name_matches(std::string_view name, node schema) const {
-  // Verdicts are remembered by address, and the next name will have this one's.
+  // Results are cached by a value's address, which the next name will reuse. So each gets its own
+  // cache.
   walk apart{.nesting = walk_->nesting};
   const json::value text = json::string_view{name};
   const bool valid = instance{text, apart}.check(schema);
@@ -145,7 +146,8 @@ node program::holding(const auto& constraint) {
   return schema;
 }
 
-// valijson enters operands by itself, which would escape the count of nesting.
+// valijson descends into operands by itself. This wrapper makes that count towards the nesting
+// limit.
 node program::guarded(node schema) {
   return holding(check_constraint{[schema](const instance& at) { return at.check(schema); }});
 }

@@ -22,9 +22,9 @@ using node = const valijson::Subschema*;
 
 /// A value under validation, and where it is.
 ///
-/// A document is walked quietly for a verdict, and only an invalid one again for findings. A check
-/// returns whether the walk goes on: a quiet one stops at its first failure, so that is also the
-/// verdict, and a reporting one stops when it has enough findings.
+/// A document is first walked only to decide whether it is valid. An invalid one is walked again to
+/// collect findings. A check returns whether to go on: the first walk stops at its first failure,
+/// and the second once it has enough findings.
 class instance {
 public:
   const json::value& value() const { return *value_; }

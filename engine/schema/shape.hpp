@@ -54,7 +54,7 @@ private:
 
   const json::value* root_ = nullptr;
   std::vector<const json::object*> schemas_;
-  bool partial_ = false;  // A reference leads out of sight.
+  bool partial_ = false;  // Whether some `$ref` could not be followed.
 };
 
 }  // namespace millrace

@@ -15,7 +15,7 @@ namespace {
 
 using names = std::set<std::string_view>;
 
-// A short one, such as "if" or "not", is a slip away from too many honest names.
+// Short keywords such as "if" and "not" are not checked: too many other names are one typo away.
 const names assertions{"type",
                        "enum",
                        "const",
@@ -48,7 +48,7 @@ const names conditionals{"if", "then", "else", "not"};
 const names format_names{"date-time", "email"};  // Not "uuid", since "guid" and "uuid4" are in use.
 
 // Whether they differ only in case, and by one character or one swap of neighbours.
-bool is_slip(std::string_view written, std::string_view meant) {
+bool is_typo(std::string_view written, std::string_view meant) {
   const auto one = ascii_lower(written);
   const auto other = ascii_lower(meant);
   const auto start = std::ranges::mismatch(one, other).in1 - one.begin();
@@ -62,10 +62,10 @@ bool is_slip(std::string_view written, std::string_view meant) {
   return is_swap || (a.size() <= 1 && b.size() <= 1);
 }
 
-void require_no_slip(std::string_view written, const names& known, const std::string& at) {
+void require_no_typo(std::string_view written, const names& known, const std::string& at) {
   if (known.contains(written)) return;
   for (const auto meant : known)
-    if (is_slip(written, meant))
+    if (is_typo(written, meant))
       throw error{errc::bad_model,
                   fmt::format(R"({} would check nothing; write "{}", or give a note of your own a )"
                               R"(name that starts with "x-")",
@@ -88,10 +88,10 @@ void require_spelling(const json::value& schema, const std::string& at) {
       for (const auto& inner : value.get_object())
         require_spelling(inner.value(), child_pointer(place, inner.key()));
     } else if (name == "format" && value.is_string()) {
-      require_no_slip(value.get_string(), format_names, place);
+      require_no_typo(value.get_string(), format_names, place);
     } else if (!assertions.contains(name)) {
       for (const auto* known : {&assertions, &with_schemas, &with_named_schemas})
-        require_no_slip(name, *known, place);
+        require_no_typo(name, *known, place);
     }
   }
 }

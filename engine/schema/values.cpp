@@ -34,7 +34,7 @@ void append_identity(std::string& out, const json::value& value) {
       append_identity(out, *member);
     }
   } else {
-    out += excerpt(value);  // Whole for these kinds, and unlike `to_json` it allows a NaN.
+    out += excerpt(value);  // This never cuts a scalar short, and unlike `to_json` it allows a NaN.
   }
   out += ';';
 }

@@ -1,5 +1,5 @@
-// A member's own column decides any comparison with a value that it could hold. The others call
-// back into C++.
+// A comparison runs in SQL if the member has its own column, and that could hold the value. Other
+// comparisons call back into C++.
 #include "engine/entities/load/filter.hpp"
 
 #include <algorithm>
@@ -24,8 +24,8 @@ using planner::relation;
 
 constexpr std::size_t most_listed = 500;  // Each is a parameter.
 
-// What a value is compared with. Sort keys have the language's equality, and its order within a
-// kind.
+// The right-hand side of a comparison, as sort keys. These are equal just when the language says
+// so, and have its order among values of one type.
 class operand_set {
 public:
   operand_set(const planner::comparison& test, const json::array& values)
@@ -75,7 +75,7 @@ public:
       if (!test.empty()) tests.push_back(std::move(test));
     }
     if (!rows_.scan().callback) return tests;
-    // An error must not tell of a row that a predicate hides.
+    // The callback runs last, so that its errors cannot reveal a row that a predicate hides.
     const auto& scan = rows_.scan();
     return {sql::in_turn(tests, bound_.call(sql::function::test, scan.tested.columns,
                                             planner::callback_of(scan, run_)))};
@@ -120,7 +120,7 @@ private:
                                     : sql::compare(column, comparator_of(holds), listed.front());
   }
 
-  // The test itself is made elsewhere.
+  // Only narrows the search to an index range. The scan's callback makes the exact test.
   std::string narrow_to_prefix(const condition& test) {
     if (!searches_ || test.shape != condition::form::test ||
         test.test.holds != relation::starts_with || !test.column ||

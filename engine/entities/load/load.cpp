@@ -20,7 +20,7 @@ namespace {
 using planner::column_values;
 using strings = std::vector<std::string>;
 
-// No table can have such a name.
+// The alias has a space, so no table can have the same name.
 std::string alias_at(std::size_t depth) {
   return sql::quote_name(fmt::format("level {}", depth));
 }
@@ -36,7 +36,7 @@ std::string column_is(std::string_view column, std::string_view value) {
   return sql::compare(sql::quote_column(column), sql::comparator::equal, value);
 }
 
-// Adds `column` unless it is there, and returns its place as ORDER BY counts.
+// Adds `column` unless it is there, and returns its number, counted from 1 as in ORDER BY.
 std::size_t place_in(strings& columns, const std::string& column) {
   const auto place = std::ranges::find(columns, column) - columns.begin();
   if (place == std::ssize(columns)) columns.push_back(column);
@@ -51,10 +51,10 @@ std::optional<json::value> take(const planner::reader& value, column_values& row
 }
 
 // One level's documents, until their parent takes them.
-struct gathering {
+struct level_rows {
   const level& planned;
   planner::reader document;
-  std::vector<gathering*> includes;
+  std::vector<level_rows*> includes;
   std::vector<json::value> rows;
 
   json::array release() {
@@ -76,7 +76,7 @@ class statement {
 public:
   statement(const plan& planned, const inputs& given)
       : plan_{planned}, given_{given}, bounds_{planned.root.rows.query->bounds} {
-    auto& root = gatherings_.emplace_back(gathering{planned.root});
+    auto& root = levels_.emplace_back(level_rows{planned.root});
     auto tests = filter_of(planned.root.rows, true);
     if (bounds_) held_.emplace(frames_.front(), "");
     if (given.key)
@@ -104,7 +104,7 @@ public:
     }
     // Two spellings of one instant have the same epoch.
     if (given_.key && !found_.keys.empty() && !json_equal(found_.keys[0], *given_.key)) return {};
-    found_.rows = gatherings_.front().release();
+    found_.rows = levels_.front().release();
     return std::move(found_);
   }
 
@@ -115,7 +115,8 @@ private:
     return filter(rows, run, bound_, searches);
   }
 
-  // Given a range and another order, SQLite would scan rather than sort. That pays only for a page.
+  // Given a range on one column and an order on another, SQLite would scan in order rather than use
+  // the range and sort. That is quicker only when the load takes one page.
   bool prefers_range() const {
     const auto& rows = plan_.root.rows.scan();
     const auto is_indexed_range = [](const planner::condition& one) {
@@ -139,7 +140,7 @@ private:
 
   // The aggregate's arguments are the document's columns, then the includes, and for the root the
   // columns of its key and of its order.
-  std::string select_documents(gathering& into, const strings& tests, std::size_t depth) {
+  std::string select_documents(level_rows& into, const strings& tests, std::size_t depth) {
     const auto& planned = into.planned;
     const order sorted{planned.rows, bound_};
     into.document = planned.rows.scan().from->documents(planned.select);
@@ -147,7 +148,7 @@ private:
     auto columns = arguments;
     for (const auto& include : planned.includes) {
       place_in(columns, sql::quote_column(include.relation->own_column));
-      into.includes.push_back(&gatherings_.emplace_back(gathering{include}));
+      into.includes.push_back(&levels_.emplace_back(level_rows{include}));
       arguments.push_back(sql::subquery(select_related(*into.includes.back(), depth + 1)));
     }
     if (depth == 0)
@@ -155,7 +156,10 @@ private:
         place_in(columns, arguments.emplace_back(column));
 
     const auto gather = [this, &into, depth](sqlite3_context*, column_values row) {
-      depth == 0 ? gather_root(into, row) : gather_document(into, row);
+      if (depth == 0)
+        gather_root(into, row);
+      else
+        gather_document(into, row);
     };
     const auto aggregate = bound_.call(sql::function::aggregate, arguments, gather);
     auto how = window(planned, depth == 0);
@@ -173,7 +177,7 @@ private:
     key_ = plan_.root.rows.scan().from->documents(key_members(*plan_.root.rows.model));
     auto columns = key_.columns;
     for (const auto& term : sorted.terms()) {
-      place_.push_back(term.value);
+      order_terms_.push_back(term.value);
       columns.insert(columns.end(), term.value.columns.begin(), term.value.columns.end());
     }
     return columns;
@@ -202,7 +206,7 @@ private:
     return {{}, bound_.scalar(count), planned.skip == 0 ? "" : bound_.scalar(planned.skip)};
   }
 
-  std::string select_related(gathering& into, std::size_t depth) {
+  std::string select_related(level_rows& into, std::size_t depth) {
     const auto& planned = into.planned;
     const auto& relation = *planned.relation;
     const auto parent = sql::qualified(alias_at(depth - 1), sql::quote_column(relation.own_column));
@@ -222,9 +226,9 @@ private:
     return sql::among(sql::quote_column(relation.target_column), {&targets, 1});
   }
 
-  bool page_is_full() const { return gatherings_.front().rows.size() == plan_.root.take; }
+  bool page_is_full() const { return levels_.front().rows.size() == plan_.root.take; }
 
-  void gather_document(gathering& into, column_values& row) {
+  void gather_document(level_rows& into, column_values& row) {
     if (page_is_full()) return;
     if (bounds_ && gathered_++ == bounds_->max_rows)
       throw error{errc::too_many_rows,
@@ -240,15 +244,16 @@ private:
     }
   }
 
-  void gather_root(gathering& into, column_values& row) {
+  void gather_root(level_rows& into, column_values& row) {
     if (page_is_full()) {
-      if (!last_place_.empty()) found_.cursor = last_place_;
+      if (!last_cursor_.empty()) found_.cursor = last_cursor_;
       return;
     }
     gather_document(into, row);
     found_.keys.push_back(document_key(*plan_.root.rows.model, *take(key_, row)));
     if (page_is_full())
-      for (const auto& term : place_) last_place_.push_back(take(term, row).value_or(nullptr));
+      for (const auto& term : order_terms_)
+        last_cursor_.push_back(take(term, row).value_or(nullptr));
   }
 
   void refuse_scans(sqlite::connection& db) {
@@ -278,14 +283,14 @@ private:
   std::exception_ptr failure_;  // What stopped the statement from within.
   sqlite::parameters bound_{failure_};
   std::deque<query::frame> frames_;
-  std::optional<query::builder> held_;  // Under a profile.
-  std::deque<gathering> gatherings_;    // The root's is the first.
-  planner::reader key_;                 // Of a root, as is `place_` in their order.
-  std::vector<planner::reader> place_;
+  std::optional<query::builder> held_;        // Counts memory, under a profile.
+  std::deque<level_rows> levels_;             // The root's is the first.
+  planner::reader key_;                       // Reads a root's key.
+  std::vector<planner::reader> order_terms_;  // Read a root's cursor.
   std::string text_;
 
   std::size_t gathered_ = 0;
-  json::array last_place_;
+  json::array last_cursor_;
   detail::keyed_page found_;
 };
 

@@ -89,7 +89,7 @@ std::vector<std::string> order::ranges_after(const json::value& after) const {
   return {sql::any_of(ranges)};  // One scan finds them all.
 }
 
-// An epoch's index can narrow the rows, but the text still decides.
+// An epoch column's index narrows the search, but the comparison is of the member's text.
 std::string order::compare(const term& by, planner::relation holds,
                            const json::value& place) const {
   auto exact =

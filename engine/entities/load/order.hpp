@@ -19,7 +19,7 @@ public:
     bool nullable = true;
   };
 
-  /// Both outlive it.
+  /// Both arguments must outlive it.
   order(const selection& rows, sqlite::parameters& bound);
 
   const std::vector<term>& terms() const { return terms_; }

@@ -90,7 +90,7 @@ const relation_model& relation_named(const collection_model& entity, std::string
          at);
 }
 
-// It would read as absent, and so quietly match nothing.
+// A clause that named a relation would read it as absent, and silently match nothing.
 void require_no_relation(const collection_model& entity, const json::value& clause,
                          const std::string& at) {
   const auto text = to_json(clause);

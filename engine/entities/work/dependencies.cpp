@@ -40,7 +40,7 @@ private:
     std::size_t column = 0;  // The next to follow.
   };
 
-  // Only a table that refers to itself, or is in a cycle of tables, needs a look at its rows.
+  // Rows need sorting one by one only if their table refers to itself, or is in a cycle of tables.
   void place_table(const document_table& table) {
     auto& own = groups_[&table];
     if (own.state != mark::waiting) return;
@@ -52,12 +52,17 @@ private:
       place_table(parent);
       parents_placed = parents_placed && groups_[&parent].state == mark::placed;
     }
-    for (const auto row : own.rows)
-      if (marks_[row] == mark::waiting) parents_placed ? place(row) : place_after_parents(row);
+    for (const auto row : own.rows) {
+      if (marks_[row] != mark::waiting) continue;
+      if (parents_placed)
+        place(row);
+      else
+        place_after_parents(row);
+    }
     own.state = mark::placed;
   }
 
-  // A loop, since a chain of rows can be longer than the stack is deep.
+  // This loops instead of recursing, since a long chain of rows would overflow the stack.
   void place_after_parents(std::size_t first) {
     std::vector<step> path{{first}};
     while (!path.empty()) {

@@ -10,8 +10,8 @@ struct row_facts {
   const json::value* document;  ///< For its foreign keys. It may be unset.
 };
 
-/// The positions of `rows`, each after the rows that it refers to. As far as that allows, tables
-/// stay together with parents first, and their rows stay in order, with those that have keys first.
+/// Sorts the indexes of `rows` so that each row follows those that it refers to. Where that allows,
+/// a table's rows stay together and in order, except that rows with keys precede those without.
 /// Throws JD0040 for a cycle.
 std::vector<std::size_t> parents_first(const table_set& tables, std::span<const row_facts> rows);
 

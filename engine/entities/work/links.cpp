@@ -25,17 +25,17 @@ bool is_partial(const load::level& include, const json::value& member) {
   return include.take && member.is_array() && member.get_array().size() >= *include.take;
 }
 
-// A link that only one of two reads shows has changed, if the other read was complete.
-bool known_links::glimpse(const key_set& shown, bool partial) {
+// If one of two reads lacks a link, and that read was complete, the link has changed.
+bool known_links::compare_with(const key_set& shown, bool partial) {
   key_set changed;
   (partial ? unshown_ : changed).merge(without(keys_, shown));
-  if (complete_ || had_part_) (complete_ ? changed : unshown_).merge(without(shown, keys_));
-  had_part_ |= partial;
+  if (complete_ || had_partial_read_) (complete_ ? changed : unshown_).merge(without(shown, keys_));
+  had_partial_read_ |= partial;
   return !changed.empty();
 }
 
 bool known_links::read(key_set shown, bool partial) {
-  const bool changed = glimpse(shown, partial);
+  const bool changed = compare_with(shown, partial);
   if (!partial) {
     unshown_ = without(unshown_, without(keys_, shown));
     keys_.clear();
@@ -45,7 +45,7 @@ bool known_links::read(key_set shown, bool partial) {
   return changed;
 }
 
-void known_links::keep_doubts_of(const known_links& other) {
+void known_links::merge_unshown_from(const known_links& other) {
   unshown_.insert(other.unshown_.begin(), other.unshown_.end());
 }
 

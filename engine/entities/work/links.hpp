@@ -27,19 +27,20 @@ public:
   /// Whether the row has no other links.
   bool is_complete() const { return complete_; }
 
-  /// Takes in a read, and returns whether another writer has changed the links since the last.
+  /// Records a read, and returns whether another writer has changed the links since the last.
   bool read(key_set shown, bool partial);
 
-  /// Takes note of a read that does not become the base of an edit, and returns the same.
-  bool glimpse(const key_set& shown, bool partial);
+  /// As `read`, for a read that does not become the base of later edits.
+  bool compare_with(const key_set& shown, bool partial);
 
-  /// Takes note that the unit has written these.
+  /// Records that the unit has written these links.
   void save(key_set wanted) { keys_ = std::move(wanted); }
 
-  /// Takes over what the reads of `other` left in doubt.
-  void keep_doubts_of(const known_links& other);
+  /// Adds the links that the partial reads of `other` left out.
+  void merge_unshown_from(const known_links& other);
 
-  /// Whether `wanted` lacks a link that a partial read left out, which then says nothing.
+  /// Whether `wanted` lacks a link that a partial read left out. The user may then never have seen
+  /// it, so its absence need not mean a removal.
   bool is_ambiguous(const key_set& wanted) const { return !without(unshown_, wanted).empty(); }
 
   /// Whether the row's links are still as they were seen.
@@ -49,7 +50,7 @@ private:
   key_set keys_;
   key_set unshown_;  // The links that some copy lacks only because its read was partial.
   bool complete_ = false;
-  bool had_part_ = false;
+  bool had_partial_read_ = false;
 };
 
 }  // namespace millrace::work

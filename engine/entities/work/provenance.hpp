@@ -9,8 +9,8 @@ namespace millrace::work {
 
 using read_number = std::uint64_t;
 
-/// Tells which of a unit's reads a document was copied from. A JSON value has no room for that, but
-/// a copy of one keeps its memory resource, so each read gets a resource of its own.
+/// Tells which of a unit of work's reads a document was copied from. A JSON value has no room for a
+/// tag, but a copy keeps its memory resource, so each read gets a resource of its own.
 class provenance {
 public:
   /// Higher than any before it.
@@ -19,7 +19,8 @@ public:
   /// Memory for the documents of one read.
   json::storage_ptr storage_for(read_number read);
 
-  /// 0, as for the oldest copy, if it was rebuilt from a struct or from text, or is long past.
+  /// Returns 0, which counts as the oldest read, if the document was rebuilt from a struct or from
+  /// text, or its read has been forgotten.
   read_number read_of(const json::value& document) const;
 
 private:

@@ -46,7 +46,8 @@ key_set stored_links(sqlite::connection& db, const relation_model& relation,
   return keys;
 }
 
-// The documents in `list` that are not just as in `shown`. One that has lost members says so.
+// The documents in `list` that differ from those in `shown`. A member that one has lost is set to
+// null.
 json::array unread_documents(const relation_model& relation, const json::array& list,
                              const json::value* shown) {
   std::map<std::string, const json::object*> read;
@@ -103,7 +104,7 @@ bool record::read(frozen document, const load::level& planned, const read_point&
     if (!lists) continue;
     const auto keys = keys_in(relation, member);
     const bool partial = is_partial(include, member);
-    if (is_base ? state.links.read(keys, partial) : state.links.glimpse(keys, partial))
+    if (is_base ? state.links.read(keys, partial) : state.links.compare_with(keys, partial))
       seen_changes_.insert_or_assign({relation.name}, seen_change{number, version});
   }
   if (!is_dirty()) {
@@ -112,7 +113,7 @@ bool record::read(frozen document, const load::level& planned, const read_point&
       read_version_ = version_of(model, *document);
     base_ = std::move(document);
     read_at_ = at;
-    missed_ = false;
+    absent_ = false;
   }
   return std::exchange(last_read_, number) != number && was_known;
 }
@@ -120,7 +121,8 @@ bool record::read(frozen document, const load::level& planned, const read_point&
 void record::add(json::value document) {
   std::vector<relation_state> relations;
   if (auto* members = document.if_object(); members != nullptr && added_) {
-    // What `add` returned had neither nulls nor links, so a copy of it must not take them back.
+    // The document that `add` returned lacks nulls and links, so putting a copy of it must keep
+    // them.
     for (const auto& name : added_->nulls) members->emplace(name, nullptr);
     for (const auto& state : relations_)
       if (state.wanted) members->emplace(state.relation->name, *state.wanted);
@@ -152,11 +154,12 @@ void record::put(json::value document, read_number source) {
     if (state.wanted) related.emplace(state.relation->name, *state.wanted);
   json::object unread;
   for (const auto& [name, member] : related)
-    want(made.state_of(*model.find_relation(name)), member, unread);
+    apply_relation_member(made.state_of(*model.find_relation(name)), member, unread);
   made.validate_lists(completed, related);
   made.included_ = included_rows(*table_, key_, completed, unread, writing::insert);
   made.changes_ = changed_paths(model, *base_, completed);
-  if (!made.changes_.empty()) split_row(model, completed);  // For its refusals, which are due now.
+  // Called only so that it throws now, and not at the save.
+  if (!made.changes_.empty()) split_row(model, completed);
 
   made.nulls_ = drop_nulls(model, document);
   made.next_ = std::make_shared<const json::value>(std::move(completed));
@@ -169,7 +172,8 @@ void record::put(json::value document, read_number source) {
 }
 
 // Notes the links that a relation member asks for, and in `unread` the documents that it carries.
-void record::want(relation_state& state, const json::value& member, json::object& unread) const {
+void record::apply_relation_member(relation_state& state, const json::value& member,
+                                   json::object& unread) const {
   const auto& relation = *state.relation;
   if (!lists_links(relation, member)) {
     if (state.shown && json_equal(*state.shown, member)) return;
@@ -208,8 +212,8 @@ void record::validate_lists(const json::value& document, const json::object& rel
   table_->validate_links(document, listed, parts);
 }
 
-// A read gives what is stored, so another copy than the one that was put lacks the pending change.
-// What may be the same copy can change a member again, but not drop its change.
+// A read returns what is stored, so a second copy lacks the pending change, and putting it would
+// undo that change. A copy from the same read may change a member again, but may not revert it.
 void record::require_pending_kept(const record& earlier) const {
   bool is_kept = std::ranges::all_of(earlier.changes_, [&](const pointer& path) {
     return same_at(path, *earlier.next_, *next_) ||
@@ -232,8 +236,8 @@ void record::require_pending_kept(const record& earlier) const {
       {.collection = table_->name(), .key = key_}};
 }
 
-// Once the unit has seen another writer change a member, only a later copy may change it again. The
-// copy's version, or its read's number, must show that it is one.
+// Once the unit has seen another writer change a member, only a copy from after that change may
+// change it again. The copy's version, or the number of its read, must show that it is one.
 bool record::is_from_outdated_copy(const json::value& version) const {
   const auto& model = table_->model();
   const auto or_zero = [](const json::value& one) { return one.is_null() ? json::value(0) : one; };
@@ -271,7 +275,7 @@ json::value record::check(sqlite::connection& db, const removals::history& remov
       version_of(model, *row) != version_of(model, *base_))
     conflict();
 
-  // If the file cannot tell whether this is the row that was read, it must be just like it.
+  // If the file cannot tell whether the row has been removed and added again, it must be unchanged.
   if ((removed_ || !removed.reaches_back_to(since)) && differs(model, *base_, *row)) conflict();
   for (const auto& path : changes_) {
     const auto* parent = resolve(*row, std::span{path}.first(path.size() - 1));
@@ -314,7 +318,7 @@ void record::settle(frozen saved, const read_point& at) {
   revert();
   base_ = std::move(saved);
   read_at_ = at;
-  missed_ = false;
+  absent_ = false;
 }
 
 void record::take_place_of(const record& other, read_number now) {
@@ -323,7 +327,7 @@ void record::take_place_of(const record& other, read_number now) {
   if (other.base_ && (added_ || next_))
     note_changes(*other.base_, added_ ? added_->document : *next_, now);
   for (const auto& state : other.relations_)
-    state_of(*state.relation).links.keep_doubts_of(state.links);
+    state_of(*state.relation).links.merge_unshown_from(state.links);
 }
 
 void record::conflict() const {

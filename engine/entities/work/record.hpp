@@ -47,13 +47,13 @@ public:
   /// The related documents that the pending change carries, and that this row was not read with.
   const std::vector<included_row>& included() const { return included_; }
 
-  /// Takes in a read of the row, which becomes the base unless a change is pending. Returns
-  /// whether the caller may hold a copy from an earlier read.
+  /// Records a read of the row, which becomes the base unless a change is pending. Returns whether
+  /// the caller may hold a copy from an earlier read.
   bool read(frozen document, const load::level& planned, const read_point& at, read_number number);
 
-  /// Takes note that a read found no row with this key.
-  void miss() { missed_ = true; }
-  bool is_missed() const { return missed_; }
+  /// Records that a read found no row with this key.
+  void miss() { absent_ = true; }
+  bool was_absent() const { return absent_; }
 
   /// Each schedules a change, or throws and leaves the record as it was.
   void add(json::value document);
@@ -66,30 +66,31 @@ public:
   /// Throws JD2040 unless the pending change may be made to the row as it is now. Returns that row.
   json::value check(sqlite::connection& db, const removals::history& removed) const;
 
-  /// `row`, which is the base or passed `check`, with the members that `next` changes.
+  /// Returns `row`, which is the base or has passed `check`, with the pending changes applied.
   json::value merged_into(json::value row) const;
 
-  /// Takes note that the pending change is written, and gave this document.
+  /// Records that the pending change has been written, and that `saved` is the result.
   void settle(frozen saved, const read_point& at);
 
-  /// Takes over from another record of the same key, whose copies the caller may still hold.
-  /// `now` is above the numbers of their reads.
+  /// Takes over from an earlier record with the same key, since the caller may still hold copies
+  /// that were read through it. `now` must be higher than the numbers of those reads.
   void take_place_of(const record& other, read_number now);
 
   [[noreturn]] void conflict() const;
 
-  std::uint64_t turn = 0;  ///< Rises with each change that the unit schedules.
+  std::uint64_t sequence = 0;  ///< When its change was scheduled, among the unit's others.
 
 private:
   /// Another writer's change to a member, which the copies from before it lack.
   struct seen_change {
-    read_number read;     // The first that showed it.
-    json::value version;  // The row's before it.
+    read_number read;     // The first read that showed the change.
+    json::value version;  // The row's version before the change.
   };
 
   relation_state& state_of(const relation_model& relation);
   void note_changes(const json::value& before, const json::value& after, read_number number);
-  void want(relation_state& state, const json::value& member, json::object& unread) const;
+  void apply_relation_member(relation_state& state, const json::value& member,
+                             json::object& unread) const;
   void validate_lists(const json::value& document, const json::object& related) const;
   void require_pending_kept(const record& earlier) const;
   bool is_from_outdated_copy(const json::value& version) const;
@@ -99,12 +100,13 @@ private:
   frozen base_;
   read_point read_at_;
   std::vector<relation_state> relations_;
-  bool missed_ = false;
+  bool absent_ = false;
 
   read_number last_read_ = 0;
   bool has_copies_ = false;  // Whether it has been read more than once.
   std::map<pointer, seen_change> seen_changes_;
-  json::value read_version_;  // The unit itself has made each version from this to the base's.
+  // The last version that was read. The unit wrote any later ones itself.
+  json::value read_version_;
 
   std::shared_ptr<const entity_row> added_;
   frozen next_;
@@ -113,7 +115,8 @@ private:
   std::vector<std::string> nulls_;  // The columns that were put as null, which `next_` lacks.
   std::vector<included_row> included_;
   read_number source_ = 0;  // The read that `next_` was copied from.
-  bool stale_ = false;      // Whether that is too old for what it changes.
+  // Whether that read predates another writer's change to what `next_` changes.
+  bool stale_ = false;
 };
 
 }  // namespace millrace::work

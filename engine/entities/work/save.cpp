@@ -86,7 +86,8 @@ void save::run(sqlite::connection& db, applier apply) {
   std::vector<const included_row*> included;
   for (const auto* one : dirty_)
     for (const auto& row : one->included()) included.push_back(&row);
-  included = disagreeing(db, included);  // This save may yet write what they say.
+  // These are checked again below, since this save may make them true.
+  included = disagreeing(db, included);
 
   for (auto& one : inserts_) one.row = one.table->to_insert(db, one.key, one.row);
   insert(inserts_, apply);
@@ -102,7 +103,7 @@ void save::run(sqlite::connection& db, applier apply) {
   saved_at_ = make_read_point(db);
 }
 
-// Before any write, so that the save does not conflict with itself.
+// Runs before any write, so that the save does not conflict with itself.
 void save::check(sqlite::connection& db) {
   auto since = INT64_MAX;
   for (const auto* one : dirty_)
@@ -163,7 +164,8 @@ void save::insert_batch(std::span<new_row> rows, applier apply) {
   try {
     result = apply(write).value;
   } catch (const error& failure) {
-    // The statement has been undone, and SQLite does not say which row it refused.
+    // SQLite has undone the statement, but does not say which row it refused. Inserting them one at
+    // a time throws an error that names the row.
     if (failure.details().cause == "SQLITE_CONSTRAINT")
       for (const auto& one : rows)
         apply(
@@ -189,9 +191,11 @@ void save::update(changed_row& changed, applier apply) {
   apply({&table, changed.source->key(), *std::move(changed.planned)});
 }
 
-// The order comes from the rows as they are now, since a removal needs no read before it.
+// Children are removed before their parents. The order comes from the stored rows, since the unit
+// may not have read them.
 void save::remove_all(sqlite::connection& db, applier apply) {
-  std::ranges::reverse(removals_);  // So that reversing the parents-first order restores theirs.
+  // The sorted list is reversed below, so this keeps unrelated removals in order.
+  std::ranges::reverse(removals_);
   std::deque<std::optional<json::value>> current;
   std::vector<row_facts> rows;
   for (const auto* one : removals_) {
@@ -205,10 +209,10 @@ void save::remove_all(sqlite::connection& db, applier apply) {
   auto sorted = parents_first(tables_, rows);
   std::ranges::reverse(sorted);
   for (const auto position : sorted) {
-    const auto& doomed = *removals_[position];
-    const auto& table = doomed.table();
-    remove(table.prepare_remove(doomed.key()), apply);
-    report_.checked += table.model().version && doomed.base() ? 1 : 0;
+    const auto& removed = *removals_[position];
+    const auto& table = removed.table();
+    remove(table.prepare_remove(removed.key()), apply);
+    report_.checked += table.model().version && removed.base() ? 1 : 0;
     note_touched(table);
   }
 }
@@ -236,7 +240,7 @@ save_report save::finish() {
     if (one.source->key().is_null()) {
       stored = std::make_shared<const json::value>(
           with_allocated_key(one.table->model(), *stored, one.key));
-      allocated.emplace(one.source->turn, one.key);
+      allocated.emplace(one.source->sequence, one.key);
     }
     tracker_.settle(*one.source, std::move(stored), saved_at_);
   }

@@ -22,7 +22,7 @@ public:
   /// caller must undo all of it.
   void run(sqlite::connection& db, applier apply);
 
-  /// Once that is committed: advances the tracker.
+  /// Updates the tracker. Call it once the writes have committed.
   save_report finish();
 
 private:
@@ -36,7 +36,7 @@ private:
   struct changed_row {
     record* source;
     json::value after;                  // The base's next version.
-    std::optional<row_update> planned;  // From the base to that.
+    std::optional<row_update> planned;  // The update from the base to `after`.
   };
 
   void plan_inserts(const std::vector<record*>& added);

@@ -15,7 +15,8 @@ std::vector<frozen> tracker::track(const load::level& planned, json::array rows,
   std::vector<frozen> documents;
   documents.reserve(rows.size());
   for (auto& row : rows) documents.push_back(std::make_shared<const json::value>(std::move(row)));
-  // A first read needs no number, since it is the oldest, and so is spared the copy.
+  // Only a repeated read is copied into storage that tags it. An untagged document counts as the
+  // oldest read, which a first read is.
   if (const auto number = reads_.next(); refresh(planned, documents, at, number)) {
     const auto storage = reads_.storage_for(number);
     for (auto& one : documents) one = std::make_shared<const json::value>(*one, storage);
@@ -23,8 +24,8 @@ std::vector<frozen> tracker::track(const load::level& planned, json::array rows,
   return documents;
 }
 
-// An included document is a pointer into its root. Where a load meets a row twice, the outer one
-// comes last and stays. Returns whether any row had been read before.
+// An included document is a pointer into its root. If a load has a row twice, the outer one is
+// recorded last, and so wins. Returns whether any row had been read before.
 bool tracker::refresh(const load::level& planned, const std::vector<frozen>& documents,
                       const read_point& at, read_number number) {
   bool is_reread = false;
@@ -52,11 +53,11 @@ void tracker::miss(const document_table& table, const json::value& key) {
 frozen tracker::add(const document_table& table, json::value document) {
   record made{table, nullptr};
   made.add(std::move(document));
-  made.turn = ++turns_;
+  made.sequence = ++last_sequence_;
   frozen completed{made.added(), &made.added()->document};
   const auto [place, is_new] = records_[&table].try_emplace(identity_of(made), table, nullptr);
   auto& earlier = place->second;
-  if (!is_new && (!earlier.is_missed() || earlier.is_dirty()))
+  if (!is_new && (!earlier.was_absent() || earlier.is_dirty()))
     throw error{errc::key_exists,
                 fmt::format("this unit of work already tracks the {} with the key {}; use put",
                             table.name(), excerpt(made.key())),
@@ -78,15 +79,15 @@ void tracker::put(const document_table& table, json::value document) {
   const bool was_dirty = tracked->is_dirty();
   const auto source = reads_.read_of(document);
   tracked->put(std::move(document), source);
-  if (!was_dirty) tracked->turn = ++turns_;
+  if (!was_dirty) tracked->sequence = ++last_sequence_;
 }
 
 void tracker::remove(const document_table& table, const json::value& key) {
   if (const auto* tracked = find(table, key); tracked != nullptr && tracked->added())
     return discard(table, key);
-  auto& doomed = find_or_make(table, key);
-  doomed.remove();
-  doomed.turn = ++turns_;
+  auto& removed = find_or_make(table, key);
+  removed.remove();
+  removed.sequence = ++last_sequence_;
 }
 
 void tracker::discard(const document_table& table, const json::value& key) {
@@ -104,7 +105,7 @@ std::vector<record*> tracker::dirty() {
   for (auto& of_table : records_)
     for (auto& entry : of_table.second)
       if (entry.second.is_dirty()) all.push_back(&entry.second);
-  std::ranges::sort(all, {}, &record::turn);
+  std::ranges::sort(all, {}, &record::sequence);
   return all;
 }
 
@@ -139,7 +140,7 @@ void tracker::undo(std::vector<record> saved, const json::array& allocated) {
 }
 
 record* tracker::find(const document_table& table, const json::value& key) {
-  column_key(table.model(), key);  // For its refusal of a key with the wrong shape.
+  column_key(table.model(), key);  // Throws for a key of the wrong shape.
   auto& known = records_[&table];
   const auto found = known.find(sort_key(key));
   return found != known.end() ? &found->second : nullptr;
@@ -149,9 +150,10 @@ record& tracker::find_or_make(const document_table& table, const json::value& ke
   return records_[&table].try_emplace(sort_key(key), table, key).first->second;
 }
 
-// No key is an array, so that form is free for the rows that have none yet.
+// A row that has no key yet is identified by an array, since no key is one.
 std::string tracker::identity_of(const record& tracked) {
-  return tracked.key().is_null() ? sort_key(json::array(1, tracked.turn)) : sort_key(tracked.key());
+  return tracked.key().is_null() ? sort_key(json::array(1, tracked.sequence))
+                                 : sort_key(tracked.key());
 }
 
 }  // namespace millrace::work

@@ -14,7 +14,7 @@ public:
   /// Takes a load's rows, and tracks them and all that they include.
   std::vector<frozen> track(const load::level& planned, json::array rows, const read_point& at);
 
-  /// Takes note that a read of this key found nothing.
+  /// Records that a read of this key found nothing.
   void miss(const document_table& table, const json::value& key);
 
   frozen add(const document_table& table, json::value document);
@@ -26,7 +26,7 @@ public:
   /// The records that have a change pending, in the order in which those were scheduled.
   std::vector<record*> dirty();
 
-  /// Takes note that the record's change is written. `document` is null for a removal.
+  /// Records that the change to `saved` has been written. `document` is null for a removal.
   void settle(record& saved, frozen document, const read_point& at);
 
   /// Takes back the latest save, and the changes scheduled since. `saved` is a copy of what was
@@ -44,7 +44,7 @@ private:
 
   std::map<const document_table*, record_map> records_;
   provenance reads_;
-  std::uint64_t turns_ = 0;
+  std::uint64_t last_sequence_ = 0;
 };
 
 }  // namespace millrace::work
