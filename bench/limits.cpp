@@ -11,7 +11,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t writes = 30'000;
+constexpr std::size_t write_count = 30'000;
 
 class plain_table {
 public:
@@ -60,7 +60,8 @@ public:
   std::string log;
 };
 
-cell inserts(const char* variant, std::size_t count, std::size_t each, bool is_durable, bool logs) {
+cell insert_cell(const char* variant, std::size_t count, std::size_t each, bool is_durable,
+                 bool logs) {
   return {"limit", variant, [=](const options& settings) {
             plain_table table{settings, count, 0, is_durable};
             auto figures = table.in_commits(count, each, [&](std::size_t i) {
@@ -77,7 +78,7 @@ cell inserts(const char* variant, std::size_t count, std::size_t each, bool is_d
 cell updates(const char* variant, std::size_t each, bool logs) {
   return {"limit", variant, [=](const options& settings) {
             plain_table table{settings, stored_orders, stored_orders};
-            return table.in_commits(writes, each, [&](std::size_t i) {
+            return table.in_commits(write_count, each, [&](std::size_t i) {
               const auto& [key, text] = table.rows[pick(i, stored_orders)];
               verify(
                   table.db.run("UPDATE orders SET doc = jsonb_set(doc, '$.total', ?) WHERE key = ?",
@@ -140,13 +141,13 @@ json::object plain_wake(const options& settings) {
 }
 
 const std::array limits{
-    inserts("1 durable insert", writes, 1, true, false),
-    inserts("64 durable inserts", writes, 64, true, false),
-    inserts("64 durable logged inserts", writes, 64, true, true),
-    inserts("1000 inserts", stored_orders, 1000, false, false),
-    inserts("1 logged insert", writes, 1, false, true),
-    inserts("64 logged inserts", writes, 64, false, true),
-    inserts("1000 logged inserts", writes, 1000, false, true),
+    insert_cell("1 durable insert", write_count, 1, true, false),
+    insert_cell("64 durable inserts", write_count, 64, true, false),
+    insert_cell("64 durable logged inserts", write_count, 64, true, true),
+    insert_cell("1000 inserts", stored_orders, 1000, false, false),
+    insert_cell("1 logged insert", write_count, 1, false, true),
+    insert_cell("64 logged inserts", write_count, 64, false, true),
+    insert_cell("1000 logged inserts", write_count, 1000, false, true),
     updates("1 update", 1, false),
     updates("1 logged update", 1, true),
     updates("64 logged updates", 64, true),

@@ -156,7 +156,7 @@ void read_consumers(config& to, const config_node& node) {
 constexpr auto job_backoff_members = std::to_array<config_member<job_backoff>>({
     {"baseMs", [](auto& to, auto& node) { to.base = duration(node, longest_span); }},
     {"capMs", [](auto& to, auto& node) { to.cap = duration(node, longest_span); }},
-    {"jitter", [](auto& to, auto& node) { to.jitter = node.truth(); }},
+    {"jitter", [](auto& to, auto& node) { to.jitter = node.boolean(); }},
 });
 
 constexpr auto rate_members = std::to_array<config_member<job_rate>>({
@@ -175,7 +175,7 @@ constexpr auto trigger_members = std::to_array<config_member<job_trigger>>({
 struct job_entry : job_definition, command_job {
   bool keeps_rules = false;
 
-  job_schedule& ticks() { return schedule ? *schedule : schedule.emplace(); }
+  job_schedule& ensure_schedule() { return schedule ? *schedule : schedule.emplace(); }
 };
 
 void read_rate(job_entry& to, const config_node& node) {
@@ -187,7 +187,7 @@ constexpr auto job_members = std::to_array<config_member<job_entry>>({
     {"command", [](auto& to, auto& node) { to.command.arguments = command_words(node); }},
     {"concurrency", [](auto& to, auto& node) { to.concurrency = node.count(1024); }},
     {"prefetch", [](auto& to, auto& node) { to.prefetch = node.whole_number(10'000); }},
-    {"keepRules", [](auto& to, auto& node) { to.keeps_rules = node.truth(); }},
+    {"keepRules", [](auto& to, auto& node) { to.keeps_rules = node.boolean(); }},
     {"maxAttempts", [](auto& to, auto& node) { to.rules.max_attempts = node.whole_number(); }},
     {"leaseMs", [](auto& to, auto& node) { to.rules.lease = duration(node); }},
     {"timeoutMs", [](auto& to, auto& node) { to.rules.timeout = duration(node); }},
@@ -197,13 +197,16 @@ constexpr auto job_members = std::to_array<config_member<job_entry>>({
     {"rate", read_rate},
     {"keepMs", [](auto& to, auto& node) { to.rules.keep = duration(node, longest_span); }},
     {"keepDeadMs", [](auto& to, auto& node) { to.rules.keep_dead = duration(node, longest_span); }},
-    {"cron", [](auto& to, auto& node) { to.ticks().cron = node.text("a cron expression"); }},
-    {"timezone", [](auto& to, auto& node) { to.ticks().timezone = node.text("a time zone"); }},
-    {"everyMs", [](auto& to, auto& node) { to.ticks().every = duration(node, longest_span); }},
-    {"payload", [](auto& to, auto& node) { to.ticks().payload = node.value(); }},
-    {"catchUp", [](auto& to, auto& node) { to.ticks().catch_up = node.truth(); }},
+    {"cron",
+     [](auto& to, auto& node) { to.ensure_schedule().cron = node.text("a cron expression"); }},
+    {"timezone",
+     [](auto& to, auto& node) { to.ensure_schedule().timezone = node.text("a time zone"); }},
+    {"everyMs",
+     [](auto& to, auto& node) { to.ensure_schedule().every = duration(node, longest_span); }},
+    {"payload", [](auto& to, auto& node) { to.ensure_schedule().payload = node.value(); }},
+    {"catchUp", [](auto& to, auto& node) { to.ensure_schedule().catch_up = node.boolean(); }},
     {"skipIfUnfinished",
-     [](auto& to, auto& node) { to.ticks().skip_if_unfinished = node.truth(); }},
+     [](auto& to, auto& node) { to.ensure_schedule().skip_if_unfinished = node.boolean(); }},
     {"on", [](auto& to, auto& node) { node.read(trigger_members, to.on.emplace()); }},
 });
 
@@ -308,7 +311,7 @@ config load_config(const fs::path& file, const std::optional<fs::path>& database
   const auto document = read_json_file(file);
   config settings{.file = file};
   settings.store.capture = true;
-  settings.store.starts_expiry = false;  // Of the commands, only those that do the work expire.
+  settings.store.starts_expiry = false;  // Only the commands that do background work start it.
   const auto in_file = [&](const auto& step) {
     try {
       step();
@@ -331,7 +334,7 @@ config load_config(const fs::path& file, const std::optional<fs::path>& database
   return settings;
 }
 
-error blame_file(const error& failure, const config& settings) {
+error with_file_at_fault(const error& failure, const config& settings) {
   const auto model = settings.model_file ? settings.model_file->string()
                                          : settings.file.string() + ", in \"model\"";
   const auto database = settings.store.path.string();

@@ -60,7 +60,7 @@ config load_config(const std::filesystem::path& file,
 
 /// `failure`, from opening the store, with the name of the file to fix: the model, the config or
 /// the database.
-error blame_file(const error& failure, const config& settings);
+error with_file_at_fault(const error& failure, const config& settings);
 
 /// Every member, such as "database" and "views.NAME.query".
 std::vector<std::string> config_members();

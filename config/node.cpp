@@ -27,7 +27,7 @@ std::int64_t config_node::count(std::int64_t most) const {
   return whole_number();
 }
 
-bool config_node::truth() const {
+bool config_node::boolean() const {
   if (!value().is_bool()) refuse("true or false");
   return value().get_bool();
 }

@@ -43,7 +43,7 @@ public:
   std::string text(std::string_view expected) const;
   std::int64_t whole_number(std::int64_t most = std::numeric_limits<std::int64_t>::max()) const;
   std::int64_t count(std::int64_t most = std::numeric_limits<int>::max()) const;  ///< From 1.
-  bool truth() const;
+  bool boolean() const;
   /// Which of two or more `words` it is.
   std::string_view word(std::initializer_list<std::string_view> words) const;
   /// One name, or a list of at least one. An empty list is refused, since it would mean all.

@@ -38,7 +38,7 @@ constexpr auto address_members_and(More... more) {
       {"tokenEnv", [](To& to, node from) { to.token_env = from.text("a variable's name"); }},
       {"user", [](To& to, node from) { to.user = from.text("a name"); }},
       {"passwordEnv", [](To& to, node from) { to.password_env = from.text("a variable's name"); }},
-      {"tls", [](To& to, node from) { to.tls = from.truth(); }},
+      {"tls", [](To& to, node from) { to.tls = from.boolean(); }},
       {"caFile", [](To& to, node from) { to.ca_file = from.text("a path"); }},
       {"certificateFile", [](To& to, node from) { to.certificate_file = from.text("a path"); }},
       {"keyFile", [](To& to, node from) { to.key_file = from.text("a path"); }},

@@ -119,7 +119,7 @@ store open_with(const config& settings) {
   try {
     return store::open(settings.model, settings.store);
   } catch (const error& failure) {
-    throw blame_file(failure, settings);
+    throw with_file_at_fault(failure, settings);
   }
 }
 

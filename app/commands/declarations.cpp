@@ -9,7 +9,7 @@ config for_reading(config settings, const json::value& query, const std::string&
   try {
     settings.store.views = views_needed(settings.model, settings.store, query, from);
   } catch (const error& failure) {
-    throw blame_file(failure, settings);
+    throw with_file_at_fault(failure, settings);
   }
   settings.store.consumers.clear();
   settings.store.jobs.clear();

@@ -17,7 +17,7 @@ std::vector<migration_step> migrate_project(const config& settings, const migrat
   try {
     steps = migrate(settings.model, settings.store, how);
   } catch (const error& failure) {
-    throw blame_file(failure, settings);
+    throw with_file_at_fault(failure, settings);
   }
   for (const auto& step : steps)
     out.write(json::object{{"action", step.action},

@@ -103,7 +103,7 @@ store open_store(const project& files, config settings, intent purpose,
                       "; SQLite must create files beside it, so make its folder "
                       "writable or copy it to one that is",
                   failure.details()};
-    throw blame_file(failure, settings);
+    throw with_file_at_fault(failure, settings);
   }
 }
 

@@ -165,7 +165,7 @@ struct exchange {
 
   response fail(const std::exception_ptr& failure) {
     auto reply = response_to(failure, asked.who.get());
-    if (reply.status >= 500) asked.server->health->doubt();
+    if (reply.status >= 500) asked.server->health->invalidate();
     return finish(std::move(reply));
   }
 

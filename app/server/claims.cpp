@@ -35,7 +35,8 @@ char separator_beside(const json::array& parts, std::size_t index, bool after) {
                           excerpt(parts[index]), after ? "after" : "before")};
 }
 
-// Or the claim "acme/eu" would see some of the documents of "acme", and "acme" all of its.
+// Requires a separator beside each claim, and none inside it. Otherwise the tenants "acme" and
+// "acme/eu" could see each other's documents.
 void require_delimited(const json::array& parts, std::string_view test, const claim_source& claim) {
   for (std::size_t i = 0; i < parts.size(); ++i) {
     if (!is_claim(parts[i])) continue;

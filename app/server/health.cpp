@@ -3,7 +3,7 @@
 namespace millrace::server {
 namespace {
 
-constexpr std::chrono::milliseconds trust{100};
+constexpr std::chrono::milliseconds success_lifetime{100};
 constexpr std::chrono::seconds patience{5};
 
 response healthy() {
@@ -23,7 +23,7 @@ response unhealthy(const error& failure) {
 std::variant<response, future<response>> health::check() {
   std::unique_lock lock{mutex_};
   const auto now = clock::now();
-  if (now < trusted_until_) return healthy();
+  if (now < healthy_until_) return healthy();
   const bool is_first = waiting_.empty();
   if (!is_first && now > began_ + patience) return unhealthy({errc::queue_timeout, ""});
   auto reply = answer_after_attempt();
@@ -44,9 +44,9 @@ future<response> health::answer_after_attempt() {
   co_return failure ? unhealthy(as_error(failure)) : healthy();
 }
 
-void health::doubt() {
+void health::invalidate() {
   const std::lock_guard lock{mutex_};
-  trusted_until_ = {};
+  healthy_until_ = {};
 }
 
 void health::probe() try {
@@ -65,7 +65,7 @@ void health::probe() try {
 
 void health::finish(const std::exception_ptr& failure) {
   std::unique_lock lock{mutex_};
-  if (!failure) trusted_until_ = clock::now() + trust;
+  if (!failure) healthy_until_ = clock::now() + success_lifetime;
   const auto answered = std::exchange(waiting_, {});
   lock.unlock();
   for (auto* one : answered) {

@@ -16,8 +16,9 @@ public:
 
   std::variant<response, future<response>> check();
 
-  /// Says that a request has failed through no fault of its own, so the next check tries afresh.
-  void doubt();
+  /// Makes the next check try a write again. Call it when a request fails through the server's
+  /// fault.
+  void invalidate();
 
 private:
   using clock = std::chrono::steady_clock;
@@ -42,7 +43,7 @@ private:
   std::mutex mutex_;
   std::vector<waiter*> waiting_;  // Not empty while an attempt runs.
   clock::time_point began_;
-  clock::time_point trusted_until_;
+  clock::time_point healthy_until_;
 };
 
 }  // namespace millrace::server

@@ -119,17 +119,18 @@ TEST_CASE_METHOD(queue_file, "job_table: a lapsed lease holds until its job is c
 TEST_CASE_METHOD(queue_file, "job_table: a lease outlasts a stall, and a clock set back") {
   add();
   take();
-  SECTION("a stall, however many processes report it") {
+  SECTION("a stall counts once, however many processes report it") {
     const stall waited{now + 10s, now + 25s};
     now = waited.to;
     extend_leases(db, waited);
     extend_leases(db, waited);
+    CHECK(next_claim() == now + 20s);
   }
-  SECTION("a clock set back") {
+  SECTION("after the clock is set back, the lease starts over") {
     now -= 24h;
+    CHECK(take().empty());
+    CHECK(next_claim() == now + 30s);
   }
-  CHECK(take().empty());
-  CHECK(next_claim() == now + 30s);
 }
 
 TEST_CASE_METHOD(queue_file, "job_table: jobs with one key run in order, even across a retry") {
