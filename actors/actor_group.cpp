@@ -15,9 +15,9 @@ namespace {
 
 // The shell of the owner and of every pool worker. Their work waits in a bounded queue outside the
 // mailbox, so that one message stands for a batch.
-class server_actor final : public actor<accepts<work_waiting>> {
+class queue_actor final : public actor<accepts<work_waiting>> {
 public:
-  server_actor(caf::actor_config& config, const char* name, std::function<void()> serve)
+  queue_actor(caf::actor_config& config, const char* name, std::function<void()> serve)
       : actor{config, name}, serve_{std::move(serve)} {}
 
   behavior_type make_behavior() override {
@@ -49,8 +49,8 @@ std::string message_of(const std::exception_ptr& failure) {
   }
 }
 
-server actor_group::spawn_server(const char* name, std::function<void()> serve) {
-  const auto started = spawn<server_actor>(*this, true, name, std::move(serve));
+queue_worker actor_group::spawn_worker(const char* name, std::function<void()> serve) {
+  const auto started = spawn<queue_actor>(*this, true, name, std::move(serve));
   return {started.id(), [started] { tell(started, work_waiting{}); }};
 }
 

@@ -4,12 +4,21 @@
 #include <system_error>
 #include <thread>
 
+#include <sched.h>
 #include <sys/random.h>
 
 #include "actors/caf.hpp"
 
 namespace millrace {
 namespace {
+
+// A container or `taskset` may allow fewer than the machine has.
+std::size_t usable_cores() {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0
+             ? static_cast<std::size_t>(CPU_COUNT(&allowed))
+             : std::thread::hardware_concurrency();
+}
 
 class threaded_host final : public actor_host {
 public:
@@ -32,7 +41,12 @@ public:
   const char* vfs() const override { return nullptr; }
   caf::actor_system& system() override { return *system_; }
   bool has_threads() const override { return true; }
+  std::size_t cores() const override { return usable_cores(); }
   steady_time steady_now() override { return std::chrono::steady_clock::now(); }
+
+  std::unique_ptr<shared_signal> open_signal(const std::string& database) override {
+    return open_mapped_signal(database);
+  }
 
   void wait(std::unique_lock<std::mutex>& lock, std::condition_variable& signal,
             const std::function<bool()>& done) override {
@@ -48,7 +62,7 @@ private:
   // Work stealing, the default, polls while idle and is four times slower to answer.
   static caf::actor_system_config& configured(caf::actor_system_config& config) {
     config.set("scheduler.policy", caf::atom("sharing"));
-    config.set("scheduler.max-threads", 2);
+    config.set("scheduler.max-threads", usable_cores());
     config.set("scheduler.max-throughput", 16);
     return config;
   }

@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 
+#include "actors/shared_signal.hpp"
 #include "actors/task_flag.hpp"
 #include "engine/environment.hpp"
 
@@ -31,6 +32,9 @@ public:
   /// Whether an actor that blocks can have a thread to itself.
   virtual bool has_threads() const = 0;
 
+  /// How many actors can run at once.
+  virtual std::size_t cores() const { return 1; }
+
   virtual steady_time steady_now() = 0;
 
   /// Waits for `done`, which `lock` guards and `signal` announces. Every wait goes through here.
@@ -40,6 +44,9 @@ public:
   /// As `wait`, but gives up after `patience`. Returns whether it is done.
   virtual bool wait_for(std::unique_lock<std::mutex>& lock, std::condition_variable& signal,
                         std::chrono::nanoseconds patience, const std::function<bool()>& done) = 0;
+
+  /// Null if the stores that have `database` open cannot signal each other.
+  virtual std::unique_ptr<shared_signal> open_signal(const std::string& database) = 0;
 
   /// Runs `work` as a task of its own, which nobody waits for.
   virtual void detach(std::function<void()> work);

@@ -97,6 +97,14 @@ public:
 protected:
   Handle self() { return Handle{this}; }
 
+  /// An action for a timer or a listener, which sends this actor the message while it lives.
+  template <class Message>
+  std::function<void()> reminder(Message message) {
+    return [to = this->address(), message = std::move(message)] {
+      if (const auto alive = caf::actor_cast<Handle>(to)) tell(alive, message);
+    };
+  }
+
   /// Follows a handler that threw, perhaps halfway. Drop the state that may be half made, rebuild
   /// it from what is durable, and leave nobody waiting. A simulation calls it after any message.
   virtual void restart(const std::exception_ptr& /*cause*/) {}
@@ -104,7 +112,7 @@ protected:
 private:
   caf::invoke_message_result consume(caf::mailbox_element& message) override {
     tell_sanitizer(__tsan_acquire, this);
-    const task_flag::scope inside{member_of.acting()};
+    const task_flag::scope inside{member_of.inside_store()};
     auto result = caf::invoke_message_result::consumed;
     try {
       result = Handle::base::consume(message);

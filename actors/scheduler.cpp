@@ -1,82 +1,118 @@
 #include "actors/scheduler.hpp"
 
+#include <atomic>
 #include <set>
 
 #include "actors/caf.hpp"
 
 namespace millrace {
-struct set_timer {
-  steady_time due;
+
+using timer_queue = std::multimap<steady_time, std::shared_ptr<timer_state>>;
+
+struct timer_state {
+  static constexpr auto never = steady_time::max();
+
+  explicit timer_state(std::function<void()> at_deadline) : action{std::move(at_deadline)} {}
+
   std::function<void()> action;
+  std::atomic<steady_time> due{never};
+  std::optional<timer_queue::iterator> queued;  // Only the scheduler uses it.
 };
-struct timer_due {
+
+struct timer_changed {
+  std::shared_ptr<timer_state> state;
+};
+struct alarm_rang {
   steady_time due;
 };
+
 }  // namespace millrace
 
-MILLRACE_MESSAGE(set_timer)
-MILLRACE_MESSAGE(timer_due)
+MILLRACE_MESSAGE(timer_changed)
+MILLRACE_MESSAGE(alarm_rang)
 
 namespace millrace {
 namespace {
 
-class scheduler_actor final : public actor<accepts<set_timer, timer_due>> {
+class scheduler_actor final : public actor<accepts<timer_changed, alarm_rang>> {
 public:
-  scheduler_actor(caf::actor_config& config, actor_host* host)
-      : actor{config, "scheduler"}, host_{*host} {}
+  explicit scheduler_actor(caf::actor_config& config) : actor{config, "scheduler"} {}
 
   behavior_type make_behavior() override {
-    return {[this](set_timer& timer) {
-              timers_.emplace(timer.due, std::move(timer.action));
-              arm();
+    return {[this](const timer_changed& changed) {
+              requeue(changed.state);
+              set_alarm();
             },
-            [this](const timer_due& rung) {
-              alarms_.erase(rung.due);
+            [this](const alarm_rang& rang) {
+              alarms_.erase(rang.due);
               fire_due();
-              arm();
+              set_alarm();
             }};
   }
 
-  void on_exit() override { timers_.clear(); }
+  void on_exit() override { queue_.clear(); }
 
 private:
   // The timers are others' work, so they stay. The action that threw has been taken out.
   void restart(const std::exception_ptr&) override {
     alarms_.clear();
-    arm();
+    set_alarm();
+  }
+
+  void requeue(const std::shared_ptr<timer_state>& state) {
+    if (const auto place = std::exchange(state->queued, std::nullopt)) queue_.erase(*place);
+    if (const auto due = state->due.load(); due != timer_state::never)
+      state->queued = queue_.emplace(due, state);
   }
 
   void fire_due() {
-    const auto now = host_.steady_now();
-    while (!timers_.empty() && timers_.begin()->first <= now)
-      timers_.extract(timers_.begin()).mapped()();
+    const auto now = member_of.host().steady_now();
+    while (!queue_.empty() && queue_.begin()->first <= now) {
+      auto first = queue_.extract(queue_.begin());
+      auto& state = *first.mapped();
+      state.queued.reset();
+      // If the deadline has changed, a message about that is on its way.
+      if (state.due.compare_exchange_strong(first.key(), timer_state::never)) state.action();
+    }
   }
 
-  // CAF cannot cancel a delayed message, so it is asked only for the earliest.
-  void arm() {
-    if (timers_.empty()) return;
-    const auto due = timers_.begin()->first;
+  // CAF cannot cancel a delayed message, so it is asked only for the earliest deadline.
+  void set_alarm() {
+    if (queue_.empty()) return;
+    const auto due = queue_.begin()->first;
     if (!alarms_.empty() && *alarms_.begin() <= due) return;
     alarms_.insert(due);
-    caf::delayed_anon_send(self(), std::max(due - host_.steady_now(), {}), timer_due{due});
+    caf::delayed_anon_send(self(), std::max(due - member_of.host().steady_now(), {}),
+                           alarm_rang{due});
   }
 
-  actor_host& host_;
-  std::multimap<steady_time, std::function<void()>> timers_;
+  timer_queue queue_;
   std::set<steady_time> alarms_;
 };
 
 }  // namespace
 
 scheduler::scheduler(actor_group& group)
-    : host_{group.host()},
-      set_timer_{[timers = spawn<scheduler_actor>(group, false, &host_)](
-                     steady_time due, std::function<void()> action) {
-        tell(timers, set_timer{due, std::move(action)});
+    : send_{[to = spawn<scheduler_actor>(group, false)](std::shared_ptr<timer_state> changed) {
+        tell(to, timer_changed{std::move(changed)});
       }} {}
 
-void scheduler::after(std::chrono::nanoseconds delay, std::function<void()> action) const {
-  set_timer_(host_.steady_now() + delay, std::move(action));
+timer::timer(actor_group& group, std::function<void()> action)
+    : host_{group.host()},
+      scheduler_{group.timers()},
+      state_{std::make_shared<timer_state>(std::move(action))} {}
+
+void timer::start_by(steady_time due) {
+  for (auto pending = state_->due.load(); due < pending;)
+    if (state_->due.compare_exchange_weak(pending, due)) return scheduler_.reschedule(state_);
+}
+
+void timer::cancel() {
+  if (state_->due.exchange(timer_state::never) != timer_state::never) scheduler_.reschedule(state_);
+}
+
+bool timer::is_pending() const {
+  return state_->due.load() != timer_state::never;
 }
 
 }  // namespace millrace

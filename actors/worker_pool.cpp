@@ -48,7 +48,8 @@ void worker_pool::drain() {
   drained_ = true;
   workers_.clear();
   idle_.clear();
-  timers_.reset();
+  shrink_timer_.cancel();
+  retry_timer_.cancel();
   const auto unserved = std::exchange(tasks_, {});  // No thread could be started for them.
   lock.unlock();
   for (const auto& task : unserved) task();
@@ -58,25 +59,17 @@ void worker_pool::drain() {
 void worker_pool::add_worker() {
   const auto worker = next_worker_++;
   try {
-    workers_.emplace(worker, group_.spawn_server(name_, [this, worker] { serve(worker); }));
+    workers_.emplace(worker, group_.spawn_worker(name_, [this, worker] { serve(worker); }));
   } catch (const std::system_error&) {
-    return retry_later();
+    return retry_timer_.start_within(retry_span);
   }
   idle_.push_back(worker);
   shrink_later();
 }
 
-void worker_pool::retry_later() {
-  if (std::exchange(retrying_, true)) return;
-  timers().after(retry_span, [this] {
-    const std::lock_guard lock{mutex_};
-    retrying_ = false;
-    for (auto left = tasks_.size(); left > 0 && !retrying_; --left) wake_worker();
-  });
-}
-
-scheduler& worker_pool::timers() {
-  return timers_ ? *timers_ : timers_.emplace(group_);
+void worker_pool::retry_threads() {
+  const std::lock_guard lock{mutex_};
+  for (auto left = tasks_.size(); left > 0 && !retry_timer_.is_pending(); --left) wake_worker();
 }
 
 void worker_pool::serve(std::size_t worker) {
@@ -99,16 +92,15 @@ void worker_pool::serve(std::size_t worker) {
 }
 
 void worker_pool::shrink_later() {
-  if (workers_.size() <= 1 || std::exchange(shrinking_, true)) return;
+  if (workers_.size() <= 1 || shrink_timer_.is_pending()) return;
   spare_ = idle_.size();
-  timers().after(idle_span, [this] { shrink(); });
+  shrink_timer_.start_within(idle_span);
 }
 
 void worker_pool::shrink() {
   const std::lock_guard lock{mutex_};
   for (; spare_ > 0 && workers_.size() > 1; --spare_, idle_.pop_front())
     group_.stop(workers_.extract(idle_.front()).mapped().id);
-  shrinking_ = false;
   shrink_later();
 }
 

@@ -2,10 +2,9 @@
 
 #include <deque>
 #include <limits>
-#include <optional>
 #include <vector>
 
-#include "actors/scheduler.hpp"
+#include "actors/actor_group.hpp"
 
 namespace millrace {
 
@@ -34,8 +33,7 @@ public:
 private:
   void wake_worker();
   void add_worker();
-  void retry_later();
-  scheduler& timers();
+  void retry_threads();
   void serve(std::size_t worker);
   void shrink_later();
   void shrink();
@@ -49,15 +47,14 @@ private:
   std::condition_variable all_idle_;
   std::condition_variable task_started_;
   std::deque<std::function<void()>> tasks_;
-  std::map<std::size_t, server> workers_;
+  std::map<std::size_t, queue_worker> workers_;
   std::size_t next_worker_ = 0;
   std::deque<std::size_t> idle_;  // The last is woken first, so the spare ones gather in front.
   std::size_t running_ = 0;
   std::size_t spare_ = 0;  // The fewest that have been idle since `shrink_later`.
-  std::optional<scheduler> timers_;
-  bool shrinking_ = false;
-  bool retrying_ = false;
   bool drained_ = false;
+  timer shrink_timer_{group_, [this] { shrink(); }};
+  timer retry_timer_{group_, [this] { retry_threads(); }};
 };
 
 }  // namespace millrace

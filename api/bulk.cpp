@@ -2,7 +2,7 @@
 // the search has yet to reach.
 #include <fmt/format.h>
 
-#include "api/runtime.hpp"
+#include "actors/store_parts.hpp"
 #include "engine/documents/keys.hpp"
 #include "engine/documents/rewrite.hpp"
 #include "engine/query/planner/compile.hpp"
@@ -21,9 +21,15 @@ namespace {
 
 class bulk_write {
 public:
-  bulk_write(runtime& store, const document_table& table, const json::value& which,
+  bulk_write(store_parts& store, const document_table& table, const json::value& which,
              const bulk_options& options)
-      : store_{store}, table_{table}, which_{which}, options_{options} {}
+      : calls_{store.calls},
+        reads_{store.reads},
+        writes_{store.writes},
+        catalog_{store.catalog.pin()},
+        table_{table},
+        which_{which},
+        options_{options} {}
 
   /// `write_for` gives the write for one key, or nothing if its document has gone.
   template <class WriteFor>
@@ -32,14 +38,14 @@ public:
       throw error{errc::bad_operation,
                   fmt::format("\"{}\" is a view; write to what it reads", table_.name())};
     if (!select::is_sql_condition(which_)) require_declared(which_, table_.model());
-    const auto pass = store_.enter();
+    const auto call = calls_.enter();
     if (options_.dry_run) {
-      store_.read([&](sqlite::connection& db) { gather(db); });
+      reads_.read([&](sqlite::connection& db) { gather(db); });
       return result_;
     }
-    store_.require_may_block();
-    store_.writes().transaction([&] {
-      auto& out = store_.writes().held();
+    calls_.require_may_block();
+    writes_.transaction([&] {
+      auto& out = writes_.held();
       for (const auto& key : gather(out.db()))
         if (const std::optional<row_write> write = write_for(out.db(), key))
           result_.changed += out.apply(*write).changed ? 1 : 0;
@@ -59,11 +65,11 @@ private:
     // A query document cannot give an allocated key, so such a table is scanned. The plan is still
     // made, since that holds the table to the profile.
     const bool scans = !holds_key(table_.model()) && !planner::is_sql(which_);
-    const auto plan = store_.queries().prepare(
+    const auto plan = catalog_->queries.prepare(
         search(scans && select::is_sql_condition(which_) ? json::value(true) : which_),
         table_.name(), std::nullopt);
     for (const auto& name : plan->unplanned.collections)
-      if (store_.tables().at(name).model().is_view())
+      if (catalog_->tables.at(name).model().is_view())
         throw error{errc::bad_operation,
                     fmt::format("a write by query cannot read the view \"{}\"", name)};
     if (!planner::is_sql(which_)) require_no_switch(plan->unplanned);
@@ -111,20 +117,23 @@ private:
 
   void gather_scanned(sqlite::connection& db) {
     select::condition_scope scope{
-        .tables = {&table_.model()}, .has_key = true, .registry = &store_.tables().operators()};
+        .tables = {&table_.model()}, .has_key = true, .registry = &catalog_->tables.operators()};
     for (const auto& one : options_.externals) scope.parameters.emplace_back(one.key());
     const auto condition = select::compile_condition(which_, scope);
     auto values = options_.externals;
     for (auto row = table_.scan(db); wants_more() && row.step();) {
       values[select::key_column] = table_.scanned_key(row);
       values["it"] = jsonb::decode(row.bytes(0));
-      if (store_.queries().predicates().admits(table_.name(), values.at("it")) &&
+      if (catalog_->queries.predicates().admits(table_.name(), values.at("it")) &&
           select::holds(condition, values))
         add(values.at(select::key_column));
     }
   }
 
-  runtime& store_;
+  call_tracker& calls_;
+  store_reader& reads_;
+  owner& writes_;
+  pinned_catalog catalog_;
   const document_table& table_;
   const json::value& which_;
   const bulk_options& options_;
@@ -135,19 +144,19 @@ private:
 }  // namespace
 
 bulk_result collection::remove_where(const json::value& which, const bulk_options& options) const {
-  return bulk_write{*runtime_, table(), which, options}.run(
+  return bulk_write{*parts_, table(), which, options}.run(
       [&](sqlite::connection&, const json::value& key) { return table().prepare_remove(key); });
 }
 
 bulk_result collection::update_where(const json::value& which, const json::object& changes,
                                      const bulk_options& options) const {
   require_declared(changes, table().model());
-  assignments edit{changes, runtime_->tables().operators(), options.externals};
+  assignments edit{changes, parts_->model.operators(), options.externals};
   // A join can give one key twice, and an update such as an increment must happen once.
   const auto updated = open_scratch();
   updated->execute("CREATE TABLE keys (key TEXT PRIMARY KEY) WITHOUT ROWID");
   const bool may_repeat = planner::is_sql(which);
-  return bulk_write{*runtime_, table(), which, options}.run(
+  return bulk_write{*parts_, table(), which, options}.run(
       [&](sqlite::connection& db, const json::value& key) -> std::optional<row_write> {
         if (may_repeat && updated->run("INSERT OR IGNORE INTO keys VALUES (?)", to_json(key)) == 0)
           return std::nullopt;

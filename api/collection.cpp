@@ -1,6 +1,5 @@
 #include "millrace/collection.hpp"
 
-#include "api/entity_reads.hpp"
 #include "api/writes.hpp"
 #include "engine/documents/keys.hpp"
 #include "engine/query/planner/predicates.hpp"
@@ -10,9 +9,11 @@
 namespace millrace {
 namespace {
 
-// Each operation once, for both faces.
-struct operations {
-  runtime& store;
+using table_handle = detail::handle<const document_table>;
+
+// Each operation once, for the blocking and the asynchronous API alike.
+struct collection_calls {
+  store_parts& store;
   const document_table& target;
   call_mode mode;
 
@@ -36,131 +37,128 @@ struct operations {
     return changed_by([&] { return target.prepare_remove(key); });
   }
 
+  // A view can be redefined at any time, so its table is found again by name.
   template <class Read>
   auto read(const Read& action) const {
-    if (!target.model().is_collection()) return read_entities(store, action);
-    if (!target.model().is_view()) return store.read(action);
-    store.queries().require_visible(target.name(), std::nullopt);
-    return store.read_from({target.name()}, !store.queries().predicates().empty(), action);
+    if (!target.model().is_view()) {
+      const auto from_model = [&](sqlite::connection& db) {
+        return action(db, target, store.catalog.first().queries);
+      };
+      return target.model().is_collection() ? store.reads.read(from_model)
+                                            : store.reads.read_entities(from_model);
+    }
+    return store.views.with_catalog([&](const pinned_catalog& catalog) {
+      const auto& view = catalog->tables.at(target.name());
+      const auto& queries = catalog->queries;
+      queries.require_visible(view.name(), std::nullopt);
+      return store.views.read_from(*catalog, {view.name()}, !queries.predicates().empty(),
+                                   [&](auto& db) { return action(db, view, queries); });
+    });
   }
 
   std::optional<json::value> get(const json::value& key) const {
-    auto found = read([&](sqlite::connection& db) { return target.get(db, key); });
-    if (found && !admits(*found)) found.reset();
-    return found;
-  }
-
-  bool admits(const json::value& document) const {
-    return store.queries().predicates().admits(target.name(), document);
+    return read([&](auto& db, const document_table& table, const planner::query_engine& queries) {
+      auto found = table.get(db, key);
+      if (found && !queries.predicates().admits(table.name(), *found)) found.reset();
+      return found;
+    });
   }
 
   cursor all(bool with_keys = false) const {
-    const auto most = store.queries().max_rows();
-    return read([&](sqlite::connection& db) {
+    return read([&](auto& db, const document_table& table, const planner::query_engine& queries) {
+      const auto most = queries.max_rows();
       spool documents;
       std::size_t count = 0;
-      for (auto row = target.scan(db); row.step();) {
+      for (auto row = table.scan(db); row.step();) {
         auto next = jsonb::decode(row.bytes(0));
-        if (!admits(next)) continue;
-        if (count++ == most) planner::refuse_rows("the collection has", count - 1, target.name());
+        if (!queries.predicates().admits(table.name(), next)) continue;
+        if (count++ == most) planner::refuse_rows("the collection has", count - 1, table.name());
         if (with_keys)
-          next = json::object{{"key", target.scanned_key(row)}, {"doc", std::move(next)}};
+          next = json::object{{"key", table.scanned_key(row)}, {"doc", std::move(next)}};
         documents.add(std::move(next));
       }
       return std::move(documents).finish();
     });
   }
 
-  template <class T, class Prepare>
-  future<T> write_one(const Prepare& prepare, typename caller_write<T>::answer_maker make) const {
-    const auto prepare_all = [&] {
-      std::vector<row_write> writes;
-      writes.push_back(prepare());
-      return writes;
-    };
-    return start_write<T>(store, mode, prepare_all, make);
-  }
-
   template <class Prepare>
   future<json::value> value_of(const Prepare& prepare) const {
-    return write_one<json::value>(
-        prepare, [](auto& results, log_position) { return std::move(results.front().value); });
+    return start_operation<json::value>(store, mode, prepare, first_value);
   }
 
   template <class Prepare>
   future<bool> changed_by(const Prepare& prepare) const {
-    return write_one<bool>(prepare,
-                           [](auto& results, log_position) { return results.front().changed; });
+    return start_operation<bool>(
+        store, mode, prepare, [](auto& results, log_position) { return results.front().changed; });
   }
 };
 
-operations blocking(const detail::handle<runtime>& store, const document_table* target) {
+collection_calls blocking(const detail::handle<store_parts>& store, const table_handle& target) {
   return {*store, *target, call_mode::blocking};
 }
 
-operations later(const detail::handle<runtime>& store, const document_table* target) {
+collection_calls later(const detail::handle<store_parts>& store, const table_handle& target) {
   return {*store, *target, call_mode::async};
 }
 
 }  // namespace
 
-collection::collection(std::shared_ptr<runtime> store, const document_table& target)
-    : runtime_{std::move(store)}, table_{&target} {}
+collection::collection(std::shared_ptr<store_parts> store,
+                       std::shared_ptr<const document_table> target)
+    : parts_{std::move(store)}, table_{std::move(target)} {}
 
 json::value collection::insert(const json::value& doc,
                                const std::optional<json::value>& key) const {
-  return blocking(runtime_, table_).insert(doc, key).get();
+  return blocking(parts_, table_).insert(doc, key).get();
 }
 
 void collection::validate(const json::value& doc) const {
-  const auto pass = runtime_->enter();
+  const auto call = parts_->calls.enter();
   table_->prepare_store(doc, if_exists::fail);
 }
 
 bool collection::insert_if_absent(const json::value& doc) const {
-  return blocking(runtime_, table_).insert_if_absent(doc).get();
+  return blocking(parts_, table_).insert_if_absent(doc).get();
 }
 
 json::value collection::put(const json::value& doc, const std::optional<json::value>& key) const {
-  return blocking(runtime_, table_).put(doc, key).get();
+  return blocking(parts_, table_).put(doc, key).get();
 }
 
 json::value collection::patch(const json::value& key, const json::value& steps) const {
-  return blocking(runtime_, table_).patch(key, steps).get();
+  return blocking(parts_, table_).patch(key, steps).get();
 }
 
 json::value collection::increment(const json::value& key, std::string_view path,
                                   const json::value& by) const {
-  return blocking(runtime_, table_).increment(key, path, by).get();
+  return blocking(parts_, table_).increment(key, path, by).get();
 }
 
 bool collection::remove(const json::value& key) const {
-  return blocking(runtime_, table_).remove(key).get();
+  return blocking(parts_, table_).remove(key).get();
 }
 
 std::optional<json::value> collection::get(const json::value& key) const {
-  const auto pass = runtime_->enter();
-  return blocking(runtime_, table_).get(key);
+  const auto call = parts_->calls.enter();
+  return blocking(parts_, table_).get(key);
 }
 
 cursor collection::all() const {
-  const auto pass = runtime_->enter();
-  return blocking(runtime_, table_).all();
+  const auto call = parts_->calls.enter();
+  return blocking(parts_, table_).all();
 }
 
 cursor collection::entries() const {
-  const auto pass = runtime_->enter();
-  return blocking(runtime_, table_).all(/*with_keys=*/true);
+  const auto call = parts_->calls.enter();
+  return blocking(parts_, table_).all(/*with_keys=*/true);
 }
 
-// The runtime owns the table, and a handle that has been moved from no longer keeps that alive.
 const document_table& collection::table() const {
-  if (!runtime_) detail::throw_moved_from();
   return *table_;
 }
 
 async_collection collection::async() const {
-  return {runtime_, table()};
+  return {parts_, table_.checked()};
 }
 
 const std::string& collection::name() const {
@@ -184,44 +182,46 @@ json::value collection::parse_key(std::string_view text) const {
   return millrace::parse_key(table().model(), text);
 }
 
-async_collection::async_collection(std::shared_ptr<runtime> store, const document_table& target)
-    : runtime_{std::move(store)}, table_{&target} {}
+async_collection::async_collection(std::shared_ptr<store_parts> store,
+                                   std::shared_ptr<const document_table> target)
+    : parts_{std::move(store)}, table_{std::move(target)} {}
 
 future<json::value> async_collection::insert(const json::value& doc,
                                              const std::optional<json::value>& key) const {
-  return later(runtime_, table_).insert(doc, key);
+  return later(parts_, table_).insert(doc, key);
 }
 
 future<bool> async_collection::insert_if_absent(const json::value& doc) const {
-  return later(runtime_, table_).insert_if_absent(doc);
+  return later(parts_, table_).insert_if_absent(doc);
 }
 
 future<json::value> async_collection::put(const json::value& doc,
                                           const std::optional<json::value>& key) const {
-  return later(runtime_, table_).put(doc, key);
+  return later(parts_, table_).put(doc, key);
 }
 
 future<json::value> async_collection::patch(const json::value& key,
                                             const json::value& steps) const {
-  return later(runtime_, table_).patch(key, steps);
+  return later(parts_, table_).patch(key, steps);
 }
 
 future<json::value> async_collection::increment(const json::value& key, std::string_view path,
                                                 const json::value& by) const {
-  return later(runtime_, table_).increment(key, path, by);
+  return later(parts_, table_).increment(key, path, by);
 }
 
 future<bool> async_collection::remove(const json::value& key) const {
-  return later(runtime_, table_).remove(key);
+  return later(parts_, table_).remove(key);
 }
 
 future<std::optional<json::value>> async_collection::get(json::value key) const {
-  return runtime_->query_async(
-      [read = later(runtime_, table_), key = std::move(key)] { return read.get(key); });
+  return parts_->queries.run([table = table_, read = later(parts_, table_), key = std::move(key)] {
+    return read.get(key);
+  });
 }
 
 future<cursor> async_collection::all() const {
-  return runtime_->query_async([read = later(runtime_, table_)] { return read.all(); });
+  return parts_->queries.run([table = table_, read = later(parts_, table_)] { return read.all(); });
 }
 
 }  // namespace millrace

@@ -64,42 +64,44 @@ bool needs_interrupts(const table_set& tables, const std::vector<operation>& ope
 // Runs under the write lock, in a savepoint that a throw rolls back.
 class checked_transaction {
 public:
-  checked_transaction(runtime& store, std::vector<row_write> writes, const apply_options& options)
-      : store_{store},
-        writes_{std::move(writes)},
+  checked_transaction(owner& writes, job_editor& editor, actor_host& clock, pinned_catalog catalog,
+                      std::vector<prepared_write> prepared, const apply_options& options)
+      : owner_{writes},
+        editor_{editor},
+        clock_{clock},
+        catalog_{std::move(catalog)},
+        writes_{std::move(prepared)},
         options_{options},
-        visible_{store.queries().predicates(options.profile)},
-        writable_{store.queries().predicates(write_tests(options))} {}
+        visible_{catalog_->queries.predicates(options.profile)},
+        writable_{catalog_->queries.predicates(write_tests(options))} {}
 
-  /// Gives `[position, results]`.
-  json::value operator()() const {
+  receipt operator()(writer& /*out*/) const {
     std::optional<stored_receipt> kept;
-    if (options_.once) kept.emplace(db(), options_, store_.host().now());
-    write_budget budget{store_.host(), limits_of(options_)};
-    // A repeat is never refused for its cost, since the first may have been acknowledged.
-    const auto find_in_time = [&](const document_table& table, const json::value& key) {
-      return budget.has_time() ? find(table, key) : std::nullopt;
-    };
+    if (options_.once) kept.emplace(db(), options_, clock_.now());
+    write_budget budget{clock_, limits_of(options_)};
     if (kept)
-      if (auto earlier = kept->recall(writes_, find_in_time)) return *std::move(earlier);
-    json::array results;
+      if (auto earlier = recall(*kept, budget)) return *std::move(earlier);
+    receipt answer;
     for (const auto& write : writes_) {
-      if (!results.empty()) budget.require_time();
-      auto outcome = apply(write, budget);
-      if (kept) kept->add(write, outcome);
-      results.push_back(std::move(outcome).to_result(options_.detailed && !write.instead));
+      if (!answer.results.empty()) budget.require_time();
+      if (const auto* row = std::get_if<row_write>(&write)) {
+        auto outcome = apply(*row, budget);
+        if (kept) kept->add(*row, outcome);
+        answer.results.push_back(std::move(outcome).to_result(options_.detailed));
+      } else {
+        answer.results.push_back(editor_.apply(write).value);
+        if (kept) kept->add_result(answer.results.back());
+      }
     }
-    if (kept) kept->save(out().position());
-    json::array pair;
-    pair.emplace_back(out().position());
-    pair.emplace_back(std::move(results));
-    return pair;
+    answer.position = out().position();
+    if (kept) kept->save(answer.position);
+    return answer;
   }
 
 private:
   using image = std::optional<json::value>;
 
-  writer& out() const { return store_.writes().held(); }
+  writer& out() const { return owner_.held(); }
   sqlite::connection& db() const { return out().db(); }
 
   image find(const document_table& table, const json::value& key) const {
@@ -108,8 +110,19 @@ private:
     return found;
   }
 
+  // A repeat is never refused for its cost, since the first may have been acknowledged.
+  std::optional<receipt> recall(const stored_receipt& kept, const write_budget& budget) const {
+    std::vector<const row_write*> rows;
+    rows.reserve(writes_.size());
+    for (const auto& write : writes_) rows.push_back(std::get_if<row_write>(&write));
+    auto earlier = kept.recall(rows, [&](const document_table& table, const json::value& key) {
+      return budget.has_time() ? find(table, key) : std::nullopt;
+    });
+    if (!earlier) return std::nullopt;
+    return receipt{earlier->at(0).to_number<log_position>(), std::move(earlier->at(1).as_array())};
+  }
+
   write_outcome apply(const row_write& write, write_budget& budget) const {
-    if (write.instead) return {.result = out().apply(write).value};
     const auto& table = *write.target;
     const bool is_checked =
         limits_of(options_) || !visible_.empty() || options_.precondition || options_.detailed;
@@ -148,8 +161,8 @@ private:
   write_result store(const row_write& write, write_budget& budget) const {
     const auto run = [&] { return out().apply(write); };
     const bool is_watched = write.is<row_write::remove>() && limits_of(options_) &&
-                            !store_.in_transaction() &&
-                            cascades_from(store_.tables(), write.target->name());
+                            !owner_.in_transaction() &&
+                            cascades_from(catalog_->tables, write.target->name());
     return is_watched ? budget.interrupting(db(), run) : run();
   }
 
@@ -170,7 +183,7 @@ private:
   void require_visible_targets(const row_write& write, const image& before,
                                const json::value& after) const {
     const auto require = [&](const std::string& target, const json::value& key) {
-      if (visible_.binds(target) && !find(store_.tables().at(target), key))
+      if (visible_.binds(target) && !find(catalog_->tables.at(target), key))
         refuse(target, "has no document with the key " + excerpt(key));
     };
     for (const auto& column : write.target->model().columns) {
@@ -187,14 +200,17 @@ private:
       }
   }
 
-  runtime& store_;
-  std::vector<row_write> writes_;
+  owner& owner_;
+  job_editor& editor_;
+  actor_host& clock_;
+  pinned_catalog catalog_;
+  std::vector<prepared_write> writes_;
   apply_options options_;
   planner::predicate_set visible_;
   planner::predicate_set writable_;
 };
 
-future<receipt> start_checked(runtime& store, call_mode mode,
+future<receipt> start_checked(store_parts& store, call_mode mode,
                               const std::vector<operation>& operations,
                               const apply_options& options) {
   const auto prepare = [&] {
@@ -202,62 +218,63 @@ future<receipt> start_checked(runtime& store, call_mode mode,
     const overloaded check{[](const op::enqueue&) {},
                            [&](const auto& write) { require_open(options, write.in); }};
     for (const auto& one : operations) std::visit(check, one);
-    auto writes = store.tables().prepare(operations);
+    const auto catalog = store.catalog.pin();
+    auto writes = prepare_writes(catalog->tables, operations);
     if (const auto limits = limits_of(options))
       for (std::size_t i = 0; i < writes.size(); ++i)
         require_few_rows(operations[i], writes[i], *limits);
-    std::vector<row_write> whole(1);
-    for (const auto& write : writes) whole.front().bytes += sizeof write + write.bytes;
-    whole.front().instead = checked_transaction{store, std::move(writes), options};
-    return whole;
+    const queueing place{bytes_of(writes), options.caller,
+                         needs_interrupts(store.model, operations, options)};
+    return std::make_unique<action_request<receipt>>(
+        checked_transaction{store.writes, store.job_writes, *store.host, catalog, std::move(writes),
+                            options},
+        place);
   };
-  const auto answer = [](auto& results, log_position) {
-    json::array& pair = results.front().value.as_array();
-    return receipt{pair[0].to_number<log_position>(), std::move(pair[1].as_array())};
-  };
-  return start_write<receipt>(
-      store, mode, prepare, answer,
-      {options.caller, needs_interrupts(store.tables(), operations, options)});
+  return start_write<receipt>(store, mode, prepare);
 }
 
 }  // namespace
 
 receipt store::apply(const std::vector<operation>& operations, const apply_options& options) const {
-  return start_checked(*runtime_, call_mode::blocking, operations, options).get();
+  return start_checked(*parts_, call_mode::blocking, operations, options).get();
 }
 
 future<receipt> store::apply_async(const std::vector<operation>& operations,
                                    const apply_options& options) const {
-  return start_checked(*runtime_, call_mode::async, operations, options);
+  return start_checked(*parts_, call_mode::async, operations, options);
 }
 
 std::optional<json::value> store::get(std::string_view name, const json::value& key,
                                       const profile& bounds) const {
   planner::require_listed(bounds, name);
-  const auto& table = runtime_->tables().at(name);
-  runtime_->queries().require_visible(name, bounds);
-  const auto pass = runtime_->enter();
-  auto found = runtime_->read_from({table.name()}, true,
-                                   [&](sqlite::connection& db) { return table.get(db, key); });
-  if (found && !runtime_->queries().predicates(bounds).admits(name, *found)) found.reset();
-  return found;
+  const auto call = parts_->calls.enter();
+  return parts_->views.with_catalog([&](const pinned_catalog& catalog) {
+    const auto& table = catalog->tables.at(name);
+    catalog->queries.require_visible(name, bounds);
+    auto found = parts_->views.read_from(
+        *catalog, {table.name()}, true, [&](sqlite::connection& db) { return table.get(db, key); });
+    if (found && !catalog->queries.predicates(bounds).admits(name, *found)) found.reset();
+    return found;
+  });
 }
 
 change_page store::changes(change_query query, const profile& bounds) const {
-  const auto pass = runtime_->enter_between_transactions("changes");
+  const auto call = parts_->calls.enter_between_transactions("changes");
   if (query.from.empty() && bounds.collections) {
     for (const auto& name : collections())
       if (planner::lists_collection(bounds, name)) query.from.push_back(name);
     if (query.from.empty())
       throw error{errc::profile_refused, "the profile lists no collection; name a view to read"};
   }
-  for (const auto& name : query.from) {
-    planner::require_listed(bounds, name);
-    runtime_->queries().require_visible(name, bounds);
-  }
-  const auto visible = runtime_->queries().predicates(bounds);
-  return runtime_->read(
-      [&](sqlite::connection& db) { return read_changes(db, runtime_->tables(), visible, query); });
+  return parts_->views.with_catalog([&](const pinned_catalog& catalog) {
+    for (const auto& name : query.from) {
+      planner::require_listed(bounds, name);
+      catalog->queries.require_visible(name, bounds);
+    }
+    const auto visible = catalog->queries.predicates(bounds);
+    return parts_->reads.read(
+        [&](auto& db) { return read_changes(db, catalog->tables, visible, query); });
+  });
 }
 
 }  // namespace millrace

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "actors/consumers/consumer_run.hpp"
-#include "api/runtime.hpp"
+#include "actors/store_parts.hpp"
 #include "cdc/delivery/selection.hpp"
 #include "engine/catalog/catalog.hpp"
 #include "sim/node.hpp"
@@ -50,14 +50,14 @@ consumer_definition consumer_for(const emulator_options& settings) {
 
 }  // namespace
 
-// Feeds a consumer's lanes by hand, from a subscription or from a recorded log.
+// Feeds a consumer's shards by hand, from a subscription or from a recorded log.
 class emulator::impl {
 public:
   impl(const json::value& model, const emulator_options& wanted)
       : settings{wanted},
         world{machine_for(wanted)},
-        db{std::make_shared<runtime>(std::make_shared<sim::node>(world, nullptr), model,
-                                     store_options(wanted))} {
+        db{std::make_shared<store_parts>(std::make_shared<sim::node>(world, nullptr), model,
+                                         store_options(wanted))} {
     attach();
     clear();
     if (settings.models.empty()) return;
@@ -83,8 +83,9 @@ public:
     catch_up();
     stop();
     fed_ = db.consumer(consumer_name).status().checkpoints;
-    run_ = runtime_of(db).consumers().start(
-        consumer_name, [this, next](record_batch& batch) { race(batch), next(batch); },
+    run_ = parts_of(db).consumers.start(
+        parts_of(db).catalog.pin(), consumer_name,
+        [this, next](record_batch& batch) { race(batch), next(batch); },
         {.fault_seed = settings.seed}, drive);
     handler = std::move(next);
     if (settings.start == starting_position::latest) return;
@@ -135,9 +136,9 @@ public:
   }
 
   void clear() {
-    auto& store = runtime_of(db);
-    store.writes().transaction([&] {
-      auto& file = store.writes().held().db();
+    auto& store = parts_of(db);
+    store.writes.transaction([&] {
+      auto& file = store.writes.held().db();
       const consumer_table table{file, consumer_name};
       table.reset(file, checkpoint{});
       table.discard(file, std::nullopt);
@@ -159,8 +160,9 @@ public:
 
   void stop_capturing() {
     catch_up();  // For its own subscription to end.
-    if (captured_.empty() || runtime_of(db).is_followed()) return;
-    runtime_of(db).writes().redefine([&](sqlite::connection& file) {
+    auto& store = parts_of(db);
+    if (captured_.empty() || store.live.size() > 0 || !store.subscribers.empty()) return;
+    parts_of(db).writes.redefine([&](sqlite::connection& file) {
       for (const auto& name : captured_) catalog{file}.remove(kind::capture, name);
     });
     captured_.clear();
@@ -178,10 +180,11 @@ public:
 private:
   // Not through the store's options, which would capture for good, and everything if none is named.
   void attach() {
-    const auto& tables = runtime_of(db).tables();
+    const auto pinned = parts_of(db).catalog.pin();
+    const auto& tables = pinned->tables;
     const auto defined = consumer_for(settings);
     const selection wanted{consumer_name, defined, tables};
-    runtime_of(db).writes().redefine([&](sqlite::connection& file) {
+    parts_of(db).writes.redefine([&](sqlite::connection& file) {
       for (const auto& name : settings.models)
         if (!tables.at(name).model().is_view() && catalog{file}.define(kind::capture, {name, true}))
           captured_.push_back(name);

@@ -1,4 +1,3 @@
-#include "actors/jobs/ending.hpp"
 #include "actors/jobs/waiting_claim.hpp"
 #include "actors/jobs/worker.hpp"
 #include "api/writes.hpp"
@@ -13,7 +12,7 @@
 namespace millrace {
 
 struct job_worker::impl {
-  std::shared_ptr<runtime> store;
+  std::shared_ptr<store_parts> store;
   std::shared_ptr<worker> running;
 };
 
@@ -22,43 +21,46 @@ namespace {
 using jobs::job_table;
 using jobs::outcome;
 
-// Each write once, for both faces.
+// Each write once, for the blocking and the asynchronous API alike.
 struct job_writes {
-  runtime& store;
+  store_parts& store;
   call_mode mode;
 
   future<job_id> enqueue(const op::enqueue& job) const {
-    return write<job_id>([&] { return store.jobs().prepare(job); });
+    return start_operation<job_id>(
+        store, mode, [&] { return jobs::new_job{job}; },
+        [](auto& results, log_position) { return json::value_to<job_id>(results.front().value); });
   }
 
   future<std::vector<job_id>> enqueue_many(std::span<const op::enqueue> all) const {
-    return write<std::vector<job_id>>([&] {
+    return start_write<std::vector<job_id>>(store, mode, [&] {
       std::vector<jobs::new_job> checked;
       checked.reserve(all.size());
       std::size_t bytes = 0;
       for (const auto& job : all) bytes += checked.emplace_back(job).bytes();
-      return store.jobs().as_write(
-          [checked = std::move(checked)](job_table& queue) {
-            json::array ids;
-            ids.reserve(checked.size());
-            for (const auto& job : checked) ids.emplace_back(jobs::enqueue(queue, job));
-            return ids;
-          },
-          bytes);
+      auto add_all = [&editor = store.job_writes, checked = std::move(checked)](writer&) {
+        std::vector<job_id> ids;
+        ids.reserve(checked.size());
+        editor.edit([&](job_table& queue) {
+          for (const auto& job : checked) ids.push_back(jobs::enqueue(queue, job));
+        });
+        return ids;
+      };
+      return std::make_unique<action_request<std::vector<job_id>>>(std::move(add_all),
+                                                                   queueing{bytes});
     });
   }
 
   future<bool> heartbeat(job_lease lease, const std::optional<json::value>& progress) const {
-    return write<bool>([&] {
+    return start_write<bool>(store, mode, [&] {
       auto text = progress ? std::optional{to_document_json(*progress)} : std::nullopt;
       const auto bytes = text ? text->size() : 0;
-      return on_lease(store.jobs().as_write(
-          [lease, text = std::move(text)](job_table& queue) {
-            const auto answer = jobs::renew(queue, lease, text);
-            if (answer == jobs::renewal::lost) throw jobs::lease_lost(lease);
-            return answer == jobs::renewal::renewed;
-          },
-          bytes));
+      return on_lease<bool>(bytes, [lease, text = std::move(text)](job_editor& editor) {
+        auto answer = jobs::renewal::lost;
+        editor.edit([&](job_table& queue) { answer = jobs::renew(queue, lease, text); });
+        if (answer == jobs::renewal::lost) throw jobs::lease_lost(lease);
+        return answer == jobs::renewal::renewed;
+      });
     });
   }
 
@@ -79,70 +81,60 @@ struct job_writes {
   }
 
   void edit(const std::function<void(job_table&)>& action) const {
-    write<json::value>([&] {
-      return store.jobs().as_write([&](job_table& queue) { return action(queue), nullptr; });
+    start_write<bool>(store, mode, [&] {
+      return std::make_unique<action_request<bool>>([&](writer&) {
+        store.job_writes.edit(action);
+        return true;
+      });
     }).get();
   }
 
-  template <class T>
-  future<T> write(const std::function<row_write()>& prepare) const {
-    const auto prepare_all = [&] {
-      std::vector<row_write> writes;
-      writes.push_back(prepare());
-      return writes;
-    };
-    return start_write<T>(store, mode, prepare_all, [](auto& results, log_position) {
-      if constexpr (std::is_enum_v<T>)
-        return static_cast<T>(results.front().value.as_int64());
-      else
-        return json::value_to<T>(results.front().value);
-    });
-  }
-
-  row_write on_lease(row_write write) const {
-    write.instead = [&open = store, wait = store.jobs().begin_lease_wait(),
-                     action = std::move(write.instead)] {
-      wait->extend_leases(open.writes().held());
-      return action();
-    };
-    return write;
+  // The time that it waits for the write lock does not count against any lease.
+  template <class T, class Action>
+  std::unique_ptr<action_request<T>> on_lease(std::size_t bytes, Action action) const {
+    return std::make_unique<action_request<T>>(
+        [&editor = store.job_writes, wait = store.writes.begin_lease_wait(),
+         action = std::move(action)](writer& out) {
+          wait->extend_leases(out);
+          return action(editor);
+        },
+        queueing{bytes});
   }
 
   future<job_state> settle(job_lease lease, const std::function<outcome()>& make,
-                           const std::vector<operation>& writes = {}) const {
-    return write<job_state>([&] {
+                           const std::vector<operation>& operations = {}) const {
+    return start_write<job_state>(store, mode, [&] {
       auto how = make();
-      auto prepared = store.tables().prepare(writes);
-      row_write all{.bytes = how.text ? how.text->size() : 0};
-      for (const auto& one : prepared) all.bytes += one.bytes;
-      all.instead = [&open = store, lease, how = std::move(how), writes = std::move(prepared)] {
-        const auto state = end_attempt(open, lease, how, writes);
-        if (!state) throw jobs::lease_lost(lease);
-        return static_cast<int>(*state);
-      };
-      return on_lease(std::move(all));
+      auto writes = prepare_writes(store.catalog.pin()->tables, operations);
+      const auto bytes = (how.text ? how.text->size() : 0) + bytes_of(writes);
+      return on_lease<job_state>(
+          bytes, [lease, how = std::move(how), writes = std::move(writes)](job_editor& editor) {
+            const auto state = editor.end_attempt(lease, how, writes);
+            if (!state) throw jobs::lease_lost(lease);
+            return *state;
+          });
     });
   }
 };
 
-job_writes blocking_jobs(const detail::handle<runtime>& store) {
+job_writes blocking_jobs(const detail::handle<store_parts>& store) {
   return {*store, call_mode::blocking};
 }
 
-job_writes later_jobs(const detail::handle<runtime>& store) {
+job_writes later_jobs(const detail::handle<store_parts>& store) {
   return {*store, call_mode::async};
 }
 
 template <class Read>
-auto read_queue(runtime& store, const Read& action) {
-  const auto pass = store.enter();
-  return store.read_snapshot(action);
+auto read_queue(store_parts& store, const Read& action) {
+  const auto call = store.calls.enter();
+  return store.reads.read_snapshot(action);
 }
 
 }  // namespace
 
 job_queue store::jobs() const {
-  return job_queue{runtime_.checked()};
+  return job_queue{parts_.checked()};
 }
 
 job_id job_queue::enqueue(std::string kind, json::value payload) const {
@@ -150,51 +142,51 @@ job_id job_queue::enqueue(std::string kind, json::value payload) const {
 }
 
 job_id job_queue::enqueue(const op::enqueue& job) const {
-  return blocking_jobs(runtime_).enqueue(job).get();
+  return blocking_jobs(parts_).enqueue(job).get();
 }
 
 future<job_id> job_queue::enqueue_async(const op::enqueue& job) const {
-  return later_jobs(runtime_).enqueue(job);
+  return later_jobs(parts_).enqueue(job);
 }
 
 std::vector<job_id> job_queue::enqueue_many(std::span<const op::enqueue> jobs) const {
-  return blocking_jobs(runtime_).enqueue_many(jobs).get();
+  return blocking_jobs(parts_).enqueue_many(jobs).get();
 }
 
 future<std::vector<job_id>> job_queue::enqueue_many_async(std::span<const op::enqueue> jobs) const {
-  return later_jobs(runtime_).enqueue_many(jobs);
+  return later_jobs(parts_).enqueue_many(jobs);
 }
 
 job_worker job_queue::start_worker(std::string kind, detail::job_handler handler,
                                    const worker_options& settings) const {
-  auto running =
-      std::make_shared<worker>(runtime_.checked(), std::move(kind), std::move(handler), settings);
+  auto running = std::make_shared<worker>(parts_.checked(), parts_->jobs, std::move(kind),
+                                          std::move(handler), settings);
   start_upkeep();
-  const auto pass = runtime_->enter();
+  const auto call = parts_->calls.enter();
   running->start();
-  return job_worker{std::make_shared<job_worker::impl>(job_worker::impl{runtime_, running})};
+  return job_worker{std::make_shared<job_worker::impl>(job_worker::impl{parts_, running})};
 }
 
 void job_queue::start_upkeep() const {
-  const auto pass = runtime_->enter_between_transactions("work");
-  runtime_->jobs().start_upkeep();
+  const auto call = parts_->calls.enter_between_transactions("work");
+  parts_->jobs.start_upkeep();
 }
 
 bool job_queue::is_drained(const std::vector<std::string>& kinds) const {
-  return read_queue(*runtime_,
-                    [&](auto& db) { return jobs::is_drained(db, kinds, runtime_->host().now()); });
+  return read_queue(*parts_,
+                    [&](auto& db) { return jobs::is_drained(db, kinds, parts_->host->now()); });
 }
 
 void job_queue::drain(const std::vector<std::string>& kinds, const std::stop_token& stop) const {
-  if (!runtime_->may_close())
+  if (!parts_->calls.may_wait_for_store())
     throw error{errc::would_deadlock,
                 "jobs cannot be drained from a continuation, a handler or a transaction"};
-  const auto pass = runtime_->enter();
-  runtime_->jobs().drain(kinds, stop);
+  const auto call = parts_->calls.enter();
+  parts_->jobs.drain(kinds, stop);
 }
 
 std::optional<job_info> job_queue::find(job_id id) const {
-  return read_queue(*runtime_, [&](auto& db) { return jobs::find_job(db, id); });
+  return read_queue(*parts_, [&](auto& db) { return jobs::find_job(db, id); });
 }
 
 job_info job_queue::get(job_id id) const {
@@ -204,92 +196,92 @@ job_info job_queue::get(job_id id) const {
 }
 
 std::vector<job_info> job_queue::list(const job_query& query) const {
-  return read_queue(*runtime_, [&](auto& db) { return jobs::list_jobs(db, query); });
+  return read_queue(*parts_, [&](auto& db) { return jobs::list_jobs(db, query); });
 }
 
 std::vector<job_kind_status> job_queue::kinds() const {
-  return read_queue(*runtime_, jobs::list_kinds);
+  return read_queue(*parts_, jobs::list_kinds);
 }
 
 std::vector<timestamp> job_queue::next_ticks(std::string_view kind, timestamp after,
                                              std::size_t count) const {
-  return read_queue(*runtime_, [&](auto& db) { return jobs::next_ticks(db, kind, after, count); });
+  return read_queue(*parts_, [&](auto& db) { return jobs::next_ticks(db, kind, after, count); });
 }
 
 void job_queue::retry(job_id id) const {
-  blocking_jobs(runtime_).edit([&](job_table& queue) { jobs::retry(queue, id); });
+  blocking_jobs(parts_).edit([&](job_table& queue) { jobs::retry(queue, id); });
 }
 
 void job_queue::cancel(job_id id) const {
-  blocking_jobs(runtime_).edit([&](job_table& queue) { jobs::cancel(queue, id); });
+  blocking_jobs(parts_).edit([&](job_table& queue) { jobs::cancel(queue, id); });
 }
 
 void job_queue::pause(std::string_view kind) const {
-  blocking_jobs(runtime_).edit([&](job_table& queue) { jobs::set_paused(queue, kind, true); });
+  blocking_jobs(parts_).edit([&](job_table& queue) { jobs::set_paused(queue, kind, true); });
 }
 
 void job_queue::resume(std::string_view kind) const {
-  blocking_jobs(runtime_).edit([&](job_table& queue) { jobs::set_paused(queue, kind, false); });
+  blocking_jobs(parts_).edit([&](job_table& queue) { jobs::set_paused(queue, kind, false); });
 }
 
 void job_queue::drop_schedule(std::string_view kind) const {
-  blocking_jobs(runtime_).edit([&](job_table& queue) {
+  blocking_jobs(parts_).edit([&](job_table& queue) {
     jobs::drop_schedule(queue, kind);
     jobs::record_drop(queue.db(), kind, "schedule");
   });
 }
 
 void job_queue::drop_trigger(std::string_view kind) const {
-  if (std::ranges::count(read_queue(*runtime_, jobs::triggered_kinds), kind) == 0)
+  if (std::ranges::count(read_queue(*parts_, jobs::triggered_kinds), kind) == 0)
     throw error{errc::no_such_job,
                 "the jobs of kind " + excerpt(json::value(kind)) + " have no trigger"};
-  consumer{runtime_, jobs::trigger_name(kind)}.drop();
-  blocking_jobs(runtime_).edit(
+  consumer{parts_, jobs::trigger_name(kind)}.drop();
+  blocking_jobs(parts_).edit(
       [&](job_table& queue) { jobs::record_drop(queue.db(), kind, "trigger"); });
 }
 
 std::vector<claimed_job> job_queue::claim(claim_options request) const {
-  if (!runtime_->in_transaction()) runtime_->require_may_block();
+  if (!parts_->writes.in_transaction()) parts_->calls.require_may_block();
   return claim_async(std::move(request)).get();
 }
 
 future<std::vector<claimed_job>> job_queue::claim_async(claim_options request) const {
-  return start_claim(*runtime_, std::move(request));
+  return start_claim(parts_->jobs, std::move(request));
 }
 
 bool job_queue::heartbeat(job_lease lease, const std::optional<json::value>& progress) const {
-  return blocking_jobs(runtime_).heartbeat(lease, progress).get();
+  return blocking_jobs(parts_).heartbeat(lease, progress).get();
 }
 
 future<bool> job_queue::heartbeat_async(job_lease lease,
                                         const std::optional<json::value>& progress) const {
-  return later_jobs(runtime_).heartbeat(lease, progress);
+  return later_jobs(parts_).heartbeat(lease, progress);
 }
 
 job_state job_queue::complete(job_lease lease, const json::value& result,
                               const std::vector<operation>& writes) const {
-  return blocking_jobs(runtime_).complete(lease, result, writes).get();
+  return blocking_jobs(parts_).complete(lease, result, writes).get();
 }
 
 future<job_state> job_queue::complete_async(job_lease lease, const json::value& result,
                                             const std::vector<operation>& writes) const {
-  return later_jobs(runtime_).complete(lease, result, writes);
+  return later_jobs(parts_).complete(lease, result, writes);
 }
 
 job_state job_queue::fail(job_lease lease, job_failure failure) const {
-  return blocking_jobs(runtime_).fail(lease, std::move(failure)).get();
+  return blocking_jobs(parts_).fail(lease, std::move(failure)).get();
 }
 
 future<job_state> job_queue::fail_async(job_lease lease, job_failure failure) const {
-  return later_jobs(runtime_).fail(lease, std::move(failure));
+  return later_jobs(parts_).fail(lease, std::move(failure));
 }
 
 job_state job_queue::snooze(job_lease lease, std::chrono::milliseconds delay) const {
-  return blocking_jobs(runtime_).snooze(lease, delay).get();
+  return blocking_jobs(parts_).snooze(lease, delay).get();
 }
 
 future<job_state> job_queue::snooze_async(job_lease lease, std::chrono::milliseconds delay) const {
-  return later_jobs(runtime_).snooze(lease, delay);
+  return later_jobs(parts_).snooze(lease, delay);
 }
 
 job_worker::job_worker(std::shared_ptr<impl> state) : impl_{std::move(state)} {}
@@ -310,9 +302,9 @@ void job_worker::request_stop() const {
 
 std::size_t job_worker::stop() const {
   if (!impl_) return 0;
-  if (impl_->store->may_close()) return impl_->running->stop();
+  if (impl_->store->calls.may_wait_for_store()) return impl_->running->stop();
   request_stop();
-  impl_->store->host().detach([state = impl_] { state->running->stop(); });
+  impl_->store->host->detach([state = impl_] { state->running->stop(); });
   return 0;
 }
 

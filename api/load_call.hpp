@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/runtime.hpp"
+#include "actors/store_parts.hpp"
 #include "engine/entities/load/load.hpp"
 
 namespace millrace {
@@ -14,26 +14,30 @@ public:
   };
 
   /// `key`, if set, is the only root to read.
-  load_call(runtime& store, const document_table& entity, std::optional<json::value> key,
-            json::value spec, query_options options);
+  load_call(store_reader& reads, const catalog_snapshot& catalog, actor_host& clock,
+            const document_table& entity, std::optional<json::value> key, json::value spec,
+            query_options options);
 
-  /// Each runs on this thread, which holds a pass.
+  /// Each runs on this thread, inside a call.
   result run() const;
   json::object explain() const;
-
-  /// Runs it on a query actor.
-  future<result> start() &&;
 
 private:
   load::plan prepare() const;
   load::inputs inputs() const;
 
-  runtime& store_;
+  store_reader& reads_;
+  const catalog_snapshot& catalog_;
+  actor_host& clock_;
   const document_table& entity_;
   std::optional<json::value> key_;
   json::value spec_;
   query_options options_;
   steady_time start_;
 };
+
+/// A load reads only entities, which are the same in every version of the catalog.
+load_call make_load(store_parts& store, const document_table& entity,
+                    std::optional<json::value> key, json::value spec, query_options options);
 
 }  // namespace millrace

@@ -1,7 +1,8 @@
 // The public calls that migrate, copy, expire and drop.
 #include <fmt/format.h>
 
-#include "api/runtime.hpp"
+#include "actors/store_parts.hpp"
+#include "api/restrictions.hpp"
 #include "cdc/delivery/consumer_table.hpp"
 #include "cdc/views/define.hpp"
 #include "engine/catalog/migration/migrate.hpp"
@@ -18,11 +19,11 @@ namespace millrace {
 namespace {
 
 template <class Change>
-void redefine(runtime& store, std::string_view call, const Change& change) {
-  const auto pass = store.enter_between_transactions(call);
-  store.require_may_block();
-  store.writes().redefine(change);
-  store.views().reload();
+void redefine(store_parts& store, std::string_view name, const Change& change) {
+  const auto call = store.calls.enter_between_transactions(name);
+  store.calls.require_may_block();
+  store.writes.redefine(change);
+  store.views.reload();
 }
 
 void require_unread(sqlite::connection& db, std::string_view view) {
@@ -72,32 +73,37 @@ void restore(const std::filesystem::path& file, const std::filesystem::path& dat
 }
 
 void store::backup(const std::filesystem::path& file) const {
-  const auto pass = runtime_->enter_between_transactions("backup");
-  runtime_->require_unrestricted("a backup");
-  runtime_->read([&](sqlite::connection& db) { copy_database(db, file, runtime_->host()); });
+  const auto call = parts_->calls.enter_between_transactions("backup");
+  require_unrestricted(parts_->catalog, "a backup");
+  parts_->reads.read([&](sqlite::connection& db) { copy_database(db, file, *parts_->host); });
 }
 
 std::string store::identity() const {
-  const auto pass = runtime_->enter();
-  return runtime_->read([](sqlite::connection& db) {
+  const auto call = parts_->calls.enter();
+  return parts_->reads.read([](sqlite::connection& db) {
     const auto known = catalog{db}.installed() ? catalog{db}.fact("identity") : json::value();
     return known.is_string() ? std::string{known.get_string()} : std::string{};
   });
 }
 
 void store::start_expiry() const {
-  const auto pass = runtime_->enter();
-  runtime_->expiry().start();
+  const auto call = parts_->calls.enter();
+  parts_->expiry.start();
 }
 
 std::uint64_t store::expire() const {
-  runtime_->enter_between_transactions("expire");  // Each commit enters for itself.
-  runtime_->require_may_block();
-  return runtime_->expiry().drain();
+  parts_->calls.enter_between_transactions("expire");  // Each commit enters for itself.
+  parts_->calls.require_may_block();
+  std::uint64_t total = 0;
+  for (expirer::progress done{.more = true}; done.more; total += done.removed) {
+    const auto call = parts_->calls.enter();
+    done = parts_->expiry.expire_some();
+  }
+  return total;
 }
 
 void store::drop_view(std::string_view name, data_loss history) const {
-  redefine(*runtime_, "drop_view", [&](sqlite::connection& db) {
+  redefine(*parts_, "drop_view", [&](sqlite::connection& db) {
     if (catalog{db}.generation(kind::view, name)) require_unread(db, name);
     if (history == data_loss::refuse && holds_history(db, name))
       throw error{errc::data_loss,
@@ -109,7 +115,7 @@ void store::drop_view(std::string_view name, data_loss history) const {
 }
 
 void store::drop_retention(std::string_view collection) const {
-  redefine(*runtime_, "drop_retention", [&](sqlite::connection& db) {
+  redefine(*parts_, "drop_retention", [&](sqlite::connection& db) {
     for (const auto& view : catalog{db}.all(kind::view))
       if (holds_history(db, view.name) && std::ranges::count(sources_of(view), collection) > 0)
         throw error{errc::data_loss,

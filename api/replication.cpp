@@ -2,7 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "api/runtime.hpp"
+#include "actors/store_parts.hpp"
+#include "api/restrictions.hpp"
 #include "cdc/delivery/consumer_table.hpp"
 #include "cdc/replication/packer.hpp"
 #include "cdc/replication/unpacker.hpp"
@@ -15,60 +16,78 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// A backfill logs nothing, so its end has to be asked for.
-constexpr milliseconds backfill_poll{50};
-// Nor does anything announce that the store has closed.
+// Nothing announces that the store has closed.
 constexpr milliseconds close_poll{1000};
 
 template <class Read>
-auto in_snapshot(runtime& store, const Read& action) {
-  const auto pass = store.enter_between_transactions("an outbox or an inbox");
-  return store.read_snapshot([&](sqlite::connection& db) {
-    store.require_current(db);
+auto in_snapshot(store_parts& store, const Read& action) {
+  const auto call = store.calls.enter_between_transactions("an outbox or an inbox");
+  return store.reads.read_snapshot([&](sqlite::connection& db) {
+    store.reads.require_unmigrated(db);
     return action(db);
   });
 }
 
 template <class Write>
-void in_transaction(runtime& store, const Write& action) {
-  const auto pass = store.enter_between_transactions("an inbox");
-  store.require_may_block();
-  store.writes().transaction([&] { action(store.writes().held()); });
+void in_transaction(store_parts& store, const Write& action) {
+  const auto call = store.calls.enter_between_transactions("an inbox");
+  store.calls.require_may_block();
+  store.writes.transaction([&] { action(store.writes.held()); });
 }
 
-// Waits for the log to pass `after`, or without one just waits.
-void await_commit(runtime& store, std::optional<log_position> after,
-                  std::chrono::nanoseconds patience) {
-  struct bell {
-    std::mutex mutex;
-    std::condition_variable signal;
-    bool rung = false;
-  };
-  const auto shared = std::make_shared<bell>();
-  const auto id = store.feed().new_reader();
-  const on_exit stop_listening{[&] { store.feed().forget(id); }};
-  if (after)
-    store.feed().request(id, *after, [shared](const auto&, const auto&) {
-      const std::lock_guard lock{shared->mutex};
-      shared->rung = true;
-      shared->signal.notify_one();
-    });
-  std::unique_lock lock{shared->mutex};
-  store.host().wait_for(lock, shared->signal, patience, [&] { return shared->rung; });
-}
-
-std::vector<std::string> names_to_send(runtime& store, const std::string& consumer) {
+std::vector<std::string> names_to_send(store_parts& store, const std::string& consumer) {
   auto names =
       in_snapshot(store, [&](auto& db) { return consumer_table{db, consumer}.defined().from; });
-  return names.empty() ? store.tables().names_without_views() : names;
+  return names.empty() ? store.model.names() : names;
 }
 
 }  // namespace
 
+// Lets a caller's thread wait for the log to pass a position, or for any commit at all.
+class commit_waiter {
+public:
+  commit_waiter(actor_host& host, log_feed& feed, notifier& commits)
+      : host_{host}, feed_{feed}, commits_{commits} {}
+
+  void wait(std::optional<log_position> after, std::chrono::nanoseconds patience) {
+    const auto wake = [shared = shared_](const auto&...) {
+      const std::lock_guard lock{shared->mutex};
+      shared->woken = true;
+      shared->signal.notify_one();
+    };
+    const on_exit stop_listening{[&] { feed_.forget(reader_); }};
+    if (after) {
+      any_commit_ = nullptr;
+      feed_.request(reader_, *after, wake);
+    } else if (!any_commit_) {
+      any_commit_ = commits_.listen(topic::any_commit, wake);
+    }
+    std::unique_lock lock{shared_->mutex};
+    host_.wait_for(lock, shared_->signal, patience, [&] { return shared_->woken; });
+    shared_->woken = false;
+  }
+
+private:
+  struct wakeup {
+    std::mutex mutex;
+    std::condition_variable signal;
+    bool woken = false;
+  };
+
+  actor_host& host_;
+  log_feed& feed_;
+  notifier& commits_;
+  log_feed::reader_id reader_ = feed_.new_reader();
+  notifier::listener any_commit_;
+  std::shared_ptr<wakeup> shared_ = std::make_shared<wakeup>();
+};
+
 struct outbox::impl {
-  std::shared_ptr<runtime> store;
+  std::shared_ptr<store_parts> store;
   millrace::consumer holder;
+  pinned_catalog catalog;
   replica::packer packer;
+  commit_waiter commits{*store->host, store->feed, store->commits};
   std::optional<replica::shipment> open;
   std::uint64_t part = 0;
   bool must_beat = false;
@@ -84,14 +103,14 @@ struct outbox::impl {
 
   // Changes that are not sent are owned up to in the end, so that the checkpoint can pass them.
   bool pack_within(std::size_t enough, milliseconds patience) {
-    const auto deadline = store->steady_now() + clamp_span(patience);
+    const auto deadline = store->host->steady_now() + clamp_span(patience);
     while (!pack(enough, must_beat)) {
-      const auto left = deadline - store->steady_now();
+      const auto left = deadline - store->host->steady_now();
       const auto scanned = packer.scanned();
       if (left <= left.zero())
         return scanned && scanned != packer.sent()->position && pack(enough, true);
-      await_commit(*store, scanned,
-                   std::min<std::chrono::nanoseconds>(left, scanned ? close_poll : backfill_poll));
+      // Nothing has been scanned while a view backfills, and a backfill's commits log nothing.
+      commits.wait(scanned, std::min<std::chrono::nanoseconds>(left, close_poll));
     }
     return true;
   }
@@ -101,12 +120,14 @@ outbox::outbox(const store& from, const std::string& consumer, std::string sourc
   if (!is_plain_name(source))
     throw error{errc::bad_option,
                 "a source's name must be up to 100 letters, digits, underscores and hyphens"};
-  auto& opened = *from.runtime_;
-  opened.require_unrestricted("a copy");
+  auto& opened = *from.parts_;
+  require_unrestricted(opened.catalog, "a copy");
+  const auto catalog = opened.catalog.pin();
   impl_ = std::make_unique<impl>(
-      impl{from.runtime_,
+      impl{from.parts_,
            from.consumer(consumer),
-           {opened.tables(), names_to_send(opened, consumer), std::move(source)}});
+           catalog,
+           {catalog->tables, names_to_send(opened, consumer), std::move(source)}});
 }
 
 outbox::~outbox() = default;
@@ -126,7 +147,7 @@ std::optional<std::string> outbox::next(std::size_t max_bytes, milliseconds pati
   if (max_bytes < replica::min_parcel_bytes)
     throw error{errc::bad_option,
                 fmt::format("a parcel needs at least {} bytes", replica::min_parcel_bytes)};
-  impl_->store->require_may_block();
+  impl_->store->calls.require_may_block();
   if (!impl_->open && !impl_->pack_within(max_bytes / 2, patience)) return std::nullopt;
   bool is_last = false;
   auto text = replica::write_parcel(*impl_->open, impl_->part++, max_bytes, is_last);
@@ -156,14 +177,13 @@ void outbox::acknowledge() {
 }
 
 struct inbox::impl {
-  std::shared_ptr<runtime> store;
+  std::shared_ptr<store_parts> store;
   replica::unpacker unpacker;
 };
 
 inbox::inbox(const store& into, std::vector<std::string> sources)
-    : impl_{std::make_unique<impl>(
-          impl{into.runtime_, {into.runtime_->tables(), std::move(sources)}})} {
-  into.runtime_->require_unrestricted("a copy");
+    : impl_{std::make_unique<impl>(impl{into.parts_, {into.parts_->model, std::move(sources)}})} {
+  require_unrestricted(into.parts_->catalog, "a copy");
 }
 
 inbox::~inbox() = default;
@@ -189,7 +209,7 @@ std::vector<std::string> inbox::commit() {
   std::vector<std::string> gaps;
   while (unpacker.has_whole()) try {
       in_transaction(*store, [&](writer& out) {
-        gaps = impl_->unpacker.apply(out, impl_->store->host().now());
+        gaps = impl_->unpacker.apply(out, impl_->store->host->now());
       });
       unpacker.committed();
     } catch (const replica::unpacker::refused&) {

@@ -2,7 +2,8 @@
 #include <fmt/format.h>
 #include <sqlite3.h>
 
-#include "api/runtime.hpp"
+#include "actors/store_parts.hpp"
+#include "api/restrictions.hpp"
 #include "engine/query/planner/predicates.hpp"
 #include "engine/storage/change_log.hpp"
 #include "engine/storage/receipts.hpp"
@@ -186,30 +187,30 @@ json::object to_object(const view_status& view) {
 }
 
 std::uint64_t store::receipt_count() const {
-  const auto pass = runtime_->enter();
-  return runtime_->read_snapshot([&](sqlite::connection& db) {
-    return catalog{db}.installed() ? count_receipts(db, runtime_->host().now()) : 0;
+  const auto call = parts_->calls.enter();
+  return parts_->reads.read_snapshot([&](sqlite::connection& db) {
+    return catalog{db}.installed() ? count_receipts(db, parts_->host->now()) : 0;
   });
 }
 
 json::object store::status() const {
-  const auto pass = runtime_->enter_between_transactions("status");
-  runtime_->require_unrestricted("the status");
-  const auto now = runtime_->host().now();
+  const auto call = parts_->calls.enter_between_transactions("status");
+  require_unrestricted(parts_->catalog, "the status");
+  const auto now = parts_->host->now();
   status_report report;
   report.set("identity", json::value(identity()));
-  runtime_->read_snapshot([&](sqlite::connection& db) {
+  parts_->reads.read_snapshot([&](sqlite::connection& db) {
     report.file(db);
     report.tables(db);
     if (!catalog{db}.installed()) return;
     report.log(db);
     report.set("receipts", count_receipts(db, now));
-    report.retention(db, runtime_->tables(), now);
-    report.failing_views(db, *runtime_->views().current(db));
+    report.retention(db, parts_->model, now);
+    report.failing_views(db, *parts_->views.current(db));
   });
   report.views(views());
   report.consumers(consumers());
-  for (const auto& warning : runtime_->consumers().warnings()) report.attend(warning);
+  for (const auto& warning : parts_->consumers.warnings()) report.attend(warning);
   report.queues(jobs().kinds(), now);
   report.sources(inbox{*this}.sources(), now);
   return std::move(report).finish();

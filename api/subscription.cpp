@@ -1,4 +1,4 @@
-#include "api/runtime.hpp"
+#include "actors/store_parts.hpp"
 #include "cdc/log/log_reads.hpp"
 #include "engine/query/planner/predicates.hpp"
 #include "millrace/store.hpp"
@@ -6,7 +6,7 @@
 namespace millrace {
 
 struct subscription::impl {
-  std::shared_ptr<runtime> store;  // The subscriber refers to its parts.
+  std::shared_ptr<store_parts> store;  // The subscriber refers to its parts.
   std::shared_ptr<subscriber> user;
 };
 
@@ -15,18 +15,22 @@ subscription store::subscribe(change_handler handler, subscribe_options settings
   if (!handler || settings.batch_size == 0 || settings.shard_count == 0 ||
       settings.shard_count > max_shards)
     throw error{errc::bad_option, "subscribe needs a handler, a batch size, and 1 to 1024 shards"};
-  const auto pass = runtime_->enter_between_transactions("subscribe");
-  for (const auto& name : settings.from) runtime_->queries().require_visible(name, std::nullopt);
-  const auto head = runtime_->read_snapshot([&](sqlite::connection& db) {
-    require_captured(db, runtime_->tables(), settings.from);
+  const auto call = parts_->calls.enter_between_transactions("subscribe");
+  auto catalog = parts_->views.with_catalog([&](const pinned_catalog& pinned) {
+    for (const auto& name : settings.from) pinned->queries.require_visible(name, std::nullopt);
+    return pinned;
+  });
+  const auto head = parts_->reads.read_snapshot([&](sqlite::connection& db) {
+    require_captured(db, catalog->tables, settings.from);
     if (settings.after) require_kept(db, *settings.after);
     return read_head(db);
   });
   settings.after = settings.after.value_or(head);
-  runtime_->feed().publish({head});
-  handler = runtime_->queries().predicates().restrict(std::move(handler));
-  return subscription{std::make_shared<subscription::impl>(
-      subscription::impl{runtime_, runtime_->subscribe(std::move(handler), std::move(settings))})};
+  parts_->feed.advance_to(head);
+  auto restricted = [catalog, inner = catalog->queries.predicates().restrict(std::move(handler))](
+                        std::span<const change> changes) { inner(changes); };
+  return subscription{std::make_shared<subscription::impl>(subscription::impl{
+      parts_, parts_->subscribers.start(std::move(restricted), std::move(settings))})};
 }
 
 subscription::subscription(std::shared_ptr<impl> state) : impl_{std::move(state)} {}
@@ -45,7 +49,7 @@ void subscription::cancel() {
   if (!impl_) return;
   const auto state = impl_;  // The handler that is released may be what owns this.
   state->user->cancel();
-  if (state->store->may_close()) state->user->await_calls();
+  if (state->store->calls.may_wait_for_store()) state->user->await_calls();
 }
 
 }  // namespace millrace

@@ -12,9 +12,9 @@ namespace {
 
 class save_request final : public write_request {
 public:
-  save_request(call_counter::guard pass, std::shared_ptr<work::save> planned,
+  save_request(call_tracker::guard call, std::shared_ptr<work::save> planned,
                promise<log_position> answer)
-      : pass_{std::move(pass)},
+      : call_{std::move(call)},
         bytes_{planned->bytes()},
         planned_{std::move(planned)},
         answer_{std::move(answer)} {}
@@ -36,7 +36,7 @@ public:
   std::size_t bytes() const override { return bytes_; }
 
 private:
-  call_counter::guard pass_;
+  call_tracker::guard call_;
   std::size_t bytes_;
   std::shared_ptr<work::save> planned_;
   promise<log_position> answer_;
@@ -85,7 +85,7 @@ private:
 };
 
 struct unit_of_work::state : std::enable_shared_from_this<state> {
-  explicit state(std::shared_ptr<runtime> opened) : store{std::move(opened)} {}
+  explicit state(std::shared_ptr<store_parts> opened) : store{std::move(opened)} {}
 
   work::tracker& idle_tracker() {
     if (busy)
@@ -96,11 +96,11 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
   }
 
   void on_rollback(undone_calls::entry undo) {
-    store->writes().held().on_rollback(
+    store->writes.held().on_rollback(
         [undone = undone, undo = std::move(undo)]() mutable { undone->add(std::move(undo)); });
   }
 
-  const document_table& table(std::string_view name) const { return store->tables().entity(name); }
+  const document_table& table(std::string_view name) const { return store->model.entity(name); }
 
   struct reading {
     work::read_point at;
@@ -108,10 +108,12 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
   };
 
   // The point comes first, so that a removal between the two counts as one after the read.
-  static reading run(runtime& store, const load_call& call) {
-    auto at = store.read_only() ? std::make_shared<work::read_point::element_type>(work::undone)
-                                : store.read(work::make_read_point);
-    if (store.in_transaction()) store.writes().held().on_rollback([at] { *at = work::undone; });
+  static reading run(store_parts& store, const load_call& call) {
+    auto at = store.writes.read_only()
+                  ? std::make_shared<work::read_point::element_type>(work::undone)
+                  : store.reads.read(work::make_read_point);
+    if (store.writes.in_transaction())
+      store.writes.held().on_rollback([at] { *at = work::undone; });
     return {std::move(at), call.run()};
   }
 
@@ -125,8 +127,9 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
   page<std::vector<frozen>> read(std::string_view name, const std::optional<json::value>& key,
                                  const json::value& spec, const query_options& options) {
     idle_tracker();
-    const auto pass = store->enter();
-    return track(run(*store, {*store, table(name), key, spec, options}), sought(key, spec));
+    const auto call = store->calls.enter();
+    return track(run(*store, make_load(*store, table(name), key, spec, options)),
+                 sought(key, spec));
   }
 
   future<page<std::vector<frozen>>> read_async(std::string_view name,
@@ -134,8 +137,8 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
                                                json::value spec, query_options options) {
     return in_flight(
         [&] {
-          load_call call{*store, table(name), key, std::move(spec), std::move(options)};
-          return store->query_async(
+          auto call = make_load(*store, table(name), key, std::move(spec), std::move(options));
+          return store->queries.run(
               [&opened = *store, call = std::move(call)] { return run(opened, call); });
         },
         [this, key = sought(key, spec)](reading done) { return track(std::move(done), key); });
@@ -144,33 +147,35 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
   // A save in two halves, so that the second can be a continuation.
   struct saving {
     state& unit;
-    steady_time start = unit.store->steady_now();
+    steady_time start = unit.store->host->steady_now();
     std::shared_ptr<work::save> planned;
 
     future<log_position> begin(call_mode mode) {
       auto& store = *unit.store;
-      if (mode == call_mode::blocking && !store.in_transaction()) store.require_may_block();
-      auto pass = store.enter();
-      planned = std::make_shared<work::save>(unit.idle_tracker(), store.tables(),
-                                             store.queries().predicates());
-      const auto answer = store.make_promise<log_position>();
+      if (mode == call_mode::blocking && !store.writes.in_transaction())
+        store.calls.require_may_block();
+      auto call = store.calls.enter();
+      planned = std::make_shared<work::save>(unit.idle_tracker(), store.model,
+                                             store.catalog.first().queries.predicates());
+      const auto answer = store.continuations->make_promise<log_position>();
       if (planned->empty())
         answer->settle([] { return log_position{0}; });
       else
-        send_write(store, mode, std::make_unique<save_request>(std::move(pass), planned, answer));
+        send_write(store.writes, mode,
+                   std::make_unique<save_request>(std::move(call), planned, answer));
       return future<log_position>{answer};
     }
 
     save_report finish(log_position position) const {
       std::vector<work::record> saved;
-      if (unit.store->in_transaction() && !planned->empty())
+      if (unit.store->writes.in_transaction() && !planned->empty())
         for (const auto* one : unit.tracker.dirty()) saved.push_back(*one);
       auto report = planned->finish();
       if (!saved.empty())
         unit.on_rollback([saved = std::move(saved), keys = report.allocated](
                              auto& changes) mutable { changes.undo(std::move(saved), keys); });
       report.position = position;
-      report.elapsed = unit.store->steady_now() - start;
+      report.elapsed = unit.store->host->steady_now() - start;
       return report;
     }
   };
@@ -188,23 +193,23 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
         return next(done.get());
       });
     } catch (const error&) {
-      const auto refused = store->make_promise<Result>();
+      const auto refused = store->continuations->make_promise<Result>();
       refused->finish(std::current_exception());
       return future<Result>{refused};
     }
   }
 
-  std::shared_ptr<runtime> store;
+  std::shared_ptr<store_parts> store;
   work::tracker tracker;
   std::atomic<bool> busy = false;
   std::shared_ptr<undone_calls> undone = std::make_shared<undone_calls>();
 };
 
 unit_of_work store::unit_of_work() const {
-  return millrace::unit_of_work{runtime_.checked()};
+  return millrace::unit_of_work{parts_.checked()};
 }
 
-unit_of_work::unit_of_work(std::shared_ptr<runtime> store)
+unit_of_work::unit_of_work(std::shared_ptr<store_parts> store)
     : state_{std::make_shared<state>(std::move(store))} {}
 
 frozen unit_of_work::get(std::string_view entity, const json::value& key, const json::value& spec,

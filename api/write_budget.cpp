@@ -116,11 +116,12 @@ write_result write_budget::interrupting(sqlite::connection& db,
   }
 }
 
-void require_few_rows(const operation& one, const row_write& write,
+void require_few_rows(const operation& one, const prepared_write& write,
                       const transaction_limits& limits) {
   const auto* job = std::get_if<op::enqueue>(&one);
   auto rows = job != nullptr ? jobs_in(*job) : 0;
-  for (const auto& links : write.links) rows += links.second.size();
+  if (const auto* row = std::get_if<row_write>(&write))
+    for (const auto& links : row->links) rows += links.second.size();
   if (std::cmp_greater(rows / rows_per_millisecond, limits.time.count()))
     refuse(fmt::format("has {} jobs or links in one operation", rows));
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "actors/actor_host.hpp"
-#include "engine/documents/document_table.hpp"
 #include "engine/query/function_ref.hpp"
+#include "jobs/prepared_write.hpp"
 #include "millrace/apply_options.hpp"
 
 namespace millrace {
@@ -37,7 +37,7 @@ private:
 };
 
 /// Throws MR2002 if one operation has more jobs or links than a budget could stop in time.
-void require_few_rows(const operation& one, const row_write& write,
+void require_few_rows(const operation& one, const prepared_write& write,
                       const transaction_limits& limits);
 
 }  // namespace millrace

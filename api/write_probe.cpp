@@ -12,24 +12,21 @@ constexpr std::size_t recovery_bytes = 1 << 20;
 
 future<void> store::probe_async() const {
   // Writes are answered on the thread for continuations, which stays once it has started.
-  runtime_->dispatcher()->post([] {});
-  auto& writes = runtime_->writes();
+  parts_->continuations->post([] {});
+  auto& writes = parts_->writes;
   const bool recovers = writes.had_shortage();
   const auto prepare = [&] {
-    std::vector<row_write> probe(1);
-    probe.front().instead = [&writes, recovers, stamp = random_seed(runtime_->host())] {
+    const auto probe = [recovers, stamp = random_seed(*parts_->host)](writer& out) {
       const auto text = std::to_string(stamp) + std::string(recovers ? recovery_bytes : 0, ' ');
-      catalog{writes.held().db()}.set_fact("probe", json::value(text));
-      return json::value();
+      catalog{out.db()}.set_fact("probe", json::value(text));
+      return true;
     };
-    return probe;
+    // A large probe has a commit to itself, so that its failure is nobody else's.
+    return std::make_unique<action_request<bool>>(probe, queueing{.alone = recovers});
   };
-  // It has a commit to itself then, so that its failure is nobody else's.
-  return start_write<bool>(*runtime_, call_mode::async, prepare,
-                           [](auto&, log_position) { return true; }, {.alone = recovers})
-      .then([&writes, recovers](bool) {
-        if (recovers) writes.forget_shortage();
-      });
+  return start_write<bool>(*parts_, call_mode::async, prepare).then([&writes, recovers](bool) {
+    if (recovers) writes.forget_shortage();
+  });
 }
 
 }  // namespace millrace

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "api/runtime.hpp"
+#include "actors/store_parts.hpp"
 
 namespace millrace::sim {
 namespace {
@@ -24,10 +24,10 @@ public:
     if (settings.path.empty()) settings.path = "store.db";
     // The trace names files, and must not depend on the working folder.
     if (settings.path != ":memory:") settings.path = ("/" / settings.path).lexically_normal();
-    const auto running = std::make_shared<runtime>(host_, model, settings);
+    const auto running = std::make_shared<store_parts>(host_, model, settings);
     store opened{running};
     host_->require_alive();
-    runtimes_.push_back(running);
+    opened_.push_back(running);
     return stores_.emplace_back(std::move(opened));
   }
 
@@ -60,11 +60,11 @@ public:
   void end() {
     host_->kill();
     all_.world_->loop.spawn({host_.get(), "unwind"}, [self = shared_from_this()] {
-      for (const auto& opened : self->runtimes_) opened->close();
+      for (const auto& opened : self->opened_) opened->close();
       self->host_->world().loop.wait([&] { return self->tasks_ == 0; });
       while (!self->kept_.empty()) self->kept_.pop_back();
       self->stores_.clear();
-      self->runtimes_.clear();
+      self->opened_.clear();
     });
   }
 
@@ -85,7 +85,7 @@ private:
   std::uint64_t failed_operations_;  // When it started.
   std::size_t tasks_ = 0;
   std::deque<store> stores_;
-  std::vector<std::shared_ptr<runtime>> runtimes_;  // Closing these never throws.
+  std::vector<std::shared_ptr<store_parts>> opened_;  // Closing these never throws.
   std::vector<std::shared_ptr<void>> kept_;
 };
 

@@ -4,6 +4,7 @@
 #include "sim/disk.hpp"
 #include "sim/event_loop.hpp"
 #include "sim/faults.hpp"
+#include "sim/signal.hpp"
 #include "sim/vfs.hpp"
 
 namespace millrace::sim {
@@ -18,6 +19,7 @@ struct machine {
 
   event_loop loop;
   disk files;
+  signal_registry signals;
   fault_schedule faults;
   std::mt19937_64 ids;
   std::mt19937_64 delays;
@@ -62,6 +64,9 @@ public:
             const std::function<bool()>& done) override;
   bool wait_for(std::unique_lock<std::mutex>& lock, std::condition_variable& signal,
                 std::chrono::nanoseconds patience, const std::function<bool()>& done) override;
+  std::unique_ptr<shared_signal> open_signal(const std::string& database) override {
+    return is_process_ ? world_->signals.open(*this, database) : nullptr;
+  }
   void detach(std::function<void()> work) override;
   void begin_call() override;
   void end_message() override;

@@ -3,7 +3,7 @@
 #include <boost/container_hash/hash.hpp>
 #include <fmt/format.h>
 
-#include "api/runtime.hpp"
+#include "actors/store_parts.hpp"
 #include "sim/cluster.hpp"
 
 namespace millrace {
@@ -267,7 +267,7 @@ void simulation::note(std::string_view text) const {
 }
 
 store simulation::open(const json::value& model, const options& settings) const {
-  return store{std::make_shared<runtime>(impl_->own_host, model, settings)};
+  return store{std::make_shared<store_parts>(impl_->own_host, model, settings)};
 }
 
 void simulation::advance(std::chrono::nanoseconds span) const {

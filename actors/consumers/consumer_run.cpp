@@ -3,14 +3,14 @@
 #include <spdlog/logger.h>
 
 #include "actors/consumers/delivery_hook.hpp"
-#include "api/runtime.hpp"
 #include "cdc/log/log_reads.hpp"
 
 namespace millrace {
 namespace {
 
-// How soon another process's handover, reset or redrive is noticed. It only reads.
-constexpr std::chrono::milliseconds poll_interval{250};
+// Another store's commit may be a handover, a reset or a redrive. Most are not, so they are taken
+// together.
+constexpr std::chrono::milliseconds reload_interval{250};
 
 bool has_code(const std::exception_ptr& failure, errc code) {
   try {
@@ -47,12 +47,12 @@ bool fail_undecided(record_batch& batch, const selection& wanted) {
   return true;
 }
 
-void prepare_writes(handled_batch& outcome, const table_set& tables) {
+void prepare_staged(handled_batch& outcome, const table_set& tables) {
   auto& batch = outcome.batch;
   for (const auto& [record, write] : batch.staged()) {
     auto& prepared = outcome.writes.emplace_back();
     try {
-      prepared = tables.prepare({&write, 1});
+      prepared = prepare_writes(tables, {&write, 1});
     } catch (const error& failure) {
       record ? batch.fail(batch.records()[*record], failure.what())
              : batch.fail_all(failure.what());
@@ -62,11 +62,14 @@ void prepare_writes(handled_batch& outcome, const table_set& tables) {
 
 }  // namespace
 
-consumer_run::consumer_run(consumer_services services, consumer_table table, batch_handler handler,
-                           consume_options settings, std::shared_ptr<manual_drive> drive)
+consumer_run::consumer_run(consumer_services services, worker_pool& pool, pinned_catalog catalog,
+                           consumer_table table, batch_handler handler, consume_options settings,
+                           std::shared_ptr<manual_drive> drive)
     : services_{services},
+      pool_{pool},
+      catalog_{std::move(catalog)},
       table_{std::move(table)},
-      wanted_{table_.name(), table_.defined(), store().tables()},
+      wanted_{table_.name(), table_.defined(), catalog_->tables},
       holder_{random_uuid(host())},
       handler_{std::move(handler)},
       settings_{std::move(settings)},
@@ -77,26 +80,27 @@ consumer_run::consumer_run(consumer_services services, consumer_table table, bat
 
 void consumer_run::start() {
   const auto shards = read_shards();
-  store().feed().publish({store().read(read_head)});
+  feed().advance_to(reads().read(read_head));
   std::mt19937_64 seeds{drive_ || injects(settings_.faults) ? settings_.fault_seed
                                                             : random_seed(host())};
   const std::lock_guard lock{mutex_};
   if (stopping_) return;
   for (const auto& stored : shards) {
-    lanes_.push_back(start_lane(shared_from_this(), lanes_.size(), stored, seeds()));
+    shard_actors_.push_back(
+        start_consumer_shard(shared_from_this(), shard_actors_.size(), stored, seeds()));
     seen_versions_.push_back(stored.row.version);
     ++tasks_;
   }
-  poll_later();
+  if (!drive_) follow_other_stores();
 }
 
 // The file has the last word, since another process may be running some of the shards.
 void consumer_run::drain() {
-  const auto head = store().read(read_head);
-  store().feed().publish({head});
+  const auto head = reads().read(read_head);
+  feed().advance_to(head);
   std::unique_lock lock{mutex_};
   trouble_ = nullptr;
-  for (const auto& lane : lanes_) lane(checkpoint_wanted{head});
+  for (const auto& shard : shard_actors_) shard(checkpoint_wanted{head});
   for (;;) {
     if (ended_by_ || trouble_) std::rethrow_exception(ended_by_ ? ended_by_ : trouble_);
     if (stopping_) throw error{errc::cancelled, "the consumer has been stopped"};
@@ -115,12 +119,12 @@ void consumer_run::drain() {
 
 void consumer_run::ask_to_stop() {
   const std::lock_guard lock{mutex_};
-  stop_lanes();
+  stop_shards();
 }
 
 void consumer_run::stop() {
   ask_to_stop();
-  if (!store().may_close()) return;
+  if (!services_.calls.may_wait_for_store()) return;
   std::unique_lock lock{mutex_};
   host().wait(lock, changed_, [&] { return tasks_ == 0; });
   const std::pair released{std::exchange(handler_, {}), std::exchange(settings_.on_error, {})};
@@ -132,9 +136,10 @@ bool consumer_run::is_stopping() {
   return stopping_;
 }
 
-void consumer_run::stop_lanes() {
+void consumer_run::stop_shards() {
   stopping_ = true;
-  for (const auto& lane : std::exchange(lanes_, {})) lane(lane_stop{});
+  foreign_commits_ = nullptr;
+  for (const auto& shard : std::exchange(shard_actors_, {})) shard(stop_requested{});
   announce();
 }
 
@@ -145,14 +150,14 @@ void consumer_run::announce() {
 
 std::vector<shard_seen> consumer_run::read_shards() const {
   std::vector<shard_seen> shards;
-  store().read_snapshot([&](sqlite::connection& db) {
+  reads().read_snapshot([&](sqlite::connection& db) {
     const auto origin = std::make_shared<const consumer_origin>(table_.origin(db));
     for (auto& row : table_.shards(db)) shards.push_back({std::move(row), origin});
   });
   return shards;
 }
 
-void consumer_run::look() {
+void consumer_run::reload_shards() {
   try {
     pass_on(read_shards());
   } catch (const error& failure) {
@@ -163,30 +168,26 @@ void consumer_run::look() {
 
 void consumer_run::pass_on(const std::vector<shard_seen>& shards) {
   const std::lock_guard lock{mutex_};
-  for (std::size_t i = 0; i < lanes_.size(); ++i) {
+  for (std::size_t i = 0; i < shard_actors_.size(); ++i) {
     const auto& row = shards[i].row;
     if (std::exchange(seen_versions_[i], row.version) != row.version || row.has_redrives)
-      lanes_[i](shards[i]);
+      shard_actors_[i](shards[i]);
   }
   announce();
 }
 
-void consumer_run::poll_later() {
-  if (!services_.other_writers || drive_ || stopping_) return;
-  timers().after(poll_interval, [alive = weak_from_this()] {
-    const auto self = alive.lock();
-    if (!self) return;
-    self->post([run = self.get()] {
-      run->look();
-      const std::lock_guard lock{run->mutex_};
-      run->poll_later();
-    });
+void consumer_run::follow_other_stores() {
+  reload_timer_.emplace(group(), [alive = weak_from_this()] {
+    if (const auto self = alive.lock()) self->post([run = self.get()] { run->reload_shards(); });
+  });
+  foreign_commits_ = services_.commits.listen(topic::foreign_commit, [alive = weak_from_this()] {
+    if (const auto self = alive.lock()) self->reload_timer_->start_within(reload_interval);
   });
 }
 
-void consumer_run::signal(std::size_t shard, lane_signal next) {
+void consumer_run::signal(std::size_t shard, shard_signal next) {
   const std::lock_guard lock{mutex_};
-  if (shard < lanes_.size()) lanes_[shard](std::move(next));
+  if (shard < shard_actors_.size()) shard_actors_[shard](std::move(next));
 }
 
 std::uint64_t consumer_run::times_fired(delivery_fault fault) const {
@@ -215,7 +216,7 @@ void consumer_run::post(std::function<void()> task) {
     if (tasks_ == 0) return;  // It has stopped for good, and the store may be closing.
     ++tasks_;
   }
-  services_.pool.post([self = shared_from_this(), task = std::move(task)] {
+  pool_.post([self = shared_from_this(), task = std::move(task)] {
     task();
     self->task_ended();
   });
@@ -235,7 +236,7 @@ void consumer_run::call(std::vector<held_record> records, std::size_t shard,
       outcome = std::make_shared<handled_batch>(
           handled_batch{decode(records, shard, table_.defined().shard_count)});
       if (!fail_undecided(outcome->batch, wanted_)) handler_(outcome->batch);
-      prepare_writes(*outcome, store().tables());
+      prepare_staged(*outcome, catalog_->tables);
     } catch (...) {
       outcome ? outcome->batch.fail_all(message_of(std::current_exception()))
               : end_with(std::current_exception());
@@ -245,7 +246,7 @@ void consumer_run::call(std::vector<held_record> records, std::size_t shard,
 }
 
 void consumer_run::committed(const verdict& outcome, const record_batch* batch) {
-  auto& logger = store().logger();
+  auto& logger = group().logger();
   for (const auto& [source, attempts, reason] : outcome.deaths)
     logger.warn(
         "the consumer \"{}\" gave up on change {} after {} attempt{}, and keeps it as a "
@@ -266,16 +267,16 @@ bool consumer_run::write_failed(const std::exception_ptr& failure) {
   return is_final;
 }
 
-// The log is trimmed under a lane only if its checkpoint has moved or gone, which the rows show.
+// The log is trimmed under a shard only if its checkpoint has moved or gone, which the rows show.
 void consumer_run::read_failed(const std::exception_ptr& failure) {
-  if (has_code(failure, errc::log_trimmed)) return post([this] { look(); });
+  if (has_code(failure, errc::log_trimmed)) return post([this] { reload_shards(); });
   const bool is_final =
       has_code(failure, errc::corrupt_log) || has_code(failure, errc::unknown_collection);
   is_final ? end_with(failure) : troubled(failure);
 }
 
 void consumer_run::troubled(const std::exception_ptr& failure) {
-  store().logger().warn("the consumer \"{}\" is held up: {}", table_.name(), message_of(failure));
+  group().logger().warn("the consumer \"{}\" is held up: {}", table_.name(), message_of(failure));
   const std::lock_guard lock{mutex_};
   trouble_ = failure;
   announce();
@@ -287,14 +288,14 @@ void consumer_run::end_with(const std::exception_ptr& failure) {
     if (stopping_) return;
     ended_by_ = failure;
     ++tasks_;  // So that the report below is not too late.
-    stop_lanes();
+    stop_shards();
   }
-  store().logger().error("the consumer \"{}\" has stopped: {}", table_.name(), message_of(failure));
+  group().logger().error("the consumer \"{}\" has stopped: {}", table_.name(), message_of(failure));
   post([this, failure] {
     try {
       if (settings_.on_error) settings_.on_error(failure);
     } catch (...) {
-      store().logger().error("its on_error threw too: {}", message_of(std::current_exception()));
+      group().logger().error("its on_error threw too: {}", message_of(std::current_exception()));
     }
   });
   task_ended();

@@ -1,20 +1,15 @@
 #include "actors/consumers/consumer_shard.hpp"
 
-#include <set>
-
 #include "actors/consumers/consumer_run.hpp"
 #include "actors/log/delivery.hpp"
-#include "api/runtime.hpp"
 #include "engine/overloaded.hpp"
 #include "engine/storage/write_error.hpp"
 
 namespace millrace {
-struct lane_signalled {
-  lane_signal signal;
+struct shard_signalled {
+  shard_signal signal;
 };
-struct lane_due {
-  steady_time due;
-};
+struct wakeup_due {};
 struct records_read {
   std::uint64_t epoch = 0;
   record_range found;
@@ -33,8 +28,8 @@ struct shard_written {
 };
 }  // namespace millrace
 
-MILLRACE_MESSAGE(lane_signalled)
-MILLRACE_MESSAGE(lane_due)
+MILLRACE_MESSAGE(shard_signalled)
+MILLRACE_MESSAGE(wakeup_due)
 MILLRACE_MESSAGE(records_read)
 MILLRACE_MESSAGE(batch_handled)
 MILLRACE_MESSAGE(shard_written)
@@ -42,8 +37,8 @@ MILLRACE_MESSAGE(shard_written)
 namespace millrace {
 namespace {
 
-using lane_handle =
-    accepts<delivery, lane_signalled, lane_due, records_read, batch_handled, shard_written>;
+using consumer_shard_handle =
+    accepts<delivery, shard_signalled, wakeup_due, records_read, batch_handled, shard_written>;
 
 // How long a checkpoint may wait that has only passed other shards' and collections' changes.
 constexpr std::chrono::seconds quiet_delay{1};
@@ -61,8 +56,11 @@ struct shard_update {
 class shard_write final : public write_request {
 public:
   shard_write(std::shared_ptr<consumer_run> run, std::size_t shard,
-              std::shared_ptr<const shard_update> update, lane_handle lane)
-      : run_{std::move(run)}, shard_{shard}, update_{std::move(update)}, lane_{std::move(lane)} {}
+              std::shared_ptr<const shard_update> update, consumer_shard_handle reply_to)
+      : run_{std::move(run)},
+        shard_{shard},
+        update_{std::move(update)},
+        reply_to_{std::move(reply_to)} {}
 
   void run(writer& out) override {
     wait_->extend_leases(out);
@@ -83,7 +81,7 @@ public:
     try {
       out.atomically([&] {
         for (const auto index : outcome.writes)
-          for (const auto& write : update_->handled->writes[index]) out.apply(write);
+          for (const auto& write : update_->handled->writes[index]) run_->jobs().apply(write);
         row = run_->table().store(db, shard_, next, outcome);
       });
       result_.accepted = true;
@@ -93,26 +91,35 @@ public:
     }
   }
 
-  void succeed(log_position) noexcept override { tell(lane_, std::move(result_)); }
+  void succeed(log_position) noexcept override { tell(reply_to_, std::move(result_)); }
   void fail(std::exception_ptr failure) noexcept override {
-    tell(lane_, shard_written{.failure = std::move(failure), .stalled = wait_->end()});
+    tell(reply_to_, shard_written{.failure = std::move(failure), .stalled = wait_->end()});
   }
 
 private:
   std::shared_ptr<consumer_run> run_;
   std::size_t shard_;
   std::shared_ptr<const shard_update> update_;
-  lane_handle lane_;
-  std::shared_ptr<lease_wait> wait_ = run_->store().jobs().begin_lease_wait();
+  consumer_shard_handle reply_to_;
+  std::shared_ptr<lease_wait> wait_ = run_->writes().begin_lease_wait();
   shard_written result_;
 };
 
 // It takes the lease only when it has something to deliver or to store, and otherwise lets it
 // lapse, so an idle consumer writes nothing.
-class lane_actor final : public actor<lane_handle> {
+class consumer_shard final : public actor<consumer_shard_handle> {
+  // Every message changes the state, and then the shard takes whatever step that allows.
+  template <class Message>
+  auto handler_of() {
+    return [this](Message& message) {
+      on(std::move(message));
+      step();
+    };
+  }
+
 public:
-  lane_actor(caf::actor_config& config, std::shared_ptr<consumer_run> run, std::size_t shard,
-             const shard_seen& stored, std::uint64_t seed, shard_handle source)
+  consumer_shard(caf::actor_config& config, std::shared_ptr<consumer_run> run, std::size_t shard,
+                 const shard_seen& stored, std::uint64_t seed, shard_handle source)
       : actor{config, "consumer"},
         run_{std::move(run)},
         shard_{shard},
@@ -123,18 +130,14 @@ public:
 
   behavior_type make_behavior() override {
     step();
-    return {[this](const delivery& next) { on(next), step(); },
-            [this](lane_signalled& next) { on(std::move(next.signal)), step(); },
-            [this](const lane_due& rung) { alarms_.erase(rung.due), step(); },
-            [this](records_read& read) { on(std::move(read)), step(); },
-            [this](batch_handled& call) { on(std::move(call)), step(); },
-            [this](const shard_written& written) { on(written), step(); }};
+    return {handler_of<delivery>(),     handler_of<shard_signalled>(), handler_of<wakeup_due>(),
+            handler_of<records_read>(), handler_of<batch_handled>(),   handler_of<shard_written>()};
   }
 
 private:
   void restart(const std::exception_ptr& /*cause*/) override {
     restarted_ = true;
-    has_come(now() + restart_delay);
+    wakeup_.start_by(now() + restart_delay);
   }
 
   steady_time now() const { return run_->host().steady_now(); }
@@ -154,7 +157,10 @@ private:
       if (*calling_ == epoch_ && has_come(renew_at_)) write(unchanged());
       return;
     }
-    if (machine_.empty()) return fetch(), save_quiet_progress();
+    if (machine_.empty()) {
+      fetch();
+      return save_quiet_progress();
+    }
     if (!run_->may_deliver()) return;
     const auto faults = run_->faults();
     if (!has_come(machine_.due(faults))) return;
@@ -163,12 +169,8 @@ private:
 
   // If the time has not come, arranges for another step when it has.
   bool has_come(steady_time due) {
-    const auto left = due - std::min(due, now());
-    if (left == left.zero()) return true;
-    if (alarms_.empty() || due < *alarms_.begin()) {
-      alarms_.insert(due);
-      run_->timers().after(left, [to = self(), due] { tell(to, lane_due{due}); });
-    }
+    if (due <= now()) return true;
+    wakeup_.start_by(due);
     return false;
   }
 
@@ -190,7 +192,7 @@ private:
     run_->post([run = run_, action = std::move(action), to = self(), epoch = epoch_] {
       records_read result{epoch};
       try {
-        result.found = run->store().read_snapshot(action);
+        result.found = run->reads().read_snapshot(action);
       } catch (...) {
         result.failure = std::current_exception();
       }
@@ -209,7 +211,7 @@ private:
 
   void call(const fault_plan& faults) {
     calling_ = epoch_;
-    has_come(renew_at_);
+    wakeup_.start_by(renew_at_);
     run_->call(machine_.take(now(), faults), shard_,
                [to = self(), epoch = epoch_](std::shared_ptr<handled_batch> outcome) {
                  tell(to, batch_handled{epoch, std::move(outcome)});
@@ -226,7 +228,7 @@ private:
   void write(shard_update update) {
     update.version = stored_.version;
     writing_ = std::make_shared<shard_update>(std::move(update));
-    run_->store().writes().post(std::make_unique<shard_write>(run_, shard_, writing_, self()));
+    run_->writes().post(std::make_unique<shard_write>(run_, shard_, writing_, self()));
   }
 
   void finish() {
@@ -257,7 +259,9 @@ private:
       paused_until_ += stored_.expires - wall;
   }
 
-  void on(lane_signal signal) {
+  void on(const wakeup_due&) {}
+
+  void on(shard_signalled next) {
     std::visit(overloaded{[&](shard_seen& seen) {
                             has_redrives_ = has_redrives_ || seen.row.has_redrives;
                             if (!seen_ || seen.row.version > seen_->row.version) seen_ = seen;
@@ -265,9 +269,9 @@ private:
                           [&](const checkpoint_wanted& wanted) {
                             wanted_ = std::max(wanted_.value_or(0), wanted.position);
                           },
-                          [&](const lane_stop&) { stopping_ = true; },
+                          [&](const stop_requested&) { stopping_ = true; },
                           [&](record_range& fed) { machine_.append(std::move(fed), now()); }},
-               signal);
+               next.signal);
   }
 
   void on(const delivery& next) {
@@ -327,7 +331,7 @@ private:
 
   std::shared_ptr<consumer_run> run_;
   std::size_t shard_;
-  shard_handle source_;  // Null if the lane is fed by hand.
+  shard_handle source_;  // Null if it is fed by hand.
   delivery_machine machine_;
 
   shard_state stored_;
@@ -345,7 +349,7 @@ private:
   steady_time paused_until_;  // After a failure, or while another process has the lease.
   steady_time renew_at_;
   std::optional<steady_time> quiet_due_;
-  std::set<steady_time> alarms_;
+  timer wakeup_{member_of, reminder(wakeup_due{})};
   std::optional<log_position> wanted_;
 
   bool restarted_ = false;
@@ -356,15 +360,15 @@ private:
 
 }  // namespace
 
-std::function<void(lane_signal)> start_lane(std::shared_ptr<consumer_run> run, std::size_t shard,
-                                            shard_seen stored, std::uint64_t seed) {
+std::function<void(shard_signal)> start_consumer_shard(std::shared_ptr<consumer_run> run,
+                                                       std::size_t shard, shard_seen stored,
+                                                       std::uint64_t seed) {
   auto& group = run->group();
   shard_handle source;
-  if (run->reads_log())
-    source = spawn_shard(group, run->store().feed(), run->wanted().filter_of(shard));
-  return [lane = spawn<lane_actor>(group, false, std::move(run), shard, std::move(stored), seed,
-                                   std::move(source))](lane_signal signal) {
-    tell(lane, lane_signalled{std::move(signal)});
+  if (run->reads_log()) source = spawn_shard(group, run->feed(), run->wanted().filter_of(shard));
+  return [to = spawn<consumer_shard>(group, false, std::move(run), shard, std::move(stored), seed,
+                                     std::move(source))](shard_signal signal) {
+    tell(to, shard_signalled{std::move(signal)});
   };
 }
 

@@ -17,14 +17,15 @@ struct shard_seen {
 struct checkpoint_wanted {
   log_position position = 0;
 };
-struct lane_stop {};
+struct stop_requested {};
 
-/// A stretch is for a lane that is fed by hand. An empty one makes any lane look again.
-using lane_signal = std::variant<shard_seen, checkpoint_wanted, lane_stop, record_range>;
+/// A range of records is for a shard that is fed by hand. An empty one makes any shard look again.
+using shard_signal = std::variant<shard_seen, checkpoint_wanted, stop_requested, record_range>;
 
 /// Starts the consumer actor of one shard, and returns how to reach it. Once stopped, it calls
 /// `consumer_run::task_ended`.
-std::function<void(lane_signal)> start_lane(std::shared_ptr<consumer_run> run, std::size_t shard,
-                                            shard_seen stored, std::uint64_t seed);
+std::function<void(shard_signal)> start_consumer_shard(std::shared_ptr<consumer_run> run,
+                                                       std::size_t shard, shard_seen stored,
+                                                       std::uint64_t seed);
 
 }  // namespace millrace

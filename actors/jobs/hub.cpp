@@ -3,8 +3,6 @@
 #include <spdlog/logger.h>
 
 #include "actors/consumers/consumer_run.hpp"
-#include "actors/jobs/bell.hpp"
-#include "api/runtime.hpp"
 #include "cdc/log/log_reads.hpp"
 #include "jobs/enqueue.hpp"
 #include "jobs/leases.hpp"
@@ -19,70 +17,22 @@ using namespace std::chrono_literals;
 
 // Nothing announces a jump of the clock, or another process's death.
 constexpr std::chrono::milliseconds slow_poll = 1s;
-// For when there is no bell, or a caller waits for what no bell announces.
+// For a caller who waits for what the notifier does not announce.
 constexpr std::chrono::milliseconds quick_poll = 100ms;
 
 }  // namespace
 
-job_hub::job_hub(runtime& store, actor_group& group, const scheduler& timers, std::string file)
-    : store_{store},
-      host_{group.host()},
-      timers_{timers},
-      file_{std::move(file)},
-      watcher_{group, "job watcher", 1},
-      listener_{group, "job bell", 1},
-      quarantine_{std::make_unique<jobs::quarantine>()} {}
-
-job_hub::~job_hub() = default;
-
-void job_hub::edit(const std::function<void(jobs::job_table&)>& action) {
-  if (!random_) random_.emplace(random_seed(host_));
-  jobs::job_table queue{store_.writes().held().db(), host_.now(), *random_};
-  action(queue);
-  for (const auto& kind : queue.close()) {
-    const bool has_ready = kind.count(jobs::phase::ready) > 0;
-    has_news_ |= kind.has_news;
-    if (!has_ready) offered_.erase(kind.id);
-    if (has_ready && kind.has_new_ready) offered_.insert(kind.id);
-    if (kind.has_news || (has_ready && kind.has_new_ready)) tell_claimers(kind, true);
-  }
-}
-
-row_write job_hub::as_write(std::function<json::value(jobs::job_table&)> action,
-                            std::size_t bytes) {
-  return {.bytes = bytes, .instead = [this, action = std::move(action)] {
-            json::value result;
-            edit([&](jobs::job_table& queue) { result = action(queue); });
-            return result;
-          }};
-}
-
-row_write job_hub::prepare(const op::enqueue& job) {
-  jobs::new_job checked{job};
-  const auto bytes = checked.bytes();
-  return as_write([job = std::move(checked)](auto& queue) { return jobs::enqueue(queue, job); },
-                  bytes);
-}
-
-std::shared_ptr<lease_wait> job_hub::begin_lease_wait() const {
-  return std::make_shared<lease_wait>(store_.writes().stall());
+job_hub::job_hub(const job_services& services)
+    : store_{services}, host_{services.group.host()}, watcher_{services.group, "job watcher", 1} {
+  services.editor.on_new_work([this](const jobs::kind_row& kind) { tell_claimers(kind, true); });
+  services.writes.on_commit([this](const commit_result&) { committed(); });
 }
 
 void job_hub::committed() {
-  if ((has_news_ || !offered_.empty()) && shared_bell() != nullptr) bell_->ring();
-  has_news_ = false;
-  offered_.clear();
   if (awaiting_ == 0) return;
   const std::lock_guard lock{mutex_};
   ++changes_;
   changed_.notify_all();
-}
-
-bell* job_hub::shared_bell() {
-  std::call_once(bell_opened_, [&] {
-    if (!file_.empty() && host_.vfs() == nullptr && host_.has_threads()) bell_ = bell::open(file_);
-  });
-  return bell_.get();
 }
 
 // With the mutex.
@@ -113,19 +63,14 @@ void job_hub::tell_claimers(const jobs::kind_row& kind, bool has_work) {
 }
 
 void job_hub::start_upkeep() {
-  if (store_.read_only())
+  if (store_.writes.read_only())
     throw error{errc::bad_option, "a read-only store cannot run jobs; open it writable"};
-  auto* heard = shared_bell();
   const std::lock_guard lock{mutex_};
   if (stopped_) throw error{errc::closed, "the store is closing"};
   if (std::exchange(started_, true)) return;
-  look_soon();
-  if (heard == nullptr) return;
-  listener_.post([this, heard] {
-    while (heard->wait()) {
-      const std::lock_guard rung{mutex_};
-      look_soon();
-    }
+  foreign_jobs_ = store_.commits.listen(topic::foreign_jobs, [this] {
+    const std::lock_guard heard{mutex_};
+    look_soon();
   });
 }
 
@@ -153,30 +98,18 @@ void job_hub::remove(const claimer& one) {
 
 void job_hub::expect(timestamp time) {
   const std::lock_guard lock{mutex_};
-  look_in(std::clamp(time - host_.now(), 1ms, slow_poll));
+  next_look_.start_within(std::clamp(time - host_.now(), 1ms, slow_poll));
 }
 
 void job_hub::look_soon() {
   if (!stopped_ && !std::exchange(look_posted_, true)) watcher_.post([this] { look(); });
 }
 
-void job_hub::look_in(std::chrono::nanoseconds delay) {
-  const auto due = host_.steady_now() + delay;
-  if (stopped_ || (next_look_ && *next_look_ <= due)) return;
-  next_look_ = due;
-  timers_.after(delay, [this, due] {
-    const std::lock_guard lock{mutex_};
-    if (next_look_ != due) return;
-    next_look_.reset();
-    look_soon();
-  });
-}
-
 // It only reads, so that idle processes do not queue for the write lock.
 std::optional<timestamp> job_hub::survey(timestamp now, std::vector<std::string>& unkept) {
   std::optional<timestamp> next;
   std::vector<std::pair<jobs::kind_row, bool>> seen;
-  store_.read_snapshot([&](sqlite::connection& db) {
+  store_.reads.read_snapshot([&](sqlite::connection& db) {
     const auto is_due = [&](std::optional<timestamp> time) {
       if (time > now) next = jobs::earlier(next, time);
       return time && *time <= now;
@@ -195,14 +128,14 @@ void job_hub::look() {
     const std::lock_guard lock{mutex_};
     look_posted_ = false;
   }
-  auto delay = file_.empty() || shared_bell() != nullptr ? slow_poll : quick_poll;
+  auto delay = slow_poll;
   try {
     std::vector<std::string> unkept;
     const auto now = host_.now();
     if (const auto next = survey(now, unkept)) delay = std::min(delay, *next - now);
     if (!unkept.empty()) {
-      store_.writes().transaction([&] {
-        edit([&](jobs::job_table& queue) {
+      store_.writes.transaction([&] {
+        store_.editor.edit([&](jobs::job_table& queue) {
           for (const auto& kind : unkept) jobs::keep_up(queue, queue.kind(kind));
         });
       });
@@ -210,30 +143,33 @@ void job_hub::look() {
     }
     start_triggers();
   } catch (const std::exception& failure) {
-    store_.logger().warn("the upkeep of jobs is held up: {}", failure.what());
+    store_.group.logger().warn("the upkeep of jobs is held up: {}", failure.what());
     delay = slow_poll;
   }
   const std::lock_guard lock{mutex_};
   ++changes_;
   changed_.notify_all();
-  look_in(awaiting_ > 0 ? std::min(delay, quick_poll) : delay);
+  next_look_.start_within(awaiting_ > 0 ? std::min(delay, quick_poll) : delay);
 }
 
 // Another process can add or change one at any time.
 void job_hub::start_triggers() {
   if (host_.steady_now() < triggers_checked_ + slow_poll) return;
   triggers_checked_ = host_.steady_now();
-  for (const auto& kind : store_.read(jobs::triggered_kinds)) {
+  for (const auto& kind : store_.reads.read(jobs::triggered_kinds)) {
     std::unique_lock lock{mutex_};
     const auto [known, is_new] = triggers_.try_emplace(kind);
     auto run = known->second;
     lock.unlock();
     if (run && !run->is_stopping()) continue;
     try {
-      run = store_.consumers().start(jobs::trigger_name(kind), jobs::trigger_handler(kind), {});
+      run = store_.views.with_catalog([&](const pinned_catalog& catalog) {
+        return store_.consumers.start(catalog, jobs::trigger_name(kind),
+                                      jobs::trigger_handler(kind), {});
+      });
     } catch (const error& failure) {
       if (is_new)
-        store_.logger().warn("the trigger of {} cannot run here: {}", kind, failure.what());
+        store_.group.logger().warn("the trigger of {} cannot run here: {}", kind, failure.what());
       continue;
     }
     lock.lock();
@@ -243,17 +179,17 @@ void job_hub::start_triggers() {
 
 // A job's writes can trigger more jobs, so all of it has to hold in one state of the file.
 bool job_hub::is_drained(const std::vector<std::string>& kinds) {
-  const auto head = store_.read(read_head);
+  const auto head = store_.reads.read(read_head);
   std::unique_lock lock{mutex_};
   const auto running = triggers_;
   lock.unlock();
   if (!running.empty()) {
-    store_.feed().publish({head});
-    store_.views().catch_up(head);
+    store_.feed.advance_to(head);
+    store_.views.catch_up(head);
   }
   for (const auto& [kind, run] : running)
     if (run) run->signal(0, checkpoint_wanted{head});
-  return store_.read_snapshot([&](sqlite::connection& db) {
+  return store_.reads.read_snapshot([&](sqlite::connection& db) {
     const auto has_caught_up = [&](const std::string& kind) {
       return read_head(db) == head &&
              consumer_table{db, jobs::trigger_name(kind)}.shard(db, 0).reached.position >= head;
@@ -271,7 +207,7 @@ void job_hub::drain(const std::vector<std::string>& kinds, const std::stop_token
     if (!lock) lock.lock();
     --awaiting_;
   }};
-  look_in(quick_poll);
+  next_look_.start_within(quick_poll);
   while (!stopped_ && !stop.stop_requested()) {
     const auto seen = changes_;
     lock.unlock();
@@ -285,15 +221,13 @@ void job_hub::drain(const std::vector<std::string>& kinds, const std::stop_token
 std::size_t job_hub::stop() {
   std::unique_lock lock{mutex_};
   stopped_ = true;
+  foreign_jobs_ = nullptr;
   changed_.notify_all();
   const auto all = members_;
-  const bool started = started_;
   lock.unlock();
   for (const auto& entry : all) entry.second.self->request_stop();
   std::size_t left = 0;
   for (const auto& entry : all) left += entry.second.self->stop();
-  if (started && bell_) bell_->silence();
-  listener_.drain();
   watcher_.drain();
   lock.lock();
   triggers_.clear();

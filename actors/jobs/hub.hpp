@@ -1,26 +1,26 @@
 #pragma once
 
-#include <random>
 #include <set>
 #include <stop_token>
 
-#include "actors/scheduler.hpp"
-#include "actors/worker_pool.hpp"
-#include "actors/writes/lease_wait.hpp"
-#include "engine/documents/document_table.hpp"
-#include "millrace/operation.hpp"
+#include "actors/consumers/consumer_set.hpp"
+#include "actors/views/view_set.hpp"
 
 namespace millrace {
 
-class bell;
-class consumer_run;
-class runtime;
-
-namespace jobs {
-class job_table;
-class quarantine;
-struct kind_row;
-}  // namespace jobs
+struct job_services {
+  actor_group& group;
+  call_tracker& calls;
+  continuation_pool& continuations;
+  owner& writes;
+  store_reader& reads;
+  log_feed& feed;
+  notifier& commits;
+  view_set& views;
+  consumer_set& consumers;
+  job_editor& editor;
+  const table_set& model;
+};
 
 /// Something in this process that wants jobs: a worker, or a claim that waits.
 class claimer {
@@ -50,18 +50,9 @@ private:
 /// changes the queue, when another does, and when time passes.
 class job_hub {
 public:
-  /// `file` is empty if no other process can have it open.
-  job_hub(runtime& store, actor_group& group, const scheduler& timers, std::string file);
-  ~job_hub();
+  explicit job_hub(const job_services& services);
 
-  /// With the write lock: changes the queue, and wakes the claimers that this concerns. Their
-  /// claims queue up behind this write, and so usually share its commit.
-  void edit(const std::function<void(jobs::job_table&)>& action);
-  /// A write that does that, as part of a caller's transaction.
-  row_write as_write(std::function<json::value(jobs::job_table&)> action, std::size_t bytes = 0);
-  row_write prepare(const op::enqueue& job);
-  /// Follows every commit.
-  void committed();
+  const job_services& services() const { return store_; }
 
   /// Throws MR0001 in a read-only store, and MR2005 once it is closing.
   void start_upkeep();
@@ -76,14 +67,8 @@ public:
   /// Stops every claimer, and returns how many handlers are still running.
   std::size_t stop();
 
-  /// For a write, about to be queued, that claims, renews or ends a job's or a consumer's lease.
-  std::shared_ptr<lease_wait> begin_lease_wait() const;
-
-  const scheduler& timers() const { return timers_; }
   /// Guarded by the write lock.
-  jobs::quarantine& quarantine() { return *quarantine_; }
-  /// Where handlers run.
-  const task_flag& handlers() const { return handlers_; }
+  jobs::quarantine& quarantine() { return quarantine_; }
 
 private:
   struct member {
@@ -97,32 +82,20 @@ private:
   roster& roster_of(const claimer& one) { return one.claims_once() ? claims_ : workers_; }
   void choose(const roster& among, const std::string& kind, std::size_t most, claimer_list& chosen);
   void tell_claimers(const jobs::kind_row& kind, bool has_work);
-  bell* shared_bell();
   void look_soon();
-  void look_in(std::chrono::nanoseconds delay);
   void look();
   void start_triggers();
   bool is_drained(const std::vector<std::string>& kinds);
   std::optional<timestamp> survey(timestamp now, std::vector<std::string>& unkept);
 
-  runtime& store_;
-  actor_host& host_;
-  const scheduler& timers_;
-  std::string file_;
-  worker_pool watcher_;
-  worker_pool listener_;
-  task_flag handlers_;
+  void committed();
 
-  // Guarded by the write lock.
-  std::optional<std::mt19937_64> random_;
-  std::unique_ptr<jobs::quarantine> quarantine_;
-  bool has_news_ = false;
-  std::set<std::int64_t> offered_;  // Kinds with jobs that this commit leaves to other processes.
+  job_services store_;
+  actor_host& host_;
+  worker_pool watcher_;
+  jobs::quarantine quarantine_;
 
   steady_time triggers_checked_ = steady_time::min();  // The watcher's.
-
-  std::once_flag bell_opened_;
-  std::unique_ptr<bell> bell_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -131,7 +104,11 @@ private:
   roster workers_;
   roster claims_;
   std::map<std::string, std::shared_ptr<consumer_run>> triggers_;  // By kind.
-  std::optional<steady_time> next_look_;
+  timer next_look_{store_.group, [this] {
+                     const std::lock_guard lock{mutex_};
+                     look_soon();
+                   }};
+  notifier::listener foreign_jobs_;
   std::uint64_t changes_ = 0;
   std::atomic<std::size_t> awaiting_ = 0;
   bool look_posted_ = false;

@@ -1,6 +1,5 @@
 #include "actors/jobs/waiting_claim.hpp"
 
-#include "api/runtime.hpp"
 #include "engine/require_option.hpp"
 #include "jobs/leases.hpp"
 
@@ -12,9 +11,10 @@ using grants = std::vector<jobs::grant>;
 // Claims at once, and again whenever it is woken, until it has a job or its time is up.
 class waiting_claim final : public claimer, public std::enable_shared_from_this<waiting_claim> {
 public:
-  waiting_claim(runtime& store, claim_options request, promise<grants> answer)
-      : store_{store},
-        pass_{store.enter_async()},
+  waiting_claim(job_hub& hub, claim_options request, promise<grants> answer)
+      : hub_{hub},
+        store_{hub.services()},
+        pass_{store_.calls.enter_async()},
         request_{std::move(request)},
         answer_{std::move(answer)} {}
 
@@ -22,14 +22,15 @@ public:
     const auto give_up = [weak = weak_from_this()] {
       if (const auto self = weak.lock()) self->request_stop();
     };
-    if (store_.in_transaction()) {
+    if (store_.writes.in_transaction()) {
       attempt now{shared_from_this()};
-      return store_.writes().join(now);
+      return store_.writes.join(now);
     }
-    store_.jobs().add(request_.kinds, shared_from_this());
-    if (request_.wait.count() > 0) store_.jobs().timers().after(request_.wait, give_up);
+    hub_.add(request_.kinds, shared_from_this());
+    if (request_.wait.count() > 0)
+      deadline_.emplace(store_.group, give_up).start_within(request_.wait);
     on_stop_.emplace(request_.stop, give_up);
-    store_.writes().post(std::make_unique<attempt>(shared_from_this()));
+    store_.writes.post(std::make_unique<attempt>(shared_from_this()));
   }
 
   bool claims_once() const override { return true; }
@@ -38,7 +39,7 @@ public:
     const std::lock_guard lock{mutex_};
     woken_ = true;
     if (!std::exchange(busy_, true))
-      store_.writes().post(std::make_unique<attempt>(shared_from_this()));
+      store_.writes.post(std::make_unique<attempt>(shared_from_this()));
   }
 
   void request_stop() override {
@@ -57,7 +58,7 @@ private:
     void run(writer& out) override {
       wait_->extend_leases(out);
       out.atomically([&] {
-        claim_->store_.jobs().edit([&](auto& queue) { granted_ = claim_->take(queue); });
+        claim_->store_.editor.edit([&](auto& queue) { granted_ = claim_->take(queue); });
       });
     }
     void succeed(log_position) noexcept override { claim_->took(std::move(granted_)); }
@@ -65,7 +66,7 @@ private:
 
   private:
     std::shared_ptr<waiting_claim> claim_;
-    std::shared_ptr<lease_wait> wait_ = claim_->store_.jobs().begin_lease_wait();
+    std::shared_ptr<lease_wait> wait_ = claim_->store_.writes.begin_lease_wait();
     grants granted_;
   };
 
@@ -84,7 +85,7 @@ private:
       std::ranges::move(jobs::claim(queue, *kind, request_.max - all.size(), nullptr),
                         std::back_inserter(all));
       if (const auto next = jobs::next_chance(queue.db(), *kind, queue.now()); next > queue.now())
-        store_.jobs().expect(*next);
+        hub_.expect(*next);
     }
     return all;
   }
@@ -96,18 +97,20 @@ private:
       return answer(std::move(granted), nullptr);
     }
     busy_ = woken_;
-    if (busy_) store_.writes().post(std::make_unique<attempt>(shared_from_this()));
+    if (busy_) store_.writes.post(std::make_unique<attempt>(shared_from_this()));
   }
 
   void answer(grants granted, std::exception_ptr failure) {
-    store_.jobs().remove(*this);
+    hub_.remove(*this);
     answer_->value = std::move(granted);
     answer_->finish(std::move(failure));
     pass_ = nullptr;
   }
 
-  runtime& store_;
-  call_counter::guard pass_;
+  job_hub& hub_;
+  const job_services& store_;
+  std::optional<timer> deadline_;
+  call_tracker::guard pass_;
   claim_options request_;
   promise<grants> answer_;
   std::optional<std::stop_callback<std::function<void()>>> on_stop_;
@@ -115,7 +118,7 @@ private:
   std::mutex mutex_;
   bool busy_ = true;  // A write is in flight, or it has answered.
   bool woken_ = false;
-  bool giving_up_ = request_.wait.count() == 0 || store_.in_transaction();
+  bool giving_up_ = request_.wait.count() == 0 || store_.writes.in_transaction();
 };
 
 void validate(const claim_options& request) {
@@ -129,11 +132,11 @@ void validate(const claim_options& request) {
 
 }  // namespace
 
-future<std::vector<claimed_job>> start_claim(runtime& store, claim_options request) {
-  const auto answer = store.make_promise<grants>();
+future<std::vector<claimed_job>> start_claim(job_hub& hub, claim_options request) {
+  const auto answer = hub.services().continuations.make_promise<grants>();
   try {
     validate(request);
-    std::make_shared<waiting_claim>(store, std::move(request), answer)->start();
+    std::make_shared<waiting_claim>(hub, std::move(request), answer)->start();
   } catch (...) {
     answer->finish(std::current_exception());
   }

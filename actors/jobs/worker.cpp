@@ -2,7 +2,6 @@
 
 #include <spdlog/logger.h>
 
-#include "actors/jobs/ending.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/require_option.hpp"
 #include "engine/storage/times.hpp"
@@ -50,7 +49,7 @@ public:
       std::vector<std::pair<job_lease, outcome>> refused;
       for (const auto& one : errand_.ended)
         if (!one->writes.empty()) complete_with_writes(out, *one, refused);
-      hub().edit([&](jobs::job_table& queue) {
+      worker_->store_.editor.edit([&](jobs::job_table& queue) {
         for (const auto& [lease, why] : refused) jobs::settle(queue, lease, why);
         settle_renew_and_claim(queue);
       });
@@ -59,8 +58,8 @@ public:
 
   void succeed(log_position) noexcept override {
     if (superseded_) {
-      worker_->store_.logger().error("the worker for {} has stopped: {}", worker_->kind_,
-                                     superseded_->what());
+      worker_->store_.group.logger().error("the worker for {} has stopped: {}", worker_->kind_,
+                                           superseded_->what());
       worker_->request_stop();
     }
     worker_->end_errand(errand_);
@@ -72,7 +71,7 @@ public:
   /// Runs and commits on this thread, in a store that a migration has outdated. The queue's tables
   /// are no part of the model, so jobs that were running can still end as they should.
   void commit_outdated() {
-    auto& writes = worker_->store_.writes();
+    auto& writes = worker_->store_.writes;
     outdated_ = true;
     try {
       writes.borrow_for([&](sqlite::connection& db) {
@@ -88,7 +87,7 @@ public:
   }
 
 private:
-  job_hub& hub() { return worker_->store_.jobs(); }
+  job_hub& hub() { return worker_->hub_; }
 
   void complete_with_writes(writer& out, const detail::job_attempt& one,
                             std::vector<std::pair<job_lease, outcome>>& refused) {
@@ -98,7 +97,7 @@ private:
       return;
     }
     try {
-      out.atomically([&] { end_attempt(worker_->store_, lease, one.end, one.writes); });
+      out.atomically([&] { worker_->store_.editor.end_attempt(lease, one.end, one.writes); });
     } catch (const error& failure) {
       out.require_open(std::current_exception());
       if (blames_write(failure)) {
@@ -138,17 +137,18 @@ private:
   }
 
   std::shared_ptr<worker> worker_;
-  std::shared_ptr<lease_wait> wait_ = hub().begin_lease_wait();
+  std::shared_ptr<lease_wait> wait_ = worker_->store_.writes.begin_lease_wait();
   worker::errand errand_;
   bool outdated_ = false;
   std::optional<error> superseded_;
 };
 
-worker::worker(std::shared_ptr<runtime> store, std::string kind, detail::job_handler handler,
-               const worker_options& settings)
-    : keeps_store_{std::move(store)},
-      store_{*keeps_store_},
-      host_{store_.host()},
+worker::worker(std::shared_ptr<void> keep_alive, job_hub& hub, std::string kind,
+               detail::job_handler handler, const worker_options& settings)
+    : keeps_store_{std::move(keep_alive)},
+      hub_{hub},
+      store_{hub.services()},
+      host_{store_.group.host()},
       kind_{std::move(kind)},
       handler_{std::move(handler)},
       settings_{settings},
@@ -162,7 +162,10 @@ worker::worker(std::shared_ptr<runtime> store, std::string kind, detail::job_han
 }
 
 void worker::start() {
-  store_.jobs().add({kind_}, shared_from_this());
+  timer_.emplace(store_.group, [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) self->tick();
+  });
+  hub_.add({kind_}, shared_from_this());
   const std::lock_guard lock{mutex_};
   add_thread();
   woken_ = true;
@@ -181,12 +184,12 @@ void worker::add_thread() {
     ++threads_;
     ++idle_threads_;
   } catch (const std::system_error& failure) {
-    store_.logger().error("the worker for {} has too few threads: {}", kind_, failure.what());
+    store_.group.logger().error("the worker for {} has too few threads: {}", kind_, failure.what());
   }
 }
 
 void worker::serve() {
-  const task_flag::scope inside{store_.jobs().handlers()};
+  const task_flag::scope inside{store_.group.inside_store()};
   std::unique_lock lock{mutex_};
   for (;; ++idle_threads_) {
     if (!can_start()) host_.wait(lock, has_work_, [&] { return can_start() || grace_ends_; });
@@ -227,7 +230,7 @@ void worker::run(const attempt& one) {
 
 void worker::finish(const attempt& one, const std::function<json::value()>& result) {
   outcome how;
-  std::vector<row_write> writes;
+  std::vector<prepared_write> writes;
   auto verdict = outcome::failed;
   try {
     const auto value = result();
@@ -235,15 +238,15 @@ void worker::finish(const attempt& one, const std::function<json::value()>& resu
                                   // repeat it.
     how = outcome::of_result(value);
     verdict = outcome::failed;
-    if (!one->chosen) writes = store_.tables().prepare(one->staged);
+    if (!one->chosen) writes = prepare_writes(store_.model, one->staged);
   } catch (...) {
     how = {verdict, message_of(std::current_exception())};
   }
   if (one->chosen) how = *one->chosen;
   if (const auto& claim = one->granted.job;
       how.how == outcome::failed || how.how == outcome::given_up)
-    store_.logger().warn("job {} ({}) failed on attempt {} of {}: {}", claim.lease.id, kind_,
-                         claim.attempt, claim.max_attempts, *how.text);
+    store_.group.logger().warn("job {} ({}) failed on attempt {} of {}: {}", claim.lease.id, kind_,
+                               claim.attempt, claim.max_attempts, *how.text);
 
   const std::lock_guard lock{mutex_};
   --running_;
@@ -264,7 +267,7 @@ void worker::report_progress(detail::job_attempt& one, std::string text) {
 }
 
 bool worker::sleep(detail::job_attempt& one, std::chrono::milliseconds span) {
-  store_.require_may_block();
+  store_.calls.require_may_block();
   const std::stop_callback on_cancel{one.cancel.get_token(), [this] {
                                        const std::lock_guard lock{mutex_};
                                        changed_.notify_all();
@@ -307,7 +310,7 @@ void worker::send() {
   if (outdated_)
     host_.detach([self = shared_from_this()] { exchange{self}.commit_outdated(); });
   else
-    store_.writes().post(std::make_unique<exchange>(shared_from_this()));
+    store_.writes.post(std::make_unique<exchange>(shared_from_this()));
 }
 
 worker::errand worker::begin_errand() {
@@ -330,7 +333,7 @@ worker::errand worker::begin_errand() {
 }
 
 void worker::end_errand(errand& done) {
-  if (done.next_chance) store_.jobs().expect(*done.next_chance);
+  if (done.next_chance) hub_.expect(*done.next_chance);
   std::unique_lock lock{mutex_};
   for (const auto& one : done.ended) one->at = stage::stored;
   for (const auto& one : done.revoked) {
@@ -356,8 +359,8 @@ void worker::end_errand(errand& done) {
 // If the commit did happen, its claims lapse, and its outcomes are refused as stale next time.
 void worker::errand_failed(errand& undone, const std::exception_ptr& failure, bool stalled) {
   const bool migrated = is_superseded(failure);
-  store_.logger().warn("the worker for {} {}: {}", kind_, migrated ? "has stopped" : "is held up",
-                       message_of(failure));
+  store_.group.logger().warn("the worker for {} {}: {}", kind_,
+                             migrated ? "has stopped" : "is held up", message_of(failure));
   if (migrated) request_stop();
   const std::lock_guard lock{mutex_};
   ended_.insert(ended_.begin(), undone.ended.begin(), undone.ended.end());
@@ -377,20 +380,14 @@ void worker::errand_failed(errand& undone, const std::exception_ptr& failure, bo
   changed_.notify_all();
 }
 
-// One timer serves every job, since the scheduler would keep one for each long after it had ended.
 void worker::arm(steady_time due) {
-  if (stopped_ || (armed_ && *armed_ <= due)) return;
-  armed_ = due;
-  store_.jobs().timers().after(due - host_.steady_now(), [weak = weak_from_this(), due] {
-    if (const auto self = weak.lock()) self->tick(due);
-  });
+  if (!stopped_) timer_->start_by(due);
 }
 
-void worker::tick(steady_time due) {
+void worker::tick() {
   std::vector<attempt> late;
   std::unique_lock lock{mutex_};
-  if (armed_ != due || stopped_) return;
-  armed_.reset();
+  if (stopped_) return;
   resting_ = false;
   const auto now = host_.steady_now();
   std::optional<steady_time> next;
@@ -457,8 +454,9 @@ std::size_t worker::stop() {
   host_.wait(lock, changed_, [&] { return left > 0 || threads_ == 0; });
   lock.unlock();
   if (left == 0) {  // Otherwise the hub keeps it, for closing to report.
-    store_.jobs().remove(*this);
+    hub_.remove(*this);
     handler_ = {};
+    timer_.reset();
     keeps_store_ = nullptr;
   }
   return left;

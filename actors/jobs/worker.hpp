@@ -30,7 +30,7 @@ struct detail::job_attempt {
   std::optional<jobs::outcome> imposed;  ///< Why it was cancelled. It is no longer renewed.
   std::optional<std::string> progress;
   jobs::outcome end;
-  std::vector<row_write> writes;
+  std::vector<prepared_write> writes;
 };
 
 /// Runs one kind's jobs. It has at most one write in flight, which stores every outcome so far,
@@ -39,8 +39,8 @@ class worker final : public claimer, public std::enable_shared_from_this<worker>
 public:
   using attempt = std::shared_ptr<detail::job_attempt>;
 
-  worker(std::shared_ptr<runtime> store, std::string kind, detail::job_handler handler,
-         const worker_options& settings);
+  worker(std::shared_ptr<void> keep_alive, job_hub& hub, std::string kind,
+         detail::job_handler handler, const worker_options& settings);
 
   void start();
   void wake() override;
@@ -75,7 +75,7 @@ private:
   errand begin_errand();
   void end_errand(errand& done);
   void errand_failed(errand& undone, const std::exception_ptr& failure, bool stalled);
-  void tick(steady_time due);
+  void tick();
 
   // With the mutex.
   void end(const attempt& one, jobs::outcome how);
@@ -85,8 +85,9 @@ private:
   bool can_start() const { return !waiting_.empty() && running_ < settings_.concurrency; }
   std::vector<attempt> impose_on_running(const jobs::outcome& how);
 
-  std::shared_ptr<runtime> keeps_store_;  // Until no handler can need it.
-  runtime& store_;
+  std::shared_ptr<void> keeps_store_;  // Until no handler can need it.
+  job_hub& hub_;
+  const job_services& store_;
   actor_host& host_;
   std::string kind_;
   detail::job_handler handler_;
@@ -112,7 +113,7 @@ private:
   std::chrono::milliseconds lease_{0};
   timestamp renewed_at_;
   std::optional<steady_time> renew_due_;
-  std::optional<steady_time> armed_;
+  std::optional<timer> timer_;
   std::optional<steady_time> grace_ends_;  // Set once it is stopping.
   bool last_chance_ = false;               // A failed write is seldom tried again.
   bool stopped_ = false;

@@ -2,27 +2,29 @@
 
 #include <array>
 #include <atomic>
-#include <memory>
-#include <mutex>
 
-#include "cdc/live/plan.hpp"
+#include "actors/live/live_actor.hpp"
 
 namespace millrace {
 
-class live_lane;
-class runtime;
-
-/// A store's watchers. Those that need reruns, or read views, get lanes of their own, so that their
-/// waits never delay the rest.
+/// A store's watchers. Those that need reruns, or read views, get actors of their own, so that
+/// their waits never delay the rest.
 class live_set {
 public:
-  live_set(runtime& store, live_limits limits);
-  ~live_set();
+  struct membership {
+    watcher_group::subscriber watcher;
+    const live_actor& actor;
+  };
 
-  watcher watch(std::shared_ptr<runtime> store, const std::vector<live_query>& queries,
-                const live_options& options);
-  live_shapes& shapes() { return shapes_; }
-  void forget(std::size_t queries) { queries_ -= queries; }
+  live_set(const live_services& services, continuation_pool& continuations,
+           std::span<const fetch_hook> after_fetch, live_limits limits);
+
+  /// Plans the queries, and has an actor send their snapshots.
+  membership watch(const std::vector<live_query>& queries, const live_options& options);
+  /// Call it once for each `watch`.
+  void cancel(const membership& member);
+
+  json::object explain(const live_query& query, const live_options& options);
 
   /// How many queries are being watched.
   std::size_t size() const { return queries_; }
@@ -31,14 +33,19 @@ public:
   void close();
 
 private:
-  runtime& store_;
+  live_planner::shared_plan plan(const live_query& query, const live_options& options);
+  void require_captured(const std::vector<live_subscriber::query>& queries) const;
+  const live_actor& actor_for(live_traits needs);
+
+  live_services services_;
+  continuation_pool& continuations_;
   live_limits limits_;
-  live_shapes shapes_;
+  live_planner planner_;
   std::atomic<std::size_t> queries_ = 0;
-  std::atomic<std::uint64_t> last_watcher_ = 0;
 
   std::mutex mutex_;
-  std::array<std::unique_ptr<live_lane>, 4> lanes_;
+  std::uint64_t last_watcher_ = 0;
+  std::array<std::optional<live_actor>, 4> actors_;
   bool closed_ = false;
 };
 

@@ -2,30 +2,28 @@
 
 #include <algorithm>
 
+#include "cdc/log/log_reads.hpp"
+
 namespace millrace {
 namespace {
 
 constexpr std::size_t max_recent_bytes = 4 * log_chunk_bytes;
-constexpr std::chrono::milliseconds poll_interval{50};
-constexpr int polls_until_idle = 20;  // From then on it looks half as often.
 
 }  // namespace
 
-log_feed::log_feed(const scheduler& timers, std::function<void(std::function<void()>)> post,
-                   log_reader read, bool other_writers)
-    : timers_{timers},
-      post_{std::move(post)},
-      read_{std::move(read)},
-      other_writers_{other_writers} {}
+log_feed::log_feed(actor_group& group, owner& writes, store_reader& reads, notifier& commits)
+    : reads_{reads}, commits_{commits}, file_reader_{group, "log reader", 1} {
+  writes.on_commit([this](const commit_result& commit) { publish(commit); });
+}
 
 void log_feed::request(reader_id reader, log_position after, receiver deliver) {
   const std::lock_guard lock{mutex_};
   if (closed_) return;
-  requested_ = true;
+  if (!foreign_commits_)
+    foreign_commits_ = commits_.listen(topic::foreign_commit, [this] { read_head_soon(); });
   waiting_.erase(reader);
   if (after < head_) return serve({after, std::move(deliver)});
   waiting_.emplace(reader, waiter{after, std::move(deliver)});
-  poll_later();
 }
 
 void log_feed::forget(reader_id reader) {
@@ -33,19 +31,18 @@ void log_feed::forget(reader_id reader) {
   waiting_.erase(reader);
 }
 
-void log_feed::publish(commit_result commit) {
+void log_feed::publish(const commit_result& commit) {
   const std::lock_guard lock{mutex_};
-  if (commit.last_chunk && requested_) {
+  if (commit.last_chunk && foreign_commits_) {
     if (!recent_.empty() && recent_.back()->last + 1 != commit.last_chunk->first) {
       recent_.clear();
       recent_bytes_ = 0;
     }
     recent_bytes_ += commit.last_chunk->bytes.size();
-    recent_.push_back(std::move(commit.last_chunk));
+    recent_.push_back(commit.last_chunk);
     for (; recent_bytes_ > max_recent_bytes; recent_.pop_front())
       recent_bytes_ -= recent_.front()->bytes.size();
   }
-  if (commit.head > head_) quiet_polls_ = 0;
   head_ = std::max(head_, commit.head);
   std::erase_if(waiting_, [&](auto& entry) {
     if (entry.second.after >= head_) return false;
@@ -58,10 +55,11 @@ void log_feed::serve(waiter next) {
   const auto first = std::ranges::upper_bound(recent_, next.after, {}, &log_chunk::last);
   if (first != recent_.end() && (*first)->first <= next.after + 1)
     return next.deliver({first, recent_.end()}, nullptr);
-  post_([this, next = std::move(next)] {
+  file_reader_.post([this, next = std::move(next)] {
     std::vector<chunk_ptr> chunks;
     try {
-      read_([&](change_log log) { chunks = log.read(next.after); });
+      reads_.read_snapshot(
+          [&](sqlite::connection& db) { chunks = change_log{db}.read(next.after); });
     } catch (...) {
       return next.deliver({}, std::current_exception());
     }
@@ -69,33 +67,27 @@ void log_feed::serve(waiter next) {
   });
 }
 
-// Another process's commit sends no signal, so while anyone waits the file has to be asked.
-void log_feed::poll_later() {
-  if (!other_writers_ || waiting_.empty() || std::exchange(polling_, true)) return;
-  timers_.after(++quiet_polls_ > polls_until_idle ? 2 * poll_interval : poll_interval, [this] {
-    const std::lock_guard lock{mutex_};
-    if (!closed_) post_([this] { poll(); });
+void log_feed::read_head_soon() {
+  const std::lock_guard lock{mutex_};
+  if (closed_ || head_is_wanted_.exchange(true)) return;
+  file_reader_.post([this] {
+    head_is_wanted_ = false;
+    try {
+      advance_to(reads_.read_snapshot(read_head));
+    } catch (const error&) {
+      return;  // The file is busy or failing. The notifier calls again within a second.
+    }
   });
 }
 
-void log_feed::poll() {
-  commit_result found;
-  try {
-    read_([&](change_log log) { found.head = log.head(); });
-  } catch (const error&) {
-    found.head = 0;  // The file is busy or failing. The next poll tries again.
-  }
-  publish(found);
-  const std::lock_guard lock{mutex_};
-  polling_ = false;
-  poll_later();
-}
-
 void log_feed::close() {
-  const std::lock_guard lock{mutex_};
+  std::unique_lock lock{mutex_};
   closed_ = true;
+  foreign_commits_ = nullptr;
   waiting_.clear();
   recent_.clear();
+  lock.unlock();
+  file_reader_.drain();
 }
 
 }  // namespace millrace

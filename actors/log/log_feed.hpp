@@ -4,8 +4,8 @@
 #include <deque>
 #include <vector>
 
-#include "actors/scheduler.hpp"
-#include "engine/storage/writer.hpp"
+#include "actors/notifier.hpp"
+#include "actors/reads/store_reader.hpp"
 
 namespace millrace {
 
@@ -15,10 +15,7 @@ public:
   /// Given the chunks, the first of which holds the position asked for, or else why there are none.
   using receiver = std::function<void(std::vector<chunk_ptr>, std::exception_ptr)>;
 
-  /// `read_later` calls its argument on a thread that may block, with a way to read the log.
-  using log_reader = std::function<void(const std::function<void(change_log)>&)>;
-  log_feed(const scheduler& timers, std::function<void(std::function<void()>)> post,
-           log_reader read, bool other_writers);
+  log_feed(actor_group& group, owner& writes, store_reader& reads, notifier& commits);
 
   enum class reader_id : std::uint64_t {};
   reader_id new_reader() { return reader_id{++last_reader_}; }
@@ -28,8 +25,8 @@ public:
   void request(reader_id reader, log_position after, receiver deliver);
   void forget(reader_id reader);
 
-  /// Announces a durable commit: this process's, or with no chunk one that was found in the file.
-  void publish(commit_result commit);
+  /// Says that the log has got this far, which a read has seen before the notifier said so.
+  void advance_to(log_position head) { publish({head}); }
 
   void close();
 
@@ -40,13 +37,13 @@ private:
   };
 
   void serve(waiter next);
-  void poll_later();
-  void poll();
+  void publish(const commit_result& commit);
+  void read_head_soon();
 
-  const scheduler& timers_;
-  std::function<void(std::function<void()>)> post_;
-  log_reader read_;
-  bool other_writers_;
+  store_reader& reads_;
+  notifier& commits_;
+  worker_pool file_reader_;
+  std::atomic<bool> head_is_wanted_ = false;
   std::atomic<std::uint64_t> last_reader_ = 0;
 
   std::mutex mutex_;
@@ -54,9 +51,7 @@ private:
   std::deque<chunk_ptr> recent_;  // Consecutive.
   std::size_t recent_bytes_ = 0;
   std::map<reader_id, waiter> waiting_;
-  bool requested_ = false;
-  bool polling_ = false;
-  std::int64_t quiet_polls_ = 0;
+  notifier::listener foreign_commits_;  // From the first request on.
   bool closed_ = false;
 };
 

@@ -7,6 +7,14 @@
 #include "engine/on_exit.hpp"
 
 namespace millrace {
+struct read_again {
+  log_position after = 0;
+};
+}  // namespace millrace
+
+MILLRACE_MESSAGE(read_again)
+
+namespace millrace {
 namespace {
 
 constexpr std::chrono::milliseconds retry_delay{100};
@@ -25,36 +33,35 @@ bool was_kept_waiting(const std::exception_ptr& failure) {
 }
 
 // Hands each batch to the handler pool, where user code may block, and asks for the next after it.
-class handler_actor final : public actor<consumer_handle> {
+class handler_actor final : public actor<accepts<delivery, read_again>> {
 public:
   handler_actor(caf::actor_config& config, std::shared_ptr<subscriber> user,
                 const subscriber::services& store, shard_handle source)
       : actor{config, "consumer"},
         user_{std::move(user)},
-        timers_{store.timers},
         handlers_{store.handlers},
         shard_{std::move(source)} {}
 
   behavior_type make_behavior() override {
     return {[this](const delivery& next) {
-      if (next.batch && next.batch->records.empty())
-        return tell(shard_, demand{next.batch->through, self()});
-      if (next.failure && was_kept_waiting(next.failure))
-        return timers_.after(retry_delay, [source = shard_, again = demand{next.after, self()}] {
-          tell(source, again);
-        });
-      handlers_.post([next, user = user_, source = shard_, consumer = self()] {
-        if (user->deliver(next.batch.get(), next.failure))
-          tell(source, demand{next.batch->through, consumer});
-      });
-    }};
+              if (next.batch && next.batch->records.empty())
+                return tell(shard_, demand{next.batch->through, self()});
+              if (next.failure && was_kept_waiting(next.failure))
+                return retry_.emplace(member_of, reminder(read_again{next.after}))
+                    .start_within(retry_delay);
+              handlers_.post([next, user = user_, source = shard_, consumer = self()] {
+                if (user->deliver(next.batch.get(), next.failure))
+                  tell(source, demand{next.batch->through, consumer});
+              });
+            },
+            [this](const read_again& due) { tell(shard_, demand{due.after, self()}); }};
   }
 
 private:
   std::shared_ptr<subscriber> user_;
-  const scheduler& timers_;
   worker_pool& handlers_;
   shard_handle shard_;
+  std::optional<timer> retry_;
 };
 
 std::vector<change> decode(const change_batch& batch) {
@@ -108,11 +115,11 @@ bool subscriber::deliver(const change_batch* batch, std::exception_ptr failure) 
 void subscriber::report(const std::exception_ptr& failure) {
   const auto user = end_delivery();
   if (!user) return;
-  store_.logger.error("a subscription has ended: {}", message_of(failure));
+  store_.group.logger().error("a subscription has ended: {}", message_of(failure));
   try {
     if (user->on_error) user->on_error(failure);
   } catch (...) {
-    store_.logger.error("its on_error threw too: {}", message_of(std::current_exception()));
+    store_.group.logger().error("its on_error threw too: {}", message_of(std::current_exception()));
   }
 }
 
@@ -125,6 +132,32 @@ std::shared_ptr<const subscriber::callbacks> subscriber::end_delivery() {
 void subscriber::await_calls() {
   std::unique_lock lock{mutex_};
   store_.group.host().wait(lock, returned_, [&] { return running_ == 0; });
+}
+
+std::shared_ptr<subscriber> subscriber_set::start(change_handler handler,
+                                                  subscribe_options settings) {
+  auto user =
+      subscriber::start({group_, feed_, handlers_}, std::move(handler), std::move(settings));
+  const std::lock_guard lock{mutex_};
+  std::erase_if(started_, [](const auto& known) { return known.expired(); });
+  started_.push_back(user);
+  return user;
+}
+
+bool subscriber_set::empty() {
+  const std::lock_guard lock{mutex_};
+  return std::ranges::all_of(started_, &std::weak_ptr<subscriber>::expired);
+}
+
+void subscriber_set::cancel_all() {
+  std::unique_lock lock{mutex_};
+  const auto all = std::exchange(started_, {});
+  lock.unlock();
+  for (const auto& known : all)
+    if (const auto user = known.lock()) {
+      user->cancel();
+      user->await_calls();
+    }
 }
 
 }  // namespace millrace

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <spdlog/fwd.h>
-
 #include "actors/log/log_feed.hpp"
 #include "actors/worker_pool.hpp"
 #include "cdc/log/shard.hpp"
@@ -14,10 +12,8 @@ class subscriber {
 public:
   struct services {
     actor_group& group;
-    const scheduler& timers;
     log_feed& feed;
     worker_pool& handlers;
-    spdlog::logger& logger;
   };
 
   /// `settings.after` must be set.
@@ -49,6 +45,28 @@ private:
   std::shared_ptr<const callbacks> callbacks_;  // Null once cancelled.
   std::size_t running_ = 0;
   std::vector<actor_id> actors_;
+};
+
+/// A store's subscriptions, so that closing it can end them.
+class subscriber_set {
+public:
+  subscriber_set(actor_group& group, log_feed& feed) : group_{group}, feed_{feed} {}
+
+  /// `settings.after` must be set.
+  std::shared_ptr<subscriber> start(change_handler handler, subscribe_options settings);
+  bool empty();
+
+  /// Cancels all, and waits for their handlers.
+  void cancel_all();
+  void drain() { handlers_.drain(); }
+
+private:
+  actor_group& group_;
+  log_feed& feed_;
+  worker_pool handlers_{group_, "handler"};  // Each shard has one call in flight.
+
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<subscriber>> started_;
 };
 
 }  // namespace millrace

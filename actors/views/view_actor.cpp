@@ -12,7 +12,7 @@ struct view_written {
   std::exception_ptr failure;
 };
 struct view_due {};
-struct view_rested {};
+struct gathering_over {};
 struct wait_expired {
   std::uint64_t waiter;
 };
@@ -21,14 +21,14 @@ struct wait_expired {
 MILLRACE_MESSAGE(await_position)
 MILLRACE_MESSAGE(view_written)
 MILLRACE_MESSAGE(view_due)
-MILLRACE_MESSAGE(view_rested)
+MILLRACE_MESSAGE(gathering_over)
 MILLRACE_MESSAGE(wait_expired)
 
 namespace millrace {
 namespace {
 
 using view_handle =
-    accepts<delivery, await_position, view_written, view_due, view_rested, wait_expired>;
+    accepts<delivery, await_position, view_written, view_due, gathering_over, wait_expired>;
 
 // Changes gather for this long unless a reader waits. The log can replay them, so nothing is at
 // risk.
@@ -58,11 +58,10 @@ private:
 
 class view_actor final : public actor<view_handle> {
 public:
-  view_actor(caf::actor_config& config, const view_services& store,
-             std::shared_ptr<const view_tree> tree, const tree_progress& stored,
-             shard_handle source)
+  view_actor(caf::actor_config& config, owner* writes, std::shared_ptr<const view_tree> tree,
+             const tree_progress& stored, shard_handle source)
       : actor{config, "view"},
-        store_{store},
+        writes_{*writes},
         tree_{std::move(tree)},
         follower_{*tree_, stored},
         shard_{std::move(source)} {}
@@ -71,16 +70,11 @@ public:
     step();
     return {[this](const delivery& next) {
               follower_.receive(next.after, next.batch.get());
-              if (waiters_.empty() && next.batch && next.batch->records.size() < small_batch &&
-                  !std::exchange(gathering_, true))
-                store_.timers.after(between_small_batches,
-                                    [to = self()] { tell(to, view_rested{}); });
+              if (waiters_.empty() && next.batch && next.batch->records.size() < small_batch)
+                gather_timer_.start_within(between_small_batches);
               step();
             },
-            [this](const view_rested&) {
-              gathering_ = false;
-              step();
-            },
+            [this](const gathering_over&) { step(); },
             [this](await_position& waiter) {
               add_waiter(std::move(waiter));
               step();
@@ -90,31 +84,31 @@ public:
               step();
             },
             [this](const view_due&) {
-              timer_set_ = resting_ = false;
+              resting_ = false;
               follower_.fall_due();
               step();
             },
             [this](const wait_expired& expired) {
               if (const auto waiter = waiters_.extract(expired.waiter))
-                waiter.mapped().done(std::make_exception_ptr(error{errc::timeout, "time ran out"}));
+                waiter.mapped().wanted.done(
+                    std::make_exception_ptr(error{errc::timeout, "time ran out"}));
             }};
   }
 
   void on_exit() override {
     const auto gone = std::make_exception_ptr(error{errc::superseded, "the view has stopped"});
-    for (const auto& waiter : std::exchange(waiters_, {})) waiter.second.done(gone);
+    for (const auto& waiter : std::exchange(waiters_, {})) waiter.second.wanted.done(gone);
   }
 
 private:
   void restart(const std::exception_ptr& cause) override {
-    timer_set_ = gathering_ = false;
     failed(std::make_exception_ptr(error{errc::view_behind, message_of(cause)}));
   }
 
   void step() {
     std::optional<log_position> wanted;
     std::erase_if(waiters_, [&](const auto& entry) {
-      const auto& waiter = entry.second;
+      const auto& waiter = entry.second.wanted;
       const bool answered = superseded_ || follower_.has_stored(waiter.position, waiter.view);
       if (answered)
         waiter.done(superseded_);
@@ -125,65 +119,67 @@ private:
     if (superseded_ || (resting_ && !wanted)) return;
 
     if (auto update = follower_.take_update(wanted))
-      store_.writes.post(std::make_unique<view_write>(tree_, *std::move(update), self()));
-    if (const auto after = gathering_ && !wanted ? std::nullopt : follower_.take_demand())
+      writes_.post(std::make_unique<view_write>(tree_, *std::move(update), self()));
+    if (const auto after =
+            gather_timer_.is_pending() && !wanted ? std::nullopt : follower_.take_demand())
       tell(shard_, demand{*after, self()});
-    if (follower_.has_unwritten()) set_timer(std::max(tree_->throttle(), linger));
+    if (follower_.has_unwritten()) write_timer_.start_within(std::max(tree_->throttle(), linger));
   }
 
-  void add_waiter(await_position waiter) {
+  void add_waiter(await_position wanted) {
     const auto id = ++last_waiter_;
-    if (waiter.timeout.value_or(longest_span) < longest_span)
-      store_.timers.after(clamp_span(*waiter.timeout),
-                          [to = self(), id] { tell(to, wait_expired{id}); });
-    waiters_.emplace(id, std::move(waiter));
+    std::unique_ptr<timer> timeout;
+    if (wanted.timeout.value_or(longest_span) < longest_span) {
+      timeout = std::make_unique<timer>(member_of, reminder(wait_expired{id}));
+      timeout->start_within(clamp_span(*wanted.timeout));
+    }
+    waiters_.emplace(id, waiting_reader{std::move(wanted), std::move(timeout)});
   }
 
   void failed(const std::exception_ptr& failure) {
     try {
       std::rethrow_exception(failure);
     } catch (const std::exception& cause) {
-      store_.logger.warn("the view {} could not advance: {}", tree_->views().front()->name(),
-                         cause.what());
+      member_of.logger().warn("the view {} could not advance: {}", tree_->views().front()->name(),
+                              cause.what());
       const auto* coded = dynamic_cast<const error*>(&cause);
       if (coded != nullptr && coded->code() == errc::superseded) superseded_ = failure;
     }
-    for (const auto& waiter : std::exchange(waiters_, {})) waiter.second.done(failure);
+    for (const auto& waiter : std::exchange(waiters_, {})) waiter.second.wanted.done(failure);
     follower_.write_failed();
     resting_ = true;
-    set_timer(retry_delay);
+    write_timer_.start_within(retry_delay);
   }
 
-  void set_timer(std::chrono::milliseconds delay) {
-    if (!std::exchange(timer_set_, true))
-      store_.timers.after(delay, [to = self()] { tell(to, view_due{}); });
-  }
+  struct waiting_reader {
+    await_position wanted;
+    std::unique_ptr<timer> timeout;
+  };
 
-  view_services store_;
+  owner& writes_;
   std::shared_ptr<const view_tree> tree_;
   view_follower follower_;
   shard_handle shard_;
 
-  std::map<std::uint64_t, await_position> waiters_;
+  std::map<std::uint64_t, waiting_reader> waiters_;
   std::uint64_t last_waiter_ = 0;
   std::exception_ptr superseded_;
-  bool timer_set_ = false;
-  bool gathering_ = false;
-  bool resting_ = false;  // After a failure, until the timer.
+  timer write_timer_{member_of, reminder(view_due{})};
+  timer gather_timer_{member_of, reminder(gathering_over{})};
+  bool resting_ = false;  // After a failure, until `write_timer_` fires.
 };
 
 }  // namespace
 
-running_tree start_tree(const view_services& store, std::shared_ptr<const view_tree> tree,
-                        const tree_progress& stored) {
+running_tree start_tree(actor_group& group, log_feed& feed, owner& writes,
+                        std::shared_ptr<const view_tree> tree, const tree_progress& stored) {
   // Queued ahead of any caller, so that a new store's first writes are never taken for a backfill.
   if (stored.is_backfilling())
-    store.writes.post(std::make_unique<view_write>(tree, view_update{}, view_handle{}));
-  const auto source = spawn_shard(store.group, store.feed, {tree->collections()});
-  const auto consumer =
-      spawn<view_actor>(store.group, false, store, std::move(tree), stored, source);
+    writes.post(std::make_unique<view_write>(tree, view_update{}, view_handle{}));
+  const auto source = spawn_shard(group, feed, {tree->collections()});
+  const auto consumer = spawn<view_actor>(group, false, &writes, std::move(tree), stored, source);
   return {[consumer](await_position waiter) { tell(consumer, std::move(waiter)); },
-          [&group = store.group, ids = std::array{source.id(), consumer.id()}] {
+          [&group, ids = std::array{source.id(), consumer.id()}] {
             for (const auto id : ids) group.stop(id);
           }};
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <spdlog/fwd.h>
-
 #include "actors/log/log_feed.hpp"
 #include "actors/writes/owner.hpp"
 #include "cdc/views/tree.hpp"
@@ -17,14 +15,6 @@ struct await_position {
   std::function<void(std::exception_ptr)> done;
 };
 
-struct view_services {
-  actor_group& group;
-  const scheduler& timers;
-  log_feed& feed;
-  owner& writes;
-  spdlog::logger& logger;
-};
-
 /// The shard and consumer actors that keep one tree current.
 struct running_tree {
   std::function<void(await_position)> await;
@@ -32,7 +22,7 @@ struct running_tree {
   std::function<void()> stop;
 };
 
-running_tree start_tree(const view_services& store, std::shared_ptr<const view_tree> tree,
-                        const tree_progress& stored);
+running_tree start_tree(actor_group& group, log_feed& feed, owner& writes,
+                        std::shared_ptr<const view_tree> tree, const tree_progress& stored);
 
 }  // namespace millrace

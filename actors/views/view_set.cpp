@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <spdlog/logger.h>
 
-#include "api/runtime.hpp"
 #include "cdc/dataflow/row.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/query/planner/predicates.hpp"
@@ -11,12 +10,6 @@
 
 namespace millrace {
 namespace {
-
-void require_outside_transaction(const runtime& store) {
-  if (store.in_transaction())
-    throw error{errc::would_deadlock,
-                "a view cannot catch up while this transaction is open; read it stale, or outside"};
-}
 
 std::string_view mode_of(const stored_view& view) {
   return view.plan.rerun_reason ? "rerun" : "incremental";
@@ -33,103 +26,129 @@ std::string cause_of(const error& failure) {
 
 }  // namespace
 
-error without_cause(std::string_view view, const error& failure) {
-  const auto code = failure.code();
-  if (code == errc::view_behind || code == errc::superseded || code == errc::database)
-    return failure;
-  return {code,
-          fmt::format("a document makes the view \"{}\" fail; read it with no profile to see which",
-                      view)};
+view_set::view_set(actor_group& group, continuation_pool& continuations, owner& writes,
+                   store_reader& reads, log_feed& feed, catalog_versions& catalog,
+                   const std::map<std::string, view_definition>& declared)
+    : group_{group},
+      continuations_{continuations},
+      writes_{writes},
+      reads_{reads},
+      feed_{feed},
+      catalog_{catalog} {
+  if (writes.read_only())
+    for (const auto& [name, view] : declared)
+      unbuilt_[name] = to_json(definition_of(name, view).body);
+  writes.on_commit([this](const commit_result& commit) {
+    if (commit.redefined) reloader_.post([this] { reload(); });
+  });
 }
 
-view_set::view_set(runtime& store, const std::map<std::string, view_definition>& declared)
-    : store_{store} {
-  for (const auto& [name, view] : declared)
-    declared_[name] = to_json(definition_of(name, view).body);
+void view_set::start() {
+  reads_.read_snapshot([&](sqlite::connection& db) {
+    if (catalog{db}.installed())
+      for (const auto& stored : catalog{db}.all(kind::view))
+        if (unbuilt_.contains(stored.name) && unbuilt_.at(stored.name) == to_json(stored.body))
+          unbuilt_.erase(stored.name);
+    current(db);
+  });
 }
 
 std::shared_ptr<const view_forest> view_set::current(sqlite::connection& db) {
   const auto version = catalog{db}.installed() ? catalog{db}.version() : 0;
   if (const std::lock_guard lock{mutex_}; forest_ && forest_->version == version) return forest_;
 
-  store_.require_current(db);
-  auto loaded = std::make_shared<const view_forest>(load_views(db, store_.tables(), store_.host()));
+  reads_.require_unmigrated(db);
+  auto loaded =
+      std::make_shared<const view_forest>(load_views(db, catalog_.first().tables, group_.host()));
   std::vector<tree_progress> stored;
   for (const auto& tree : loaded->trees) stored.push_back(tree->progress(db));
   for (const auto& [name, why] : loaded->unfit)
-    store_.logger().warn("this store cannot run the view {}: {}", name, why.what());
+    group_.logger().warn("this store cannot run the view {}: {}", name, why.what());
+  publish(*loaded);
 
   const std::lock_guard lock{mutex_};
   if (closed_ || (forest_ && forest_->version > version)) return loaded;  // The snapshot is old.
   if (forest_ && forest_->version == version) return forest_;
   for (const auto& old : std::exchange(running_, {})) old.stop();
-  if (!store_.read_only())
+  if (!writes_.read_only())
     for (std::size_t i = 0; i < stored.size(); ++i)
-      running_.push_back(start_tree(store_.for_views(), loaded->trees[i], stored[i]));
+      running_.push_back(start_tree(group_, feed_, writes_, loaded->trees[i], stored[i]));
   return forest_ = std::move(loaded);
 }
 
 void view_set::reload() {
   if (const std::lock_guard lock{mutex_}; closed_) return;
   try {
-    store_.read_snapshot([&](sqlite::connection& db) { current(db); });
+    reads_.read_snapshot([&](sqlite::connection& db) { current(db); });
   } catch (const error& failure) {
-    store_.logger().warn("the views in the file could not be loaded: {}", failure.what());
+    group_.logger().warn("the views in the file could not be loaded: {}", failure.what());
+  }
+}
+
+bool view_set::is_outdated(const pinned_catalog& pinned) {
+  try {
+    reads_.read_snapshot([&](sqlite::connection& db) { current(db); });
+  } catch (const error&) {
+    return false;  // The caller has an error of its own to report.
+  }
+  return catalog_.pin() != pinned;
+}
+
+void view_set::publish(const view_forest& forest) {
+  auto tables = forest.schema->tables();
+  // A query for one of these should hear that it is not built, and not that it is unknown.
+  for (const auto& [name, body] : unbuilt_)
+    if (tables.find(name) == nullptr)
+      tables.add(catalog_.first().tables.at(name).model(), group_.host());
+  try {
+    catalog_.publish(forest.version, tables);
+  } catch (const error& misfit) {
+    group_.logger().warn("the store's profile does not fit the file's new views: {}",
+                         misfit.what());
   }
 }
 
 view_set::target view_set::find(const view_forest& forest, std::string_view name) const {
-  const auto declared = declared_.find(name);
-  const auto differs = [&] {
-    return store_.read_only()
-               ? error{errc::view_behind,
-                       fmt::format("the view \"{}\" has not been built with this definition; "
-                                   "open the store writable once",
-                                   name)}
-               : error{errc::superseded,
-                       fmt::format("the file has a later definition of the view \"{}\"; reopen "
-                                   "with that one or without any, or run `millrace migrate` to go "
-                                   "back to this one",
-                                   name)};
+  const auto is_built = [&](const auto& tree) {
+    const auto view = tree->index_of(name);
+    return view < tree->views().size() &&
+           to_json(tree->views()[view]->defined.body) == unbuilt_.find(name)->second;
   };
-  const bool is_stored = forest.unfit.contains(std::string{name}) ||
-                         std::ranges::any_of(forest.trees, [&](const auto& tree) {
-                           return tree->index_of(name) < tree->views().size();
-                         });
-  if (declared != declared_.end() && !is_stored) throw differs();
+  if (unbuilt_.contains(name) && std::ranges::none_of(forest.trees, is_built))
+    throw error{errc::view_behind,
+                fmt::format("the view \"{}\" has not been built with this definition; open the "
+                            "store writable once",
+                            name)};
   const auto& tree = forest.tree_of(name);
-  const auto view = tree->index_of(name);
-  if (declared != declared_.end() && declared->second != to_json(tree->views()[view]->defined.body))
-    throw differs();
-  return {tree, view};
+  return {tree, tree->index_of(name)};
 }
 
-void view_set::require_all_visible(const target& found) const {
+void view_set::require_all_visible(const catalog_snapshot& pinned, const target& found) {
   const auto& view = found.tree->views()[found.view]->table;
-  const auto& queries = store_.queries();
+  const auto& queries = pinned.queries;
   queries.predicates().require_unbound(view.name, {view.name});
-  if (store_.tables().find(view.name) != nullptr)
+  if (pinned.has_same_shape(view))
     queries.require_visible(view.name, std::nullopt);
   else
     queries.predicates().require_unbound(view.name, *view.made_from);
 }
 
 void view_set::require_known(std::string_view name) {
-  if (declared_.contains(name)) return;
-  store_.read_snapshot([&](sqlite::connection& db) { current(db)->tree_of(name); });
+  if (unbuilt_.contains(name)) return;
+  reads_.read_snapshot([&](sqlite::connection& db) { current(db)->tree_of(name); });
 }
 
 std::optional<timestamp> view_set::first_change(sqlite::connection& db,
                                                 const std::vector<std::string>& collections,
                                                 log_position after) {
-  return changes_.find(db, collections, after, !store_.in_transaction());
+  return changes_.find(db, collections, after, !writes_.in_transaction());
 }
 
 // A view that no later change concerns is as good as at the head, unless `wanted` is met anyway.
-view_set::standing view_set::standing_of(sqlite::connection& db, const view_tree& tree,
-                                         std::size_t view, std::optional<log_position> wanted) {
+view_set::freshness view_set::freshness_of(sqlite::connection& db, const view_tree& tree,
+                                           std::size_t view, std::optional<log_position> wanted) {
   const auto progress = tree.progress(db);
-  standing now{progress.position, change_log{db}.head(), progress.backfilling[view]};
+  freshness now{progress.position, change_log{db}.head(), progress.backfilling[view]};
   if (now.position < wanted.value_or(now.head) &&
       !first_change(db, tree.collections(), now.position))
     now.position = now.head;
@@ -137,7 +156,7 @@ view_set::standing view_set::standing_of(sqlite::connection& db, const view_tree
   return now;
 }
 
-error view_set::behind(std::string_view name, const standing& now, std::string_view why) {
+error view_set::behind(std::string_view name, const freshness& now, std::string_view why) {
   const auto lag = now.lag;
   return {errc::view_behind,
           fmt::format("the view \"{}\" is {}, and {}", name,
@@ -148,15 +167,17 @@ error view_set::behind(std::string_view name, const standing& now, std::string_v
 
 void view_set::read_view(std::string_view name, const view_read_options& options,
                          const view_action& action) {
-  if (!options.stale) require_outside_transaction(store_);
+  if (!options.stale && writes_.in_transaction())
+    throw error{errc::would_deadlock,
+                "a view cannot catch up while this transaction is open; read it stale, or outside"};
   std::optional<log_position> wanted;
   if (options.stale) wanted = 0;
   for (;;) {
     target found;
-    standing now;
-    const bool done = store_.read_snapshot([&](sqlite::connection& db) {
+    freshness now;
+    const bool done = reads_.read_snapshot([&](sqlite::connection& db) {
       found = find(*current(db), name);
-      now = standing_of(db, *found.tree, found.view, wanted);
+      now = freshness_of(db, *found.tree, found.view, wanted);
       wanted = wanted.value_or(now.head);
       if (now.backfilling || now.position < *wanted) return false;
       action(db, found, now.position);
@@ -164,8 +185,8 @@ void view_set::read_view(std::string_view name, const view_read_options& options
     });
     if (done) return;
     if (options.stale) throw behind(name, now, "has no rows yet");
-    if (store_.read_only()) throw behind(name, now, "a read-only store cannot advance it");
-    store_.require_may_block();
+    if (writes_.read_only()) throw behind(name, now, "a read-only store cannot advance it");
+    continuations_.require_may_block();
     try {
       reach(*found.tree, {*wanted, found.view, options.timeout}).get();
     } catch (const error& failure) {
@@ -179,9 +200,14 @@ view_rows view_set::read(std::string_view name, const view_read_options& options
   spool items;
   log_position reflected = 0;
   read_view(name, options, [&](sqlite::connection& db, const target& found, log_position position) {
-    require_all_visible(found);
+    const auto pinned = catalog_.pin();
+    require_all_visible(*pinned, found);
     reflected = position;
-    if (!store_.queries().predicates().empty()) require_readable(db, std::string{name}, true);
+    try {
+      if (!pinned->queries.predicates().empty()) found.tree->require_sound(db, found.view);
+    } catch (const error& failure) {
+      throw without_cause(name, failure);
+    }
     found.tree->read(db, found.view,
                      [&](const view_item& item) { items.add(parse_json(item.text)); });
   });
@@ -192,9 +218,10 @@ std::vector<error> view_set::skipped(std::string_view name) {
   constexpr std::size_t most = 1000;
   std::vector<error> failures;
   read_view(name, {}, [&](sqlite::connection& db, const target& found, log_position) {
-    require_all_visible(found);
+    const auto pinned = catalog_.pin();
+    require_all_visible(*pinned, found);
     const auto& view = *found.tree->views()[found.view];
-    store_.queries().predicates().require_unbound(name, *view.table.made_from);
+    pinned->queries.predicates().require_unbound(name, *view.table.made_from);
     if (!view.plan.skips_failures) return;
     view.storage(db).each_failed_row([&](const view_row& row) {
       failures.push_back(parse_error(*row.failure));
@@ -205,7 +232,7 @@ std::vector<error> view_set::skipped(std::string_view name) {
 }
 
 json::object view_set::explain(std::string_view name) {
-  return store_.read_snapshot([&](sqlite::connection& db) {
+  return reads_.read_snapshot([&](sqlite::connection& db) {
     const auto found = find(*current(db), name);
     const auto& view = *found.tree->views()[found.view];
     json::object facts{{"name", name}, {"mode", mode_of(view)}};
@@ -220,7 +247,7 @@ json::object view_set::explain(std::string_view name) {
 }
 
 std::vector<view_status> view_set::statuses() {
-  return store_.read_snapshot([&](sqlite::connection& db) {
+  return reads_.read_snapshot([&](sqlite::connection& db) {
     const auto forest = current(db);
     std::vector<view_status> all;
     const auto add = [&](const std::string& name, std::string_view mode,
@@ -231,7 +258,7 @@ std::vector<view_status> view_set::statuses() {
       all.push_back(
           {name, since ? position : head, since ? change_log{db}.count_after(position) : 0,
            std::string{backfill ? "backfilling" : mode},
-           since ? std::max(store_.host().now() - *since, {}) : std::chrono::milliseconds{}});
+           since ? std::max(group_.host().now() - *since, {}) : std::chrono::milliseconds{}});
     };
     for (const auto& tree : forest->trees)
       for (const auto* view : tree->views()) add(view->name(), mode_of(*view), tree->collections());
@@ -249,12 +276,12 @@ bool view_set::try_together(sqlite::connection& db, const std::vector<std::strin
   for (const auto& name : views) {
     const auto [tree, view] = find(*forest, name);
     const auto is_behind = [&, tree = tree, view = view] {
-      const auto now = standing_of(db, *tree, view);
+      const auto now = freshness_of(db, *tree, view);
       return now.backfilling || now.position < now.head;
     };
     while (advance && is_behind()) {
-      tree->advance(store_.writes().held(), {});
-      store_.writes().held().flush_log();
+      tree->advance(writes_.held(), {});
+      writes_.held().flush_log();
     }
     if (is_behind()) return false;
   }
@@ -262,15 +289,15 @@ bool view_set::try_together(sqlite::connection& db, const std::vector<std::strin
   return true;
 }
 
-void view_set::require_readable(sqlite::connection& db, const std::string& name, bool hides_cause) {
+void view_set::require_readable(sqlite::connection& db, const catalog_snapshot& pinned,
+                                const std::string& name, bool hides_cause) {
   const auto [tree, view] = find(*current(db), name);
-  // This store's plans name the columns that it opened with.
-  const auto* opened = store_.tables().find(name);
-  const auto& now = tree->views()[view]->table;
-  if (opened != nullptr &&
-      (now.definition != opened->model().definition || now.made_from != opened->model().made_from))
+  // `with_catalog` tries again after this, unless the store's profile keeps it on an old snapshot.
+  if (!pinned.has_same_shape(tree->views()[view]->table))
     throw error{errc::superseded,
-                fmt::format("the view \"{}\" has changed shape; reopen the store", name)};
+                fmt::format("the view \"{}\" no longer fits the store's profile; reopen the store "
+                            "with one that does",
+                            name)};
   if (tree->progress(db).backfilling[view])
     throw behind(name, {.backfilling = true}, "has no rows yet");
   try {
@@ -284,10 +311,8 @@ void view_set::read_together(const std::set<std::string>& names,
                              const std::function<void(sqlite::connection&)>& action) {
   std::vector<std::string> views;
   for (const auto& name : names)
-    if (const auto* table = store_.tables().find(name);
-        table == nullptr || table->model().is_view())
-      views.push_back(name);
-  if (views.empty()) return store_.read(action);
+    if (catalog_.first().tables.without_views().find(name) == nullptr) views.push_back(name);
+  if (views.empty()) return reads_.read(action);
 
   bool done = false;
   for (int attempt = 0; attempt < 2 && !done; ++attempt)
@@ -300,18 +325,16 @@ void view_set::read_together(const std::set<std::string>& names,
           const auto index = found.tree->index_of(other);
           return index < found.tree->views().size() && !progress.backfilling[index];
         });
-        if (!one_tree) return void(done = try_together(db, views, false, action));
-        action(db);
-        done = true;
+        if (one_tree) action(db);
+        done = one_tree || try_together(db, views, false, action);
       });
   if (done) return;
   // Writes keep arriving between a view's commit and our snapshot, so hold them off.
-  if (store_.read_only())
+  if (writes_.read_only())
     throw error{errc::view_behind,
                 "the views are behind, and a read-only store cannot advance them"};
-  store_.require_may_block();
-  store_.writes().transaction(
-      [&] { try_together(store_.writes().held().db(), views, true, action); });
+  continuations_.require_may_block();
+  writes_.transaction([&] { try_together(writes_.held().db(), views, true, action); });
 }
 
 void view_set::catch_up(log_position position) {
@@ -325,21 +348,23 @@ void view_set::catch_up(log_position position) {
     try {
       wait.get();
     } catch (const error& failure) {
-      store_.logger().debug("a view is left behind: {}", failure.what());
+      group_.logger().debug("a view is left behind: {}", failure.what());
     }
   }
 }
 
 void view_set::close() {
-  const std::lock_guard lock{mutex_};
+  std::unique_lock lock{mutex_};
   closed_ = true;
   running_.clear();
+  lock.unlock();
+  reloader_.drain();
 }
 
 // Under the lock, so that the request reaches the actor before anything can stop it.
 future<void> view_set::reach(const view_tree& tree, await_position request) {
-  store_.feed().publish({request.position});  // It may be another process's, and not yet polled.
-  const auto reached = store_.make_promise<void>();
+  feed_.advance_to(request.position);
+  const auto reached = continuations_.make_promise<void>();
   request.done = [reached](auto failure) { reached->finish(std::move(failure)); };
   const std::lock_guard lock{mutex_};
   const auto found =

@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 #include <spdlog/logger.h>
 
-#include "api/runtime.hpp"
-
 namespace millrace {
 namespace {
 
@@ -33,13 +31,13 @@ public:
 
   void succeed(log_position position) noexcept override {
     if (done_.more)
-      source_.store_.writes().post(std::make_unique<batch>(source_, position));
+      source_.writes_.post(std::make_unique<batch>(source_, position));
     else
       source_.busy_ = false;
   }
 
   void fail(std::exception_ptr failure) noexcept override {
-    source_.store_.logger().warn("documents could not be expired: {}", message_of(failure));
+    source_.group_.logger().warn("documents could not be expired: {}", message_of(failure));
     source_.busy_ = false;
   }
 
@@ -49,30 +47,33 @@ private:
   progress done_;
 };
 
-expirer::expirer(runtime& store, const scheduler& timers, const options& settings)
-    : store_{store}, timers_{timers} {
-  for (const auto& [name, rule] : settings.retain) {
-    rules_.push_back(definition_of(name, rule, store.tables()));
+expirer::expirer(actor_group& group, owner& writes, const table_set& model,
+                 const std::map<std::string, retention_rule>& rules)
+    : group_{group}, writes_{writes}, model_{model} {
+  for (const auto& [name, rule] : rules) {
+    rules_.push_back(definition_of(name, rule, model));
     pause_ = std::min(pause_, pause_for(rule));
   }
+  writes.on_commit([this](const commit_result&) { committed(); });
 }
 
 void expirer::start() {
-  if (!rules_.empty() && !store_.read_only() && !started_.exchange(true)) tick();
+  if (!rules_.empty() && !writes_.read_only() && !started_.exchange(true)) tick();
 }
 
 void expirer::tick() {
-  timers_.after(pause_, [this] { tick(); });
+  next_tick_.start_within(pause_);
   wake();
 }
 
+// Timers do not notice a clock that jumps, or a machine that sleeps, so commits look too.
 void expirer::committed() {
-  if (started_ && abs(store_.host().now() - woken_.load()) >= 2 * pause_) wake();
+  if (started_ && abs(group_.host().now() - woken_.load()) >= 2 * pause_) wake();
 }
 
 void expirer::wake() {
-  woken_ = store_.host().now();
-  if (!busy_.exchange(true)) store_.writes().post(std::make_unique<batch>(*this, std::nullopt));
+  woken_ = group_.host().now();
+  if (!busy_.exchange(true)) writes_.post(std::make_unique<batch>(*this, std::nullopt));
 }
 
 expirer::progress expirer::step(writer& out, std::size_t limit) const {
@@ -84,20 +85,17 @@ expirer::progress expirer::step(writer& out, std::size_t limit) const {
                   fmt::format("another process has given \"{}\" a different retention rule; reopen "
                               "with the one that should hold",
                               rule.name)};
-    const auto removed = out.expire(store_.tables().at(rule.name), limit);
+    const auto removed = out.expire(model_.at(rule.name), limit);
     done.removed += removed;
     done.more = done.more || removed == limit;
   }
   return done;
 }
 
-std::uint64_t expirer::drain() {
-  std::uint64_t total = 0;
-  for (progress done{.more = !rules_.empty()}; done.more; total += done.removed) {
-    const auto pass = store_.enter();
-    store_.writes().transaction([&] { done = step(store_.writes().held(), most_batch / 4); });
-  }
-  return total;
+expirer::progress expirer::expire_some() {
+  progress done;
+  if (!rules_.empty()) writes_.transaction([&] { done = step(writes_.held(), most_batch / 4); });
+  return done;
 }
 
 }  // namespace millrace

@@ -1,5 +1,7 @@
 #include "actors/writes/owner.hpp"
 
+#include <spdlog/logger.h>
+
 namespace millrace {
 namespace {
 
@@ -23,20 +25,26 @@ bool is_shortage(const std::exception_ptr& failure) {
 
 }  // namespace
 
-owner::owner(actor_group& group, const scheduler& timers, const callbacks& answers,
-             database_file& file, const table_set& tables, const options& settings,
-             std::function<void(commit_result)> committed)
+owner::owner(actor_group& group, const continuation_pool& continuations, database_file& file,
+             const table_set& model, const planner::predicate_set& predicates,
+             std::int64_t migrations, const options& settings)
     : host_{group.host()},
-      answers_{answers},
-      writer_{file, tables, settings.retention, group.host()},
-      committed_{std::move(committed)},
-      stall_{std::make_shared<pending_stall>(group.host())},
-      queue_{group.host(),
-             timers,
+      logger_{group.logger()},
+      continuations_{continuations},
+      read_only_{file.read_only()},
+      writer_{file, model, host_},
+      trimmer_{settings.retention},
+      stall_{std::make_shared<pending_stall>(host_)},
+      queue_{group,
              {settings.max_pending_writes, settings.max_pending_bytes, settings.queue_timeout},
-             group.spawn_server("owner", [this] { serve(); }).wake} {
-  if (file.uses_wal() && !file.read_only())
-    checkpointer_.emplace(group, file.writer(), file.reopen());
+             group.spawn_worker("owner", [this] { serve(); }).wake} {
+  writer_.restrict_to(predicates);
+  writer_.opened_after(migrations);
+  if (file.uses_wal() && !read_only_) checkpointer_.emplace(group, file.writer(), file.reopen());
+}
+
+void owner::warn_of_consumers(sqlite::connection& db) {
+  for (const auto& warning : trimmer_.new_warnings(db, host_.now())) logger_.warn("{}", warning);
 }
 
 void owner::serve() {
@@ -48,7 +56,8 @@ void owner::serve() {
     commit_group(group);
   queue_.return_permits(group);
   release();
-  const task_flag::scope inside{answers_.committing()};  // A callback's destructor is a user's too.
+  const task_flag::scope inside{
+      continuations_.committing()};  // A callback's destructor is a user's too.
   group.clear();
 }
 
@@ -76,7 +85,7 @@ void owner::commit_group(write_group& group) {
     log_position position;
     std::exception_ptr failure;
   };
-  const task_flag::scope inside{answers_.committing()};
+  const task_flag::scope inside{continuations_.committing()};
   lease_wait holding{stall_};
   std::vector<outcome> outcomes;
   std::exception_ptr shared_failure;
@@ -148,7 +157,11 @@ void owner::join(write_request& request) {
 }
 
 void owner::commit() {
-  committed_(writer_.commit());
+  for (const auto& warning : trimmer_.trim_if_due(writer_)) logger_.warn("{}", warning);
+  const auto result = writer_.commit();
+  if (result.last_chunk) last_logged_ = result.head;
+  host_.committed(result.last_chunk.get());
+  for (const auto& listener : listeners_) listener(result);
 }
 
 void owner::release() {

@@ -2,10 +2,11 @@
 
 #include <atomic>
 
-#include "actors/callbacks.hpp"
+#include "actors/continuation_pool.hpp"
 #include "actors/writes/checkpointer.hpp"
 #include "actors/writes/lease_wait.hpp"
 #include "actors/writes/write_queue.hpp"
+#include "cdc/delivery/log_trimmer.hpp"
 
 namespace millrace {
 
@@ -14,10 +15,23 @@ namespace millrace {
 /// borrows the connection instead, which saves two thread switches.
 class owner {
 public:
-  /// `committed` hears of every commit, in order, before its callers do. It must not block.
-  owner(actor_group& group, const scheduler& timers, const callbacks& answers, database_file& file,
-        const table_set& tables, const options& settings,
-        std::function<void(commit_result)> committed);
+  using commit_listener = std::function<void(const commit_result&)>;
+
+  /// `predicates` bind every write, and outlive this. The file had had `migrations` when opened.
+  owner(actor_group& group, const continuation_pool& continuations, database_file& file,
+        const table_set& model, const planner::predicate_set& predicates, std::int64_t migrations,
+        const options& settings);
+
+  /// Adds one that hears of every commit, in order, before its callers do. It must not block. Call
+  /// this before the first write.
+  void on_commit(commit_listener listener) { listeners_.push_back(std::move(listener)); }
+
+  /// Logs the consumers that hold the log back or were cut off. Call this before the first write.
+  void warn_of_consumers(sqlite::connection& db);
+
+  bool read_only() const { return read_only_; }
+  /// The head as of the last commit in which this store logged a change.
+  log_position last_logged() const { return last_logged_; }
 
   /// Whether the caller is inside `transaction`, where it must use `join` and `held` instead.
   bool in_transaction() const { return transaction_.is_set(); }
@@ -41,12 +55,16 @@ public:
   /// Runs and answers the request as part of this thread's transaction.
   void join(write_request& request);
   writer& held() { return writer_; }
-  const std::shared_ptr<pending_stall>& stall() const { return stall_; }
+
+  /// For a write, about to be queued, that claims, renews or ends a job's or a consumer's lease.
+  std::shared_ptr<lease_wait> begin_lease_wait() const {
+    return std::make_shared<lease_wait>(stall_);
+  }
 
   /// Calls `read` with the connection between two commits, for stores that have no other.
   template <class Read>
   auto borrow_for(Read&& read) {
-    if (answers_.committing().is_set()) answers_.require_may_block();
+    if (continuations_.committing().is_set()) continuations_.require_may_block();
     queue_.borrow();
     const on_exit give_back{[&] { queue_.release(); }};
     return std::forward<Read>(read)(writer_.db());
@@ -67,10 +85,14 @@ private:
   void release();
 
   actor_host& host_;
-  const callbacks& answers_;
+  spdlog::logger& logger_;
+  const continuation_pool& continuations_;
+  bool read_only_;
   writer writer_;
+  log_trimmer trimmer_;
   std::optional<checkpointer> checkpointer_;
-  std::function<void(commit_result)> committed_;
+  std::vector<commit_listener> listeners_;
+  std::atomic<log_position> last_logged_ = 0;
   std::shared_ptr<pending_stall> stall_;
   task_flag transaction_;
   write_queue queue_;

@@ -17,9 +17,11 @@ constexpr std::string_view a_permit = "pending writes to finish. Write more slow
 
 }  // namespace
 
-write_queue::write_queue(actor_host& host, const scheduler& timers, write_limits limits,
-                         std::function<void()> wake_owner)
-    : host_{host}, timers_{timers}, limits_{limits}, wake_owner_{std::move(wake_owner)} {}
+write_queue::write_queue(actor_group& group, write_limits limits, std::function<void()> wake_owner)
+    : host_{group.host()},
+      limits_{limits},
+      wake_owner_{std::move(wake_owner)},
+      deadline_{group, [this] { expire(); }} {}
 
 void write_queue::push(std::unique_ptr<write_request> request) {
   std::unique_lock lock{mutex_};
@@ -122,7 +124,7 @@ void write_queue::enqueue(entry next) {
   if (holder_ == holder::nobody)
     pass_on();
   else if (holder_ == holder::borrower)
-    watch_deadline(limits_.timeout);
+    deadline_.start_within(limits_.timeout);
 }
 
 void write_queue::pass_on() {
@@ -143,11 +145,7 @@ void write_queue::pass_on() {
 void write_queue::lend() {
   holder_ = holder::borrower;
   lent_at_ = host_.steady_now();
-  if (!waiting_.empty()) watch_deadline(limits_.timeout);
-}
-
-void write_queue::watch_deadline(std::chrono::nanoseconds delay) {
-  if (!std::exchange(watching_, true)) timers_.after(delay, [this] { expire(); });
+  if (!waiting_.empty()) deadline_.start_within(limits_.timeout);
 }
 
 // Only a borrower can keep the connection for ever, so nothing expires behind a commit. Each loan
@@ -156,7 +154,6 @@ void write_queue::expire() {
   write_group expired;
   {
     const std::lock_guard lock{mutex_};
-    watching_ = false;
     if (holder_ != holder::borrower) return;
     const auto now = host_.steady_now();
     const auto due = [&] { return std::max(waiting_.front().since, lent_at_) + limits_.timeout; };
@@ -167,7 +164,7 @@ void write_queue::expire() {
         expired.push_back(std::get<0>(std::move(waiting_.front().work)));
     }
     holder_changed_.notify_all();
-    if (!waiting_.empty()) watch_deadline(due() - now);
+    if (!waiting_.empty()) deadline_.start_by(due());
   }
   for (const auto& request : expired)
     request->fail(std::make_exception_ptr(timed_out(a_transaction)));

@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "actors/scheduler.hpp"
+#include "actors/actor_group.hpp"
 #include "engine/storage/writer.hpp"
 
 namespace millrace {
@@ -53,8 +53,7 @@ struct write_limits {
 /// a commit, or lent to a user's code. Whoever has it must call `release`.
 class write_queue {
 public:
-  write_queue(actor_host& host, const scheduler& timers, write_limits limits,
-              std::function<void()> wake_owner);
+  write_queue(actor_group& group, write_limits limits, std::function<void()> wake_owner);
 
   /// Waits for a permit, which `return_permits` gives back once the request is answered. If none
   /// comes in time, the request fails with JD0012.
@@ -97,12 +96,10 @@ private:
   bool wait_for_permit(std::unique_lock<std::mutex>& lock);
   void pass_on();
   void lend();
-  void watch_deadline(std::chrono::nanoseconds delay);
   void expire();
   error timed_out(std::string_view awaited) const;
 
   actor_host& host_;
-  const scheduler& timers_;
   write_limits limits_;
   std::function<void()> wake_owner_;
 
@@ -115,8 +112,8 @@ private:
   steady_time lent_at_;
   std::size_t writes_ = 0;
   std::size_t bytes_ = 0;
-  bool watching_ = false;
   bool drained_ = false;
+  timer deadline_;  // Of the first request that waits behind a borrower.
 };
 
 }  // namespace millrace

@@ -392,10 +392,4 @@ std::vector<std::string> consumer_warnings(sqlite::connection& db, const log_ret
   return warnings;
 }
 
-std::vector<std::string> police_consumers(sqlite::connection& db, const log_retention& keep,
-                                          timestamp now) {
-  for (const auto& name : consumer_table::names(db)) consumer_table{db, name}.enforce_cap(db);
-  return consumer_warnings(db, keep, now);
-}
-
 }  // namespace millrace

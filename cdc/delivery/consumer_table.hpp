@@ -102,8 +102,4 @@ private:
 std::vector<std::string> consumer_warnings(sqlite::connection& db, const log_retention& keep,
                                            timestamp now);
 
-/// Before a trim: enforces every consumer's cap, and returns the warnings.
-std::vector<std::string> police_consumers(sqlite::connection& db, const log_retention& keep,
-                                          timestamp now);
-
 }  // namespace millrace

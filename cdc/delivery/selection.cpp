@@ -94,7 +94,7 @@ selection::selection(const std::string& name, consumer_definition defined, const
     : name_{name},
       defined_{std::move(defined)},
       tables_{tables},
-      sources_{defined_.from.empty() ? tables.names_without_views() : defined_.from} {
+      sources_{defined_.from.empty() ? tables.without_views().names() : defined_.from} {
   validate(name, defined_);
   std::ranges::sort(sources_);
   sources_.erase(std::unique(sources_.begin(), sources_.end()), sources_.end());

@@ -73,13 +73,6 @@ query::program compile_view(const definition& view, const table_set& tables) {
   }
 }
 
-std::unique_ptr<table_set> copy_of(const table_set& tables, environment& env) {
-  model copied;
-  for (const auto& one : tables)
-    if (!one.model().is_view()) copied.collections.push_back(one.model());
-  return std::make_unique<table_set>(std::move(copied), nullptr, env, tables.operators());
-}
-
 }  // namespace
 
 std::optional<on_expiry> on_expiry_of(const definition& view) {
@@ -125,7 +118,7 @@ view_storage stored_view::storage(sqlite::connection& db) const {
 // So each is first compiled against views of no known shape.
 view_schema::view_schema(const table_set& model, const std::vector<definition>& definitions,
                          environment& env)
-    : tables_{copy_of(model, env)} {
+    : tables_{std::make_unique<table_set>(model.without_views())} {
   const auto attempt = [&](const definition& view, const auto& action) {
     try {
       if (!refused_.contains(view.name)) action();
@@ -133,17 +126,17 @@ view_schema::view_schema(const table_set& model, const std::vector<definition>& 
       refused_.emplace(view.name, refusal);
     }
   };
-  const auto sketch = copy_of(model, env);
+  auto sketch = model.without_views();
   for (const auto& view : definitions)
     attempt(view, [&] {
-      if (sketch->find(view.name) != nullptr)
+      if (sketch.find(view.name) != nullptr)
         throw within(view, "", {errc::bad_option, "a view cannot have the name of a collection"});
-      sketch->add(table_of(view, nullptr), env);
+      sketch.add(table_of(view, nullptr), env);
     });
 
   std::map<std::string, std::set<std::string>> waiting;
   for (const auto& view : definitions)
-    attempt(view, [&] { waiting[view.name] = compile_view(view, *sketch).collections; });
+    attempt(view, [&] { waiting[view.name] = compile_view(view, sketch).collections; });
   const auto is_ready = [&](const definition& view) {
     const auto found = waiting.find(view.name);
     return found != waiting.end() && std::ranges::none_of(found->second, [&](const auto& source) {

@@ -111,13 +111,21 @@ const std::shared_ptr<const view_tree>& view_forest::tree_of(std::string_view vi
               "there is no view " + excerpt(json::value(view)) + did_you_mean(view, names)};
 }
 
+error without_cause(std::string_view view, const error& failure) {
+  const auto code = failure.code();
+  if (code == errc::view_behind || code == errc::superseded || code == errc::database)
+    return failure;
+  return {code,
+          fmt::format("a document makes the view \"{}\" fail; read it with no profile to see which",
+                      view)};
+}
+
 view_forest load_views(sqlite::connection& db, const table_set& model, environment& env) {
   catalog file{db};
-  if (!file.installed()) return {};
-  view_forest forest{file.version()};
-  const auto definitions = file.all(kind::view);
-  if (definitions.empty()) return forest;
+  const bool is_installed = file.installed();
+  const auto definitions = is_installed ? file.all(kind::view) : std::vector<definition>{};
   const auto schema = std::make_shared<const view_schema>(model, definitions, env);
+  view_forest forest{is_installed ? file.version() : 0, schema};
   const auto trees = tree_names(definitions);
 
   std::map<std::string, error> broken;  // By tree.

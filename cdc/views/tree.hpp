@@ -67,6 +67,7 @@ private:
 /// Every view in the file, as of one version of its definitions.
 struct view_forest {
   std::int64_t version = 0;
+  std::shared_ptr<const view_schema> schema;
   std::vector<std::shared_ptr<const view_tree>> trees;
   /// The views that this model cannot run, or that share a tree with one, and why.
   std::map<std::string, error> unfit;
@@ -74,6 +75,9 @@ struct view_forest {
   /// The tree that has the view. Throws JD2004, or why it is unfit.
   const std::shared_ptr<const view_tree>& tree_of(std::string_view view) const;
 };
+
+/// A view's failure as a reader under a profile may see it, since it quotes a document.
+error without_cause(std::string_view view, const error& failure);
 
 /// The caller holds a snapshot.
 view_forest load_views(sqlite::connection& db, const table_set& model, environment& env);

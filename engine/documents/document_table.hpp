@@ -62,8 +62,6 @@ struct row_write {
   json::value key;  ///< Null if the store is to allocate it.
   std::variant<store, patch, increment, remove, store_row, insert_rows, row_update> action;
   std::size_t bytes = 0;  ///< Roughly the memory that it holds.
-  /// For a write to no table, such as a job's: runs in a savepoint, and gives the result.
-  std::function<json::value()> instead;
   link_lists links;
   std::vector<included_row> included;  ///< Each must agree with the store before the write.
 

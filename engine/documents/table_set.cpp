@@ -1,9 +1,7 @@
 #include "engine/documents/table_set.hpp"
 
-#include <algorithm>
-
+#include "engine/invariant.hpp"
 #include "engine/json/writer.hpp"
-#include "engine/overloaded.hpp"
 #include "engine/text.hpp"
 
 namespace millrace {
@@ -12,20 +10,27 @@ table_set::table_set(model checked, const schema_compiler& compile_schema, envir
                      operator_registry operators)
     : operators_{std::move(operators)} {
   for (auto& collection : checked.collections)
-    tables_.emplace_back(std::move(collection), compile_schema, env, *this);
+    insert(std::make_shared<document_table>(std::move(collection), compile_schema, env, *this));
 }
 
 void table_set::add(collection_model view, environment& env) {
-  tables_.emplace_back(std::move(view), nullptr, env, *this);
+  INVARIANT(model_ != this);
+  insert(std::make_shared<document_table>(std::move(view), nullptr, env, *model_));
+}
+
+void table_set::insert(std::shared_ptr<const document_table> table) {
+  by_name_.emplace(table->name(), tables_.size());
+  tables_.push_back(std::move(table));
 }
 
 const document_table* table_set::find(std::string_view name) const {
-  const auto found = std::ranges::find(tables_, name, &document_table::name);
-  return found == tables_.end() ? nullptr : &*found;
+  const auto found = by_name_.find(name);
+  return found == by_name_.end() ? nullptr : tables_[found->second].get();
 }
 
-const document_table& table_set::at(std::string_view name) const {
-  if (const auto* found = find(name)) return *found;
+const std::shared_ptr<const document_table>& table_set::share(std::string_view name) const {
+  if (const auto found = by_name_.find(name); found != by_name_.end())
+    return tables_[found->second];
   throw error{errc::unknown_collection,
               "there is no collection " + excerpt(json::value(name)) + did_you_mean(name, names()),
               {.collection = std::string{name}}};
@@ -43,36 +48,29 @@ const document_table& table_set::entity(std::string_view name) const {
 std::vector<std::string> table_set::names() const {
   std::vector<std::string> all;
   all.reserve(tables_.size());
-  for (const auto& one : tables_) all.push_back(one.name());
+  for (const auto& one : tables_) all.push_back(one->name());
   return all;
 }
 
-std::vector<std::string> table_set::names_without_views() const {
-  auto all = names();
-  std::erase_if(all, [&](const std::string& name) { return at(name).model().is_view(); });
-  return all;
+row_write table_set::prepare(const op::insert& write) const {
+  return at(write.in).prepare_store(write.doc,
+                                    write.ignore_existing ? if_exists::ignore : if_exists::fail);
 }
 
-std::vector<row_write> table_set::prepare(std::span<const operation> operations) const {
-  std::vector<row_write> writes;
-  writes.reserve(operations.size());
-  for (const auto& one : operations) writes.push_back(prepare(one));
-  return writes;
+row_write table_set::prepare(const op::put& write) const {
+  return at(write.in).prepare_store(write.doc, if_exists::replace, write.key);
 }
 
-row_write table_set::prepare(const operation& one) const {
-  const overloaded cases{
-      [&](const op::insert& o) {
-        return at(o.in).prepare_store(o.doc,
-                                      o.ignore_existing ? if_exists::ignore : if_exists::fail);
-      },
-      [&](const op::put& o) { return at(o.in).prepare_store(o.doc, if_exists::replace, o.key); },
-      [&](const op::patch& o) { return at(o.in).prepare_patch(o.key, o.steps); },
-      [&](const op::increment& o) { return at(o.in).prepare_increment(o.key, o.path, o.by); },
-      [&](const op::remove& o) { return at(o.in).prepare_remove(o.key); },
-      [&](const op::enqueue& o) { return prepare_job_(o); },
-  };
-  return std::visit(cases, one);
+row_write table_set::prepare(const op::patch& write) const {
+  return at(write.in).prepare_patch(write.key, write.steps);
+}
+
+row_write table_set::prepare(const op::increment& write) const {
+  return at(write.in).prepare_increment(write.key, write.path, write.by);
+}
+
+row_write table_set::prepare(const op::remove& write) const {
+  return at(write.in).prepare_remove(write.key);
 }
 
 }  // namespace millrace

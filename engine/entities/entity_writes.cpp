@@ -84,7 +84,7 @@ row_write document_table::prepare_update(const json::value& key, json::value cha
                             .path = {std::string{member.key()}},
                             .value = std::move(member.value())});
   auto links = links_in(action.listed);
-  return {this, key, std::move(action), bytes, {}, std::move(links), std::move(included)};
+  return {this, key, std::move(action), bytes, std::move(links), std::move(included)};
 }
 
 void document_table::require_member(const json::value& document, const std::string& member) const {

@@ -55,7 +55,6 @@ write_outcome outcome_of(const row_write& write, const json::object& entry,
 // Format 1 has the results themselves, whose documents may have been removed since.
 json::value without_removed(const row_write& write, json::value result, bool detailed,
                             const stored_receipt::finder& find) {
-  if (write.instead) return result;
   if (!detailed) return is_edit(write) && !find(*write.target, write.key) ? nullptr : result;
   auto* document = result.as_object().if_contains("document");
   if (document != nullptr && !find(*write.target, result.at("key"))) *document = nullptr;
@@ -102,7 +101,7 @@ json::value write_outcome::to_result(bool detailed) && {
 stored_receipt::stored_receipt(sqlite::connection& db, const apply_options& options, timestamp now)
     : db_{db}, options_{options}, now_{now} {}
 
-std::optional<json::value> stored_receipt::recall(std::span<const row_write> writes,
+std::optional<json::value> stored_receipt::recall(std::span<const row_write* const> writes,
                                                   const finder& find) const {
   auto row = db_.query(
       "SELECT fingerprint, answer, caller FROM _millrace_receipts WHERE key = ? AND expires > ?",
@@ -115,17 +114,25 @@ std::optional<json::value> stored_receipt::recall(std::span<const row_write> wri
   if (row.bytes(0) != options_.once->fingerprint || results.size() != writes.size())
     throw error{errc::bad_operation,
                 "this idempotency key was used for a different request; use a new key"};
-  for (std::size_t i = 0; i < writes.size(); ++i)
-    results[i] = is_format_1 ? without_removed(writes[i], results[i], options_.detailed, find)
-                             : outcome_of(writes[i], results[i].as_object(), find)
-                                   .to_result(options_.detailed && !writes[i].instead);
+  for (std::size_t i = 0; i < writes.size(); ++i) {
+    auto& result = results[i];
+    if (writes[i] == nullptr)
+      result = json::value(is_format_1 ? result : result.at("result"));
+    else if (is_format_1)
+      result = without_removed(*writes[i], result, options_.detailed, find);
+    else
+      result = outcome_of(*writes[i], result.as_object(), find).to_result(options_.detailed);
+  }
   return answer;
+}
+
+void stored_receipt::add_result(const json::value& result) {
+  entries_.emplace_back(json::object{{"result", result}});
 }
 
 void stored_receipt::add(const row_write& write, const write_outcome& outcome) {
   auto& entry = entries_.emplace_back(json::object{}).get_object();
-  if (write.instead || write.is<row_write::remove>()) entry["result"] = outcome.result;
-  if (write.instead) return;
+  if (write.is<row_write::remove>()) entry["result"] = outcome.result;
   if (may_choose_key(write)) entry["key"] = outcome.key;
   if (options_.detailed && outcome.existed) entry["existed"] = true;
   if (!outcome.document || !(options_.detailed || is_edit(write))) return;

@@ -34,11 +34,15 @@ public:
   stored_receipt(sqlite::connection& db, const apply_options& options, timestamp now);
 
   /// The first answer as `[position, results]`, if there was one. `find` gives the documents as
-  /// they are. Throws MR2003 if the key was used for another request.
-  std::optional<json::value> recall(std::span<const row_write> writes, const finder& find) const;
+  /// they are. A null write stands for an operation on no table, such as a job's. Throws MR2003 if
+  /// the key was used for another request.
+  std::optional<json::value> recall(std::span<const row_write* const> writes,
+                                    const finder& find) const;
 
   /// Takes each write's outcome in turn.
   void add(const row_write& write, const write_outcome& outcome);
+  /// Or the result of an operation on no table.
+  void add_result(const json::value& result);
 
   /// Also removes some that have expired. Throws MR2018 if the caller has no room for it.
   void save(log_position position) const;

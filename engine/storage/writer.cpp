@@ -5,15 +5,13 @@
 #include <fmt/format.h>
 #include <sqlite3.h>
 
-#include "cdc/delivery/consumer_table.hpp"
 #include "engine/catalog/catalog.hpp"
 #include "engine/query/planner/predicates.hpp"
 
 namespace millrace {
 
-writer::writer(database_file& file, const table_set& tables, log_retention retention,
-               environment& env)
-    : file_{file}, db_{file.writer()}, tables_{tables}, retention_{retention}, env_{env} {}
+writer::writer(database_file& file, const table_set& tables, environment& env)
+    : file_{file}, db_{file.writer()}, tables_{tables}, env_{env} {}
 
 void writer::begin(commit_size size) {
   file_.begin_write(size);
@@ -61,11 +59,6 @@ void writer::refresh() {
 }
 
 write_result writer::apply(const row_write& write) {
-  if (write.instead) {
-    write_result result;
-    atomically([&] { result.value = write.instead(); });
-    return result;
-  }
   if (write.target->model().is_mirror)
     throw error{errc::bad_operation,
                 fmt::format("\"{}\" is a mirror; write to its source", write.target->name()),
@@ -210,28 +203,9 @@ void writer::abandon(const std::exception_ptr& cause) {
   rollback();
 }
 
-// Rides on commits that append to the log, and removes more than they add.
-std::optional<std::vector<std::string>> writer::trim_if_due() {
-  const auto bytes = buffer_.written().bytes;
-  const auto added = bytes - std::min(bytes, last_trim_.bytes);
-  const bool due = last_trim_.unfinished ||
-                   added >= std::min<std::uint64_t>(log_chunk_bytes, retention_.bytes) ||
-                   abs(now_ - last_trim_.time) >=
-                       std::min<std::chrono::milliseconds>(std::chrono::minutes{1}, retention_.age);
-  if (!last_chunk_ || !due) return std::nullopt;
-  auto warnings = police_consumers(db_, retention_, now_);
-  const auto consumed = catalog{db_}.consumed().value_or(buffer_.position());
-  const auto budget = 2 * (log_chunk_bytes + bytes - committed_.bytes);
-  // The last commit always stays, so that a reader who is caught up can never miss it.
-  const auto limit = std::min(consumed, committed_.position);
-  last_trim_ = {now_, bytes, change_log{db_}.trim(retention_, now_, limit, budget)};
-  return warnings;
-}
-
 commit_result writer::commit() {
   const on_exit unless_committed{[&] { rollback(); }};
   flush_log();
-  auto warnings = trim_if_due();
   try {
     file_.commit_write();
   } catch (const sqlite::failure& failure) {
@@ -246,8 +220,7 @@ commit_result writer::commit() {
   if (const auto* mark = file_.high_water();
       mark != nullptr && committed_.position > before.position)
     mark->raise(committed_.position);
-  return {committed_.position, std::move(last_chunk_), std::move(warnings),
-          std::exchange(redefined_, false)};
+  return {committed_.position, std::move(last_chunk_), std::exchange(redefined_, false)};
 }
 
 void writer::rollback() noexcept {

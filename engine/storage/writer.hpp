@@ -18,15 +18,14 @@ class predicate_set;
 /// What one commit added to the log.
 struct commit_result {
   log_position head = 0;
-  chunk_ptr last_chunk;  ///< Null if it logged nothing. A large commit has earlier chunks too.
-  std::optional<std::vector<std::string>> warnings;  ///< About consumers, if it tried to trim.
+  chunk_ptr last_chunk;    ///< Null if it logged nothing. A large commit has earlier chunks too.
   bool redefined = false;  ///< Whether another process has changed a definition since the last one.
 };
 
 /// The one write path. A commit holds any number of callers' transactions, with their changes.
 class writer {
 public:
-  writer(database_file& file, const table_set& tables, log_retention retention, environment& env);
+  writer(database_file& file, const table_set& tables, environment& env);
 
   sqlite::connection& db() { return db_; }
 
@@ -104,6 +103,12 @@ public:
 
   /// The head as of the last `begin` or `commit`.
   log_position committed_head() const { return committed_.position; }
+  /// The end of the log then, and with all that has been flushed since.
+  log_end committed_end() const { return committed_; }
+  log_end flushed_end() const { return buffer_.written(); }
+
+  /// The time of the open commit.
+  timestamp now() const { return now_; }
 
 private:
   write_result apply_unrestricted(const row_write& write);
@@ -112,7 +117,6 @@ private:
   template <class Write>
   auto captured(const document_table& table, const Write& write);
   void refresh();
-  std::optional<std::vector<std::string>> trim_if_due();
   void open_savepoint();
   void release_savepoint();
   void undo_savepoint();
@@ -124,7 +128,6 @@ private:
   sqlite::connection& db_;
   const table_set& tables_;
   const planner::predicate_set* predicates_ = nullptr;
-  log_retention retention_;
   environment& env_;
   log_buffer buffer_;
   capture capture_{db_, buffer_};
@@ -142,11 +145,6 @@ private:
   int savepoints_ = 0;
   std::vector<std::pair<int, std::function<void()>>> rollback_hooks_;  // Each with its level.
   std::exception_ptr lost_;
-  struct {
-    timestamp time;
-    std::uint64_t bytes = 0;
-    bool unfinished = true;
-  } last_trim_;
 };
 
 }  // namespace millrace

@@ -13,7 +13,7 @@
 
 namespace millrace {
 
-class runtime;
+class store_parts;
 class document_table;
 
 /// How a collection's patches and increments were written, since the store was opened.
@@ -60,10 +60,11 @@ public:
 
 private:
   friend class collection;
-  async_collection(std::shared_ptr<runtime> store, const document_table& target);
+  async_collection(std::shared_ptr<store_parts> store,
+                   std::shared_ptr<const document_table> target);
 
-  detail::handle<runtime> runtime_;
-  const document_table* table_;
+  detail::handle<store_parts> parts_;
+  detail::handle<const document_table> table_;
 };
 
 /// A cheap handle, callable from any thread. A write is validated (JD2003) and returns once it is
@@ -142,11 +143,11 @@ public:
 
 private:
   friend class store;
-  collection(std::shared_ptr<runtime> store, const document_table& target);
+  collection(std::shared_ptr<store_parts> store, std::shared_ptr<const document_table> target);
   const document_table& table() const;
 
-  detail::handle<runtime> runtime_;
-  const document_table* table_;
+  detail::handle<store_parts> parts_;
+  detail::handle<const document_table> table_;
 };
 
 }  // namespace millrace

@@ -18,7 +18,7 @@
 // Durable consumers. docs/consumers.md describes the delivery contract.
 namespace millrace {
 
-class runtime;
+class store_parts;
 
 enum class starting_position {
   trim_horizon,  ///< The oldest change that the log keeps.
@@ -227,9 +227,9 @@ public:
 private:
   friend class job_queue;
   friend class store;
-  consumer(std::shared_ptr<runtime> store, std::string name);
+  consumer(std::shared_ptr<store_parts> store, std::string name);
 
-  detail::handle<runtime> runtime_;
+  detail::handle<store_parts> parts_;
   std::string name_;
 };
 

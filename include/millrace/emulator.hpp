@@ -111,7 +111,7 @@ public:
 
 private:
   class impl;
-  static runtime& runtime_of(const store& db) { return *db.runtime_; }
+  static store_parts& parts_of(const store& db) { return *db.parts_; }
 
   std::unique_ptr<impl> impl_;
 };

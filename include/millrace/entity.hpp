@@ -8,7 +8,7 @@
 
 namespace millrace {
 
-class runtime;
+class store_parts;
 class document_table;
 
 template <class Rows = json::array>
@@ -113,14 +113,14 @@ public:
 
 private:
   friend class store;
-  entity(std::shared_ptr<runtime> store, const document_table& target);
+  entity(std::shared_ptr<store_parts> store, const document_table& target);
 
   detail::keyed_page fetch(const std::optional<json::value>& key, const json::value& spec,
                            const query_options& options) const;
   future<detail::keyed_page> fetch_async(std::optional<json::value> key, json::value spec,
                                          query_options options) const;
 
-  detail::handle<runtime> runtime_;
+  detail::handle<store_parts> parts_;
   const document_table* table_;
 };
 

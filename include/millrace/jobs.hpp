@@ -13,7 +13,7 @@
 // Background jobs. docs/jobs.md describes what they promise.
 namespace millrace {
 
-class runtime;
+class store_parts;
 
 enum class job_state { waiting, running, done, dead, cancelled };
 
@@ -316,12 +316,12 @@ public:
 
 private:
   friend class store;
-  explicit job_queue(std::shared_ptr<runtime> store) : runtime_{std::move(store)} {}
+  explicit job_queue(std::shared_ptr<store_parts> store) : parts_{std::move(store)} {}
 
   job_worker start_worker(std::string kind, detail::job_handler handler,
                           const worker_options& settings) const;
 
-  detail::handle<runtime> runtime_;
+  detail::handle<store_parts> parts_;
 };
 
 }  // namespace millrace

@@ -40,7 +40,7 @@ public:
   /// (JD0002), and registers capture and views in the file. It never alters a table.
   static store open(const json::value& model, const options& settings = {});
 
-  explicit store(std::shared_ptr<runtime> opened);
+  explicit store(std::shared_ptr<store_parts> opened);
   store(store&&) noexcept = default;
   store& operator=(store&& other) noexcept;
   ~store();
@@ -184,7 +184,7 @@ private:
   void run_transaction(const std::function<void()>& body) const;
   future<void> start_transaction(std::function<void()> body) const;
 
-  detail::handle<runtime> runtime_;
+  detail::handle<store_parts> parts_;
 };
 
 }  // namespace millrace

@@ -83,7 +83,7 @@ public:
 private:
   friend class store;
   struct state;
-  explicit unit_of_work(std::shared_ptr<runtime> store);
+  explicit unit_of_work(std::shared_ptr<store_parts> store);
 
   detail::handle<state> state_;
 };

@@ -12,7 +12,7 @@
 
 namespace millrace {
 
-class runtime;
+class store_parts;
 
 /// What a view does about a document that makes its query fail.
 enum class on_error {
@@ -81,9 +81,9 @@ public:
 
 private:
   friend class store;
-  view(std::shared_ptr<runtime> store, std::string name);
+  view(std::shared_ptr<store_parts> store, std::string name);
 
-  detail::handle<runtime> runtime_;
+  detail::handle<store_parts> parts_;
   std::string name_;
 };
 

@@ -12,10 +12,11 @@ namespace {
 struct open_file {
   std::shared_ptr<actor_host> world = make_threaded_host();
   options settings{.views = {{"v", {{{"$count", "$.notes[*]"}}}}}};
-  table_set tables{parse_model(shop_model()), json_schema(), *world};
+  table_set model{parse_model(shop_model()), json_schema(), *world};
+  table_set tables{model};
   registration wanted{tables, settings, *world};
   database_file file{settings, *world};
-  writer out{file, tables, {}, *world};
+  writer out{file, tables, *world};
 
   open_file() { wanted.apply(file); }
 

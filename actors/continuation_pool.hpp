@@ -1,18 +1,19 @@
 #pragma once
 
 #include "actors/worker_pool.hpp"
-#include "millrace/future.hpp"
+#include "engine/promise.hpp"
 #include "millrace/options.hpp"
 
 namespace millrace {
 
 /// The actor that runs a store's continuations, so that the owner never does.
-class callbacks final : public detail::dispatcher, public std::enable_shared_from_this<callbacks> {
+class continuation_pool final : public detail::dispatcher,
+                                public std::enable_shared_from_this<continuation_pool> {
 public:
-  callbacks(std::shared_ptr<actor_host> host, actor_group& group, const options& settings);
+  continuation_pool(std::shared_ptr<actor_host> host, actor_group& group, const options& settings);
 
   template <class T>
-  std::shared_ptr<detail::future_state<T>> make_state() {
+  promise<T> make_promise() {
     return std::make_shared<detail::future_state<T>>(shared_from_this());
   }
 
@@ -37,8 +38,5 @@ private:
   std::size_t max_overdraft_;
   std::chrono::milliseconds patience_;
 };
-
-template <class T>
-using promise = std::shared_ptr<detail::future_state<T>>;
 
 }  // namespace millrace

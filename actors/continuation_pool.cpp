@@ -1,4 +1,4 @@
-#include "actors/callbacks.hpp"
+#include "actors/continuation_pool.hpp"
 
 #include "millrace/error.hpp"
 
@@ -14,14 +14,15 @@ std::size_t overdraft_for(const options& settings) {
 
 }  // namespace
 
-callbacks::callbacks(std::shared_ptr<actor_host> host, actor_group& group, const options& settings)
+continuation_pool::continuation_pool(std::shared_ptr<actor_host> host, actor_group& group,
+                                     const options& settings)
     : host_{std::move(host)},
-      pool_{group, "callbacks", 1},
+      pool_{group, "continuations", 1},
       max_waiting_{settings.max_pending_tasks},
       max_overdraft_{overdraft_for(settings)},
       patience_{settings.queue_timeout} {}
 
-void callbacks::require_may_block() const {
+void continuation_pool::require_may_block() const {
   if (pool_.runs_caller())
     throw error{errc::would_deadlock,
                 "a continuation must not block; use the asynchronous call, with then or co_await"};
@@ -30,15 +31,15 @@ void callbacks::require_may_block() const {
 }
 
 // A continuation cannot wait for its own queue. It is refused only if continuations multiply.
-void callbacks::admit() {
+void continuation_pool::admit() {
   if (!(pool_.runs_caller() ? pool_.wait_for_room(max_overdraft_, {})
                             : pool_.wait_for_room(max_waiting_, patience_)))
     throw error{errc::queue_timeout,
                 "too many continuations are waiting; make them quicker, or start fewer calls"};
 }
 
-void callbacks::wait(std::unique_lock<std::mutex>& lock, std::condition_variable& signal,
-                     const std::function<bool()>& done) {
+void continuation_pool::wait(std::unique_lock<std::mutex>& lock, std::condition_variable& signal,
+                             const std::function<bool()>& done) {
   require_may_block();
   host_->wait(lock, signal, done);
 }

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <deque>
+#include <mutex>
 
-#include "actors/callbacks.hpp"
+#include "engine/promise.hpp"
 #include "millrace/live.hpp"
 
 namespace millrace {

@@ -1,4 +1,4 @@
-#include "actors/live/live_mailbox.hpp"
+#include "cdc/live/mailbox.hpp"
 
 namespace millrace {
 
