@@ -21,7 +21,7 @@ struct consumer_file {
     log_chunk chunk{1, 10, now, empty_chunk_bytes()};
     for (int i = 0; i < 10; ++i)
       append_record(chunk.bytes, {.collection = "t", .key = "k", .ends_transaction = true});
-    change_log{db}.append(chunk, {});
+    change_log{db}.append(chunk);
     define({.shard_count = 2});
   }
 

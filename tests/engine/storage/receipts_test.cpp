@@ -25,8 +25,10 @@ struct one_request : empty_file {
   }
 
   std::optional<json::value> recall(int second = 0) {
+    std::vector<const row_write*> pointers;
+    for (const auto& write : writes) pointers.push_back(&write);
     return stored_receipt{db, request, at_second(second)}.recall(
-        writes, [&](const document_table&, const json::value&) { return stored; });
+        pointers, [&](const document_table&, const json::value&) { return stored; });
   }
 
   json::value first_result() { return recall().value().at(1).at(0); }
