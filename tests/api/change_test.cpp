@@ -183,7 +183,7 @@ TEST_CASE("one seed gives one run of the whole path") {
   CHECK(run(7) == first);
   CHECK(run(8).first != first.first);
   for (const auto* name :
-       {"owner", "shard", "scheduler", "view", "consumer", "handler", "callbacks"})
+       {"owner", "shard", "scheduler", "view", "consumer", "handler", "continuations"})
     CHECK(std::ranges::any_of(first.first,
                               [&](const auto& step) { return step.find(name) != step.npos; }));
 }

@@ -179,7 +179,7 @@ TEST_CASE("a changed definition fences the store that still has the old one") {
       store::open(stricter, {.path = file, .views = {{"v", {{{"$count", "$.notes[*]"}}}}}});
 
   CHECK(CODE_OF(old.collection("orders").put(order("a"))) == "MR2010");
-  CHECK(CODE_OF(old.view("v").rows()) == "MR2010");
+  CHECK(old.view("v").rows() == json::array{1});  // A view is read as the file defines it.
   old.collection("notes").insert(2);
   CHECK(fresh.view("v").rows() == json::array{2});
 }

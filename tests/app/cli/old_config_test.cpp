@@ -17,7 +17,9 @@ TEST_CASE_METHOD(shop, "a command with an old configuration leaves a view as it 
   ok({"-c", "old.json", "query", "select 1"});
   ok({"-c", "old.json", "apply"}, R"({"op": "put", "in": "orders", "doc": {"id": "b"}})");
   CHECK_THAT(run({"-c", "old.json", "work", "--drain"}).err, Contains("millrace migrate"));
-  CHECK_THAT(fails({"-c", "old.json", "view", "revenue"}), Contains("MR2010"));
+  const auto read = run({"-c", "old.json", "view", "revenue"});
+  CHECK(read.items() == R"([{"orders": 2}])"_json);
+  CHECK_THAT(read.err, Contains("MR2010"));
   configure("{}");
   CHECK(ok({"view", "revenue"}) == R"([{"orders": 2}])"_json);
 

@@ -27,12 +27,23 @@ TEST_CASE("watch prints rows, and then a patch for another process's commit") {
   CHECK(parse_json(view.read_line().value()).at("patch").at(0).at("path") == "/rows/1");
 }
 
-TEST_CASE("watch exits once a migration has changed its view") {
+TEST_CASE("watch follows a change to its view, and exits once a migration changes a table") {
   const shop store;
   store.ok({"apply"}, first);
   auto view = store.start({"watch", "--view", "revenue"});
   REQUIRE(view.read_line());
   store.configure(R"({"revenue": {"sql": "select count(*) as n from orders"}})");
+  store.ok({"migrate"});
+  auto next = parse_json(view.read_line().value()).as_object();
+  while (!next.contains("rows")) {  // It reports the backfill first, if it looks that early.
+    REQUIRE_THAT(to_json(next), Contains("backfilling"));
+    next = parse_json(view.read_line().value()).as_object();
+  }
+  CHECK(next.at("rows") == R"([{"n": 1}])"_json);
+
+  auto model = parse_json(read_file(store.folder / "model.json"));
+  model.at("collections").as_object().erase("counters");
+  write_file(store.folder / "model.json", to_json(model));
   store.ok({"migrate"});
   const auto done = view.wait();
   CHECK(done.status == 1);
