@@ -8,6 +8,7 @@
 #include <sys/random.h>
 
 #include "actors/caf.hpp"
+#include "engine/posix_file_system.hpp"
 
 namespace millrace {
 namespace {
@@ -38,7 +39,7 @@ public:
       throw std::system_error{errno, std::generic_category(), "getentropy"};
   }
 
-  const char* vfs() const override { return nullptr; }
+  file_system& files() const override { return *files_; }
   caf::actor_system& system() override { return *system_; }
   bool has_threads() const override { return true; }
   std::size_t cores() const override { return usable_cores(); }
@@ -67,6 +68,7 @@ private:
     return config;
   }
 
+  std::unique_ptr<file_system> files_ = make_posix_file_system();
   caf::actor_system_config config_;
   std::optional<caf::actor_system> system_{std::in_place, configured(config_)};
 };
@@ -91,6 +93,14 @@ void task_mutex::unlock() {
 
 std::shared_ptr<actor_host> make_threaded_host() {
   return std::make_shared<threaded_host>();
+}
+
+std::shared_ptr<actor_host> host_for_caller() {
+  auto* const simulated = environment::of_simulated_caller();
+  if (simulated == nullptr) return make_threaded_host();
+  auto host = std::dynamic_pointer_cast<actor_host>(simulated->shared_from_this());
+  host->begin_call();
+  return host;
 }
 
 }  // namespace millrace

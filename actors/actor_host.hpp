@@ -48,11 +48,18 @@ public:
   /// Null if the stores that have `database` open cannot signal each other.
   virtual std::unique_ptr<shared_signal> open_signal(const std::string& database) = 0;
 
+  /// How many pages the WAL may have before the checkpointer starts to copy it. 32 MiB is large,
+  /// so that a page that changes often is still copied only once.
+  virtual int checkpoint_pages() const { return 8192; }
+
   /// Runs `work` as a task of its own, which nobody waits for.
   virtual void detach(std::function<void()> work);
 
   /// Comes before each public call. A simulation throws here once the process has crashed.
   virtual void begin_call() {}
+
+  /// A simulation calls `close` once the process has crashed, to end the waits on a store.
+  virtual void on_crash(const std::function<void()>& /*close*/) {}
 
   /// Comes after each message that an actor handles. A simulation throws here to crash the actor.
   virtual void end_message() {}
@@ -83,5 +90,9 @@ inline std::uint64_t random_seed(environment& env) {
 }
 
 std::shared_ptr<actor_host> make_threaded_host();
+
+/// The host of the simulated process whose code is calling, or else a new threaded one. A public
+/// call that takes a path uses this, so that simulated code never reaches a real file.
+std::shared_ptr<actor_host> host_for_caller();
 
 }  // namespace millrace

@@ -12,7 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "engine/storage/side_file.hpp"
+#include "engine/posix_file_system.hpp"
 
 namespace millrace {
 namespace {
@@ -103,7 +103,7 @@ private:
 }  // namespace
 
 std::unique_ptr<shared_signal> open_mapped_signal(const std::string& database) {
-  const int file = sqlite::open_side_file(database, "-bell", O_RDWR);
+  const int file = open_side_descriptor(database, "-bell", file_access::read_write);
   if (file < 0) return nullptr;
   // Allocated now, since a full disk would otherwise show as SIGBUS at the first commit.
   if (posix_fallocate(file, 0, sizeof(signal_file)) == 0)

@@ -152,4 +152,13 @@ void store_parts::stop_actors() {
   file_.close();
 }
 
+std::shared_ptr<store_parts> open_parts(const std::shared_ptr<actor_host>& host,
+                                        const json::value& model, const options& settings) {
+  auto parts = std::make_shared<store_parts>(host, model, settings);
+  host->on_crash([weak = std::weak_ptr{parts}] {
+    if (const auto open = weak.lock()) open->close();
+  });
+  return parts;
+}
+
 }  // namespace millrace

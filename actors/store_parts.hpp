@@ -59,4 +59,8 @@ private:
   bool closed_ = false;
 };
 
+/// Opens a store that `host` closes if its process crashes.
+std::shared_ptr<store_parts> open_parts(const std::shared_ptr<actor_host>& host,
+                                        const json::value& model, const options& settings);
+
 }  // namespace millrace

@@ -14,9 +14,9 @@ using view_map = std::map<std::string, view_definition>;
 // Gives none if the file cannot be read, which opening it will explain.
 template <class Read>
 std::vector<definition> read_catalog(const options& settings, const Read& read) {
-  if (std::error_code unknown; !exists(settings.path, unknown)) return {};
+  const auto env = host_for_caller();
+  if (!env->files().info(settings.path)) return {};
   try {
-    const auto env = make_threaded_host();
     database_file file{{.path = settings.path, .read_only = true}, *env};
     const sqlite::snapshot one_state{file.writer()};
     return catalog{file.writer()}.installed() ? read(file.writer()) : std::vector<definition>{};
@@ -85,7 +85,7 @@ private:
     }
   }
 
-  std::shared_ptr<actor_host> env_ = make_threaded_host();
+  std::shared_ptr<actor_host> env_ = host_for_caller();
   table_set tables_;
   std::vector<definition> stored_;
   view_map others_;

@@ -44,10 +44,10 @@ void require_unread(sqlite::connection& db, std::string_view view) {
 std::vector<migration_step> migrate(const json::value& model, const options& settings,
                                     const migration_options& how) try {
   jobs::validate(settings.jobs);
-  const auto env = make_threaded_host();
+  const auto env = host_for_caller();
   table_set tables{parse_model(model), settings.compile_schema, *env, settings.operators};
   registration wanted{tables, jobs::with_triggers(settings), *env};
-  if (std::error_code unknown; !exists(settings.path, unknown) && !unknown) return {};
+  if (env->files().is_missing(settings.path)) return {};
   database_file file{settings, *env};
   const auto began = env->now();
   const auto define_jobs = [&](sqlite::connection& db) {
@@ -63,13 +63,13 @@ std::vector<migration_step> migrate(const json::value& model, const options& set
 }
 
 void backup(const std::filesystem::path& database, const std::filesystem::path& file) {
-  const auto env = make_threaded_host();
+  const auto env = host_for_caller();
   database_file source{{.path = database, .read_only = true}, *env};
   copy_database(source.writer(), file, *env);
 }
 
 void restore(const std::filesystem::path& file, const std::filesystem::path& database) {
-  restore_database(file, database, *make_threaded_host());
+  restore_database(file, database, *host_for_caller());
 }
 
 void store::backup(const std::filesystem::path& file) const {

@@ -13,8 +13,6 @@
 namespace millrace {
 namespace {
 
-namespace fs = std::filesystem;
-
 // These are far past what a store shows while anything is running it.
 constexpr std::chrono::minutes stale_view{10};
 constexpr std::chrono::minutes silent_source{10};
@@ -29,19 +27,16 @@ public:
 
   void set(std::string_view member, json::value value) { report_[member] = std::move(value); }
 
-  void file(sqlite::connection& db) {
+  void file(sqlite::connection& db, file_system& files) {
     const auto page = db.scalar("PRAGMA page_size").as_int64();
     const auto bytes = page * db.scalar("PRAGMA page_count").as_int64();
     json::object facts{{"bytes", bytes},
                        {"freeBytes", page * db.scalar("PRAGMA freelist_count").as_int64()}};
     const std::string name = sqlite3_db_filename(db.handle(), "main");
-    std::error_code no_wal;
-    std::error_code no_disk;
-    const auto wal = fs::file_size(name + "-wal", no_wal);
-    const auto room = fs::space(name, no_disk).available;
-    facts["walBytes"] = no_wal ? 0 : wal;
-    if (!no_disk) facts["diskFreeBytes"] = room;
-    if (!no_disk && room < static_cast<std::uintmax_t>(bytes))
+    const auto room = files.free_bytes(name);
+    facts["walBytes"] = files.info(name + "-wal").value_or(file_info{}).size;
+    if (room) facts["diskFreeBytes"] = *room;
+    if (room && std::cmp_less(*room, bytes))
       attend("the disk has less room than the file takes, which a backup or a migration may need");
     report_["file"] = std::move(facts);
   }
@@ -200,7 +195,7 @@ json::object store::status() const {
   status_report report;
   report.set("identity", json::value(identity()));
   parts_->reads.read_snapshot([&](sqlite::connection& db) {
-    report.file(db);
+    report.file(db, parts_->host->files());
     report.tables(db);
     if (!catalog{db}.installed()) return;
     report.log(db);

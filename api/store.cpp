@@ -54,7 +54,7 @@ void release(std::shared_ptr<store_parts> opened) {
 }  // namespace
 
 store store::open(const json::value& model, const options& settings) {
-  return store{std::make_shared<store_parts>(make_threaded_host(), model, settings)};
+  return store{open_parts(host_for_caller(), model, settings)};
 }
 
 store::store(std::shared_ptr<store_parts> opened) : parts_{std::move(opened)} {}

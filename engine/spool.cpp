@@ -1,18 +1,17 @@
 #include "engine/spool.hpp"
 
-#include <filesystem>
-#include <fstream>
+#include <system_error>
 
 #include <fmt/format.h>
-#include <unistd.h>
 
+#include "engine/environment.hpp"
 #include "millrace/error.hpp"
 
 namespace millrace {
 namespace {
 
 constexpr std::size_t max_memory_bytes = std::size_t{8} << 20;
-constexpr std::size_t max_memory_text = std::size_t{1} << 20;
+constexpr std::size_t spool_block_bytes = std::size_t{64} << 10;
 
 std::size_t footprint(const json::value& value) {
   auto bytes = sizeof(json::key_value_pair);
@@ -24,22 +23,11 @@ std::size_t footprint(const json::value& value) {
   return bytes;
 }
 
-[[noreturn]] void fail() {
+[[noreturn]] void fail(std::error_code cause) {
   throw error{errc::database,
               fmt::format("cannot keep a large result in a temporary file: {}; set TMPDIR to a "
                           "folder with room",
-                          std::generic_category().message(errno))};
-}
-
-std::fstream open_unnamed_file() {
-  std::error_code missing;
-  auto name = (std::filesystem::temp_directory_path(missing) / "millrace-XXXXXX").string();
-  const int descriptor = missing ? -1 : mkstemp(name.data());
-  if (descriptor < 0) fail();
-  std::fstream file{name, std::ios::in | std::ios::out | std::ios::binary};
-  unlink(name.c_str());
-  close(descriptor);
-  return file;
+                          cause.message())};
 }
 
 }  // namespace
@@ -48,13 +36,12 @@ struct spool::contents {
   std::vector<json::value> first;
   std::size_t first_bytes = 0;
   std::size_t taken = 0;
-  std::optional<std::fstream> rest;
+  text_spool rest{spool_block_bytes};
   std::string line;
 
   std::optional<json::value> next() {
     if (taken < first.size()) return std::move(first[taken++]);
-    if (rest && std::getline(*rest, line)) return parse_json(line);
-    if (rest && rest->bad()) fail();
+    if (rest.read_line(line)) return parse_json(line);
     return std::nullopt;
   }
 };
@@ -67,42 +54,73 @@ void spool::add(json::value item) {
     contents_->first.push_back(std::move(item));
     return;
   }
-  if (!contents_->rest) contents_->rest = open_unnamed_file();
-  if (!(*contents_->rest << to_json(item) << '\n')) fail();
+  contents_->rest.append(to_json(item) + '\n');
 }
 
 cursor spool::finish() && {
-  if (contents_->rest && !(contents_->rest->flush() && contents_->rest->seekg(0))) fail();
   return cursor{[items = std::move(contents_)] { return items->next(); }};
 }
 
 void text_spool::append(std::string_view text) {
-  if (size_ <= max_memory_text && size_ + text.size() > max_memory_text) {
-    auto file = std::make_unique<std::fstream>(open_unnamed_file());
-    if (size_ > 0) *file << stream_->rdbuf();
-    stream_ = std::move(file);
+  if (tail_.size() + text.size() <= max_memory_bytes_) {
+    tail_ += text;
+    return;
   }
-  size_ += text.size();
-  if (!(*stream_ << text)) fail();
+  try {
+    if (!file_) file_ = temporary_files()->create_temporary();
+    file_->write(file_bytes_, tail_);
+    file_->write(size(), text);
+  } catch (const std::system_error& failure) {
+    fail(failure.code());
+  }
+  file_bytes_ = size() + text.size();
+  tail_.clear();
 }
 
 void text_spool::rewind() {
-  stream_->clear();
-  if (!stream_->flush() || !stream_->seekg(0)) fail();
+  position_ = 0;
+  block_end_ = 0;
 }
 
 bool text_spool::read(std::string& out, std::size_t count) {
-  const auto start = out.size();
-  out.resize(start + std::min(count, size_));
-  stream_->read(out.data() + start, static_cast<std::streamsize>(out.size() - start));
-  out.resize(start + static_cast<std::size_t>(stream_->gcount()));
-  if (stream_->bad()) fail();
-  return stream_->peek() != EOF;
+  while (count > 0 && position_ < size()) {
+    const auto part = peek().substr(0, count);
+    out += part;
+    position_ += part.size();
+    count -= part.size();
+  }
+  return position_ < size();
 }
 
 bool text_spool::read_line(std::string& line) {
-  if (!std::getline(*stream_, line) && stream_->bad()) fail();
-  return !stream_->fail();
+  line.clear();
+  if (position_ == size()) return false;
+  while (position_ < size()) {
+    const auto part = peek();
+    const auto end = part.find('\n');
+    line += part.substr(0, end);
+    if (end != std::string_view::npos) {
+      position_ += end + 1;
+      break;
+    }
+    position_ += part.size();
+  }
+  return true;
+}
+
+std::string_view text_spool::peek() {
+  if (position_ >= file_bytes_) return std::string_view{tail_}.substr(position_ - file_bytes_);
+  if (position_ >= block_end_) {
+    block_.resize(std::min(spool_block_bytes, file_bytes_ - position_));
+    try {
+      if (file_->read(position_, block_) < block_.size())
+        fail(make_error_code(std::errc::io_error));
+    } catch (const std::system_error& failure) {
+      fail(failure.code());
+    }
+    block_end_ = position_ + block_.size();
+  }
+  return std::string_view{block_}.substr(block_.size() - (block_end_ - position_));
 }
 
 }  // namespace millrace

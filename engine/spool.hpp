@@ -1,8 +1,9 @@
 #pragma once
 
 #include <memory>
-#include <sstream>
+#include <string>
 
+#include "engine/file_system.hpp"
 #include "millrace/cursor.hpp"
 
 namespace millrace {
@@ -24,18 +25,31 @@ private:
 /// Text that is written and then read: in memory while it is small, or else in a temporary file.
 class text_spool {
 public:
-  void append(std::string_view text);
-  std::size_t size() const { return size_; }
+  text_spool() = default;
+  explicit text_spool(std::size_t max_memory_bytes) : max_memory_bytes_{max_memory_bytes} {}
 
-  /// Ends the writing, and starts the reading over.
+  void append(std::string_view text);
+  std::size_t size() const { return file_bytes_ + tail_.size(); }
+
+  /// Starts the reading over.
   void rewind();
   /// Appends up to `count` bytes to `out`. Returns whether more are left.
   bool read(std::string& out, std::size_t count);
   bool read_line(std::string& line);
 
 private:
-  std::unique_ptr<std::iostream> stream_ = std::make_unique<std::stringstream>();
-  std::size_t size_ = 0;
+  /// Some of the bytes that come next, or none at the end.
+  std::string_view peek();
+
+  std::size_t max_memory_bytes_ = std::size_t{1} << 20;
+  // The text is the file's bytes, and then `tail_`.
+  std::unique_ptr<file_handle> file_;
+  std::size_t file_bytes_ = 0;
+  std::string tail_;
+
+  std::size_t position_ = 0;  // Of the next byte to read.
+  std::string block_;         // The part of the file that was read last.
+  std::size_t block_end_ = 0;
 };
 
 }  // namespace millrace

@@ -22,12 +22,8 @@ public:
   store& open(const json::value& model, options settings) override {
     host_->begin_call();
     if (settings.path.empty()) settings.path = "store.db";
-    // The trace names files, and must not depend on the working folder.
-    if (settings.path != ":memory:") settings.path = ("/" / settings.path).lexically_normal();
-    const auto running = std::make_shared<store_parts>(host_, model, settings);
-    store opened{running};
+    store opened{open_parts(host_, model, settings)};
     host_->require_alive();
-    opened_.push_back(running);
     return stores_.emplace_back(std::move(opened));
   }
 
@@ -60,11 +56,10 @@ public:
   void end() {
     host_->kill();
     all_.world_->loop.spawn({host_.get(), "unwind"}, [self = shared_from_this()] {
-      for (const auto& opened : self->opened_) opened->close();
+      self->host_->close_stores();
       self->host_->world().loop.wait([&] { return self->tasks_ == 0; });
       while (!self->kept_.empty()) self->kept_.pop_back();
       self->stores_.clear();
-      self->opened_.clear();
     });
   }
 
@@ -85,7 +80,6 @@ private:
   std::uint64_t failed_operations_;  // When it started.
   std::size_t tasks_ = 0;
   std::deque<store> stores_;
-  std::vector<std::shared_ptr<store_parts>> opened_;  // Closing these never throws.
   std::vector<std::shared_ptr<void>> kept_;
 };
 
@@ -133,7 +127,7 @@ void cluster::crash(const task_owner& victim) {
 
 void cluster::cut_power(std::mt19937_64 random) {
   for (auto& process : slots_) end(process);
-  for (const auto& [path, file] : world_->files) file->cut_power(random);
+  world_->files.cut_power(random);
 }
 
 bool cluster::all_up() const {

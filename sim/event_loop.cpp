@@ -99,14 +99,16 @@ bool event_loop::step() {
   if (!next) return false;
   const auto& [owner, name, observer] = next->what;
   const auto line = trace_.size();
-  const bool named = owner != nullptr && !owner->name().empty();
+  const bool in_process = owner != nullptr && !owner->name().empty();
   trace_.push_back(fmt::format("{} {}{}{}", elapsed() / std::chrono::microseconds{1},
-                               named ? std::string_view{owner->name()} : "", named ? "/" : "",
-                               name));
+                               in_process ? std::string_view{owner->name()} : "",
+                               in_process ? "/" : "", name));
   ++steps_;
   digest_ = 0;
   running_ = next.get();
+  auto* const outer = environment::set_simulated_caller(in_process ? owner : nullptr);
   next->stack->resume();
+  environment::set_simulated_caller(outer);
   running_ = nullptr;
   if (digest_ != 0) trace_[line] += fmt::format(" wrote {:016x}", digest_);
 

@@ -8,7 +8,7 @@
 
 namespace millrace {
 
-/// A stack on which work can be suspended and resumed. It has its own regions and its own
+/// A stack on which work can be suspended and resumed. It has its own task flags and its own
 /// exceptions in flight, as a thread would. It can be reused, and must be idle when it is
 /// destroyed.
 class fiber {

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include "engine/on_exit.hpp"
+#include "engine/posix_file_system.hpp"
 #include "engine/storage/log_format.hpp"
+#include "sim/file_system.hpp"
 
 namespace millrace::sim {
 namespace {
@@ -41,6 +43,10 @@ timestamp machine::now() const {
          std::chrono::duration_cast<timestamp::duration>(loop.elapsed());
 }
 
+file_time machine::file_clock() const {
+  return now() + loop.elapsed() % timestamp::duration{1};
+}
+
 void machine::fill_disk(std::chrono::nanoseconds span) {
   loop.note(fmt::format("FAULT the disk is full for {} ms", span / 1ms));
   full_until = loop.now() + span;
@@ -52,10 +58,18 @@ void machine::jump_clock(std::chrono::milliseconds by) {
 }
 
 node::node(std::shared_ptr<machine> world, std::string name)
-    : task_owner{std::move(name)}, world_{std::move(world)}, is_process_{true}, vfs_{*this} {}
+    : task_owner{std::move(name)},
+      world_{std::move(world)},
+      is_process_{true},
+      vfs_{*this},
+      files_{make_simulated_file_system(*this, vfs_.name())} {}
 
 node::node(std::shared_ptr<machine> world, const char* base_vfs)
-    : task_owner{""}, world_{std::move(world)}, is_process_{false}, vfs_{*this, base_vfs} {}
+    : task_owner{""},
+      world_{std::move(world)},
+      is_process_{false},
+      vfs_{*this, base_vfs},
+      files_{make_posix_file_system(vfs_.name())} {}
 
 void node::fill_random(std::span<std::uint8_t> bytes) {
   for (auto& byte : bytes) byte = static_cast<std::uint8_t>(world_->ids());
@@ -82,6 +96,11 @@ bool node::wait_until(std::unique_lock<std::mutex>& lock, steady_time deadline,
   return world_->loop.wait(done, deadline);
 }
 
+// A process writes little in a run, and must still meet the checkpointer many times.
+int node::checkpoint_pages() const {
+  return is_process_ ? 64 : actor_host::checkpoint_pages();
+}
+
 void node::detach(std::function<void()> work) {
   world_->loop.spawn({this, "thread"},
                      [self = shared_from_this(), work = std::move(work)] { work(); });
@@ -92,6 +111,14 @@ void node::begin_call() {
   take_time(is_process_ ? 50us : 0us);
   face_hazards("calling", "the store");
   require_alive();
+}
+
+void node::on_crash(const std::function<void()>& close) {
+  closers_.push_back(close);
+}
+
+void node::close_stores() {
+  for (const auto& close : std::exchange(closers_, {})) close();
 }
 
 void node::end_message() {
@@ -170,9 +197,18 @@ bool node::io_fails(std::string_view doing, std::string_view file) {
 
 bool node::disk_is_full() {
   if (auto random = strikes(fault::disk_full)) world_->fill_disk(random_span(*random, 10));
-  if (world_->loop.now() >= world_->full_until) return false;
+  if (!world_->is_disk_full()) return false;
   ++world_->failed_operations;
   return true;
+}
+
+bool node::sync(std::string_view file, const std::function<void()>& persist) {
+  take_time(2ms);
+  face_hazards("about to sync", file);
+  if (io_fails("syncing", file)) return false;
+  persist();
+  face_hazards("just after syncing", file);
+  return alive();
 }
 
 }  // namespace millrace::sim

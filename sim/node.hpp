@@ -14,6 +14,9 @@ struct machine {
   explicit machine(std::uint64_t seed);
 
   timestamp now() const;
+  /// As `now`, and as finely as a file is stamped.
+  file_time file_clock() const;
+  bool is_disk_full() const { return loop.now() < full_until; }
   void fill_disk(std::chrono::nanoseconds span);
   void jump_clock(std::chrono::milliseconds by);
 
@@ -43,9 +46,7 @@ struct machine {
 };
 
 /// The host of one process's stores, and the place where faults reach them.
-class node final : public task_owner,
-                   public delivery_hook,
-                   public std::enable_shared_from_this<node> {
+class node final : public task_owner, public delivery_hook {
 public:
   /// A process's, on the simulated disk.
   node(std::shared_ptr<machine> world, std::string name);
@@ -53,10 +54,11 @@ public:
   node(std::shared_ptr<machine> world, const char* base_vfs);
 
   machine& world() const { return *world_; }
+  std::shared_ptr<node> share() { return std::static_pointer_cast<node>(shared_from_this()); }
 
   timestamp now() override { return world_->now(); }
   void fill_random(std::span<std::uint8_t> bytes) override;
-  const char* vfs() const override { return vfs_.name(); }
+  file_system& files() const override { return *files_; }
   caf::actor_system& system() override { return world_->loop.system(); }
   bool has_threads() const override { return false; }
   steady_time steady_now() override { return world_->loop.now(); }
@@ -67,8 +69,10 @@ public:
   std::unique_ptr<shared_signal> open_signal(const std::string& database) override {
     return is_process_ ? world_->signals.open(*this, database) : nullptr;
   }
+  int checkpoint_pages() const override;
   void detach(std::function<void()> work) override;
   void begin_call() override;
+  void on_crash(const std::function<void()>& close) override;
   void end_message() override;
   void committed(const log_chunk* logged) override;
   delivery_faults faults_for(std::string_view consumer) override;
@@ -87,6 +91,11 @@ public:
   /// Whether this use of the disk fails, as every one does after a crash.
   bool io_fails(std::string_view doing, std::string_view file);
   bool disk_is_full();
+  /// Takes the time of a sync, and meets its faults, around `persist`. Returns whether it worked.
+  bool sync(std::string_view file, const std::function<void()>& persist);
+
+  /// After a crash: closes every store that the process has opened.
+  void close_stores();
 
 private:
   bool exposed() const;
@@ -96,6 +105,8 @@ private:
   std::shared_ptr<machine> world_;
   bool is_process_;
   sim::vfs vfs_;
+  std::unique_ptr<file_system> files_;
+  std::vector<std::function<void()>> closers_;
 };
 
 }  // namespace millrace::sim

@@ -292,6 +292,27 @@ void simulation::jump_clock(std::chrono::milliseconds by) const {
   impl_->world->jump_clock(by);
 }
 
+std::optional<std::string> simulation::read_file(const std::filesystem::path& file) const {
+  impl_->caller().require_alive();
+  const auto found = impl_->world->files.find(file);
+  if (!found) return std::nullopt;
+  return std::string{found->bytes()};
+}
+
+void simulation::write_file(const std::filesystem::path& file, std::string_view bytes) const {
+  impl_->caller().require_alive();
+  const auto now = impl_->world->file_clock();
+  const auto written = impl_->world->files.find_or_create(file, now);
+  written->resize(0, now);
+  written->write(0, bytes, now);
+  written->sync();
+}
+
+void simulation::remove_file(const std::filesystem::path& file) const {
+  impl_->caller().require_alive();
+  impl_->world->files.remove(file);
+}
+
 const std::vector<std::string>& simulation::trace() const {
   return impl_->loop.trace();
 }

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "engine/storage/sqlite/connection.hpp"
 #include "sim/node.hpp"
 
 namespace millrace::sim {
@@ -18,6 +19,7 @@ struct open_file : sqlite3_file {
   node& owner;
   std::string name;
   std::shared_ptr<disk_file> file;
+  bool is_wal = false;
   int lock = SQLITE_LOCK_NONE;
   std::shared_ptr<shared_memory> memory;
   unsigned shared_slots = 0;
@@ -56,42 +58,52 @@ int close_file(sqlite3_file* file) {
 int read_file(sqlite3_file* file, void* into, int size, sqlite3_int64 offset) {
   auto& self = handle(file);
   if (self.owner.io_fails("reading", self.name)) return SQLITE_IOERR_READ;
-  const auto all = self.file->bytes();
-  const auto found = all.substr(std::min<std::size_t>(offset, all.size()), size);
-  std::fill(std::ranges::copy(found, static_cast<char*>(into)).out, static_cast<char*>(into) + size,
-            0);
-  return std::ssize(found) == size ? SQLITE_OK : SQLITE_IOERR_SHORT_READ;
+  const std::span bytes{static_cast<char*>(into), static_cast<std::size_t>(size)};
+  const auto found = self.file->read(offset, bytes);
+  std::ranges::fill(bytes.subspan(found), 0);
+  return found == bytes.size() ? SQLITE_OK : SQLITE_IOERR_SHORT_READ;
+}
+
+// A gathered write to a WAL is a run of frames. Their headers hold SQLite's own random numbers, so
+// only their pages go into the trace (sqlite.org/fileformat2.html#walformat).
+void digest_frames(event_loop& loop, std::string_view wal, std::size_t from, std::size_t to) {
+  constexpr std::size_t wal_header = 32;
+  constexpr std::size_t frame_header = 24;
+  std::size_t page = 0;
+  for (const unsigned char byte : wal.substr(8, 4)) page = page << 8 | byte;
+  const auto frame = frame_header + page;
+  for (auto at = from - (from - wal_header) % frame; at + frame <= to; at += frame)
+    loop.digest(wal.substr(at + frame_header, page));
 }
 
 int write_file(sqlite3_file* file, const void* from, int size, sqlite3_int64 offset) {
   auto& self = handle(file);
+  auto& world = self.owner.world();
   const std::string_view bytes{static_cast<const char*>(from), static_cast<std::size_t>(size)};
   // Smaller writes are headers, which hold SQLite's own random numbers.
-  const bool is_page = bytes.size() > sector_bytes;
-  if (is_page) self.owner.face_hazards("writing", self.name);
+  const bool has_pages = bytes.size() > sector_bytes;
+  if (has_pages) self.owner.face_hazards("writing", self.name);
   if (self.owner.io_fails("writing", self.name)) return SQLITE_IOERR_WRITE;
   if (offset + size > std::ssize(self.file->bytes()) && self.owner.disk_is_full())
     return SQLITE_FULL;
-  if (is_page) self.owner.world().loop.digest(bytes);
-  self.file->write(offset, bytes);
+  self.file->write(offset, bytes, world.file_clock());
+  if (has_pages && self.is_wal)
+    digest_frames(world.loop, self.file->bytes(), offset, offset + size);
+  else if (has_pages)
+    world.loop.digest(bytes);
   return SQLITE_OK;
 }
 
 int truncate_file(sqlite3_file* file, sqlite3_int64 size) {
   auto& self = handle(file);
   if (self.owner.io_fails("truncating", self.name)) return SQLITE_IOERR_TRUNCATE;
-  self.file->resize(size);
+  self.file->resize(size, self.owner.world().file_clock());
   return SQLITE_OK;
 }
 
 int sync_file(sqlite3_file* file, int /*flags*/) {
   auto& self = handle(file);
-  self.owner.take_time(std::chrono::milliseconds{2});
-  self.owner.face_hazards("about to sync", self.name);
-  if (self.owner.io_fails("syncing", self.name)) return SQLITE_IOERR_FSYNC;
-  self.file->sync();
-  self.owner.face_hazards("just after syncing", self.name);
-  return self.owner.alive() ? SQLITE_OK : SQLITE_IOERR_FSYNC;
+  return self.owner.sync(self.name, [&] { self.file->sync(); }) ? SQLITE_OK : SQLITE_IOERR_FSYNC;
 }
 
 int file_size(sqlite3_file* file, sqlite3_int64* size) {
@@ -188,12 +200,16 @@ int open_path(sqlite3_vfs* system, const char* path, sqlite3_file* file, int fla
   auto& owner = owner_of(system);
   auto& files = owner.world().files;
   file->pMethods = nullptr;
-  if (!owner.alive() || ((flags & SQLITE_OPEN_CREATE) == 0 && !files.contains(path)))
+  if (!owner.alive() || ((flags & SQLITE_OPEN_CREATE) == 0 && !files.find(path)))
     return SQLITE_CANTOPEN;
-  auto contents = std::make_shared<disk_file>();
-  if (path != nullptr) contents = files.try_emplace(path, contents).first->second;
-  contents->handles.push_back(new (file) open_file{
-      {&file_methods}, owner, path != nullptr ? path : "a temporary file", contents});
+  const auto now = owner.world().file_clock();
+  const auto contents =
+      path != nullptr ? files.find_or_create(path, now) : std::make_shared<disk_file>(0, now);
+  contents->handles.push_back(new (file) open_file{{&file_methods},
+                                                   owner,
+                                                   path != nullptr ? path : "a temporary file",
+                                                   contents,
+                                                   (flags & SQLITE_OPEN_WAL) != 0});
   if (opened != nullptr) *opened = flags;
   return SQLITE_OK;
 }
@@ -201,15 +217,13 @@ int open_path(sqlite3_vfs* system, const char* path, sqlite3_file* file, int fla
 int delete_path(sqlite3_vfs* system, const char* path, int /*sync_folder*/) {
   auto& owner = owner_of(system);
   if (owner.io_fails("removing", path)) return SQLITE_IOERR_DELETE;
-  return owner.world().files.erase(path) != 0 ? SQLITE_OK : SQLITE_IOERR_DELETE_NOENT;
+  return owner.world().files.remove(path) ? SQLITE_OK : SQLITE_IOERR_DELETE_NOENT;
 }
 
 // To SQLite, an empty file does not exist.
 int access_path(sqlite3_vfs* system, const char* path, int flags, int* allowed) {
-  const auto& files = owner_of(system).world().files;
-  const auto found = files.find(path);
-  const bool exists =
-      found != files.end() && (flags != SQLITE_ACCESS_EXISTS || !found->second->bytes().empty());
+  const auto found = owner_of(system).world().files.find(path);
+  const bool exists = found && (flags != SQLITE_ACCESS_EXISTS || !found->bytes().empty());
   *allowed = exists ? 1 : 0;
   return owner_of(system).alive() ? SQLITE_OK : SQLITE_IOERR_ACCESS;
 }
@@ -226,10 +240,7 @@ int sleep_for(sqlite3_vfs* system, int micros) {
 }  // namespace
 
 vfs::vfs(node& owner, const char* base) : name_{fmt::format("millrace-{}", fmt::ptr(this))} {
-  const auto* found = sqlite3_vfs_find(base);
-  if (found == nullptr)
-    throw error{errc::bad_option, fmt::format("there is no VFS named {}", base)};
-  methods_ = {*found, &owner};
+  methods_ = {sqlite::find_vfs(base), &owner};
   methods_.zName = name_.c_str();
   methods_.xSleep = sleep_for;
   sqlite3_vfs_register(&methods_, 0);

@@ -5,10 +5,6 @@
 namespace millrace {
 namespace {
 
-constexpr int start_pages = 8192;  // 32 MiB. A page that changed often is still copied only once.
-constexpr int max_pages = 4 * start_pages;
-constexpr int retry_pages = start_pages / 8;
-constexpr int few_pages = 256;
 constexpr int max_passes = 4;
 constexpr std::chrono::milliseconds reader_patience{100};
 
@@ -16,11 +12,12 @@ constexpr std::chrono::milliseconds reader_patience{100};
 
 checkpointer::checkpointer(actor_group& group, sqlite::connection& writer,
                            sqlite::connection_options file)
-    : writer_{writer},
+    : start_pages_{group.host().checkpoint_pages()},
+      writer_{writer},
       file_{std::move(file)},
       pool_{group, "checkpointer", 1},
       copying_{group.host()} {
-  writer.execute("PRAGMA journal_size_limit = " + std::to_string(max_pages * 4096LL));
+  writer.execute("PRAGMA journal_size_limit = " + std::to_string(max_pages_ * 4096LL));
   const auto on_commit = [](void* self, sqlite3*, const char*, int pages) {
     static_cast<checkpointer*>(self)->wal_pages_ = pages;
     return SQLITE_OK;
@@ -31,12 +28,12 @@ checkpointer::checkpointer(actor_group& group, sqlite::connection& writer,
 void checkpointer::after_commit() noexcept {
   const int pages = wal_pages_;
   if (pages < last_attempt_pages_) last_attempt_pages_ = 0;  // The WAL has started over.
-  if (pages < start_pages || pages < last_attempt_pages_ + retry_pages) return;
-  if (phase_ == phase::idle && (pages < max_pages || last_attempt_pages_ == 0)) {
+  if (pages < start_pages_ || pages < last_attempt_pages_ + retry_pages_) return;
+  if (phase_ == phase::idle && (pages < max_pages_ || last_attempt_pages_ == 0)) {
     phase_ = phase::copying;
     pool_.post([this] { copy_in_background(); });
-  } else if (phase_ == phase::copied || pages >= max_pages) {
-    finish(pages >= max_pages);
+  } else if (phase_ == phase::copied || pages >= max_pages_) {
+    finish(pages >= max_pages_);
     last_attempt_pages_ = pages;
   }
 }
@@ -46,7 +43,7 @@ void checkpointer::copy_in_background() noexcept {
   const std::lock_guard lock{copying_};
   try {
     if (!background_) background_.emplace(file_).run("SELECT 1 FROM sqlite_schema");
-    for (int pass = 0, copied = 0; pass < max_passes && wal_pages_ - copied > few_pages; ++pass) {
+    for (int pass = 0, copied = 0; pass < max_passes && wal_pages_ - copied > few_pages_; ++pass) {
       if (sqlite3_wal_checkpoint_v2(background_->handle(), "main", SQLITE_CHECKPOINT_PASSIVE,
                                     nullptr, &copied) != SQLITE_OK)
         break;

@@ -27,6 +27,12 @@ private:
   void copy_in_background() noexcept;
   void finish(bool wait_for_readers);
 
+  // Lengths of the WAL.
+  int start_pages_;                     // From here, it is copied in the background.
+  int max_pages_ = 4 * start_pages_;    // From here, the writer stops to copy all of it.
+  int retry_pages_ = start_pages_ / 8;  // Its growth between two attempts.
+  int few_pages_ = start_pages_ / 32;   // What the background leaves for the writer.
+
   sqlite::connection& writer_;
   sqlite::connection_options file_;
   worker_pool pool_;

@@ -95,8 +95,7 @@ registration::registration(table_set& tables, const options& settings, environme
     });
   }
   // In a file that exists, they may read views that are only declared there.
-  if (std::error_code unknown; env.vfs() == nullptr && !exists(settings.path, unknown))
-    compile_views({}, declared_);
+  if (env.files().is_missing(settings.path)) compile_views({}, declared_);
 }
 
 // Returns the declared views, and throws for one that does not compile.
@@ -159,9 +158,9 @@ void registration::prepare(database_file& file, const definer& define_more) {
     if (refused.status() != SQLITE_READONLY) throw;
   }
   file.begin_write();
-  define(
-      read_mark(file));  // If it throws, the store does not open, and closing the file rolls back.
-  db.run("COMMIT");
+  // If this throws, the store does not open, and closing the file rolls back.
+  define(read_mark(file));
+  file.commit_write();
 }
 
 void registration::set_up(database_file& file, std::optional<high_water_mark::reading> mark) {

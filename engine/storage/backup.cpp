@@ -1,13 +1,9 @@
 #include "engine/storage/backup.hpp"
 
-#include <cstdio>
 #include <system_error>
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sqlite3.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "engine/catalog/catalog.hpp"
 #include "engine/on_exit.hpp"
@@ -17,42 +13,28 @@
 namespace millrace {
 namespace {
 
-namespace fs = std::filesystem;
-
-void require_success(bool succeeded, const fs::path& file) {
-  if (!succeeded)
-    throw error{errc::bad_input, fmt::format("cannot write {}: {}", file.string(),
-                                             std::generic_category().message(errno))};
+// A disk that is full or failing is no fault of the name that the caller chose.
+error cannot_write(const std::filesystem::path& file, std::error_code cause) {
+  const bool is_disk = cause == std::errc::io_error || cause == std::errc::no_space_on_device;
+  return {is_disk ? errc::database : errc::bad_input,
+          fmt::format("cannot write {}: {}", file.string(), cause.message())};
 }
 
 // SQLite would apply a journal that it found under this name to the new file.
-void require_unused(const fs::path& file) {
+void require_unused(file_system& files, const std::filesystem::path& file) try {
   for (const auto* suffix : {"", "-wal", "-shm", "-journal"})
-    if (std::error_code unknown; fs::exists(fs::symlink_status(file.string() + suffix, unknown)))
+    if (files.exists(file.string() + suffix))
       throw error{errc::bad_input,
                   fmt::format("{}{} exists already; move it away, or choose another name",
                               file.string(), suffix)};
-}
-
-// A copy is no more readable than its original.
-mode_t permissions_like(sqlite::connection& source) {
-  constexpr mode_t own = S_IRUSR | S_IWUSR;
-  struct stat original{};
-  const char* name = sqlite3_db_filename(source.handle(), "main");
-  return name != nullptr && stat(name, &original) == 0 ? (original.st_mode & DEFFILEMODE) | own
-                                                       : own;
-}
-
-void sync_path(const fs::path& path) {
-  const int opened = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  require_success(opened >= 0, path);
-  const on_exit closing{[&] { close(opened); }};
-  require_success(fsync(opened) == 0, path);
+} catch (const std::system_error& failure) {
+  throw cannot_write(file, failure.code());
 }
 
 // VACUUM INTO would be smaller, but may renumber the rowids that views and the log refer to.
-void write_copy(sqlite::connection& source, const fs::path& file, const std::string& identity) {
-  sqlite::connection copy{{.path = file}};
+void write_copy(sqlite::connection& source, const sqlite::connection_options& target,
+                const std::string& identity) {
+  sqlite::connection copy{target};
   copy.execute("PRAGMA journal_mode = OFF");
   auto* backup = sqlite3_backup_init(copy.handle(), "main", source.handle(), "main");
   if (backup == nullptr) throw sqlite::failure{copy.handle(), sqlite3_errcode(copy.handle())};
@@ -68,44 +50,47 @@ void write_copy(sqlite::connection& source, const fs::path& file, const std::str
 
 }  // namespace
 
-void copy_database(sqlite::connection& source, const fs::path& file, environment& env) {
+void copy_database(sqlite::connection& source, const std::filesystem::path& file,
+                   environment& env) try {
   if (!file.has_filename()) throw error{errc::bad_input, "a copy needs the name of a file"};
-  require_unused(file);
+  auto& files = env.files();
+  require_unused(files, file);
   const auto identity = random_uuid(env);
-  const auto target = fs::absolute(file);
+  const std::filesystem::path target = files.absolute(file);
   const auto partial = fmt::format("{}.partial-{}", target.string(), identity.substr(0, 8));
-  const int created =
-      open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, permissions_like(source));
-  require_success(created >= 0, file);
-  close(created);
+  const auto created = files.create(partial, sqlite3_db_filename(source.handle(), "main"));
   const on_exit tidy{[&] {
-    for (const auto* suffix : {"", "-wal", "-shm"}) unlink((partial + suffix).c_str());
+    for (const auto* suffix : {"", "-wal", "-shm"}) files.remove(partial + suffix);
   }};
-  try {
-    write_copy(source, partial, identity);
-  } catch (const sqlite::failure& failure) {
-    throw error{failure.code(), fmt::format("cannot write {}: {}", file.string(), failure.reason()),
-                failure.details()};
-  }
-  sync_path(partial);
-  require_unused(file);
-  require_success(std::rename(partial.c_str(), target.c_str()) == 0, file);
-  sync_path(target.parent_path());
+  write_copy(source, {.path = partial, .vfs = files.vfs()}, identity);
+  created->sync();
+  require_unused(files, file);
+  files.rename(partial, target);
+  files.sync_folder(target.parent_path());
+} catch (const sqlite::failure& failure) {
+  throw error{failure.code(), fmt::format("cannot write {}: {}", file.string(), failure.reason()),
+              failure.details()};
+} catch (const std::system_error& failure) {
+  throw cannot_write(file, failure.code());
 }
 
-void restore_database(const fs::path& backup, const fs::path& file, environment& env) {
-  require_unused(file);
-  sqlite::require_whole_wal(backup);
+void restore_database(const std::filesystem::path& backup, const std::filesystem::path& file,
+                      environment& env) {
+  auto& files = env.files();
+  require_unused(files, file);
+  sqlite::require_whole_wal(files, backup);
   const auto refusal = [&](std::string_view why) {
     return error{errc::bad_input, fmt::format("cannot restore {}: {}", backup.string(), why)};
   };
   std::optional<sqlite::connection> source;
   try {
-    source.emplace(sqlite::connection_options{.path = fs::absolute(backup), .read_only = true});
+    source.emplace(sqlite::connection_options{
+        .path = files.absolute(backup), .vfs = files.vfs(), .read_only = true});
     if (!catalog{*source}.installed()) throw refusal("it is not a Millrace store");
     if (const auto verdict = source->scalar("PRAGMA quick_check(1)"); verdict != "ok")
       throw refusal(verdict.as_string());
   } catch (const sqlite::failure& failure) {
+    if (failure.status() == SQLITE_IOERR) throw;  // The backup itself may be sound.
     throw refusal(failure.reason());
   }
   copy_database(*source, file, env);

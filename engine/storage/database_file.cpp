@@ -3,16 +3,14 @@
 #include <fmt/format.h>
 #include <sqlite3.h>
 
-#include "engine/storage/gathered_commit.hpp"
-
 namespace millrace {
 namespace {
 
 constexpr std::size_t max_idle_readers = 8;
 
 // SQLite would take a relative name that starts with "file:" for a URI.
-std::string absolute_name(const std::filesystem::path& path) {
-  return path.empty() || path == ":memory:" ? "" : std::filesystem::absolute(path).string();
+std::string absolute_name(file_system& files, const std::filesystem::path& path) {
+  return path.empty() || path == ":memory:" ? "" : files.absolute(path);
 }
 
 // Two processes that set the mode at once can be told "busy" with no wait.
@@ -35,13 +33,15 @@ std::string set_journal_mode(sqlite::connection& db, std::string_view mode) {
 
 database_file::database_file(const options& settings, const environment& env,
                              const std::vector<std::string>& tables)
-    : file_{absolute_name(settings.path), env.vfs(), settings.read_only, settings.busy_timeout,
-            settings.cache_bytes} {
+    : files_{env.files()},
+      file_{absolute_name(files_, settings.path), files_.vfs(), settings.read_only,
+            settings.busy_timeout, settings.cache_bytes},
+      writer_vfs_{files_.vfs()} {
   if (in_memory() && settings.read_only)
     throw error{errc::bad_option, "a read-only store needs a path: one in memory would stay empty"};
-  if (!in_memory() && file_.vfs == nullptr) sqlite::require_whole_wal(file_.path);
+  if (!in_memory()) sqlite::require_whole_wal(files_, file_.path);
   try {
-    writer_ = std::make_unique<sqlite::connection>(file_);
+    open_writer();
     read_only_ = writer_->read_only();
     journal_mode_ = writer_->scalar("PRAGMA journal_mode").as_string();
     const auto has_table = [&](std::string_view name) {
@@ -61,15 +61,22 @@ database_file::database_file(const options& settings, const environment& env,
   }
 }
 
+void database_file::open_writer() {
+  // Reading a read-only database leaves read-only files beside it, which would go on refusing
+  // writes after the database has been made writable.
+  if (const auto real = files_.canonical(file_.path); real && !file_.read_only)
+    for (const auto* suffix : {"-wal", "-shm"}) files_.copy_write_permission(*real, *real + suffix);
+  auto options = file_;
+  options.vfs = writer_vfs_.name();
+  writer_ = std::make_unique<sqlite::connection>(options);
+}
+
 void database_file::set_up_writer(const options& settings) {
   if (in_memory()) return;
-  // Another VFS brings its own locks and files, of which the real disk would know nothing.
-  if (file_.vfs == nullptr) {
-    const std::string real = sqlite3_db_filename(writer_->handle(), "main");
-    turn_lock_.emplace(real);
-    mark_.emplace(real);
-    high_water_.emplace(real);
-  }
+  const std::string real = sqlite3_db_filename(writer_->handle(), "main");
+  turn_lock_.emplace(files_, real);
+  mark_.emplace(files_, real);
+  high_water_.emplace(files_, real);
   syncs_commits_ = settings.durability == durability::full;
   const bool wal = settings.journal_mode == journal_mode::wal;
   journal_mode_ = set_journal_mode(*writer_, wal ? "WAL" : "DELETE");
@@ -89,14 +96,12 @@ void database_file::begin_write(commit_size size) {
   writer_->run(read_only_ ? "BEGIN" : "BEGIN IMMEDIATE");
 }
 
-// A simulated disk draws its faults page by page.
-void database_file::commit_write() {
-  if (!uses_wal() || !mark_)
-    writer_->run("COMMIT");
-  else if (syncs_commits_)
-    mark_->commit(*writer_);
-  else
-    sqlite::commit_gathered(*writer_);
+void database_file::commit_write(std::optional<log_position> new_head) {
+  // A power cut may take a commit that was not synced, so no mark may vouch for one.
+  if (syncs_commits_) mark_->prepare();
+  const auto end = writer_vfs_.commit(*writer_);
+  if (syncs_commits_ && end) mark_->record(*end);
+  if (high_water_ && new_head) high_water_->raise(*new_head);
 }
 
 database_file::reader database_file::borrow_reader() {

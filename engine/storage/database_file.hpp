@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/environment.hpp"
+#include "engine/storage/gathering_vfs.hpp"
 #include "engine/storage/high_water_mark.hpp"
 #include "engine/storage/sqlite/connection.hpp"
 #include "engine/storage/turn_lock.hpp"
@@ -40,9 +41,11 @@ public:
 
   /// Begins a transaction on the writer, taking turns with other processes for the lock.
   void begin_write(commit_size size = commit_size::any);
-  void commit_write();
+  /// Commits it. Every commit to a store goes through here. `new_head` is the last position in the
+  /// log, if the transaction moved that.
+  void commit_write(std::optional<log_position> new_head = std::nullopt);
 
-  /// Null unless the file is writable and on the real disk.
+  /// Null if the store is read-only or in memory.
   high_water_mark* high_water() { return high_water_ ? &*high_water_ : nullptr; }
 
   /// A read connection for this thread alone, until it is dropped. Callable from any thread.
@@ -58,9 +61,12 @@ public:
   void close();
 
 private:
+  void open_writer();
   void set_up_writer(const options& settings);
 
+  file_system& files_;
   sqlite::connection_options file_;
+  sqlite::gathering_vfs writer_vfs_;
   std::optional<sqlite::wal_mark> mark_;
   std::optional<high_water_mark> high_water_;
   bool syncs_commits_ = false;

@@ -2,14 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <system_error>
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "engine/storage/side_file.hpp"
 #include "millrace/error.hpp"
 
 namespace millrace {
@@ -31,44 +26,51 @@ padded_text padded(std::string_view text) {
 
 }  // namespace
 
-high_water_mark::~high_water_mark() {
-  if (file_ >= 0) close(file_);
+file_handle& high_water_mark::file() {
+  if (!file_) file_ = files_.open_side_file(database_, "-head", file_access::read_write);
+  return *file_;
 }
 
-// What no copy can keep. A tool either makes new files, which have other inodes, or writes over the
-// old ones, which sets their time of change. The `-turn` file's time stays otherwise, since it is
-// only ever locked.
+// Facts that copying the files cannot preserve. A tool either makes new files, which have other
+// inodes, or writes over the old ones, which sets their time of change. The `-turn` file's time
+// stays otherwise, since it is only ever locked.
 std::string high_water_mark::fingerprint() const {
-  struct stat own{};
-  struct stat turn{};
-  fstat(file_, &own);
-  stat((database_ + "-turn").c_str(), &turn);
-  return fmt::format("{} {} {}.{}", own.st_ino, turn.st_ino, turn.st_ctim.tv_sec,
-                     turn.st_ctim.tv_nsec);
+  using namespace std::chrono_literals;
+  const auto own = files_.info(database_ + "-head").value_or(file_info{});
+  const auto turn = files_.info(database_ + "-turn").value_or(file_info{});
+  const auto changed = turn.changed.time_since_epoch();
+  return fmt::format("{} {} {}.{}", own.inode, turn.inode, changed / 1s, (changed % 1s).count());
 }
 
-std::optional<high_water_mark::reading> high_water_mark::read() {
-  if (file_ < 0) file_ = sqlite::open_side_file(database_, "-head", O_RDWR);
-  if (file_ < 0) fail();
-  stored_mark stored;
-  if (pread(file_, &stored, sizeof stored, 0) != sizeof stored) return std::nullopt;
-  return reading{stored.position,
-                 {stored.identity.begin(), std::ranges::find(stored.identity, '\0')},
-                 stored.fingerprint != padded(fingerprint())};
+std::optional<high_water_mark::reading> high_water_mark::read() try {
+  const auto stored = read_value<stored_mark>(file(), 0);
+  if (!stored) return std::nullopt;
+  return reading{stored->position,
+                 {stored->identity.begin(), std::ranges::find(stored->identity, '\0')},
+                 stored->fingerprint != padded(fingerprint())};
+} catch (const std::system_error& cause) {
+  fail(cause);
 }
 
-void high_water_mark::reset(std::string_view identity, log_position position) {
-  const stored_mark next{position, padded(identity), padded(fingerprint())};
-  if (pwrite(file_, &next, sizeof next, 0) != sizeof next || fsync(file_) != 0) fail();
+void high_water_mark::reset(std::string_view identity, log_position position) try {
+  auto& out = file();  // The fingerprint needs it to exist.
+  write_value(out, 0, stored_mark{position, padded(identity), padded(fingerprint())});
+  out.sync();
+} catch (const std::system_error& cause) {
+  fail(cause);
 }
 
-void high_water_mark::raise(log_position position) const noexcept {
-  [[maybe_unused]] const auto written = pwrite(file_, &position, sizeof position, 0);
+void high_water_mark::raise(log_position position) noexcept {
+  try {
+    write_value(file(), offsetof(stored_mark, position), position);
+  } catch (const std::system_error&) {
+    file_.reset();  // The next commit tries again.
+  }
 }
 
-void high_water_mark::fail() const {
-  const auto cause = std::generic_category().message(errno);
-  throw error{errc::database, fmt::format("cannot write {}-head: {}", database_, cause)};
+void high_water_mark::fail(const std::system_error& cause) const {
+  throw error{errc::database,
+              fmt::format("cannot write {}-head: {}", database_, cause.code().message())};
 }
 
 }  // namespace millrace

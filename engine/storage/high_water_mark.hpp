@@ -3,7 +3,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <system_error>
 
+#include "engine/file_system.hpp"
 #include "millrace/operation.hpp"
 
 namespace millrace {
@@ -18,10 +20,8 @@ public:
     bool is_copy = false;  ///< Then it may be as old as the database that was copied with it.
   };
 
-  explicit high_water_mark(std::string database) : database_{std::move(database)} {}
-  high_water_mark(const high_water_mark&) = delete;
-  high_water_mark& operator=(const high_water_mark&) = delete;
-  ~high_water_mark();
+  high_water_mark(file_system& files, std::string database)
+      : files_{files}, database_{std::move(database)} {}
 
   /// Nothing if there is no mark yet. Throws JD2005.
   std::optional<reading> read();
@@ -29,15 +29,17 @@ public:
   /// Durably starts the mark anew. Callers hold the write lock. Throws JD2005.
   void reset(std::string_view identity, log_position position);
 
-  /// Follows a commit. It is not synced: a mark that is a little low only promises less.
-  void raise(log_position position) const noexcept;
+  /// Follows a commit. It is not synced, and may fail: a low mark detects less, but is not wrong.
+  void raise(log_position position) noexcept;
 
 private:
+  file_handle& file();
   std::string fingerprint() const;
-  [[noreturn]] void fail() const;
+  [[noreturn]] void fail(const std::system_error& cause) const;
 
+  file_system& files_;
   std::string database_;
-  int file_ = -1;
+  std::unique_ptr<file_handle> file_;
 };
 
 }  // namespace millrace

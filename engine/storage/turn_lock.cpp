@@ -2,33 +2,26 @@
 
 #include <system_error>
 
-#include <fcntl.h>
 #include <sqlite3.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include "engine/on_exit.hpp"
-#include "engine/storage/side_file.hpp"
 
 namespace millrace::sqlite {
 
-turn_lock::~turn_lock() {
-  if (file_ >= 0) close(file_);
-}
-
 void turn_lock::begin(connection& db) {
-  if (file_ < 0) open();
-  for (int attempt = 0; flock(file_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++attempt)
+  if (!file_) open();
+  for (int attempt = 0; !file_->try_lock(); ++attempt)
     if (!db.back_off(attempt)) throw failure{nullptr, SQLITE_BUSY};
-  const on_exit leave{[&] { flock(file_, LOCK_UN); }};
+  const on_exit end_turn{[&] { file_->unlock(); }};
   db.run("BEGIN IMMEDIATE");
 }
 
 void turn_lock::open() {
-  file_ = open_side_file(database_, "-turn", O_RDONLY);
-  if (file_ < 0)
-    throw error{errc::database,
-                "cannot open " + database_ + "-turn: " + std::generic_category().message(errno)};
+  try {
+    file_ = files_.open_side_file(database_, "-turn", file_access::read);
+  } catch (const std::system_error& cause) {
+    throw error{errc::database, "cannot open " + database_ + "-turn: " + cause.code().message()};
+  }
 }
 
 }  // namespace millrace::sqlite

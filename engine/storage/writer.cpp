@@ -206,8 +206,9 @@ void writer::abandon(const std::exception_ptr& cause) {
 commit_result writer::commit() {
   const on_exit unless_committed{[&] { rollback(); }};
   flush_log();
+  const auto head = buffer_.written().position;
   try {
-    file_.commit_write();
+    file_.commit_write(head > committed_.position ? std::optional{head} : std::nullopt);
   } catch (const sqlite::failure& failure) {
     seen_version_.reset();
     if (failure.status() != SQLITE_IOERR) throw;
@@ -216,10 +217,7 @@ commit_result writer::commit() {
   }
   rollback_hooks_.clear();
   seen_version_ = data_version();
-  const auto before = std::exchange(committed_, buffer_.written());
-  if (const auto* mark = file_.high_water();
-      mark != nullptr && committed_.position > before.position)
-    mark->raise(committed_.position);
+  committed_ = buffer_.written();
   return {committed_.position, std::move(last_chunk_), std::exchange(redefined_, false)};
 }
 

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <memory>
@@ -197,6 +198,12 @@ public:
   void fill_disk(std::chrono::nanoseconds span) const;
   /// Moves the time of day. Timers are unaffected.
   void jump_clock(std::chrono::milliseconds by) const;
+
+  /// The simulated disk's files. These calls meet no faults, and are durable at once. In a process
+  /// that has crashed, they throw `crashed`.
+  std::optional<std::string> read_file(const std::filesystem::path& file) const;
+  void write_file(const std::filesystem::path& file, std::string_view bytes) const;
+  void remove_file(const std::filesystem::path& file) const;
 
   /// A line for each step and event so far.
   const std::vector<std::string>& trace() const;

@@ -20,6 +20,7 @@ public:
   static constexpr const char* name = "faulty";
   static inline int write_status = SQLITE_OK;
   static inline int sync_status = SQLITE_OK;
+  static inline int writes = 0;
   static inline int syncs = 0;
 
 private:
@@ -29,6 +30,7 @@ private:
     real_methods_ = file->pMethods;
     methods_ = *real_methods_;
     methods_.xWrite = [](sqlite3_file* wal, const void* bytes, int size, sqlite3_int64 offset) {
+      ++writes;
       return write_status != SQLITE_OK ? write_status
                                        : real_methods_->xWrite(wal, bytes, size, offset);
     };

@@ -417,9 +417,10 @@ std::vector<migration_step> migrate_file(database_file& file, const table_set& t
   for (const auto& old : wanted.replaced())
     steps.push_back({"reinstate", old.wanted.name, "an earlier definition of the " + old.kind});
   if (!how.dry_run && how.data_loss == data_loss::refuse) require_no_loss(steps);
-  const auto head = change_log{db}.head();
-  db.run(how.dry_run ? "ROLLBACK" : "COMMIT");
-  if (const auto* mark = file.high_water(); mark != nullptr && !how.dry_run) mark->raise(head);
+  if (how.dry_run)
+    db.run("ROLLBACK");
+  else
+    file.commit_write(change_log{db}.head());
   return steps;
 }
 

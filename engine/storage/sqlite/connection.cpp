@@ -1,11 +1,11 @@
 #include "engine/storage/sqlite/connection.hpp"
 
-#include <filesystem>
 #include <mutex>
 
 #include <fmt/format.h>
 #include <sqlite3.h>
 
+#include "engine/environment.hpp"
 #include "engine/storage/sqlite/functions.hpp"
 #include "engine/storage/sqlite/image.hpp"
 
@@ -14,31 +14,12 @@ namespace {
 
 constexpr std::size_t max_cached_statements = 512;
 
-// Reading a read-only database leaves read-only files beside it, which would go on refusing writes
-// after the database has been made writable.
-void restore_write_permission(const std::string& database) {
-  namespace fs = std::filesystem;
-  std::error_code failed;
-  const auto file = fs::canonical(database, failed);
-  const auto allowed = fs::status(file, failed).permissions() & fs::perms::owner_write;
-  if (failed) return;
-  for (const auto* suffix : {"-wal", "-shm"})
-    fs::permissions(file.string() + suffix, allowed,
-                    fs::perm_options::add | fs::perm_options::nofollow, failed);
-}
-
-sqlite3* open(const connection_options& options) {
-  require_supported(sqlite3_libversion_number());
-  // The statistics put one mutex around every allocation. This has no effect once SQLite is in use.
-  static std::once_flag configured;
-  std::call_once(configured, [] { sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); });
-
+sqlite3* open(const connection_options& options, const sqlite3_vfs& vfs) {
   const auto name = options.path.empty() && !options.spills ? ":memory:" : options.path;
   const int access =
       options.read_only ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
-  if (!options.read_only && options.vfs == nullptr) restore_write_permission(name);
   sqlite3* db = nullptr;
-  const int status = sqlite3_open_v2(name.c_str(), &db, access | SQLITE_OPEN_NOMUTEX, options.vfs);
+  const int status = sqlite3_open_v2(name.c_str(), &db, access | SQLITE_OPEN_NOMUTEX, vfs.zName);
   if (status == SQLITE_OK) return db;
   const std::unique_ptr<sqlite3, int (*)(sqlite3*)> unopened{db, sqlite3_close};
   throw failure{db, status};
@@ -54,9 +35,23 @@ void require_supported(int version_number) {
                   version_number / 1'000'000, version_number / 1000 % 1000, version_number % 1000)};
 }
 
+sqlite3_vfs& find_vfs(const char* name) {
+  require_supported(sqlite3_libversion_number());
+  // The statistics put one mutex around every allocation. They can be turned off only before SQLite
+  // starts, which the search for a VFS makes it do.
+  static std::once_flag configured;
+  std::call_once(configured, [] { sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); });
+  auto* found = sqlite3_vfs_find(name);
+  if (found == nullptr)
+    throw error{errc::bad_option,
+                fmt::format("there is no VFS named {}", name != nullptr ? name : "by default")};
+  return *found;
+}
+
 connection::connection(const connection_options& options)
-    : handle_{open(options), sqlite3_close},
-      vfs_{sqlite3_vfs_find(options.vfs)},
+    : spill_files_{options.spills ? temporary_files() : nullptr},
+      vfs_{&find_vfs(spill_files_ ? spill_files_->vfs() : options.vfs)},
+      handle_{open(options, *vfs_), sqlite3_close},
       busy_timeout_{options.busy_timeout} {
   const auto on_busy = [](void* self, int attempt) {
     return static_cast<const connection*>(self)->back_off(attempt) ? 1 : 0;

@@ -9,6 +9,10 @@
 
 struct sqlite3_vfs;
 
+namespace millrace {
+class file_system;
+}
+
 namespace millrace::sqlite {
 
 struct connection_options {
@@ -22,6 +26,9 @@ struct connection_options {
 
 /// Throws JD0001 for a version number below the floor.
 void require_supported(int version_number);
+
+/// The registered VFS of that name, or the default for null. Throws MR0001 if there is none.
+sqlite3_vfs& find_vfs(const char* name);
 
 /// One SQLite connection and its prepared statements, for one thread at a time. Foreign keys are
 /// on. Triggers are off, since the only ones allowed are the guards against other clients.
@@ -89,8 +96,9 @@ private:
   void forget_idle_statements();
   void sync(int file_control);
 
-  std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
+  std::shared_ptr<file_system> spill_files_;  // Keeps the VFS of a temporary database registered.
   sqlite3_vfs* vfs_;
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
   std::chrono::milliseconds busy_timeout_;
   std::unordered_map<std::string, cached, text_hash, std::equal_to<>> statements_;
 };

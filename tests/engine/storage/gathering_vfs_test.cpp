@@ -1,4 +1,4 @@
-#include "engine/storage/gathered_commit.hpp"
+#include "engine/storage/gathering_vfs.hpp"
 
 #include <random>
 
@@ -22,7 +22,8 @@ json::value contents(sqlite::connection& db) {
 TEST_CASE("a gathered commit is whole for other connections, and after a crash") {
   const auto page_bytes = GENERATE(512, 4096, 65536);
   const temp_dir folder;
-  sqlite::connection db{{.path = folder / "a.db", .cache_bytes = 64 << 10}};
+  sqlite::gathering_vfs vfs{nullptr};
+  sqlite::connection db{{.path = folder / "a.db", .vfs = vfs.name(), .cache_bytes = 64 << 10}};
   db.execute(
       fmt::format(R"(PRAGMA page_size = {}; PRAGMA journal_mode = WAL; PRAGMA synchronous = {};
                             CREATE TABLE t (text TEXT))",
@@ -35,7 +36,7 @@ TEST_CASE("a gathered commit is whole for other connections, and after a crash")
       db.run("INSERT OR REPLACE INTO t (rowid, text) VALUES (?, ?)", random() % 200,
              std::string(random() % 3000, static_cast<char>('a' + commit)));
     const auto expected = contents(db);
-    sqlite::commit_gathered(db);
+    vfs.commit(db);
     REQUIRE((contents(other) == expected));
 
     // With no index of the WAL, SQLite takes only the frames whose checksums hold.
@@ -49,13 +50,43 @@ TEST_CASE("a gathered commit is whole for other connections, and after a crash")
 TEST_CASE("a gathered commit that cannot be written fails before anyone sees it") {
   const temp_dir folder;
   const faulty_disk disk;
-  sqlite::connection db{{.path = folder / "a.db", .vfs = faulty_disk::name}};
+  sqlite::gathering_vfs vfs{faulty_disk::name};
+  sqlite::connection db{{.path = folder / "a.db", .vfs = vfs.name()}};
   db.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; CREATE TABLE t (text TEXT)");
   faulty_disk::write_status = SQLITE_FULL;
   db.execute("BEGIN; INSERT INTO t VALUES ('lost')");
-  CHECK(error_of([&] { sqlite::commit_gathered(db); }).details().cause == "SQLITE_FULL");
+  CHECK(error_of([&] { vfs.commit(db); }).details().cause == "SQLITE_FULL");
   faulty_disk::write_status = SQLITE_OK;
   db.execute("BEGIN; INSERT INTO t VALUES ('kept')");
-  sqlite::commit_gathered(db);
+  vfs.commit(db);
   CHECK(contents(db) == "1kept");
+}
+
+TEST_CASE("a commit of several pages is one write, and says where it ends") {
+  const temp_dir folder;
+  const faulty_disk disk;
+  sqlite::gathering_vfs vfs{faulty_disk::name};
+  sqlite::connection db{{.path = folder / "a.db", .vfs = vfs.name()}};
+  db.execute("PRAGMA journal_mode = WAL; CREATE TABLE t (text TEXT)");
+  db.execute("BEGIN; INSERT INTO t VALUES (zeroblob(20000))");
+  const auto writes = faulty_disk::writes;
+  const auto end = vfs.commit(db);
+  CHECK(faulty_disk::writes == writes + 1);
+  const auto wal = read_file(folder / "a.db-wal");
+  REQUIRE(end);
+  CHECK(end->bytes == wal.size());
+  CHECK(std::string(end->salts.begin(), end->salts.end()) == wal.substr(16, 8));
+
+  db.run("BEGIN IMMEDIATE");
+  CHECK(!vfs.commit(db));
+}
+
+TEST_CASE("with a rollback journal, a commit has no end in a WAL") {
+  const temp_dir folder;
+  sqlite::gathering_vfs vfs{nullptr};
+  sqlite::connection db{{.path = folder / "a.db", .vfs = vfs.name()}};
+  db.execute("BEGIN; CREATE TABLE t (text TEXT); INSERT INTO t VALUES ('kept')");
+  CHECK(!vfs.commit(db));
+  sqlite::connection other{{.path = folder / "a.db"}};
+  CHECK(contents(other) == "1kept");
 }
