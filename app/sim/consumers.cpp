@@ -13,7 +13,9 @@ using namespace std::chrono_literals;
 // Runs in every process. For each record it stages a row, and for each mark it calls a service.
 // Some marks always fail, and must end as dead letters. In some runs the second process dies in
 // its handler and never consumes again, so the first has to take its shards over. In others the
-// lease is so short that shards change hands while both live.
+// lease is so short that shards change hands while both live. And in some, each process stops and
+// starts its consumer often, or the clock jumps past the lease during a call. Then a shard looks
+// free to a process that has missed its progress, and only the row's version holds that one back.
 class durable_consumer final : public workload {
 public:
   explicit durable_consumer(rig& shared) : rig_{shared}, sim_{shared.sim} {
@@ -39,7 +41,15 @@ public:
     const auto on_error = [this](const auto&) {
       sim_.check(false, "a consumer outlasts every fault");
     };
-    self.keep(db.consumer("audit").start(handler, {on_error}));
+    const auto consume = [=, &db] { return db.consumer("audit").start(handler, {on_error}); };
+    auto& running = self.keep(std::optional{consume()});
+    if (!restarts_often_) return;
+    self.spawn("restarter", [this, consume, &running] {
+      for (rig_.pause(60ms); sim_.faults_active(); rig_.pause(60ms)) {
+        running->stop();
+        running.emplace(consume());
+      }
+    });
   }
 
 private:
@@ -49,8 +59,15 @@ private:
     return one.collection == "marks" && one.key.as_int64() % 11 == 5;
   }
 
+  void outlive_lease() const {
+    if (outlives_lease_ && sim_.faults_active())
+      sim_.jump_clock(rig_.settings.consumers.at("audit").lease);
+  }
+
   void handle(record_batch& batch) {
-    rig_.pause(5ms);
+    outlive_lease();
+    rig_.pause(outlives_lease_ ? 30ms : 5ms);
+    outlive_lease();
     for (const auto& record : batch) {
       rig_.past.saw(record);
       delivered_.emplace(record.position, record);
@@ -111,6 +128,8 @@ private:
   rig& rig_;
   const simulation& sim_;
   bool hands_over_ = rig_.one_in(3);
+  bool restarts_often_ = rig_.one_in(3);
+  bool outlives_lease_ = rig_.one_in(3);
   bool reorders_ = rig_.one_in(4);
   std::map<log_position, change> delivered_;
   std::map<log_position, std::size_t> failures_;

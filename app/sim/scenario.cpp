@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "app/sim/storage/scenarios.hpp"
 #include "app/sim/workload.hpp"
 
 namespace millrace::app {
@@ -12,8 +13,11 @@ namespace {
 using namespace std::chrono_literals;
 
 // A seed leaves some out, since one feature's traffic can hide another's bug.
-constexpr std::array optional_workloads{view_workload, live_workload, subscriber_workload,
-                                        job_workload, consumer_workload};
+constexpr std::array optional_workloads{view_workload, live_workload,     subscriber_workload,
+                                        job_workload,  consumer_workload, backup_workload};
+
+constexpr std::array storage_scenarios{exercise_turns, exercise_checkpoints, exercise_migration,
+                                       exercise_recovery};
 
 void vary_settings(rig& shared) {
   auto& settings = shared.settings;
@@ -35,7 +39,7 @@ void exercise_store(simulation& sim) {
   workloads.push_back(write_workload(shared));
   for (const auto make : optional_workloads)
     if (!shared.one_in(3)) workloads.push_back(make(shared));
-  const json::value model = json::object{{"$model", "0.1"}, {"collections", shared.collections}};
+  const json::value model = shared.model();
 
   for (long index = 0; index < process_count; ++index)
     sim.start(index == 0 ? rig::first_process : "west", [&, index](simulation::process& self) {
@@ -49,10 +53,17 @@ void exercise_store(simulation& sim) {
 
   sim.eventually("the file is sound", [&](const store& db) {
     shared.past.check_reads();
+    // A gap moves the position to the clock's count of microseconds.
+    sim.check(db.position() < 1'000'000, "no fault passes for a restore");
     for (const auto& problem : db.check().problems) sim.check(false, "the file is sound", problem);
     return true;
   });
   sim.run(shared.run);
+}
+
+void exercise_one_scenario(simulation& sim) {
+  if (sim.random(3) > 0) return exercise_store(sim);
+  storage_scenarios.at(sim.random(storage_scenarios.size()))(sim);
 }
 
 json::object to_object(const run_report& run, bool with_events) {
@@ -76,13 +87,14 @@ void run_simulations(const sim_request& request, output& out,
   std::optional<run_report> first_failed;
   std::uint64_t failures = 0;
   for (auto plan = request.first; plan.seed - request.first.seed < request.runs; ++plan.seed) {
-    auto run = (request.twice ? simulate_twice : simulate)(exercise_store, plan);
+    auto run = (request.twice ? simulate_twice : simulate)(exercise_one_scenario, plan);
     out.write(to_object(run, request.events));
     out.flush();
     if (!run.ok() && ++failures == 1) first_failed = std::move(run);
   }
   if (!first_failed) return;
-  const auto shown = request.first.faults ? *first_failed : shrink(exercise_store, *first_failed);
+  const auto shown =
+      request.first.faults ? *first_failed : shrink(exercise_one_scenario, *first_failed);
   std::istringstream lines{shown.describe()};
   for (std::string line; std::getline(lines, line);) tell(line);
   throw error{

@@ -17,6 +17,10 @@ struct rig {
   options settings;
   run_options run;
 
+  json::value model() const {
+    return json::object{{"$model", "0.1"}, {"collections", collections}};
+  }
+
   bool one_in(std::uint64_t odds) const { return sim.random(odds) == 0; }
 
   /// Sleeps for up to `most`.
@@ -56,5 +60,6 @@ std::unique_ptr<workload> live_workload(rig& shared);
 std::unique_ptr<workload> subscriber_workload(rig& shared);
 std::unique_ptr<workload> job_workload(rig& shared);
 std::unique_ptr<workload> consumer_workload(rig& shared);
+std::unique_ptr<workload> backup_workload(rig& shared);
 
 }  // namespace millrace::app
