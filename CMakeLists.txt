@@ -49,13 +49,12 @@ target_link_libraries(millrace_engine
 
 # The library that users link: the change pipeline, and the actors behind the public API.
 add_library(millrace STATIC)
-millrace_sources(millrace cdc jobs actors sim api)
+millrace_sources(millrace cdc jobs setup actors sim api)
 target_precompile_headers(millrace REUSE_FROM millrace_engine)
 target_link_libraries(millrace
   PUBLIC millrace_engine
   PRIVATE millrace::sqlite PkgConfig::re2 PkgConfig::utf8proc spdlog::spdlog Threads::Threads
           Boost::context ${CAF_LIBRARY} ${CCTZ_LIBRARY})
-target_link_libraries(millrace_engine INTERFACE millrace)
 add_library(millrace::millrace ALIAS millrace)
 
 # A project that embeds this one gets only the library.

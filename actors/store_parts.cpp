@@ -4,7 +4,6 @@
 #include <spdlog/logger.h>
 
 #include "engine/require_option.hpp"
-#include "jobs/definitions.hpp"
 #include "jobs/triggers.hpp"
 #include "jobs/upkeep.hpp"
 
@@ -33,15 +32,7 @@ std::shared_ptr<spdlog::logger> make_logger(const options& settings) {
   return logger;
 }
 
-json::object prepare_file(database_file& file, registration& wanted, const options& settings,
-                          actor_host& host) {
-  wanted.apply(file, [&](sqlite::connection& db) {
-    jobs::record_existing(db);
-    // A schedule that is left out stops, even if that goes back to an earlier definition.
-    for (const auto& old : jobs::unscheduling(db, settings.jobs))
-      catalog{db}.reinstate(kind::job, old);
-    jobs::declare(db, wanted, settings.jobs, host.now());
-  });
+json::object capabilities_of(database_file& file, const options& settings) {
   auto capabilities = file.describe();
   capabilities["validated"] = static_cast<bool>(settings.compile_schema);
   auto& all = capabilities["operators"].emplace_array();
@@ -54,8 +45,8 @@ json::object prepare_file(database_file& file, registration& wanted, const optio
   return capabilities;
 }
 
-auto retention_in_force(std::map<std::string, retention_rule> rules, const registration& opened) {
-  for (const auto& old : opened.replaced())
+auto retention_in_force(std::map<std::string, retention_rule> rules, const opened_file& opened) {
+  for (const auto& old : opened.replaced)
     if (old.kind == kind::retention) rules.erase(old.wanted.name);
   return rules;
 }
@@ -68,11 +59,11 @@ store_parts::store_parts(std::shared_ptr<actor_host> on, const json::value& writ
       logger{make_logger(settings)},
       model{parse_model(written), settings.compile_schema, *host, settings.operators},
       after_fetch{settings.after_fetch},
-      declared_{model},
-      opening_{declared_, jobs::with_triggers(settings), *host},
+      wanted_{std::in_place, model, settings, *host},
       file_{settings, *host, model.names()},
-      capabilities{prepare_file(file_, opening_, settings, *host)},
-      catalog{declared_, settings},
+      opened_{wanted_->apply(file_)},
+      capabilities{capabilities_of(file_, settings)},
+      catalog{opened_.tables, settings},
       actors{*host, *logger},
       continuations{std::make_shared<continuation_pool>(host, actors, settings)},
       writes{actors,
@@ -80,9 +71,9 @@ store_parts::store_parts(std::shared_ptr<actor_host> on, const json::value& writ
              file_,
              model,
              catalog.first().queries.predicates(),
-             opening_.migrations_seen().value_or(0),
+             opened_.migrations.value_or(0),
              settings},
-      reads{actors, file_, writes, opening_.migrations_seen()},
+      reads{actors, file_, writes, opened_.migrations},
       calls{actors, writes, *continuations},
       queries{actors, calls, *continuations, settings},
       commits{actors, file_.reopen().path},
@@ -97,7 +88,8 @@ store_parts::store_parts(std::shared_ptr<actor_host> on, const json::value& writ
       consumers{{actors, calls, writes, reads, feed, commits, job_writes}, settings},
       jobs{{actors, calls, *continuations, writes, reads, feed, commits, views, consumers,
             job_writes, model}},
-      expiry{actors, writes, model, retention_in_force(settings.retain, opening_)} {
+      expiry{actors, writes, model, retention_in_force(settings.retain, opened_)} {
+  wanted_.reset();
   writes.on_commit(
       [this](const commit_result&) { commits.committed(job_writes.take_news_for_others()); });
   try {
@@ -108,7 +100,7 @@ store_parts::store_parts(std::shared_ptr<actor_host> on, const json::value& writ
     stop_actors();
     throw;
   }
-  for (const auto& old : opening_.replaced()) logger->warn("{}", old.what());
+  for (const auto& old : opened_.replaced) logger->warn("{}", old.what());
   logger->info("opened {}", file_.in_memory() ? "a store in memory" : settings.path.string());
 } catch (const error& failure) {
   jobs::blame_trigger(failure);

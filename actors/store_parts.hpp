@@ -6,7 +6,7 @@
 #include "actors/log/subscriber.hpp"
 #include "actors/reads/query_pool.hpp"
 #include "actors/writes/expirer.hpp"
-#include "engine/catalog/registration.hpp"
+#include "setup/registration.hpp"
 
 namespace millrace {
 
@@ -27,9 +27,9 @@ public:
   const std::vector<fetch_hook> after_fetch;
 
 private:
-  table_set declared_;  // The model, and the views as of the open.
-  registration opening_;
+  std::optional<registration> wanted_;  // Only while opening.
   database_file file_;
+  const opened_file opened_;
 
 public:
   const json::object capabilities;

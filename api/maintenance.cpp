@@ -5,15 +5,11 @@
 #include "api/restrictions.hpp"
 #include "cdc/delivery/consumer_table.hpp"
 #include "cdc/views/define.hpp"
-#include "engine/catalog/migration/migrate.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/query/planner/predicates.hpp"
 #include "engine/storage/backup.hpp"
-#include "jobs/definitions.hpp"
-#include "jobs/leases.hpp"
-#include "jobs/triggers.hpp"
-#include "jobs/upkeep.hpp"
 #include "millrace/store.hpp"
+#include "setup/migrate.hpp"
 
 namespace millrace {
 namespace {
@@ -42,24 +38,8 @@ void require_unread(sqlite::connection& db, std::string_view view) {
 }  // namespace
 
 std::vector<migration_step> migrate(const json::value& model, const options& settings,
-                                    const migration_options& how) try {
-  jobs::validate(settings.jobs);
-  const auto env = host_for_caller();
-  table_set tables{parse_model(model), settings.compile_schema, *env, settings.operators};
-  registration wanted{tables, jobs::with_triggers(settings), *env};
-  if (env->files().is_missing(settings.path)) return {};
-  database_file file{settings, *env};
-  const auto began = env->now();
-  const auto define_jobs = [&](sqlite::connection& db) {
-    jobs::declare(db, wanted, settings.jobs, env->now());
-    // A remote worker has nobody to renew its lease with until the server restarts.
-    if (jobs::installed(db)) jobs::extend_leases(db, {began, env->now()});
-  };
-  return migrate_file(file, tables, wanted, settings, how, *env, jobs::record_existing,
-                      define_jobs);
-} catch (const error& failure) {
-  jobs::blame_trigger(failure);
-  throw;
+                                    const migration_options& how) {
+  return migrate_file(model, settings, how, *host_for_caller());
 }
 
 void backup(const std::filesystem::path& database, const std::filesystem::path& file) {
@@ -116,8 +96,8 @@ void store::drop_view(std::string_view name, data_loss history) const {
 
 void store::drop_retention(std::string_view collection) const {
   redefine(*parts_, "drop_retention", [&](sqlite::connection& db) {
-    for (const auto& view : catalog{db}.all(kind::view))
-      if (holds_history(db, view.name) && std::ranges::count(sources_of(view), collection) > 0)
+    for (const auto& view : views_over(db, collection))
+      if (holds_history(db, view.name))
         throw error{errc::data_loss,
                     fmt::format("without the rule, \"{}\" could count an expired document twice; "
                                 "lengthen the period instead, or drop that view",

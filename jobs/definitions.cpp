@@ -91,11 +91,11 @@ void record_existing(sqlite::connection& db) {
   }
 }
 
-void declare(sqlite::connection& db, registration& open, declarations kinds, timestamp now) {
+void declare(sqlite::connection& db, admission& admitted, declarations kinds, timestamp now) {
   catalog records{db};
   std::erase_if(kinds, [&](const auto& entry) {
     const auto wanted = definition_of(entry.first, entry.second);
-    const bool is_admitted = open.admit(db, kind::job, wanted);
+    const bool is_admitted = admitted.admit(db, kind::job, wanted);
     if (is_admitted) record(records, wanted);
     return !is_admitted;
   });

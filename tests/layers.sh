@@ -22,7 +22,8 @@ forbid 'SQL for documents and queries belongs in the dialect, in engine/storage/
   '^[^/]*"[^"]*\b(SELECT|FROM|WHERE|UPDATE|AND|OR|NULL|LIMIT)\b' \
   engine/documents engine/entities engine/query/planner
 # Other standard headers declare these too, so the table alone would miss them.
-forbid 'this layer starts no threads' '\b(std::(j?thread|async)|pthread_create)\b' engine cdc jobs
+forbid 'this layer starts no threads' '\b(std::(j?thread|async)|pthread_create)\b' \
+  engine cdc jobs setup
 forbid 'millrace::detail is not public' '(^|[^:\w]|millrace::)detail::' app config
 
 exit $status

@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 check=$PWD/tests/layers.sh
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
-cp -r include engine cdc jobs actors sim api config app "$copy"
+cp -r include engine cdc jobs setup actors sim api config app "$copy"
 cd "$copy"
 "$check" .
 status=0
@@ -26,6 +26,7 @@ refused engine/catalog/new.cpp '#include "cdc/log/shard.hpp"' 'may not use log'
 refused engine/catalog/new.cpp ' #  include <cdc/log/shard.hpp>' 'may not use log'
 refused engine/model/new.cpp '#include "engine/storage/writer.hpp"' 'may not use storage'
 refused cdc/delivery/new.cpp '#include "jobs/cron.hpp"' 'may not use jobs'
+refused jobs/new.cpp '#include "setup/registration.hpp"' 'may not use setup'
 refused cdc/log/new.cpp '#include "cdc/views/define.hpp"' 'may not use views'
 refused app/cli/new.cpp '#include "engine/model/model.hpp"' 'may not use model'
 refused include/millrace/new.hpp '#include "engine/text.hpp"' 'may not use helpers'

@@ -75,6 +75,23 @@ bool reads_as_before(const view_schema& schema, const std::string& name, const s
   });
 }
 
+void require_choice(const definition& view, const std::string& collection,
+                    const view_schema& schema) {
+  const auto chosen = on_expiry_of(view);
+  if (!chosen)
+    throw within(view, "",
+                 {errc::bad_option,
+                  fmt::format(R"(the view "{}" reads "{}", whose documents expire; give it )"
+                              R"("onExpiry": "keep" or "retract")",
+                              view.name, collection)});
+  const auto compiled = std::ranges::find(schema.views(), view.name, &stored_view::name);
+  if (chosen == on_expiry::keep && compiled != schema.views().end() && !compiled->plan.can_keep())
+    throw within(view, "/onExpiry",
+                 {errc::bad_option,
+                  "only an incremental view of groups, with no join, can keep history; keep the "
+                  "totals in one such view, and do the rest in a view over it"});
+}
+
 }  // namespace
 
 std::vector<restarted_view> define_views(sqlite::connection& db, const view_schema& schema,
@@ -106,6 +123,11 @@ std::vector<restarted_view> define_views(sqlite::connection& db, const view_sche
     start_afresh(db, view);
   }
   return restarted;
+}
+
+void require_expiry_choices(sqlite::connection& db, const view_schema& schema) {
+  for (const auto& rule : catalog{db}.all(kind::retention))
+    for (const auto& view : views_over(db, rule.name)) require_choice(view, rule.name, schema);
 }
 
 void remove_view(sqlite::connection& db, std::string_view name) {

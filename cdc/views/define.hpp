@@ -1,13 +1,10 @@
 #pragma once
 
 #include "cdc/views/stored_view.hpp"
+#include "engine/catalog/collections.hpp"
 
 // Adds views to the file, changes them and removes them. Callers hold a transaction.
 namespace millrace {
-
-/// The former definition of each collection that has been redefined, by name. It is null if the
-/// name now stands for a different table.
-using former_definitions = std::map<std::string, json::value>;
 
 struct restarted_view {
   std::string name;
@@ -20,6 +17,10 @@ struct restarted_view {
 std::vector<restarted_view> define_views(sqlite::connection& db, const view_schema& schema,
                                          const std::vector<const stored_view*>& views,
                                          const former_definitions& redefined);
+
+/// Throws MR0001 for a view in the file that reads documents that expire, unless it says what that
+/// means to it, and can do what it says.
+void require_expiry_choices(sqlite::connection& db, const view_schema& schema);
 
 /// Removes the view and all its state, even if something reads it. Throws JD2004 if there is none.
 void remove_view(sqlite::connection& db, std::string_view name);

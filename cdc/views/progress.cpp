@@ -25,13 +25,4 @@ void write_progress(sqlite::connection& db, std::string_view view, const view_pr
       cursor ? std::optional{cursor->rowid} : std::nullopt);
 }
 
-bool holds_history(sqlite::connection& db, std::string_view view) {
-  return !catalog{db}.fact(fmt::format("history:{}", view)).is_null();
-}
-
-void set_holds_history(sqlite::connection& db, std::string_view view, bool holds) {
-  if (holds != holds_history(db, view))
-    catalog{db}.set_fact(fmt::format("history:{}", view), holds ? json::value(1) : json::value());
-}
-
 }  // namespace millrace

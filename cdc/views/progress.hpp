@@ -15,8 +15,4 @@ struct view_progress {
 view_progress read_progress(sqlite::connection& db, std::string_view view);
 void write_progress(sqlite::connection& db, std::string_view view, const view_progress& progress);
 
-/// Whether the view counts documents that have expired, so that it cannot be built again.
-bool holds_history(sqlite::connection& db, std::string_view view);
-void set_holds_history(sqlite::connection& db, std::string_view view, bool holds);
-
 }  // namespace millrace

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include <boost/json/value_to.hpp>
 #include <fmt/format.h>
 
 #include "engine/query/operators/operator.hpp"
@@ -75,12 +74,6 @@ query::program compile_view(const definition& view, const table_set& tables) {
 
 }  // namespace
 
-std::optional<on_expiry> on_expiry_of(const definition& view) {
-  const auto* chosen = view.body.as_object().if_contains("onExpiry");
-  if (chosen == nullptr) return std::nullopt;
-  return *chosen == "keep" ? on_expiry::keep : on_expiry::retract;
-}
-
 error within(const definition& view, std::string_view member, const error& failure) {
   auto details = failure.details();
   const auto inside = details.doc_path.value_or("");
@@ -100,10 +93,6 @@ definition definition_of(const std::string& name, const view_definition& view) {
 
 std::int64_t number_of(const definition& view) {
   return view.settings.at("number").as_int64();
-}
-
-std::vector<std::string> sources_of(const definition& view) {
-  return json::value_to<std::vector<std::string>>(view.settings.at("sources"));
 }
 
 std::chrono::milliseconds stored_view::throttle() const {

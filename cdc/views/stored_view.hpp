@@ -3,7 +3,7 @@
 #include "cdc/dataflow/plan.hpp"
 #include "cdc/dataflow/storage.hpp"
 #include "cdc/views/progress.hpp"
-#include "engine/catalog/catalog.hpp"
+#include "engine/catalog/view_record.hpp"
 #include "engine/query/planner/query_engine.hpp"
 #include "millrace/view.hpp"
 
@@ -16,11 +16,6 @@ error within(const definition& view, std::string_view member, const error& failu
 
 /// The number that a definition from the file has in `view_storage`.
 std::int64_t number_of(const definition& view);
-
-/// The collections and views that a definition from the file reads.
-std::vector<std::string> sources_of(const definition& view);
-
-std::optional<on_expiry> on_expiry_of(const definition& view);
 
 /// A view's definition, compiled.
 struct stored_view {

@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "cdc/views/stored_view.hpp"
+#include "engine/catalog/view_record.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/model/columns.hpp"
 #include "engine/schema/shape.hpp"
@@ -89,31 +89,6 @@ std::string time_of(const definition& rule, const collection_model& table) {
       value);
 }
 
-std::vector<definition> views_over(sqlite::connection& db, const std::string& collection) {
-  auto views = catalog{db}.all(kind::view);
-  std::erase_if(views, [&](const definition& view) {
-    return std::ranges::count(sources_of(view), collection) == 0;
-  });
-  return views;
-}
-
-void require_choice(const definition& view, const std::string& collection,
-                    const view_schema& schema) {
-  const auto chosen = on_expiry_of(view);
-  if (!chosen)
-    throw within(view, "",
-                 {errc::bad_option,
-                  fmt::format(R"(the view "{}" reads "{}", whose documents expire; give it )"
-                              R"("onExpiry": "keep" or "retract")",
-                              view.name, collection)});
-  const auto compiled = std::ranges::find(schema.views(), view.name, &stored_view::name);
-  if (chosen == on_expiry::keep && compiled != schema.views().end() && !compiled->plan.can_keep())
-    throw within(view, "/onExpiry",
-                 {errc::bad_option,
-                  "only an incremental view of groups, with no join, can keep history; keep the "
-                  "totals in one such view, and do the rest in a view over it"});
-}
-
 // A removal could cascade, or be refused, in ways that no view had been asked about.
 void require_no_dependents(const definition& rule, const table_set& tables) {
   for (const auto& other : tables)
@@ -177,7 +152,7 @@ std::vector<std::int64_t> expiry_rule::take_due(sqlite::connection& db, timestam
                                                 std::size_t limit) const {
   std::vector<std::int64_t> rows;
   for (const auto& view : keepers_)
-    if (read_progress(db, view).backfill) return rows;
+    if (is_backfilling(db, view)) return rows;
   std::int64_t newest = 0;
   for (auto row = db.query(sql_.due, millis(cutoff(now)), limit); row.step();) {
     rows.push_back(row.integer(0));
@@ -215,14 +190,10 @@ definition definition_of(const std::string& collection, const retention_rule& ru
   return wanted;
 }
 
-void define_retention(sqlite::connection& db, const std::vector<definition>& declared,
-                      const table_set& tables, const view_schema& views) {
-  for (const auto& rule : declared) catalog{db}.define(kind::retention, rule);
-  for (const auto& rule : catalog{db}.all(kind::retention)) {
-    for (const auto& view : views_over(db, rule.name)) require_choice(view, rule.name, views);
+void ensure_expiry_indexes(sqlite::connection& db, const table_set& tables) {
+  for (const auto& rule : catalog{db}.all(kind::retention))
     if (const auto* table = tables.find(rule.name))
       expiry_rule{rule, table->model()}.ensure_index(db);
-  }
 }
 
 bool remove_retention(sqlite::connection& db, std::string_view collection) {

@@ -8,8 +8,6 @@
 // Which documents are too old to keep. Callers hold a transaction or a snapshot.
 namespace millrace {
 
-class view_schema;
-
 /// One collection's rule. An index on each document's time, in milliseconds, finds what is due.
 class expiry_rule {
 public:
@@ -60,10 +58,8 @@ private:
 definition definition_of(const std::string& collection, const retention_rule& rule,
                          const table_set& tables);
 
-/// Records the `declared` rules, writing only what differs. Throws MR0001 for a view in the file
-/// that does not say what expiry means to it, or cannot do what it says.
-void define_retention(sqlite::connection& db, const std::vector<definition>& declared,
-                      const table_set& tables, const view_schema& views);
+/// Creates the indexes that the file's rules need on `tables`, writing only what differs.
+void ensure_expiry_indexes(sqlite::connection& db, const table_set& tables);
 
 /// Returns whether the collection had a rule.
 bool remove_retention(sqlite::connection& db, std::string_view collection);

@@ -1,7 +1,7 @@
 #include "actors/actor_host.hpp"
 #include "cdc/dataflow/pipeline.hpp"
 #include "cdc/views/tree.hpp"
-#include "engine/catalog/registration.hpp"
+#include "setup/registration.hpp"
 #include "tests/support/shop.hpp"
 
 using namespace millrace;
@@ -13,12 +13,9 @@ struct open_file {
   std::shared_ptr<actor_host> world = make_threaded_host();
   options settings{.views = {{"v", {{{"$count", "$.notes[*]"}}}}}};
   table_set model{parse_model(shop_model()), json_schema(), *world};
-  table_set tables{model};
-  registration wanted{tables, settings, *world};
   database_file file{settings, *world};
+  table_set tables = registration{model, settings, *world}.apply(file).tables;
   writer out{file, tables, *world};
-
-  open_file() { wanted.apply(file); }
 
   void add_note() {
     out.apply(tables.at("notes").prepare_store(1, if_exists::fail));
