@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
+import fs from 'node:fs';
+import path from 'node:path';
 import test from 'node:test';
 
 import { applyPatch } from '../../../app/server/web/millrace.js';
@@ -116,6 +118,33 @@ test('live queries share a stream, and the client keeps them equal to fresh ones
     const fresh = JSON.stringify([await db.query(top), (await db.request('GET', '/v1/views/revenue')).rows]);
     await seen.until((results) => JSON.stringify([results.top.rows, results.revenue.rows]) === fresh);
   }
+});
+
+test('a view that another process adds or changes is served with no restart', async (t) => {
+  const server = await Server.start(t);
+  const db = server.client();
+  await db.transact([put({ id: 'a', total: 5 }), put({ id: 'b', total: 7 })]);
+  const define = (sql) => {
+    const config = { database: 'shop.db', model: shop.model, views: { tally: { sql } } };
+    fs.writeFileSync(path.join(server.folder, 'other.json'), JSON.stringify(config));
+    execFileSync(program, ['-c', 'other.json', 'view', 'tally'], { cwd: server.folder });
+  };
+  const rows = async () => (await db.request('GET', '/v1/views/tally')).rows;
+  assert.deepEqual(outcome(await server.call('GET', '/v1/views/tally')), [404, 'JD2004']);
+
+  define('select count(*) as n from orders');
+  assert.deepEqual(await db.query({ sql: 'select n from tally' }), [{ n: 2 }]);
+  assert.deepEqual(await rows(), [{ n: 2 }]);
+  const seen = inbox();
+  t.after(db.live({ tally: { view: 'tally' } }, seen.add));
+  assert.deepEqual((await seen.until()).tally.rows, [{ n: 2 }]);
+
+  define('select sum(total) as revenue from orders');
+  assert.deepEqual(await db.query({ sql: 'select revenue from tally' }), [{ revenue: 12 }]);
+  await seen.until(({ tally }) => tally.rows[0]?.revenue === 12);
+  await db.transact(put({ id: 'c', total: 1 }));
+  assert.deepEqual(await rows(), [{ revenue: 13 }]);
+  await seen.until(({ tally }) => tally.rows[0]?.revenue === 13);
 });
 
 test('a patch leaves the old rows alone, and treats every name as data', () => {
