@@ -16,7 +16,7 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// Nothing announces that the store has closed.
+// Closing the store wakes no waiting outbox, so it checks this often.
 constexpr milliseconds close_poll{1000};
 
 template <class Read>
@@ -101,7 +101,8 @@ struct outbox::impl {
     return true;
   }
 
-  // Changes that are not sent are owned up to in the end, so that the checkpoint can pass them.
+  // If only other collections have changed by the deadline, this packs an empty shipment, so that
+  // the checkpoint can pass those changes.
   bool pack_within(std::size_t enough, milliseconds patience) {
     const auto deadline = store->host->steady_now() + clamp_span(patience);
     while (!pack(enough, must_beat)) {
@@ -122,12 +123,14 @@ outbox::outbox(const store& from, const std::string& consumer, std::string sourc
                 "a source's name must be up to 100 letters, digits, underscores and hyphens"};
   auto& opened = *from.parts_;
   require_unrestricted(opened.catalog, "a copy");
-  const auto catalog = opened.catalog.pin();
-  impl_ = std::make_unique<impl>(
-      impl{from.parts_,
-           from.consumer(consumer),
-           catalog,
-           {catalog->tables, names_to_send(opened, consumer), std::move(source)}});
+  const auto holder = from.consumer(consumer);
+  const auto names = names_to_send(opened, consumer);
+  impl_ = opened.views.with_catalog([&](const pinned_catalog& catalog) {
+    // This throws for a view that the snapshot lacks, which makes `with_catalog` load it.
+    for (const auto& name : names) catalog->tables.at(name);
+    return std::make_unique<impl>(
+        impl{from.parts_, holder, catalog, {catalog->tables, names, source}});
+  });
 }
 
 outbox::~outbox() = default;
@@ -213,7 +216,7 @@ std::vector<std::string> inbox::commit() {
       });
       unpacker.committed();
     } catch (const replica::unpacker::refused&) {
-      continue;  // Now without that shipment.
+      continue;  // The next try leaves out the refused shipment.
     }
   return gaps;
 }
