@@ -12,7 +12,7 @@ namespace millrace {
 
 using actor_id = std::uint64_t;
 
-/// What the exception says of itself.
+/// The exception's `what`, or a stand-in if it has none.
 std::string message_of(const std::exception_ptr& failure);
 
 /// An actor that may block, and that works through a queue kept elsewhere.

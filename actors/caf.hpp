@@ -28,7 +28,7 @@ void tell(const Handle& receiver, Message message) {
   caf::anon_send(receiver, std::move(message));
 }
 
-/// Whose an actor is. `spawn` passes it along in the actor's `caf::actor_config`.
+/// The group that an actor belongs to. `spawn` passes it along in the actor's `caf::actor_config`.
 struct membership {
   actor_group& member_of;
 };
@@ -81,7 +81,8 @@ public:
   }
 
   bool cleanup(caf::error&& reason, caf::execution_unit* here) override {
-    // This closes the mailbox and frees what it held, with no place between to tell of that order.
+    // CAF closes the mailbox and frees its messages in one call, so the sanitizer cannot be told
+    // their order, and must ignore both.
     tell_sanitizer(__tsan_ignore_thread_begin);
     const bool was_alive = Handle::base::cleanup(std::move(reason), here);
     tell_sanitizer(__tsan_ignore_thread_end);

@@ -5,8 +5,9 @@
 namespace millrace {
 namespace {
 
-// Twice what other threads can cause: a full queue, and then the end of every call in flight.
-std::size_t overdraft_for(const options& settings) {
+// The limit for calls that continuations make. Other threads can fill the queue, and then add a
+// continuation for every call in flight. This is twice that many.
+std::size_t nested_limit_for(const options& settings) {
   constexpr auto most = std::numeric_limits<std::size_t>::max() / 8;
   return 2 * std::min(settings.max_pending_writes, most) +
          4 * std::min(settings.max_pending_tasks, most) + 1024;
@@ -19,7 +20,7 @@ continuation_pool::continuation_pool(std::shared_ptr<actor_host> host, actor_gro
     : host_{std::move(host)},
       pool_{group, "continuations", 1},
       max_waiting_{settings.max_pending_tasks},
-      max_overdraft_{overdraft_for(settings)},
+      max_nested_{nested_limit_for(settings)},
       patience_{settings.queue_timeout} {}
 
 void continuation_pool::require_may_block() const {
@@ -32,7 +33,7 @@ void continuation_pool::require_may_block() const {
 
 // A continuation cannot wait for its own queue. It is refused only if continuations multiply.
 void continuation_pool::admit() {
-  if (!(pool_.runs_caller() ? pool_.wait_for_room(max_overdraft_, {})
+  if (!(pool_.runs_caller() ? pool_.wait_for_room(max_nested_, {})
                             : pool_.wait_for_room(max_waiting_, patience_)))
     throw error{errc::queue_timeout,
                 "too many continuations are waiting; make them quicker, or start fewer calls"};

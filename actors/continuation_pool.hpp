@@ -35,7 +35,7 @@ private:
   worker_pool pool_;
   task_flag committing_;
   std::size_t max_waiting_;
-  std::size_t max_overdraft_;
+  std::size_t max_nested_;
   std::chrono::milliseconds patience_;
 };
 

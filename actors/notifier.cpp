@@ -59,8 +59,8 @@ public:
             },
             [this](const signal_pause_over&) { watch_file(); },
             [this](const poll_due&) {
+              watch_file();  // First, so that a listener that throws does not end the polling.
               announce([](topic) { return true; });
-              watch_file();
             }};
   }
 

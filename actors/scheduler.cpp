@@ -53,7 +53,7 @@ public:
   void on_exit() override { queue_.clear(); }
 
 private:
-  // The timers are others' work, so they stay. The action that threw has been taken out.
+  // The pending timers stay, since other parts rely on them. The one that threw has left the queue.
   void restart(const std::exception_ptr&) override {
     alarms_.clear();
     set_alarm();

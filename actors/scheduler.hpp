@@ -30,7 +30,7 @@ public:
   timer& operator=(const timer&) = delete;
   ~timer() { cancel(); }
 
-  /// Each keeps a deadline that is earlier. To put one off, cancel first.
+  /// If the timer is pending, the earlier deadline wins. To postpone it, cancel it first.
   void start_by(steady_time due);
   void start_within(std::chrono::nanoseconds delay) { start_by(host_.steady_now() + delay); }
 

@@ -49,7 +49,7 @@ private:
   std::deque<std::function<void()>> tasks_;
   std::map<std::size_t, queue_worker> workers_;
   std::size_t next_worker_ = 0;
-  std::deque<std::size_t> idle_;  // The last is woken first, so the spare ones gather in front.
+  std::deque<std::size_t> idle_;  // The last is woken first, so the longest idle are in front.
   std::size_t running_ = 0;
   std::size_t spare_ = 0;  // The fewest that have been idle since `shrink_later`.
   bool drained_ = false;

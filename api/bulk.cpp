@@ -63,7 +63,7 @@ private:
 
   cursor gather(sqlite::connection& db) {
     // A query document cannot give an allocated key, so such a table is scanned. The plan is still
-    // made, since that holds the table to the profile.
+    // made, since planning checks the table against the profile.
     const bool scans = !holds_key(table_.model()) && !planner::is_sql(which_);
     const auto plan = catalog_->queries.prepare(
         search(scans && select::is_sql_condition(which_) ? json::value(true) : which_),
@@ -80,7 +80,8 @@ private:
     return std::move(keys_).finish();
   }
 
-  // A query may be switched by a parameter alone, but here `"$id"` would take every document.
+  // A query's condition may be a bare parameter. Here one such as `"$id"` would match every
+  // document.
   static void require_no_switch(const query::program& search) {
     const auto* window = search.root->as<query::call>();
     const auto& phrase = window != nullptr ? *window->args.front() : *search.root;

@@ -38,7 +38,7 @@ public:
 
   void documents(const document_table& source) {
     for (auto row = source.scan(db_); row.step(); ++report_.documents) {
-      // The column itself, since the document may be damaged or disagree with it.
+      // Reads the key's column, since the document may be damaged or disagree with it.
       const auto key = source.model().is_collection() ? row.scalar(2) : source.scanned_key(row);
       try {
         document(source, key, jsonb::decode(row.bytes(0)));

@@ -11,7 +11,7 @@ namespace {
 
 using table_handle = detail::handle<const document_table>;
 
-// Each operation once, for the blocking and the asynchronous API alike.
+// A collection's operations, which the blocking and the asynchronous API share.
 struct collection_calls {
   store_parts& store;
   const document_table& target;

@@ -11,7 +11,7 @@ namespace {
 
 using view_map = std::map<std::string, view_definition>;
 
-// Gives none if the file cannot be read, which opening it will explain.
+// Returns nothing if the file cannot be read. The open that follows reports why.
 template <class Read>
 std::vector<definition> read_catalog(const options& settings, const Read& read) {
   const auto env = host_for_caller();
@@ -68,8 +68,8 @@ private:
     for (const auto& [name, why] : changed.refused()) keep(name);
   }
 
-  // For a query that does not compile, those that it may read and that replace nothing, so that the
-  // error names the real fault.
+  // For a query that does not compile: the views that it may read, unless they would replace one in
+  // the file. With those declared, the error names the real fault, and not a missing view.
   std::set<std::string> sources_in(const json::value& query, const std::string& from) const {
     try {
       return planner::compile(query, all_.tables(), {.collection = from}).collections;

@@ -157,7 +157,8 @@ private:
     return outcome;
   }
 
-  // An interrupt would undo a callback's whole transaction, which is its author's to bound.
+  // Inside a callback nothing is interrupted, since that would undo the callback's whole
+  // transaction.
   write_result store(const row_write& write, write_budget& budget) const {
     const auto run = [&] { return out().apply(write); };
     const bool is_watched = write.is<row_write::remove>() && limits_of(options_) &&
@@ -171,7 +172,7 @@ private:
       refuse(table.name(), "lets this caller write only documents that pass its write predicate");
   }
 
-  // The store counts on from the highest key, so one caller's choice would move everyone's.
+  // The next allocated key follows the highest, so a caller that chose one would move everyone's.
   void require_unchosen_key(const row_write& write) const {
     const bool stores = write.is<row_write::store>() || write.is<row_write::store_row>();
     if (stores && options_.profile && !write.key.is_null() &&
@@ -214,7 +215,8 @@ future<receipt> start_checked(store_parts& store, call_mode mode,
                               const std::vector<operation>& operations,
                               const apply_options& options) {
   const auto prepare = [&] {
-    // First, since any other error would tell of a collection that the profile hides.
+    // This is checked first, since any other error would reveal a collection that the profile
+    // hides.
     const overloaded check{[](const op::enqueue&) {},
                            [&](const auto& write) { require_open(options, write.in); }};
     for (const auto& one : operations) std::visit(check, one);

@@ -159,7 +159,7 @@ public:
   }
 
   void stop_capturing() {
-    catch_up();  // For its own subscription to end.
+    catch_up();  // Lets the emulator's own subscription end.
     auto& store = parts_of(db);
     if (captured_.empty() || store.live.size() > 0 || !store.subscribers.empty()) return;
     parts_of(db).writes.redefine([&](sqlite::connection& file) {
@@ -178,7 +178,8 @@ public:
   recompute_hook recompute;
 
 private:
-  // Not through the store's options, which would capture for good, and everything if none is named.
+  // The consumer is not declared in the store's options. That would capture its collections for
+  // good, and all collections if it names none.
   void attach() {
     const auto pinned = parts_of(db).catalog.pin();
     const auto& tables = pinned->tables;
@@ -219,13 +220,15 @@ private:
     if (streams()) feed(event, event.position, false);
   }
 
-  // The checkpoints of a stream are positions in its own store, of which a log knows nothing.
+  // While the emulator streams, checkpoints are positions in its own store. A recorded event's
+  // position is from another store, so it must not move them.
   void feed_replayed(change_record event, bool duplicated) {
     const auto through = streams() ? fed_[shard_of(event, settings.shard_count)] : event.position;
     feed(std::move(event), through, duplicated);
   }
 
-  // A checkpoint here names a record of its own shard, where a durable consumer's names any.
+  // The emulator's checkpoint is the position of a record in that shard. A durable consumer's can
+  // be any position in the log.
   void feed(change_record event, log_position through, bool duplicated) {
     if (!run_) return;
     const auto shard = shard_of(event, settings.shard_count);

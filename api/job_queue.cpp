@@ -21,7 +21,7 @@ namespace {
 using jobs::job_table;
 using jobs::outcome;
 
-// Each write once, for the blocking and the asynchronous API alike.
+// The queue's writes, which the blocking and the asynchronous API share.
 struct job_writes {
   store_parts& store;
   call_mode mode;

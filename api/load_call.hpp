@@ -5,7 +5,7 @@
 
 namespace millrace {
 
-/// One graph load, from the moment at which its time starts to count.
+/// One graph load. Its timeout counts from when this is made.
 class load_call {
 public:
   struct result {

@@ -1,4 +1,4 @@
-// The public query calls, each once for the blocking and the asynchronous API alike.
+// The public query calls, blocking and asynchronous.
 #include <fmt/format.h>
 
 #include "actors/store_parts.hpp"
@@ -8,7 +8,7 @@
 namespace millrace {
 namespace {
 
-// One call, from the moment at which its time starts to count.
+// One call. Its timeout counts from when this is made.
 class query_call {
 public:
   query_call(store_parts& store, std::string_view collection)

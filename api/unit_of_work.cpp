@@ -50,7 +50,7 @@ void require_whole(const load::level& planned, const std::string& at = "") {
     require_whole(include, child_pointer(at + "/include", include.relation->name));
 }
 
-// The key whose row is gone if the read finds nothing.
+// The key, if nothing else narrows the read. Finding no row then shows that the row is gone.
 std::optional<json::value> sought(const std::optional<json::value>& key, const json::value& spec) {
   for (const auto* narrowing : {"where", "take", "skip", "after"})
     if (resolve(spec, pointer{narrowing}) != nullptr) return std::nullopt;
@@ -63,8 +63,8 @@ frozen first_of(const page<std::vector<frozen>>& found) {
 
 }  // namespace
 
-// What rollbacks have taken back, latest first. One can come from any thread, so the tracker hears
-// of it at the unit's next call.
+// The calls that rollbacks have undone, latest first. A rollback can happen on any thread, so the
+// tracker is told only at the unit's next call.
 class undone_calls {
 public:
   using entry = std::function<void(work::tracker&)>;
@@ -107,7 +107,7 @@ struct unit_of_work::state : std::enable_shared_from_this<state> {
     load_call::result loaded;
   };
 
-  // The point comes first, so that a removal between the two counts as one after the read.
+  // The read point is taken before the rows, so a removal in between counts as following the read.
   static reading run(store_parts& store, const load_call& call) {
     auto at = store.writes.read_only()
                   ? std::make_shared<work::read_point::element_type>(work::undone)

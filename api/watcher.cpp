@@ -36,7 +36,7 @@ struct watcher::impl {
     return std::make_shared<detail::future_state<T>>(via);
   }
 
-  // A reader that fell behind gets its snapshot only once it is back.
+  // A watcher whose mailbox overflowed gets a new snapshot only when it next asks for an event.
   void rejoin_if_dropped() const {
     if (member.watcher->mailbox.take_overflow()) member.actor.join(member.watcher);
   }

@@ -66,7 +66,7 @@ void write_budget::require_time() const {
 
 void write_budget::require_room(std::size_t bytes) const {
   if (spent_ + bytes <= limits_->bytes) return;
-  if (2 * bytes > limits_->bytes)  // No split would help, since it counts before and after.
+  if (2 * bytes > limits_->bytes)  // A document counts before and after the write.
     refuse(fmt::format("touches a document of about {} bytes, which is over half of the {} that it "
                        "may read and write",
                        bytes, limits_->bytes),

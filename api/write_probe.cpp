@@ -11,7 +11,7 @@ constexpr std::size_t recovery_bytes = 1 << 20;
 }  // namespace
 
 future<void> store::probe_async() const {
-  // Writes are answered on the thread for continuations, which stays once it has started.
+  // An asynchronous write needs the continuations' thread, which is kept once it has started.
   parts_->continuations->post([] {});
   auto& writes = parts_->writes;
   const bool recovers = writes.had_shortage();

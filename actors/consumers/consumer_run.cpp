@@ -8,8 +8,8 @@
 namespace millrace {
 namespace {
 
-// Another store's commit may be a handover, a reset or a redrive. Most are not, so they are taken
-// together.
+// Another store's commit may be a handover, a reset or a redrive. Most are not, so one reload
+// covers all the commits in this span.
 constexpr std::chrono::milliseconds reload_interval{250};
 
 bool has_code(const std::exception_ptr& failure, errc code) {
@@ -94,15 +94,15 @@ void consumer_run::start() {
   if (!drive_) follow_other_stores();
 }
 
-// The file has the last word, since another process may be running some of the shards.
+// It reads the checkpoints from the file, since another process may be running some of the shards.
 void consumer_run::drain() {
   const auto head = reads().read(read_head);
   feed().advance_to(head);
   std::unique_lock lock{mutex_};
-  trouble_ = nullptr;
+  held_up_ = nullptr;
   for (const auto& shard : shard_actors_) shard(checkpoint_wanted{head});
   for (;;) {
-    if (ended_by_ || trouble_) std::rethrow_exception(ended_by_ ? ended_by_ : trouble_);
+    if (ended_by_ || held_up_) std::rethrow_exception(ended_by_ ? ended_by_ : held_up_);
     if (stopping_) throw error{errc::cancelled, "the consumer has been stopped"};
     const auto events = events_;
     lock.unlock();
@@ -160,9 +160,8 @@ std::vector<shard_seen> consumer_run::read_shards() const {
 void consumer_run::reload_shards() {
   try {
     pass_on(read_shards());
-  } catch (const error& failure) {
-    const bool is_final = failure.code() == errc::superseded || failure.code() == errc::log_trimmed;
-    is_final ? end_with(std::current_exception()) : troubled(std::current_exception());
+  } catch (const error&) {
+    shard_row_failed(std::current_exception());
   }
 }
 
@@ -261,24 +260,30 @@ void consumer_run::committed(const verdict& outcome, const record_batch* batch) 
   announce();
 }
 
-bool consumer_run::write_failed(const std::exception_ptr& failure) {
+bool consumer_run::shard_row_failed(const std::exception_ptr& failure) {
   const bool is_final = has_code(failure, errc::superseded) || has_code(failure, errc::log_trimmed);
-  is_final ? end_with(failure) : troubled(failure);
+  if (is_final)
+    end_with(failure);
+  else
+    held_up_by(failure);
   return is_final;
 }
 
-// The log is trimmed under a shard only if its checkpoint has moved or gone, which the rows show.
+// A shard finds the log trimmed only if it was reset, handed over or cut off. Its row says which.
 void consumer_run::read_failed(const std::exception_ptr& failure) {
   if (has_code(failure, errc::log_trimmed)) return post([this] { reload_shards(); });
   const bool is_final =
       has_code(failure, errc::corrupt_log) || has_code(failure, errc::unknown_collection);
-  is_final ? end_with(failure) : troubled(failure);
+  if (is_final)
+    end_with(failure);
+  else
+    held_up_by(failure);
 }
 
-void consumer_run::troubled(const std::exception_ptr& failure) {
+void consumer_run::held_up_by(const std::exception_ptr& failure) {
   group().logger().warn("the consumer \"{}\" is held up: {}", table_.name(), message_of(failure));
   const std::lock_guard lock{mutex_};
-  trouble_ = failure;
+  held_up_ = failure;
   announce();
 }
 
@@ -287,7 +292,7 @@ void consumer_run::end_with(const std::exception_ptr& failure) {
     const std::lock_guard lock{mutex_};
     if (stopping_) return;
     ended_by_ = failure;
-    ++tasks_;  // So that the report below is not too late.
+    ++tasks_;  // Makes `stop` wait for the report below.
     stop_shards();
   }
   group().logger().error("the consumer \"{}\" has stopped: {}", table_.name(), message_of(failure));

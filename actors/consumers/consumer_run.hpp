@@ -76,8 +76,8 @@ public:
   void call(std::vector<held_record> records, std::size_t shard,
             std::function<void(std::shared_ptr<handled_batch>)> done);
   void committed(const verdict& outcome, const record_batch* batch);
-  /// Returns whether delivery has to end.
-  bool write_failed(const std::exception_ptr& failure);
+  /// A shard's row could not be read or written. Returns whether delivery has to end.
+  bool shard_row_failed(const std::exception_ptr& failure);
   void read_failed(const std::exception_ptr& failure);
   void task_ended();
 
@@ -85,7 +85,7 @@ private:
   std::vector<shard_seen> read_shards() const;
   void pass_on(const std::vector<shard_seen>& shards);
   void follow_other_stores();
-  void troubled(const std::exception_ptr& failure);
+  void held_up_by(const std::exception_ptr& failure);
   void end_with(const std::exception_ptr& failure);
   void stop_shards();
   void announce();
@@ -109,7 +109,7 @@ private:
   std::optional<timer> reload_timer_;
   std::size_t tasks_ = 0;     // Shards, and work on the pool.
   std::uint64_t events_ = 0;  // Rises whenever a drain may be over.
-  std::exception_ptr trouble_;
+  std::exception_ptr held_up_;
   std::exception_ptr ended_by_;
   bool stopping_ = false;
 };

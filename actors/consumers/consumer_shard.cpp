@@ -40,13 +40,13 @@ namespace {
 using consumer_shard_handle =
     accepts<delivery, shard_signalled, wakeup_due, records_read, batch_handled, shard_written>;
 
-// How long a checkpoint may wait that has only passed other shards' and collections' changes.
+// How long to put off storing a checkpoint that has passed none of this shard's records.
 constexpr std::chrono::seconds quiet_delay{1};
 constexpr std::chrono::seconds retry_delay{1};
 constexpr std::chrono::milliseconds restart_delay{10};
 
 struct shard_update {
-  std::int64_t version = 0;  // That the row must still have.
+  std::int64_t version = 0;  // The write applies only if the row still has this.
   verdict outcome;
   std::shared_ptr<const handled_batch> handled;  // Null if it only moves the lease or checkpoint.
   bool releases = false;
@@ -145,7 +145,7 @@ private:
   void step() {
     if (ended_ || writing_) return;
     if (std::exchange(restarted_, false)) {
-      stored_.has_redrives = true;  // Some may have been in hand.
+      stored_.has_redrives = true;  // The restart may have dropped some.
       adopt({stored_, origin_});
     }
     if (const auto seen = std::exchange(seen_, {}); seen && seen->row.version > stored_.version)
@@ -164,7 +164,8 @@ private:
     if (!run_->may_deliver()) return;
     const auto faults = run_->faults();
     if (!has_come(machine_.due(faults))) return;
-    now() >= renew_at_ ? write(unchanged()) : call(faults);
+    if (now() >= renew_at_) return write(unchanged());
+    call(faults);
   }
 
   // If the time has not come, arranges for another step when it has.
@@ -243,7 +244,7 @@ private:
     run_->task_ended();
   }
 
-  // Someone else has written the row, so all that is in hand is void.
+  // Starts again from a row that another has written. Reads and calls in flight no longer count.
   void adopt(const shard_seen& seen) {
     ++epoch_;
     stored_ = seen.row;
@@ -289,7 +290,8 @@ private:
     reading_ = false;
     if (read.epoch != epoch_) return;
     if (read.failure || (!read.found.through && !read.found.records.empty())) has_redrives_ = true;
-    read.failure ? read_failed(read.failure) : machine_.append(std::move(read.found), now());
+    if (read.failure) return read_failed(read.failure);
+    machine_.append(std::move(read.found), now());
   }
 
   void on(batch_handled call) {
@@ -300,10 +302,11 @@ private:
   void on(const shard_written& written) {
     const auto update = std::exchange(writing_, nullptr);
     if (written.failure) {
-      // Trying the same update again is safe even if this one took effect: its version is spent.
-      // After a stall it goes straight back in line, to be there when the lock is released.
+      // Trying the same update again is safe even if this one took effect: the row's version would
+      // then differ. After a stall it goes straight back in line, to be there when the lock is
+      // released.
       if (!written.stalled) paused_until_ = now() + retry_delay;
-      if (run_->write_failed(written.failure) || stopping_) give_up();
+      if (run_->shard_row_failed(written.failure) || stopping_) give_up();
     } else if (written.refused_write) {
       handled_->batch.fail_all(*written.refused_write);
     } else if (!written.accepted) {
@@ -336,8 +339,8 @@ private:
 
   shard_state stored_;
   std::shared_ptr<const consumer_origin> origin_;
-  std::optional<shard_seen> seen_;  // Waits for the write in flight, which it may be about.
-  std::uint64_t epoch_ = 0;         // Rises when what is in hand becomes void.
+  std::optional<shard_seen> seen_;  // Held during a write, whose result it may be.
+  std::uint64_t epoch_ = 0;         // Rises when the work in flight no longer counts.
 
   bool demanding_ = false;
   bool reading_ = false;
@@ -354,7 +357,7 @@ private:
 
   bool restarted_ = false;
   bool stopping_ = false;
-  bool gave_up_ = false;  // On handing the shard over in good order.
+  bool gave_up_ = false;  // Whether to stop without another try at releasing the lease.
   bool ended_ = false;
 };
 

@@ -4,7 +4,7 @@
 
 namespace millrace {
 
-/// A `actor_host` that also derives from this injects delivery faults into every consumer that has
+/// An `actor_host` that also derives from this injects delivery faults into every consumer that has
 /// none of its own. They are drawn from the host's randomness. The failures that they cause spend
 /// no retry, so a consumer catches up without dead letters once they stop.
 class delivery_hook {

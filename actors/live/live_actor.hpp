@@ -18,9 +18,10 @@ struct live_services {
 
 /// What a watcher's queries need of their actor.
 struct live_traits {
-  bool reruns = false;  ///< Then it rests between steps, so that changes coalesce.
-  bool reads_views =
-      false;  ///< Then it reads the file after commits: a view's failure is not logged.
+  /// If so, the actor rests between steps, so that changes coalesce.
+  bool reruns = false;
+  /// If so, the actor reads the file after commits, since the log does not show a view's failure.
+  bool reads_views = false;
 };
 
 /// The actor that keeps one `watcher_group` current.

@@ -12,7 +12,7 @@ void store_reader::require_unmigrated(sqlite::connection& db) const {
   if (migrations_) catalog{db}.require_migrations(*migrations_);
 }
 
-// It looks only if the file has changed since the connection last did, so that on a quiet file a
+// Each connection checks only if the file has changed since its last check. So on a quiet file, a
 // read stays one statement.
 void store_reader::recheck_migrations(sqlite::connection& db) const {
   constexpr auto checked_at = "millrace: checked for migrations at";

@@ -34,7 +34,7 @@ using view_handle =
 // risk.
 constexpr std::chrono::milliseconds linger{100};
 constexpr std::chrono::seconds retry_delay{1};
-// To be woken for every commit would cost the writer more than the folding does.
+// Waking this actor for every commit would cost the writer more than folding the changes does.
 constexpr std::chrono::milliseconds between_small_batches{5};
 constexpr std::size_t small_batch = 500;
 
@@ -80,7 +80,10 @@ public:
               step();
             },
             [this](const view_written& outcome) {
-              outcome.failure ? failed(outcome.failure) : follower_.written(outcome.reached);
+              if (outcome.failure)
+                failed(outcome.failure);
+              else
+                follower_.written(outcome.reached);
               step();
             },
             [this](const view_due&) {

@@ -15,7 +15,8 @@ std::string_view mode_of(const stored_view& view) {
   return view.plan.rerun_reason ? "rerun" : "incremental";
 }
 
-// Why a view's commit failed. Any error but the database's own may quote a document, and is logged.
+// Why a view's commit failed. An error that may quote a document is named only by its code, since
+// the log has the rest.
 std::string cause_of(const error& failure) {
   const auto code = failure.code();
   const bool quotes_none = code == errc::database || code == errc::outcome_unknown ||
@@ -144,7 +145,8 @@ std::optional<timestamp> view_set::first_change(sqlite::connection& db,
   return changes_.find(db, collections, after, !writes_.in_transaction());
 }
 
-// A view that no later change concerns is as good as at the head, unless `wanted` is met anyway.
+// A view counts as at the head if none of its sources has changed since its checkpoint. The search
+// for such a change is skipped if the view has reached `wanted`.
 view_set::freshness view_set::freshness_of(sqlite::connection& db, const view_tree& tree,
                                            std::size_t view, std::optional<log_position> wanted) {
   const auto progress = tree.progress(db);

@@ -66,7 +66,8 @@ void expirer::tick() {
   wake();
 }
 
-// Timers do not notice a clock that jumps, or a machine that sleeps, so commits look too.
+// Timers do not notice a clock that jumps, or a machine that sleeps, so each commit checks the time
+// too.
 void expirer::committed() {
   if (started_ && abs(group_.host().now() - woken_.load()) >= 2 * pause_) wake();
 }

@@ -56,8 +56,8 @@ void owner::serve() {
     commit_group(group);
   queue_.return_permits(group);
   release();
-  const task_flag::scope inside{
-      continuations_.committing()};  // A callback's destructor is a user's too.
+  // Destroying a request can run a user's code too, in the destructor of its callback.
+  const task_flag::scope inside{continuations_.committing()};
   group.clear();
 }
 
@@ -120,7 +120,8 @@ void owner::commit_group(write_group& group) {
     if (is_shortage(shared_failure)) had_shortage_ = true;
   }
   queue_.end_turns(group);
-  // A shared failure outranks a caller's own, which may rest on a write that has now been undone.
+  // A failed commit is reported in place of a caller's own error, which may have been caused by a
+  // write that is now undone.
   for (std::size_t i = 0; i < group.size(); ++i) {
     if (const auto& failure = shared_failure ? shared_failure : outcomes[i].failure)
       group[i]->fail(failure);

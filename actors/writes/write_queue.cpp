@@ -64,10 +64,10 @@ bool write_queue::try_take() {
 
 void write_queue::borrow() {
   std::unique_lock lock{mutex_};
-  auto mine = turn::waiting;
+  auto mine = loan::waiting;
   enqueue({&mine, host_.steady_now()});
-  host_.wait(lock, holder_changed_, [&] { return mine != turn::waiting; });
-  if (mine == turn::expired) throw timed_out(a_transaction);
+  host_.wait(lock, holder_changed_, [&] { return mine != loan::waiting; });
+  if (mine == loan::expired) throw timed_out(a_transaction);
 }
 
 void write_queue::take(write_group& group, std::size_t max) {
@@ -131,8 +131,8 @@ void write_queue::pass_on() {
   if (waiting_.empty()) {
     holder_ = holder::nobody;
     if (drained_) holder_changed_.notify_all();
-  } else if (auto** borrower = std::get_if<turn*>(&waiting_.front().work)) {
-    **borrower = turn::granted;
+  } else if (auto** borrower = std::get_if<loan*>(&waiting_.front().work)) {
+    **borrower = loan::granted;
     waiting_.pop_front();
     holder_changed_.notify_all();
     lend();
@@ -158,8 +158,8 @@ void write_queue::expire() {
     const auto now = host_.steady_now();
     const auto due = [&] { return std::max(waiting_.front().since, lent_at_) + limits_.timeout; };
     for (; !waiting_.empty() && due() <= now; waiting_.pop_front()) {
-      if (auto** borrower = std::get_if<turn*>(&waiting_.front().work))
-        **borrower = turn::expired;
+      if (auto** borrower = std::get_if<loan*>(&waiting_.front().work))
+        **borrower = loan::expired;
       else
         expired.push_back(std::get<0>(std::move(waiting_.front().work)));
     }

@@ -85,9 +85,9 @@ public:
 
 private:
   enum class holder { nobody, committer, borrower };
-  enum class turn { waiting, granted, expired };
+  enum class loan { waiting, granted, expired };
   struct entry {
-    std::variant<std::unique_ptr<write_request>, turn*> work;
+    std::variant<std::unique_ptr<write_request>, loan*> work;
     steady_time since;
   };
 

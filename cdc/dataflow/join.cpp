@@ -14,7 +14,7 @@ namespace {
 using query::item;
 using query::slot_id;
 
-// A tuple at rest: where it came from, and the values of its variables.
+// A tuple as it is stored: where it came from, and the values of its variables.
 struct stored_tuple {
   tuple_origin from;
   std::vector<item> values;

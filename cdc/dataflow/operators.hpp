@@ -25,8 +25,9 @@ using tuple_origin = std::vector<tuple_part>;
 /// Bytes that tell tuples apart, and order them as nested loops meet them.
 void append_identity(std::string& out, const tuple_origin& from);
 
-/// The weight of a tuple that has expired and stays counted. It can never be retracted now, so the
-/// state that only a retraction needs is let go, and so is its failure, which nobody can mend.
+/// The weight of a tuple that has expired and stays counted. It can never be retracted now, so a
+/// stage drops the state that only a retraction needs. It drops the tuple's failure too, which
+/// nobody can correct.
 inline constexpr std::int64_t kept_weight = 0;
 
 class weighted_operator {

@@ -27,7 +27,8 @@ std::optional<live_event> live_mailbox::pop() {
 }
 
 void live_mailbox::take(promise<live_event> answer) {
-  const std::lock_guard lock{mutex_};  // Nothing continues from `answer` yet.
+  // `answer` has no continuation yet, so finishing it under the lock runs no user code.
+  const std::lock_guard lock{mutex_};
   if (ended_)
     answer->finish(ended_);
   else if (waiting_)

@@ -21,7 +21,7 @@ watcher_group::watcher_group(std::size_t max_bytes, live_engine::clock now)
     : max_bytes_{max_bytes}, now_{std::move(now)}, engine_{std::in_place, max_bytes_, now_} {}
 
 void watcher_group::join(const subscriber& watcher) {
-  if (watcher->mailbox.has_ended()) return;  // It has left, and would not leave again.
+  if (watcher->mailbox.has_ended()) return;  // It was cancelled before this join.
   unserved_.insert(watcher->number);
   if (watchers_.emplace(watcher->number, watcher).second) attach(*watcher);
 }
@@ -77,7 +77,7 @@ void watcher_group::settle_from(sqlite::connection& db, std::int64_t version,
   const bool redefined = std::exchange(version_, version) != version;
   for (auto& [name, view] : views_) {
     auto now = read_view(name);
-    const bool changed = redefined || text_of(now.obstacle) != text_of(view.obstacle);
+    const bool changed = redefined || text_of(now.failure) != text_of(view.failure);
     const bool moved = now.position != view.position;
     view = {std::move(now), view.users};
     if (changed || moved)
@@ -88,8 +88,8 @@ void watcher_group::settle_from(sqlite::connection& db, std::int64_t version,
   engine_->settle_from(db, [&](const live_plan& plan) -> std::optional<error> {
     if (views_.empty()) return std::nullopt;
     for (const auto& name : plan.view_names())
-      if (const auto& obstacle = views_.at(name).obstacle)
-        return plan.bounds ? without_cause(name, *obstacle) : *obstacle;
+      if (const auto& failure = views_.at(name).failure)
+        return plan.bounds ? without_cause(name, *failure) : *failure;
     return std::nullopt;
   });
 }

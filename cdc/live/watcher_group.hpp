@@ -37,7 +37,7 @@ public:
 
   /// A view as one snapshot has it.
   struct view_state {
-    std::optional<error> obstacle;  ///< Why it cannot be read.
+    std::optional<error> failure;  ///< Why it cannot be read.
     log_position position = 0;
   };
   using view_reader = query::function_ref<view_state(const std::string& view)>;

@@ -49,7 +49,7 @@ collection_model table_of(const definition& view, const query::node* query) {
     collections[view.name] = std::move(collection);
     auto table =
         parse_model({{"$model", "0.1"}, {"collections", std::move(collections)}}).collections.at(0);
-    // The view could not refuse the write that broke the rule.
+    // A view advances after the commit, too late to refuse a write that made a duplicate.
     if (std::ranges::any_of(table.indexes, &index_model::unique))
       throw error{errc::bad_option,
                   "a view's index cannot be unique",
@@ -115,17 +115,17 @@ view_schema::view_schema(const table_set& model, const std::vector<definition>& 
       refused_.emplace(view.name, refusal);
     }
   };
-  auto sketch = model.without_views();
+  auto shapeless = model.without_views();
   for (const auto& view : definitions)
     attempt(view, [&] {
-      if (sketch.find(view.name) != nullptr)
+      if (shapeless.find(view.name) != nullptr)
         throw within(view, "", {errc::bad_option, "a view cannot have the name of a collection"});
-      sketch.add(table_of(view, nullptr), env);
+      shapeless.add(table_of(view, nullptr), env);
     });
 
   std::map<std::string, std::set<std::string>> waiting;
   for (const auto& view : definitions)
-    attempt(view, [&] { waiting[view.name] = compile_view(view, sketch).collections; });
+    attempt(view, [&] { waiting[view.name] = compile_view(view, shapeless).collections; });
   const auto is_ready = [&](const definition& view) {
     const auto found = waiting.find(view.name);
     return found != waiting.end() && std::ranges::none_of(found->second, [&](const auto& source) {

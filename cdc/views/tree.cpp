@@ -11,7 +11,7 @@
 namespace millrace {
 namespace {
 
-// By view, the name of some one view in its tree.
+// Maps each view to one view of its tree, which stands for that tree.
 std::map<std::string, std::string> tree_names(const std::vector<definition>& views) {
   std::map<std::string, std::string> trees;
   for (const auto& view : views) trees[view.name] = view.name;

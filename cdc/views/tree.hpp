@@ -76,7 +76,7 @@ struct view_forest {
   const std::shared_ptr<const view_tree>& tree_of(std::string_view view) const;
 };
 
-/// A view's failure as a reader under a profile may see it, since it quotes a document.
+/// A view's failure without its message, which may quote a document that a profile hides.
 error without_cause(std::string_view view, const error& failure);
 
 /// The caller holds a snapshot.

@@ -70,7 +70,8 @@ change_record to_record(change source);
 
 /// The change's event, with `"snapshot": true` or `"redriven": true` where that holds.
 json::object to_event(const change_record& source);
-/// A record has its own `shard_count`, and as a plain change it would lose those marks.
+/// Deleted, since this would treat the record as a plain change, and lose those marks. A record has
+/// its own `shard_count`.
 json::object to_event(const change_record& source, std::size_t shard_count) = delete;
 
 /// One shard's next records, in order, and what the handler makes of them. A record succeeds unless

@@ -97,7 +97,7 @@ struct coroutine_return<void> : coroutine_state<void> {
 /// A result that is on its way. Take it once: with `get`, `then`, `when_ready` or `co_await`.
 /// Another attempt throws MR2005. Dropping a future does not cancel its work.
 ///
-/// Continuations run one at a time on the store's callback thread, or at once if the result is
+/// Continuations run one at a time on a thread of the store's, or at once if the result is
 /// already there. They must not block: a call that would wait there throws MR2006.
 template <class T>
 class [[nodiscard]] future {
@@ -135,10 +135,12 @@ public:
   template <class F>
   auto then(F next) {
     return when_ready([next = std::move(next)](future done) mutable {
-      if constexpr (std::is_void_v<T>)
-        return done.get(), next();
-      else
+      if constexpr (std::is_void_v<T>) {
+        done.get();
+        return next();
+      } else {
         return next(done.get());
+      }
     });
   }
 

@@ -158,10 +158,12 @@ inline constexpr bool is_future<future<T>> = true;
 
 template <class F>
 json::value result_of(F&& call) {
-  if constexpr (std::is_void_v<std::invoke_result_t<F>>)
-    return call(), nullptr;
-  else
+  if constexpr (std::is_void_v<std::invoke_result_t<F>>) {
+    call();
+    return nullptr;
+  } else {
     return json::value_from(call());
+  }
 }
 
 template <class Payload>

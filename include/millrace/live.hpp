@@ -40,7 +40,8 @@ struct live_options {
   std::size_t max_backlog_bytes = std::size_t{1} << 20;
 };
 
-/// News of one query. Exactly one of the last three is set. Watchers share what they point to.
+/// What has changed in one query's answer. Exactly one of the last three is set. Watchers share
+/// what they point to.
 struct live_update {
   std::string id;
   std::shared_ptr<const json::array> rows;   ///< A snapshot, which replaces all earlier rows.

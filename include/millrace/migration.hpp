@@ -30,7 +30,8 @@ struct migration_step {
 
 /// Brings the file at `settings.path` to `model` in one transaction, running those of
 /// `settings.migrations` that it has not had. Returns no steps if there is nothing to do. Throws
-/// MR0005 or MR0006, having changed nothing. Stores that have the file open get MR2010 afterwards.
+/// MR0005 or MR0006, having changed nothing. If it changes a table or runs a step, the stores that
+/// have the file open get MR2010 afterwards.
 std::vector<migration_step> migrate(const json::value& model, const options& settings,
                                     const migration_options& how = {});
 

@@ -105,12 +105,13 @@ struct options {
   std::chrono::milliseconds busy_timeout{5000};
   /// How long a call waits behind another caller's transaction, or for a permit, before JD0012.
   std::chrono::milliseconds queue_timeout{5000};
-  /// The permits: how many writes may be in flight, and how much JSON they may hold.
+  /// How many writes may be in flight, and how much JSON they may hold. Past either, a write waits
+  /// for a permit, which is a place within both limits.
   std::size_t max_pending_writes = 4096;
   std::size_t max_pending_bytes = std::size_t{64} << 20;
   /// How many asynchronous reads may wait for a thread, and how many continuations for theirs.
   std::size_t max_pending_tasks = 1024;
-  /// The most page cache that each connection grows.
+  /// The limit on each connection's page cache.
   std::size_t cache_bytes = std::size_t{64} << 20;
 
   /// Receives the store's log messages, filtered by its own level. Without one, nothing is logged.

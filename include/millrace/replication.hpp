@@ -29,7 +29,8 @@ public:
   /// The next parcel, of at most `max_bytes`, if there is one within `patience`.
   std::optional<std::string> next(std::size_t max_bytes, std::chrono::milliseconds patience);
 
-  /// Has `next` give a parcel even if nothing has changed, by which a reader can tell a gap.
+  /// Has `next` give a parcel even if nothing has changed. From such a heartbeat, a reader can tell
+  /// that it has missed earlier parcels.
   void beat();
 
   /// The position up to which `next` has given everything. Nothing until a snapshot is complete.

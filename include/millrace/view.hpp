@@ -62,7 +62,8 @@ struct view_status {
   std::chrono::milliseconds staleness{0};  ///< The age of the oldest change that it lacks.
 };
 
-/// A stored query result that follows every write. A cheap handle, callable from any thread.
+/// A stored query result that follows every write. A cheap handle, callable from any thread. It
+/// holds only the name, so it follows the view if another process redefines it.
 class view {
 public:
   /// The rows, including every commit acknowledged before the call. Throws MR2008 if the view
