@@ -155,7 +155,7 @@ std::vector<std::string> import_new(const project& files, text_input& input,
   const auto staged = stage(files, settings);
   bool keeps_database = !is_missing(settings.store.path);
   const on_exit clean_up{[&] {
-    for (const auto* suffix : {"", "-wal", "-shm", "-turn", "-mark"})
+    for (const auto* suffix : {"", "-wal", "-shm", "-turn", "-mark", "-bell"})
       if (!keeps_database) std::remove((settings.store.path.string() + suffix).c_str());
   }};
   const auto publish = [&] {
