@@ -1,6 +1,7 @@
 #include "actors/jobs/waiting_claim.hpp"
 
 #include "engine/require_option.hpp"
+#include "jobs/claim_state.hpp"
 #include "jobs/leases.hpp"
 
 namespace millrace {
@@ -8,74 +9,78 @@ namespace {
 
 using grants = std::vector<jobs::grant>;
 
-// Claims at once, and again whenever it is woken, until it has a job or its time is up.
-class waiting_claim final : public claimer, public std::enable_shared_from_this<waiting_claim> {
+// Carries out what a `claim_state` decides.
+class waiting_claim final : public jobs::claimer,
+                            public std::enable_shared_from_this<waiting_claim> {
 public:
   waiting_claim(job_hub& hub, claim_options request, promise<grants> answer)
       : hub_{hub},
-        store_{hub.services()},
-        pass_{store_.calls.enter_async()},
+        services_{hub.services()},
+        call_{services_.calls.enter_async()},
         request_{std::move(request)},
-        answer_{std::move(answer)} {}
+        answer_{std::move(answer)},
+        state_{request_.wait.count() > 0 && !services_.writes.in_transaction()} {}
 
   void start() {
+    if (services_.writes.in_transaction()) {
+      claim_write now{shared_from_this()};
+      return services_.writes.join(now);
+    }
     const auto give_up = [weak = weak_from_this()] {
       if (const auto self = weak.lock()) self->request_stop();
     };
-    if (store_.writes.in_transaction()) {
-      attempt now{shared_from_this()};
-      return store_.writes.join(now);
-    }
-    hub_.add(request_.kinds, shared_from_this());
+    hub_.add(shared_from_this(), request_.kinds);
     if (request_.wait.count() > 0)
-      deadline_.emplace(store_.group, give_up).start_within(request_.wait);
+      deadline_.emplace(services_.group, give_up).start_within(request_.wait);
     on_stop_.emplace(request_.stop, give_up);
-    store_.writes.post(std::make_unique<attempt>(shared_from_this()));
+    perform(action::write);
   }
 
   bool claims_once() const override { return true; }
-
-  void wake() override {
-    const std::lock_guard lock{mutex_};
-    woken_ = true;
-    if (!std::exchange(busy_, true))
-      store_.writes.post(std::make_unique<attempt>(shared_from_this()));
-  }
-
-  void request_stop() override {
-    std::unique_lock lock{mutex_};
-    giving_up_ = true;
-    if (std::exchange(busy_, true)) return;
-    lock.unlock();
-    answer({}, nullptr);
-  }
+  void wake() override { perform(decide(&jobs::claim_state::wake)); }
+  void request_stop() override { perform(decide(&jobs::claim_state::give_up)); }
 
 private:
-  class attempt final : public write_request {
+  using action = jobs::claim_state::action;
+
+  class claim_write final : public write_request {
   public:
-    explicit attempt(std::shared_ptr<waiting_claim> by) : claim_{std::move(by)} {}
+    explicit claim_write(std::shared_ptr<waiting_claim> by) : claim_{std::move(by)} {}
 
     void run(writer& out) override {
       wait_->extend_leases(out);
+      claim_->decide(&jobs::claim_state::write_began);
       out.atomically([&] {
-        claim_->store_.editor.edit([&](auto& queue) { granted_ = claim_->take(queue); });
+        claim_->services_.editor.edit([&](auto& queue) { granted_ = claim_->take(queue); });
       });
     }
-    void succeed(log_position) noexcept override { claim_->took(std::move(granted_)); }
+    void succeed(log_position) noexcept override {
+      const auto next = claim_->decide(&jobs::claim_state::write_committed, !granted_.empty());
+      claim_->perform(next, std::move(granted_));
+    }
     void fail(std::exception_ptr failure) noexcept override { claim_->answer({}, failure); }
 
   private:
     std::shared_ptr<waiting_claim> claim_;
-    std::shared_ptr<lease_wait> wait_ = claim_->store_.writes.begin_lease_wait();
+    std::shared_ptr<lease_wait> wait_ = claim_->services_.writes.begin_lease_wait();
     grants granted_;
   };
 
+  template <class Result, class... Arguments>
+  Result decide(Result (jobs::claim_state::*event)(Arguments...), Arguments... arguments) {
+    const std::lock_guard lock{mutex_};
+    return (state_.*event)(arguments...);
+  }
+
+  void perform(action next, grants granted = {}) {
+    if (next == action::write)
+      services_.writes.post(std::make_unique<claim_write>(shared_from_this()));
+    else if (next == action::answer)
+      answer(std::move(granted), nullptr);
+  }
+
   // From a random kind on, so that a busy one cannot starve the rest.
   grants take(jobs::job_table& queue) {
-    {
-      const std::lock_guard lock{mutex_};
-      woken_ = false;
-    }
     grants all;
     const auto& names = request_.kinds;
     const auto first = queue.random() % names.size();
@@ -85,40 +90,29 @@ private:
       std::ranges::move(jobs::claim(queue, *kind, request_.max - all.size(), nullptr),
                         std::back_inserter(all));
       if (const auto next = jobs::next_chance(queue.db(), *kind, queue.now()); next > queue.now())
-        hub_.expect(*next);
+        hub_.scan_by(*next);
     }
     return all;
-  }
-
-  void took(grants granted) {
-    std::unique_lock lock{mutex_};
-    if (!granted.empty() || giving_up_) {
-      lock.unlock();
-      return answer(std::move(granted), nullptr);
-    }
-    busy_ = woken_;
-    if (busy_) store_.writes.post(std::make_unique<attempt>(shared_from_this()));
   }
 
   void answer(grants granted, std::exception_ptr failure) {
     hub_.remove(*this);
     answer_->value = std::move(granted);
     answer_->finish(std::move(failure));
-    pass_ = nullptr;
+    call_ = nullptr;
   }
 
   job_hub& hub_;
-  const job_services& store_;
+  const job_services& services_;
   std::optional<timer> deadline_;
-  call_tracker::guard pass_;
+  call_tracker::guard call_;
   claim_options request_;
   promise<grants> answer_;
   std::optional<std::stop_callback<std::function<void()>>> on_stop_;
 
+  // An enqueue wakes the claim on its own thread, so that the two share a commit.
   std::mutex mutex_;
-  bool busy_ = true;  // A write is in flight, or it has answered.
-  bool woken_ = false;
-  bool giving_up_ = request_.wait.count() == 0 || store_.writes.in_transaction();
+  jobs::claim_state state_;
 };
 
 void validate(const claim_options& request) {

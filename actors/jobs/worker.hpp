@@ -1,46 +1,21 @@
 #pragma once
 
-#include <deque>
-
 #include "actors/jobs/hub.hpp"
-#include "jobs/leases.hpp"
+#include "actors/jobs/worker_actor.hpp"
 
 namespace millrace {
 
-class worker;
-class writer;
-
-/// One job, from its claim until its outcome is stored.
-struct detail::job_attempt {
-  job_attempt(std::shared_ptr<worker> by, jobs::grant claimed)
-      : owner{std::move(by)}, granted{std::move(claimed)} {}
-
-  std::shared_ptr<worker> owner;
-  jobs::grant granted;
-  job handle{*this};
-  std::stop_source cancel;
-
-  // The handler's, until it returns.
-  std::vector<operation> staged;
-  std::optional<jobs::outcome> chosen;
-
-  // Guarded by the worker's mutex.
-  enum class stage { waiting, running, ended, stored } at = stage::waiting;
-  std::optional<steady_time> deadline;
-  std::optional<jobs::outcome> imposed;  ///< Why it was cancelled. It is no longer renewed.
-  std::optional<std::string> progress;
-  jobs::outcome end;
-  std::vector<prepared_write> writes;
-};
-
-/// Runs one kind's jobs. It has at most one write in flight, which stores every outcome so far,
-/// renews the leases and claims more. Handlers run on threads that closing need not wait for.
-class worker final : public claimer, public std::enable_shared_from_this<worker> {
+/// Runs one kind's jobs. It shares an `attempt_queue` between the `worker_write` that fills it, the
+/// threads that run the handlers, and the `worker_actor`.
+class worker final : public jobs::claimer, public std::enable_shared_from_this<worker> {
 public:
-  using attempt = std::shared_ptr<detail::job_attempt>;
-
-  worker(std::shared_ptr<void> keep_alive, job_hub& hub, std::string kind,
+  /// Throws MR0001 for a bad kind or option.
+  worker(std::shared_ptr<void> keeps_store, job_hub& hub, std::string kind,
          detail::job_handler handler, const worker_options& settings);
+
+  job_hub& hub() const { return hub_; }
+  const job_services& services() const { return services_; }
+  const std::string& kind() const { return kind_; }
 
   void start();
   void wake() override;
@@ -48,75 +23,53 @@ public:
   void request_stop() override;
   std::size_t stop() override;
 
+  /// Changes the queue, and then starts the write or the timer that the change calls for.
+  template <class Change>
+  void update(const Change& change) {
+    const std::lock_guard lock{mutex_};
+    change(attempts_);
+    dispatch();
+  }
+
   // For handlers.
-  void report_progress(detail::job_attempt& one, std::string text);
-  bool sleep(detail::job_attempt& one, std::chrono::milliseconds span);
+  void finish(const jobs::attempt_ptr& one, jobs::outcome how, std::vector<prepared_write> writes);
+
+  // For its write.
+  jobs::worker_batch take_batch();
+  void committed(jobs::worker_batch& batch);
+  void write_failed(jobs::worker_batch& batch, jobs::write_failure cause);
 
 private:
-  friend class exchange;
-  using stage = enum detail::job_attempt::stage;
-
-  /// What one write takes to the file, and what it brings back.
-  struct errand {
-    std::vector<attempt> ended;
-    std::vector<std::pair<attempt, std::optional<std::string>>> renewing;
-    std::size_t room = 0;
-
-    std::vector<attempt> revoked;
-    std::vector<jobs::grant> granted;
-    std::optional<timestamp> next_chance;
-    std::chrono::milliseconds lease{0};
-  };
-
-  void serve();
-  void run(const attempt& one);
-  void finish(const attempt& one, const std::function<json::value()>& result);
-
-  errand begin_errand();
-  void end_errand(errand& done);
-  void errand_failed(errand& undone, const std::exception_ptr& failure, bool stalled);
-  void tick();
+  bool has_coroutine() const { return handler_.index() != 0; }
+  void run_handlers();
+  void release();
 
   // With the mutex.
-  void end(const attempt& one, jobs::outcome how);
-  void send();
-  void arm(steady_time due);
+  void dispatch();
   void add_thread();
-  bool can_start() const { return !waiting_.empty() && running_ < settings_.concurrency; }
-  std::vector<attempt> impose_on_running(const jobs::outcome& how);
 
   std::shared_ptr<void> keeps_store_;  // Until no handler can need it.
   job_hub& hub_;
-  const job_services& store_;
+  const job_services& services_;
   actor_host& host_;
   std::string kind_;
   detail::job_handler handler_;
   worker_options settings_;
-  task_mutex stopping_one_;
 
+  task_mutex stopping_;  // A second `stop` waits for the first.
+  bool has_stopped_ = false;
+
+  // A job goes from its claim to its handler, and on to the next write, with no message. Through
+  // the actor it would take two more thread switches, and a claim would miss its enqueue's commit.
   std::mutex mutex_;
   std::condition_variable has_work_;
-  std::condition_variable changed_;
-  std::vector<attempt> held_;
-  std::deque<attempt> waiting_;
-  std::vector<attempt> ended_;
-  std::size_t running_ = 0;
+  std::condition_variable thread_ended_;
+  jobs::attempt_queue attempts_;
   std::size_t threads_ = 0;
   std::size_t idle_threads_ = 0;
-
-  bool in_flight_ = false;
-  bool resting_ = false;   // After a failed write.
-  bool outdated_ = false;  // The file has been migrated, so the store takes no more writes.
-  bool woken_ = false;
-  bool must_renew_ = false;
-  std::int64_t cancels_ = 0;
-  std::chrono::milliseconds lease_{0};
-  timestamp renewed_at_;
-  std::optional<steady_time> renew_due_;
-  std::optional<timer> timer_;
-  std::optional<steady_time> grace_ends_;  // Set once it is stopping.
-  bool last_chance_ = false;               // A failed write is seldom tried again.
-  bool stopped_ = false;
+  bool is_migrated_ = false;
+  std::optional<worker_actor> actor_;  // This and the timer last from `start` to `release`.
+  std::optional<timer> next_deadline_;
 };
 
 }  // namespace millrace
