@@ -2,27 +2,26 @@
 
 namespace millrace::jobs {
 
-/// A claim that may wait for a job. It writes at once, and again whenever it is woken, until it has
-/// a job or gives up. It has one write in flight at most, and answers exactly once.
+/// A claim that waits for a job. It starts with a write in flight, and writes again whenever it is
+/// woken, until it has a job or gives up. It has one write in flight at most, and answers once.
 class claim_state {
 public:
   /// What the caller must do next.
   enum class action { wait, write, answer };
 
-  /// The first write is already in flight.
-  explicit claim_state(bool may_wait) : gives_up_{!may_wait} {}
-
   action wake();
   action give_up();
-
-  /// The write has the write lock, so it sees every job that the claim has been woken for.
-  void write_began() { was_woken_ = false; }
   action write_committed(bool got_jobs);
 
 private:
-  bool is_waiting_ = false;
-  bool was_woken_ = false;
-  bool gives_up_;
+  enum class step { writing, waiting, answered };
+
+  action write();
+  action answer();
+
+  step step_ = step::writing;
+  bool was_woken_ = false;  // Since the write was posted, which may be too late for it to see why.
+  bool gives_up_ = false;
 };
 
 }  // namespace millrace::jobs

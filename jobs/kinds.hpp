@@ -69,7 +69,7 @@ struct kind_row {
   // Not stored.
   bool changed = false;
   bool has_new_ready = false;  ///< A job became ready, or a limit made room.
-  bool has_news = false;       ///< Something else happened that workers should look at.
+  bool has_news = false;       ///< Something else changed that may give workers a job.
 
   std::int64_t count(phase which) const { return counts.at(number(which)); }
   /// Whether the clock reads well before the last write.

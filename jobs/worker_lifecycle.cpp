@@ -26,7 +26,8 @@ void worker_lifecycle::stop() {
 
 void worker_lifecycle::write_failed(attempt_queue& attempts, write_failure cause, steady_time now) {
   if (step_ == step::flushing && cause != write_failure::migrated) {
-    // A stop waits out a stall, within reason, since a job loses an attempt if its end is not stored.
+    // A stop waits out a stall, within reason, since a job loses an attempt if its end is not
+    // stored.
     const bool waits = cause == write_failure::stalled && attempts.has_unstored_outcomes() &&
                        now < *grace_ends_ + time_to_flush;
     if (!waits) {

@@ -58,7 +58,8 @@ void job_hub::notify_claimers(const jobs::kind_row& kind, bool has_work) {
 }
 
 void job_hub::scan_by(timestamp time) {
-  const auto delay = std::clamp(time - host_.now(), std::chrono::milliseconds{1}, max_scan_interval);
+  const auto delay =
+      std::clamp(time - host_.now(), std::chrono::milliseconds{1}, max_scan_interval);
   const std::lock_guard lock{mutex_};
   if (job_due_) job_due_->start_within(delay);
 }

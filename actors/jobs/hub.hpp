@@ -42,7 +42,7 @@ private:
   jobs::quarantine quarantine_;
   std::stop_source closing_;
 
-  // An enqueue wakes its claimers before it commits, so that their claims share that commit. A
+  // An enqueue wakes its workers before it commits, so that their claims share that commit. A
   // message to the actor would come too late, and cost the job a second commit.
   std::mutex mutex_;
   jobs::claimer_registry claimers_;
