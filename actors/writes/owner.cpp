@@ -31,6 +31,7 @@ owner::owner(actor_group& group, const continuation_pool& continuations, databas
     : host_{group.host()},
       logger_{group.logger()},
       continuations_{continuations},
+      file_{file},
       read_only_{file.read_only()},
       writer_{file, model, host_},
       trimmer_{settings.retention},
@@ -52,6 +53,8 @@ void owner::serve() {
   queue_.take(group, max_group);
   if (!group.empty() && group.front()->is_callback())
     serve_callback(*group.front());
+  else if (!group.empty() && group.front()->ignores_migration())
+    serve_despite_migration(*group.front());
   else
     commit_group(group);
   queue_.return_permits(group);
@@ -64,6 +67,19 @@ void owner::serve() {
 void owner::serve_callback(write_request& request) {
   try {
     run_alone([&] { request.run(writer_); });
+  } catch (...) {
+    return request.fail(std::current_exception());
+  }
+  request.succeed(writer_.committed_head());
+}
+
+// The writer refuses to begin in a migrated file, and must go on refusing every other request.
+void owner::serve_despite_migration(write_request& request) {
+  try {
+    const on_exit undo_if_open{[&] { writer_.rollback(); }};
+    file_.begin_write();
+    request.run(writer_);
+    file_.commit_write();
   } catch (...) {
     return request.fail(std::current_exception());
   }

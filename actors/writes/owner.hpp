@@ -79,6 +79,7 @@ public:
 private:
   void serve();
   void serve_callback(write_request& request);
+  void serve_despite_migration(write_request& request);
   void run_alone(const std::function<void()>& body);
   void commit_group(write_group& group);
   void commit();
@@ -87,6 +88,7 @@ private:
   actor_host& host_;
   spdlog::logger& logger_;
   const continuation_pool& continuations_;
+  database_file& file_;
   bool read_only_;
   writer writer_;
   log_trimmer trimmer_;

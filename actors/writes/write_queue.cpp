@@ -74,7 +74,7 @@ void write_queue::take(write_group& group, std::size_t max) {
   const std::lock_guard lock{mutex_};
   for (; max > 0 && !waiting_.empty() && waiting_.front().work.index() == 0; --max) {
     auto& next = std::get<0>(waiting_.front().work);
-    const bool alone = next->is_callback() || next->is_large();
+    const bool alone = next->is_callback() || next->is_large() || next->ignores_migration();
     if (alone && !group.empty()) return;
     group.push_back(std::move(next));
     waiting_.pop_front();

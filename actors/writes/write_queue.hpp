@@ -37,6 +37,10 @@ public:
   virtual bool is_large() const { return false; }
   virtual void run_alone(writer& out) { run(out); }
 
+  /// Whether it may run although the file has been migrated since it was opened. It then has a
+  /// commit to itself, and must touch neither the model's tables nor the log.
+  virtual bool ignores_migration() const { return false; }
+
   /// Set if it takes turns with other callers' requests, which may then overtake it.
   virtual std::string_view caller() const { return {}; }
 };
