@@ -19,8 +19,9 @@ public:
     new_settings_ = old_settings_;
     new_settings_.migrations = {migration_of("cents", R"([
         {"in": "entries", "set": {"amount": {"$mul": ["$it.amount", 100]}}}])")};
-    new_model_.at_pointer("/collections/entries").as_object()["indexes"] =
-        parse_json(R"([{"name": "by_amount", "path": "$.amount"}])");
+    if (changes_model_)
+      new_model_.at_pointer("/collections/entries").as_object()["indexes"] =
+          parse_json(R"([{"name": "by_amount", "path": "$.amount"}])");
   }
 
   void run() {
@@ -49,6 +50,8 @@ private:
     fails_with(errc::model_drift, [&] {
       const auto db = store::open(ledger::model(), old_settings_);
       fails_with(errc::superseded, [&] {
+        // A file cannot refuse to open for a release whose model it still has.
+        if (!changes_model_ && has_cents(db)) return;
         for (;; sim_.sleep(entries_.sent() < entry_budget ? 5ms : 200ms)) {
           entries_.append(db);
           if (sim_.random(4) == 0) check_amounts(db);
@@ -87,6 +90,12 @@ private:
     check_amounts(store::open(ledger::model(), {.path = ledger::path, .read_only = true}));
   }
 
+  static bool has_cents(const store& db) {
+    return std::ranges::any_of(db.collection("entries").all().to_array(), [](const auto& entry) {
+      return !json_equal(entry.at("amount"), entry.at("id"));
+    });
+  }
+
   void check_amounts(const store& db) const {
     const bool must_be_cents = stage_ == stage::migrated;
     const auto all = db.collection("entries").all().to_array();
@@ -101,6 +110,8 @@ private:
   }
 
   const simulation& sim_;
+  // Otherwise only the file's count of migrations stops an open store of the old release.
+  bool changes_model_ = sim_.random(2) == 0;
   ledger entries_{sim_};
   options old_settings_ = ledger::settings();
   options new_settings_;
