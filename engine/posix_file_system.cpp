@@ -73,7 +73,7 @@ public:
 
   std::optional<std::string> canonical(const std::string& path) override {
     std::error_code failed;
-    const auto found = std::filesystem::canonical(path, failed);
+    auto found = std::filesystem::canonical(path, failed);
     if (failed) return std::nullopt;
     return found;
   }

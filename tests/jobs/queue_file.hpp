@@ -28,7 +28,7 @@ struct queue_file {
     job_table table{db, now, random};
     auto result = change(table);
     table.close();
-    REQUIRE(find_problems(db) == std::vector<std::string>{});
+    REQUIRE_THAT(find_problems(db), Catch::Equals(std::vector<std::string>{}));
     return result;
   }
 

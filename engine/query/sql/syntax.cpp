@@ -9,6 +9,7 @@
 #include <re2/re2.h>
 
 #include "engine/on_exit.hpp"
+#include "engine/query/tree.hpp"
 #include "engine/text.hpp"
 #include "millrace/query_syntax.hpp"
 

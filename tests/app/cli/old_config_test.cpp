@@ -182,7 +182,7 @@ TEST_CASE_METHOD(first_release, "a kind of format 1 with the default rules is re
   const auto before = definitions();
   CHECK_THAT(declare(config), Contains("millrace migrate"));
   CHECK(definitions() == before);
-  CHECK(declare(current) == "");
+  CHECK_THAT(declare(current), Catch::Equals(""));
 }
 
 TEST_CASE_METHOD(first_release, "a consumer of format 1 can be given its old default retries") {
@@ -195,10 +195,10 @@ TEST_CASE_METHOD(first_release, "a consumer of format 1 can be given its old def
   };
   auto& audit = config.at_pointer("/consumers/audit").as_object();
   audit.erase("maxRetries");
-  CHECK(declare(config) == "");
+  CHECK_THAT(declare(config), Catch::Equals(""));
   CHECK(retries() == 20);
   audit["maxRetries"] = 3;
-  CHECK(declare(config) == "");
+  CHECK_THAT(declare(config), Catch::Equals(""));
   CHECK(retries() == 3);
 }
 

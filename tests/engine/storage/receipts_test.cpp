@@ -26,6 +26,7 @@ struct one_request : empty_file {
 
   std::optional<json::value> recall(int second = 0) {
     std::vector<const row_write*> pointers;
+    pointers.reserve(writes.size());
     for (const auto& write : writes) pointers.push_back(&write);
     return stored_receipt{db, request, at_second(second)}.recall(
         pointers, [&](const document_table&, const json::value&) { return stored; });
