@@ -88,6 +88,28 @@ TEST_CASE("a read-only store reads, and SQLite refuses its writes") {
   CHECK(CODE_OF(store::open(larger, {.path = file, .read_only = true})) == "JD0002");
 }
 
+TEST_CASE("a reader that meets an interrupted commit names the remedy") {
+  const temp_dir dir;
+  store::open(shop_model(), {.path = dir / "a.db", .journal_mode = journal_mode::rollback})
+      .collection("orders")
+      .put(order("kept", 1));
+  // A commit that outgrows the cache reaches the file early, so a copy looks like a crash.
+  auto writer = back_door(dir / "a.db");
+  writer.execute("PRAGMA cache_size = 1; BEGIN; CREATE TABLE large AS SELECT zeroblob(1000000)");
+  const auto crashed = dir / "b.db";
+  std::filesystem::copy_file(dir / "a.db", crashed);
+  std::filesystem::copy_file(dir / "a.db-journal", dir / "b.db-journal");
+
+  const auto read = [&] {
+    return store::open(shop_model(), {.path = crashed, .read_only = true})
+        .collection("orders")
+        .get("kept");
+  };
+  CHECK_THROWS_WITH(read(), Contains("JD2005") && Contains("open the store writable once"));
+  store::open(shop_model(), {.path = crashed, .journal_mode = journal_mode::rollback}).close();
+  CHECK(read() == order("kept", 1));
+}
+
 TEST_CASE("a file as @jarenjs/db writes it opens, and gains capture") {
   const temp_dir dir;
   const auto file = dir / "a.db";

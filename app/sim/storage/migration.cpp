@@ -87,7 +87,10 @@ private:
       sim_.check(fails_with(errc::data_loss, [&] { migrate(new_model_, lossy); }),
                  "a migration loses no data unasked");
     }
-    check_amounts(store::open(ledger::model(), {.path = ledger::path, .read_only = true}));
+    // Without a WAL, only a writable store can undo a commit that a crash interrupted.
+    auto inspecting = old_settings_;
+    inspecting.read_only = inspecting.journal_mode == journal_mode::wal;
+    check_amounts(store::open(ledger::model(), inspecting));
   }
 
   static bool has_cents(const store& db) {

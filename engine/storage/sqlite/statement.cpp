@@ -24,6 +24,9 @@ std::string status_name(int primary) {
 
 std::string describe(sqlite3* db, int primary) {
   const bool is_last = db != nullptr && (sqlite3_errcode(db) & 0xff) == primary;
+  // SQLite's own words blame a write, although the caller only read.
+  if (is_last && sqlite3_extended_errcode(db) == SQLITE_READONLY_ROLLBACK)
+    return "a crash interrupted a commit, which a reader cannot undo; open the store writable once";
   std::string text = is_last ? sqlite3_errmsg(db) : sqlite3_errstr(primary);
   if (primary == SQLITE_BUSY) text += ": another process held it for longer than the busy timeout";
   if (is_last && (primary == SQLITE_IOERR || primary == SQLITE_CANTOPEN))
