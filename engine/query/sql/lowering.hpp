@@ -148,9 +148,6 @@ const table& table_with(const lowering& within, const token& name, std::size_t c
 /// The column whose name, or alias in any case, is `name`.
 const column* column_named(const level& select, const std::string& name);
 
-/// The tokens of the names in a `ColumnRef` or an `A_Indirection`, and of its `*`.
-std::vector<const token*> names_in(const statement_text& text, ast reference);
-
 /// A comparison, with the conversions that SQLite makes for columns.
 expr comparison(lowering& within, const operator_def& op, const term& a, const term& b,
                 const token& at);

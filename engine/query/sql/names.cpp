@@ -194,7 +194,7 @@ const column* alias_for(lowering& within, const token& name) {
     return owner != nullptr || std::ranges::any_of(select.tables, might_have) ? nullptr : aliased;
   }
   const bool mentioned = aliased->source.contains([&](ast node) {
-    return node.kind() == "ColumnRef" && names_in(within.text, node).back()->name() == name.name();
+    return node.kind() == "ColumnRef" && within.text.names_in(node).back()->name() == name.name();
   });
   if (owner != nullptr || mentioned) return nullptr;
   if (select.forbids_aggregates == "WHERE" && std::ranges::any_of(select.tables, might_have))
@@ -229,7 +229,7 @@ std::pair<place, std::size_t> resolve(lowering& within, std::span<const token* c
 
 place follow(lowering& within, ast node) {
   if (node.kind() == "ColumnRef") {
-    const auto names = names_in(within.text, node);
+    const auto names = within.text.names_in(node);
     if (names.back()->spells("*")) within.refuse(node, "* within an expression", "name a member");
     auto [reached, taken] = resolve(within, names);
     for (const auto* name : std::span{names}.subspan(taken))
@@ -238,7 +238,7 @@ place follow(lowering& within, ast node) {
   }
   if (node.kind() != "A_Indirection") return {lower(within, node).tree, shape{}, "this value"};
   auto reached = follow(within, node["arg"]);
-  const auto names = names_in(within.text, node);
+  const auto names = within.text.names_in(node);
   auto name = names.begin();
   for (const auto part : node["indirection"].items()) {
     if (part.kind() == "String") {
@@ -258,22 +258,6 @@ place follow(lowering& within, ast node) {
 }
 
 }  // namespace
-
-std::vector<const token*> names_in(const statement_text& text, ast reference) {
-  const bool is_column = reference.kind() == "ColumnRef";
-  const auto* next = &text.at(reference);
-  if (!is_column && reference["arg"].kind() == "ColumnRef")
-    next = names_in(text, reference["arg"]).back() + 1;
-  std::vector<const token*> names;
-  for (const auto part : reference[is_column ? "fields" : "indirection"].items()) {
-    if (part.kind() == "A_Indices") continue;
-    if (!is_column) next = &text.find_name(*next, part.text());
-    names.push_back(next);
-    // A column's names are a dot apart. An `end` token stays the last.
-    for (int i = 0; i < 2 && next->is != token::type::end; ++i) ++next;
-  }
-  return names;
-}
 
 term member_of(lowering& within, const table& from, const std::string& name, const token& at) {
   return as_term(column_of(within, from, name, at));

@@ -83,7 +83,7 @@ private:
                                  nullptr, tokens.data(), aliased});
       return;
     }
-    const auto names = names_in(within_.text, value);
+    const auto names = within_.text.names_in(value);
     if (names.size() > 2) within_.refuse(value, "* after a member", "select the member itself");
     if (names.size() == 2) return add_star(table_named(within_, *names[0]), {}, *names[0]);
     if (select_.tables.empty()) names[0]->fail("* needs a table; add FROM");
@@ -92,7 +92,7 @@ private:
 
   // A member keeps its name, and anything else is named by its text, as in SQLite.
   std::string name_for(ast value, std::span<const token> tokens) const {
-    if (value.kind() == "ColumnRef") return names_in(within_.text, value).back()->name();
+    if (value.kind() == "ColumnRef") return within_.text.names_in(value).back()->name();
     if (value.kind() == "A_Indirection" && tokens.back().is != token::type::symbol)
       return tokens.back().name();
     return {tokens.front().text.begin(), tokens.back().text.end()};

@@ -76,14 +76,17 @@ token take_token(std::string_view& text) {
 
 // Refuses whatever the parser would divide into other tokens than these, and other dialects'
 // habits.
-void check_token(const token& next, std::string_view rest) {
+void check_token(const token& next, std::string_view rest, bool follows_less) {
   if (next.spells_any({"'", "\""})) next.fail("this quote is never closed");
   if (next.spells("/") && rest.starts_with('*'))
     next.fail("close this comment with */ before any other /*");
   if (next.is == token::type::word && next.text.find(no_break_space) != std::string_view::npos)
     next.fail("a no-break space is in or beside this word; type a plain space in its place");
   if (next.spells("`")) next.fail(R"(write a name in double quotes, as in "order")");
-  if (next.spells_any({"$", "?", "@"})) next.fail("write a parameter with a colon, as in :min");
+  // The JSON operators that start with ? and @ are followed by more than another dialect's parameter.
+  static const RE2 json_operator{R"(^(?:[>|&]|\s*(?:['(]|:[A-Za-z_])))"};
+  if (next.spells("$") || (next.spells_any({"?", "@"}) && !follows_less && !RE2::PartialMatch(rest, json_operator)))
+    next.fail("write a parameter with a colon, as in :min");
   if ((next.spells_any({"b", "e", "n", "x"}) && rest.starts_with('\'')) ||
       (next.spells("u") && rest.starts_with('&')))
     next.fail("a string takes no prefix; write it in plain single quotes, with '' for a quote");
@@ -107,7 +110,8 @@ std::vector<token> tokenize(std::string_view sql, std::size_t first_line) {
     const auto [is, length] = first_token(sql);
     next.is = is;
     next.text = sql.substr(0, length);
-    check_token(tokens.emplace_back(next), sql.substr(length));
+    const bool follows_less = !tokens.empty() && tokens.back().spells("<") && tokens.back().text.end() == sql.begin();
+    check_token(tokens.emplace_back(next), sql.substr(length), follows_less);
     take(length);
   } while (next.is != token::type::end);
   return tokens;
@@ -121,12 +125,11 @@ bool is_operator(const token& next, const token& previous) {
 }
 
 void check_shape(std::span<const token> tokens) {
-  if (tokens[0].spells("with")) tokens[0].fail("WITH is not supported; put the subquery in FROM");
-  if (!tokens[0].spells("select"))
+  if (!tokens[0].spells_any({"select", "with", "values", "("}))
     tokens[0].fail(fmt::format("a query starts with SELECT, and not {}; it can only read",
                                tokens[0].text.substr(0, 64)));
   std::size_t operators = 0;
-  std::size_t brackets = 0;
+  std::size_t brackets = tokens[0].spells("(") ? 1 : 0;
   for (std::size_t i = 1; i < tokens.size(); ++i) {
     const auto& next = tokens[i];
     if (tokens[i - 1].spells(";") && next.is != token::type::end)
@@ -236,6 +239,15 @@ bool ast::contains(const std::function<bool(ast)>& test) const {
   return std::ranges::any_of(items(), [&](ast element) { return element.contains(test); });
 }
 
+void ast::each(const std::function<void(ast)>& visit) const {
+  visit(*this);
+  if (const auto* fields = fields_of(value_)) {
+    for (const auto& field : *fields) ast{&field.value()}.each(visit);
+    return;
+  }
+  for (const auto element : items()) element.each(visit);
+}
+
 std::optional<std::size_t> ast::location() const {
   std::optional<std::size_t> found;
   contains([&](ast node) {
@@ -292,6 +304,8 @@ void statement_text::parse() {
     const auto offset = static_cast<std::size_t>(next.text.data() - sql_.data());
     // The parser would take the sign in `!=-1` as part of the operator, but not that in `<>-1`.
     if (sql_.substr(offset).starts_with("!=")) numbered.replace(offset, 2, "<>");
+    // To the parser, == would be some other operator, which binds more tightly than = does.
+    if (numbered.compare(offset, 2, "==") == 0) numbered[offset + 1] = ' ';
     if (next.is == token::type::parameter) {
       if ((&next)[-1].text.end() == next.text.begin() && (&next)[-1].is == token::type::word)
         next.fail("put a space before the parameter");
@@ -335,6 +349,34 @@ const token& statement_text::find_name(const token& from, std::string_view folde
                        [&](const token& next) { return next.folds_to(folded); });
 }
 
+std::vector<const token*> statement_text::names_in(ast reference) const {
+  const bool is_column = reference.kind() == "ColumnRef";
+  const auto* next = &at(reference);
+  if (!is_column && reference["arg"].kind() == "ColumnRef")
+    next = names_in(reference["arg"]).back() + 1;
+  std::vector<const token*> names;
+  for (const auto part : reference[is_column ? "fields" : "indirection"].items()) {
+    if (part.kind() == "A_Indices") continue;
+    if (!is_column) next = &find_name(*next, part.text());
+    names.push_back(next);
+    // A column's names are a dot apart. An `end` token stays the last.
+    for (int i = 0; i < 2 && next->is != token::type::end; ++i) ++next;
+  }
+  return names;
+}
+
+std::vector<std::string> statement_text::names_after(const token& from, std::string_view before, ast list) const {
+  const auto wanted = list.items();
+  for (const auto* start = &from; !wanted.empty() && start + 2 * wanted.size() < &tokens_.back(); ++start) {
+    if (!start->folds_to(before) || !start[1].spells("(")) continue;
+    std::vector<std::string> names;
+    for (const auto* next = start + 2; names.size() < wanted.size() && next->folds_to(wanted[names.size()].text()); next += 2)
+      names.push_back(next->name());
+    if (names.size() == wanted.size()) return names;
+  }
+  return {};
+}
+
 const token& statement_text::using_after(ast table) const {
   // Any USING within a subquery comes before that subquery's closing bracket.
   const auto* next = &at(table);
@@ -355,8 +397,8 @@ std::span<const token> statement_text::item_at(ast target) const {
     // After a dot or AS a keyword is a name, and FROM also ends IS DISTINCT FROM.
     const bool is_name = last[-1].spells(".") || (last[-1].spells("as") && !last[-2].spells("."));
     const bool compares = last[-1].spells("distinct") && last[-2].spells_any({"is", "not"});
-    if (depth == 0 && !is_name && !compares &&
-        last->spells_any({"from", "where", "group", "having", "order", "limit", "offset", "fetch"}))
+    if (depth == 0 && !is_name && !compares && !(last->spells("group") && last[-1].spells("within")) &&
+        last->spells_any({"from", "where", "group", "having", "window", "order", "limit", "offset", "fetch", "union", "intersect", "except"}))
       break;
   }
   return {first, last};
@@ -375,8 +417,9 @@ bool is_select(std::string_view text) {
 }
 
 bool is_sql_statement(std::string_view text) {
-  const auto first = select::take_token(text);
-  if (first.spells("(")) return is_select(text);
+  auto first = select::take_token(text);
+  while (first.spells("(")) first = select::take_token(text);
+  if (first.spells("values")) return select::take_token(text).spells("(");
   return first.spells("select") ||
          (select::blank_length(text) > 0 &&
           first.spells_any({"with", "insert", "update", "delete", "create", "drop", "alter",

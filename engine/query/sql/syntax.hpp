@@ -29,11 +29,17 @@ public:
   /// A string, or the text of a `String` node. Otherwise empty.
   std::string_view text() const;
 
+  /// A number, or 0 if this is absent.
+  std::int64_t integer() const { return value_ != nullptr ? value_->as_int64() : 0; }
+
   /// The elements of an array or of a `List` node.
   std::vector<ast> items() const;
 
   /// Whether `test` holds for this node or one under it, outside subqueries.
   bool contains(const std::function<bool(ast)>& test) const;
+
+  /// Visits this node and every one under it.
+  void each(const std::function<void(ast)>& visit) const;
 
   /// The offset in the text of the node, or of the first under it that has one.
   std::optional<std::size_t> location() const;
@@ -78,6 +84,13 @@ public:
 
   /// The first token from `from` on that is the name `folded`.
   const token& find_name(const token& from, std::string_view folded) const;
+
+  /// The tokens of the names in a `ColumnRef` or an `A_Indirection`, and of its `*`.
+  std::vector<const token*> names_in(ast reference) const;
+
+  /// The names of `list` as they are written, in the first brackets from `from` on that follow the
+  /// word `before` and hold them.
+  std::vector<std::string> names_after(const token& from, std::string_view before, ast list) const;
 
   /// The USING that follows a joined table.
   const token& using_after(ast table) const;

@@ -11,42 +11,6 @@ namespace {
 
 constexpr int max_depth = 1000;  // SQLite's own limit.
 
-struct element {
-  type kind;
-  std::string_view payload;
-
-  bool operator==(const element&) const = default;
-};
-
-[[noreturn]] void malformed() {
-  throw error{errc::database, "a stored document is damaged, or is not plain JSON"};
-}
-
-// Removes the first element from `rest`. The high four bits of its first byte are the size of its
-// payload or, from 12 up, say that the size follows in 1, 2, 4 or 8 big-endian bytes.
-inline element take(std::string_view& rest) {
-  if (rest.empty()) malformed();
-  const auto first = static_cast<std::uint8_t>(rest[0]);
-  std::size_t size = first >> 4;
-  std::size_t header = 1;
-  if (size >= 12) {
-    header += std::size_t{1} << (size - 12);
-    if (rest.size() < header) malformed();
-    size = 0;
-    for (std::size_t i = 1; i < header; ++i) size = size << 8 | static_cast<std::uint8_t>(rest[i]);
-  }
-  if (rest.size() - header < size) malformed();
-  const element taken{static_cast<type>(first & 0x0f), {rest.data() + header, size}};
-  rest.remove_prefix(header + size);
-  return taken;
-}
-
-element root(std::string_view blob) {
-  const auto only = take(blob);
-  if (!blob.empty()) malformed();
-  return only;
-}
-
 std::size_t count(std::string_view elements) {
   std::size_t total = 0;
   for (; !elements.empty(); take(elements)) ++total;
@@ -66,17 +30,6 @@ void replace_lone_surrogates(std::string& escaped) {
       at += width;
     else if (is_half(at, "89abcdefABCDEF"))
       escaped.replace(at + 2, 4, "fffd");
-  }
-}
-
-std::string unescape(const element& item) {
-  if (item.kind != type::escaped_text && item.kind != type::json5_text) malformed();
-  auto quoted = '"' + std::string{item.payload} + '"';
-  replace_lone_surrogates(quoted);
-  try {
-    return std::string{parse_json(quoted).get_string()};
-  } catch (const error&) {
-    malformed();
   }
 }
 
@@ -142,7 +95,7 @@ json::value value_of(const element& item, const json::storage_ptr& storage = {})
   return value;
 }
 
-std::optional<element> child_of(const element& parent, const std::string& name) {
+std::optional<element> child_at(const element& parent, const std::string& name) {
   if (parent.kind != type::object) return std::nullopt;
   std::string unescaped;
   for (auto rest = parent.payload; !rest.empty();) {
@@ -153,7 +106,7 @@ std::optional<element> child_of(const element& parent, const std::string& name) 
   return std::nullopt;
 }
 
-std::optional<element> child_of(const element& parent, std::int64_t index) {
+std::optional<element> child_at(const element& parent, std::int64_t index) {
   if (parent.kind != type::array) return std::nullopt;
   if (index < 0) index += static_cast<std::int64_t>(count(parent.payload));
   for (auto rest = parent.payload; !rest.empty() && index >= 0; --index)
@@ -199,6 +152,35 @@ bool same(const element& item, const json::value& value) {
 
 }  // namespace
 
+void malformed() {
+  throw error{errc::database, "a stored document is damaged, or is not plain JSON"};
+}
+
+element root(std::string_view blob) {
+  const auto only = take(blob);
+  if (!blob.empty()) malformed();
+  return only;
+}
+
+std::string unescape(const element& item) {
+  if (item.kind != type::escaped_text && item.kind != type::json5_text) malformed();
+  auto quoted = '"' + std::string{item.payload} + '"';
+  replace_lone_surrogates(quoted);
+  try {
+    return std::string{parse_json(quoted).get_string()};
+  } catch (const error&) {
+    malformed();
+  }
+}
+
+std::optional<element> child_of(const element& parent, const member_path::value_type& step) {
+  return std::visit([&](const auto& selector) { return child_at(parent, selector); }, step);
+}
+
+json::value decode(const element& item) {
+  return value_of(item);
+}
+
 json::value decode(std::string_view blob, const json::storage_ptr& storage) {
   return value_of(root(blob), storage);
 }
@@ -223,7 +205,7 @@ std::string_view members_of(std::string_view blob) {
 std::optional<json::value> decode_at(std::string_view blob, const member_path& path) {
   std::optional item = root(blob);
   for (const auto& step : path) {
-    item = std::visit([&](const auto& selector) { return child_of(*item, selector); }, step);
+    item = child_of(*item, step);
     if (!item) return std::nullopt;
   }
   std::optional<json::value> value{std::in_place};

@@ -1,0 +1,292 @@
+#pragma once
+
+#include <deque>
+#include <set>
+#include <variant>
+
+#include "engine/model/model.hpp"
+#include "engine/query/functions/aggregates.hpp"
+#include "engine/query/plan/expression.hpp"
+
+// A query as a tree of relational operators. The binder makes it, the optimiser rewrites it, and
+// the executor runs it. An operator passes on its input's columns unless it says otherwise.
+namespace millrace::relational {
+
+/// One column that a scan can give.
+struct stored_column {
+  enum class reading : std::uint8_t {
+    member,
+    time,  ///< The member, as a time if its text is one.
+    key,   ///< The key that the store allocated.
+    rest,  ///< An object of the members that the schema does not declare, or NULL if it has none.
+  };
+
+  column_id id;
+  reading how;
+  member_path path;
+};
+
+/// One mention of a collection, an entity or a view.
+struct source {
+  const collection_model* model;
+  std::string alias;
+  std::vector<stored_column> columns;
+
+  const stored_column* find(column_id id) const;
+};
+
+struct sort_key {
+  expr key;
+  bool descending = false;
+  bool nulls_first = true;
+
+  bool operator==(const sort_key& other) const {
+    return same(key, other.key) && descending == other.descending && nulls_first == other.nulls_first;
+  }
+};
+
+struct definition {
+  column_id id;
+  expr tree;
+};
+
+/// Gives a column the value of another.
+struct renaming {
+  column_id from;
+  column_id to;
+};
+
+struct scan_access;
+
+struct scan {
+  std::size_t source;
+  std::vector<expr> filters;
+  std::shared_ptr<const scan_access> access;  ///< How the optimiser has chosen to read it.
+};
+
+/// One row with no columns.
+struct one_row {};
+
+/// Reads one of the plan's `shared` rows, which are worked out once.
+struct reference {
+  std::size_t shared;
+  std::vector<renaming> columns;
+};
+
+/// Among the `shared` rows, those that the last round of a recursion made.
+struct working_rows {
+  std::vector<column_id> columns;
+};
+
+struct filter {
+  std::vector<expr> conditions;
+};
+
+struct project {
+  std::vector<definition> columns;
+};
+
+/// Gives each row once for each of `variants`, which holds the values of `columns`. This is VALUES,
+/// and the first step of GROUPING SETS.
+struct expand {
+  std::vector<column_id> columns;
+  std::vector<std::vector<expr>> variants;
+};
+
+/// Gives each row once for each element of its lists. Shorter lists are padded with NULL.
+struct unnest {
+  struct list {
+    column_id id;
+    bool is_series;          ///< Then `args` are generate_series's, and otherwise one array.
+    std::vector<expr> args;
+    std::string place;
+  };
+
+  std::vector<list> lists;
+  std::optional<column_id> ordinal;
+};
+
+/// Until the optimiser has run, the right input may read the left's columns.
+struct join {
+  enum class form : std::uint8_t {
+    inner,
+    left,
+    full,
+    semi,  ///< The left rows that have a match.
+    anti,  ///< Those that have none.
+    mark,  ///< Every left row, with whether it has a match in `mark`.
+  };
+
+  struct key {
+    expr left;
+    expr right;
+    bool nulls_match = false;
+    /// For each side, a column of a scan whose rows are of no use unless they have the other side's
+    /// key. The side that is read first passes its keys to that scan.
+    std::array<std::optional<column_id>, 2> narrows;
+  };
+
+  form is = form::inner;
+  std::vector<expr> conditions;
+  column_id mark = 0;
+
+  // Chosen by the optimiser.
+  std::vector<key> keys;
+  bool builds_left = false;  ///< Whether the hash table holds the left input.
+
+  bool gives_pairs() const { return is <= form::full; }
+};
+
+struct aggregate_call {
+  const aggregate_function* callee = nullptr;
+  std::vector<expr> args;
+  expr only_if;  ///< FILTER, or null.
+  bool distinct = false;
+  std::vector<sort_key> order;
+  std::string place;
+  column_id id = 0;
+};
+
+/// Gives only its keys and aggregates. With no keys, it gives one row even for no input.
+struct aggregate {
+  std::vector<definition> keys;
+  std::vector<aggregate_call> calls;
+};
+
+struct window_frame {
+  enum class unit : std::uint8_t { rows, range, groups };
+  enum class exclusion : std::uint8_t { none, current_row, group, ties };
+
+  struct bound {
+    bool is_unbounded = false;
+    expr offset;  ///< Null for the current row.
+    bool precedes = false;
+  };
+
+  unit counts = unit::range;
+  bound start{.is_unbounded = true};
+  bound end;
+  exclusion excludes = exclusion::none;
+};
+
+struct window_call {
+  enum class form : std::uint8_t {
+    aggregate, row_number, rank, dense_rank, percent_rank, cume_dist, ntile, lag, lead, first_value, last_value, nth_value,
+  };
+
+  form is;
+  aggregate_call call;  ///< It has a `callee` only for an aggregate.
+  window_frame frame;
+};
+
+struct window {
+  std::vector<expr> partition;
+  std::vector<sort_key> order;
+  std::vector<window_call> calls;
+};
+
+/// ORDER BY, LIMIT and OFFSET, of which any may be absent. Rows that tie keep their order.
+struct sort {
+  std::vector<sort_key> keys;
+  expr limit;
+  expr offset;
+
+  /// Set if the input comes in the order of the first key's text, which is that of its instants but
+  /// for their offsets.
+  bool is_nearly_sorted = false;
+
+  bool cuts() const { return limit || offset; }
+};
+
+/// Gives only `columns`, from each input in turn.
+struct union_all {
+  std::vector<column_id> columns;
+  std::vector<std::vector<column_id>> of_inputs;
+
+  /// Set for a recursion. The second input then runs until it gives nothing, and reads the rows of
+  /// the round before at this place among the `shared` rows.
+  std::optional<std::size_t> working;
+  bool drops_repeats = false;  ///< Only in a recursion.
+};
+
+struct node {
+  std::variant<one_row, scan, reference, working_rows, filter, project, expand, unnest, join,
+               aggregate, window, sort, union_all>
+      form;
+  std::vector<node> inputs;
+
+  // Set by the optimiser.
+  double rows = 0;                 ///< An estimate, or 0 if none was needed.
+  std::vector<column_id> outputs;  ///< The columns that are read above it.
+
+  template <class Form>
+  Form* as() {
+    return std::get_if<Form>(&form);
+  }
+  template <class Form>
+  const Form* as() const {
+    return std::get_if<Form>(&form);
+  }
+};
+
+struct shared_rows {
+  node root;
+  std::optional<column_id> value;  ///< Set if a `subquery` expression reads it.
+};
+
+struct result_column {
+  std::string name;
+  column_id id;
+  /// Set if it is an object whose members, apart from these, are each a column of the result.
+  std::optional<std::set<std::string>> spreads_except;
+};
+
+struct plan {
+  node root;
+  std::vector<result_column> result;
+  std::deque<source> sources;
+  std::deque<shared_rows> shared;
+  std::vector<expr> parameters;
+  column_id columns = 0;  ///< Every `column_id` is below this.
+
+  column_id new_column() { return columns++; }
+
+  /// Adds `rows` to `shared`, and returns its place.
+  std::size_t share(node rows, std::optional<column_id> value = {});
+};
+
+/// Puts `form` on top of `input`.
+template <class Form>
+void stack(node& input, Form form) {
+  node above{std::move(form)};
+  above.inputs.push_back(std::move(input));
+  input = std::move(above);
+}
+
+node joined(join how, node left, node right);
+
+/// Replaces `parent` by its input number `which`.
+void lift_input(node& parent, std::size_t which = 0);
+
+/// Adds a filter, unless there are no conditions.
+void stack_filter(node& input, std::vector<expr> conditions);
+
+/// Visits the operator's own expressions.
+void each_expression(node& one, function_ref<void(expr&)> visit);
+void each_expression(const node& one, function_ref<void(const expr&)> visit);
+
+/// Visits `root` and all under it, parents first.
+void each_node(node& root, function_ref<void(node&)> visit);
+void each_node(const node& root, function_ref<void(const node&)> visit);
+
+/// The columns that the operator itself makes.
+column_set columns_made(const plan& within, const node& one);
+/// All the columns that it can give.
+column_set columns_given(const plan& within, const node& one);
+/// Those that are read at or under `root`, and made elsewhere.
+column_set outer_columns(const plan& within, const node& root);
+
+/// Whether the rows at `root` depend on the shared rows at `shared`.
+bool reads_shared(const plan& within, const node& root, std::size_t shared);
+
+}  // namespace millrace::relational
