@@ -86,6 +86,7 @@ std::pair<window_call, term> bind_window_function(binder& in, ast node) {
   const auto name = function_name(node);
   const auto& at = in.at(node);
   if (find_aggregate(name) != nullptr) {
+    if (node["agg_distinct"]) in.refuse(node, "DISTINCT in a window function", "group the rows in a subquery first");
     auto [call, result] = bind_aggregate_parts(in, node);
     return {{window_call::form::aggregate, std::move(call)}, result};
   }

@@ -120,10 +120,12 @@ struct join {
   struct key {
     expr left;
     expr right;
-    bool nulls_match = false;
+    expr test;  ///< The condition that it comes from.
     /// For each side, a column of a scan whose rows are of no use unless they have the other side's
     /// key. The side that is read first passes its keys to that scan.
     std::array<std::optional<column_id>, 2> narrows;
+
+    bool nulls_match() const { return !test->calls("="); }
   };
 
   form is = form::inner;
@@ -133,6 +135,9 @@ struct join {
   // Chosen by the optimiser.
   std::vector<key> keys;
   bool builds_left = false;  ///< Whether the hash table holds the left input.
+  bool keeps_order = false;  ///< Whether its parent relies on the order of the left rows.
+  /// If not 0, each left batch looks its matches up in an index, of a table with this many rows.
+  double looks_up = 0;
 
   bool gives_pairs() const { return is <= form::full; }
 };
@@ -191,9 +196,9 @@ struct sort {
   expr limit;
   expr offset;
 
-  /// Set if the input comes in the order of the first key's text, which is that of its instants but
-  /// for their offsets.
-  bool is_nearly_sorted = false;
+  /// Set if the input comes in the order of the first key, or for a time, at most so many
+  /// microseconds out of it.
+  std::optional<std::int64_t> presorted_within;
 
   bool cuts() const { return limit || offset; }
 };
@@ -217,7 +222,7 @@ struct node {
 
   // Set by the optimiser.
   double rows = 0;                 ///< An estimate, or 0 if none was needed.
-  std::vector<column_id> outputs;  ///< The columns that are read above it.
+  std::vector<column_id> outputs;  ///< The columns that are read above it, in rising order.
 
   template <class Form>
   Form* as() {
