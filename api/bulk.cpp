@@ -8,6 +8,7 @@
 #include "engine/query/planner/compile.hpp"
 #include "engine/query/planner/plan.hpp"
 #include "engine/query/planner/predicates.hpp"
+#include "engine/query/select/select_engine.hpp"
 #include "engine/query/sql/condition.hpp"
 #include "engine/query/sql/key.hpp"
 #include "engine/query/sql/vacuous.hpp"
@@ -27,6 +28,7 @@ public:
         reads_{store.reads},
         writes_{store.writes},
         catalog_{store.catalog.pin()},
+        now_{store.host->now()},
         table_{table},
         which_{which},
         options_{options} {}
@@ -62,22 +64,37 @@ private:
   }
 
   cursor gather(sqlite::connection& db) {
-    // A query document cannot give an allocated key, so such a table is scanned. The plan is still
-    // made, since planning checks the table against the profile.
-    const bool scans = !holds_key(table_.model()) && !planner::is_sql(which_);
-    const auto plan = catalog_->queries.prepare(
-        search(scans && select::is_sql_condition(which_) ? json::value(true) : which_),
-        table_.name(), std::nullopt);
-    for (const auto& name : plan->unplanned.collections)
+    planner::is_sql(which_) ? gather_selected(db) : gather_matching(db);
+    return std::move(keys_).finish();
+  }
+
+  void require_no_view(const std::set<std::string>& names) const {
+    for (const auto& name : names)
       if (catalog_->tables.at(name).model().is_view())
         throw error{errc::bad_operation,
                     fmt::format("a write by query cannot read the view \"{}\"", name)};
-    if (!planner::is_sql(which_)) require_no_switch(plan->unplanned);
+  }
+
+  void gather_selected(sqlite::connection& db) {
+    const auto select = catalog_->sql->prepare(which_.get_string(), std::nullopt);
+    planner::require_listed(select->bounds, table_.name());
+    require_no_view(select->collections);
+    gather_found(catalog_->sql->query(*select, db, {.externals = options_.externals}, {{relational::value::instant(now_), [] {}}}));
+  }
+
+  void gather_matching(sqlite::connection& db) {
+    // A query document cannot give an allocated key, so such a table is scanned. The plan is still
+    // made, since planning checks the table against the profile.
+    const bool scans = !holds_key(table_.model());
+    const auto plan = catalog_->queries.prepare(
+        search(scans && select::is_sql_condition(which_) ? json::value(true) : which_),
+        table_.name(), std::nullopt);
+    require_no_view(plan->unplanned.collections);
+    require_no_switch(plan->unplanned);
     if (scans)
       gather_scanned(db);
     else
       gather_found(planner::run(*plan, db, {.externals = options_.externals}, [] {}));
-    return std::move(keys_).finish();
   }
 
   // A query's condition may be a bare parameter. Here one such as `"$id"` would match every
@@ -90,7 +107,6 @@ private:
   }
 
   json::value search(const json::value& which) const {
-    if (planner::is_sql(which)) return which;
     json::object phrase;
     phrase["$for"].emplace_object()["it"] = "$[*]";
     phrase["$where"] = which;
@@ -135,6 +151,7 @@ private:
   store_reader& reads_;
   owner& writes_;
   pinned_catalog catalog_;
+  timestamp now_;
   const document_table& table_;
   const json::value& which_;
   const bulk_options& options_;

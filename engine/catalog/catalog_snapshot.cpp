@@ -1,6 +1,17 @@
 #include "engine/catalog/catalog_snapshot.hpp"
 
+#include "engine/query/select/select_engine.hpp"
+
 namespace millrace {
+
+catalog_snapshot::catalog_snapshot(std::int64_t of_version, const table_set& named,
+                                   const std::optional<profile>& bounds, bool validated)
+    : version{of_version},
+      tables{named},
+      queries{tables, bounds, validated},
+      sql{std::make_unique<relational::select_engine>(tables, queries)} {}
+
+catalog_snapshot::~catalog_snapshot() = default;
 
 bool catalog_snapshot::has_same_shape(const collection_model& table) const {
   const auto* own = tables.find(table.name);

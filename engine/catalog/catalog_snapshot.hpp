@@ -7,13 +7,17 @@
 
 namespace millrace {
 
+namespace relational {
+class select_engine;
+}
+
 /// The tables that a store can name, at one version of the file's definitions. It never changes, so
 /// any thread may use it. Plans refer to it, so whoever keeps a plan keeps its snapshot.
 struct catalog_snapshot {
   /// Throws MR0001 or JD2004 for a profile that does not fit the tables.
   catalog_snapshot(std::int64_t of_version, const table_set& named,
-                   const std::optional<profile>& bounds, bool validated)
-      : version{of_version}, tables{named}, queries{tables, bounds, validated} {}
+                   const std::optional<profile>& bounds, bool validated);
+  ~catalog_snapshot();
 
   /// Whether a plan that reads `table`, from any snapshot, would read this one's table rightly.
   bool has_same_shape(const collection_model& table) const;
@@ -21,6 +25,7 @@ struct catalog_snapshot {
   const std::int64_t version;
   const table_set tables;
   const planner::query_engine queries;
+  const std::unique_ptr<const relational::select_engine> sql;
 };
 
 using pinned_catalog = std::shared_ptr<const catalog_snapshot>;

@@ -9,6 +9,8 @@
 
 namespace millrace::query {
 
+inline constexpr std::size_t bounded_pattern_work = std::size_t{1} << 23;
+
 struct limits {
   std::optional<std::size_t> sequence_items;  ///< Of a phrase or a `$fold`: JQ2009.
   std::optional<std::size_t> result_items;    ///< Of the whole query: JQ2009.
@@ -20,7 +22,7 @@ struct limits {
 
   /// A pattern's size in RE2 instructions times the bytes of its text: JQ2009. One match cannot be
   /// interrupted, so this bounds how far a run overshoots a deadline. If unset, a query whose
-  /// `steps` are limited gets 2^23, and any other has no bound.
+  /// `steps` are limited gets `bounded_pattern_work`, and any other has no bound.
   std::optional<std::size_t> pattern_work;
 };
 

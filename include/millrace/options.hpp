@@ -113,6 +113,8 @@ struct options {
   std::size_t max_pending_tasks = 1024;
   /// The limit on each connection's page cache.
   std::size_t cache_bytes = std::size_t{64} << 20;
+  /// The limit on the store's cache of the columns that SQL scans again and again.
+  std::size_t column_cache_bytes = std::size_t{256} << 20;
 
   /// Receives the store's log messages, filtered by its own level. Without one, nothing is logged.
   std::shared_ptr<spdlog::sinks::sink> log_sink;

@@ -54,6 +54,12 @@ struct query_options {
   /// transaction that the query is part of.
   std::optional<std::chrono::milliseconds> timeout;
   std::stop_token cancel;
+
+  /// Makes `explain` run a SELECT, and report each step's rows and time.
+  bool analyze = false;
+
+  /// What one group, sort or join of a SELECT may hold before it moves rows to a temporary file.
+  std::size_t spill_bytes = std::size_t{128} << 20;
 };
 
 }  // namespace millrace

@@ -18,11 +18,6 @@ void require_join(binder& in, join how, node rows) {
   in.current->needs->push_back(std::move(pending));
 }
 
-bool gives_one_row(const node& rows) {
-  if (const auto* grouped = rows.as<aggregate>()) return grouped->keys.empty();
-  return rows.as<one_row>() != nullptr || (rows.as<project>() != nullptr && gives_one_row(rows.inputs[0]));
-}
-
 void keep_first_row(node& rows) {
   const auto one = constant_expr(value::integer(1));
   if (gives_one_row(rows)) return;

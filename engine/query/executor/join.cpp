@@ -84,7 +84,7 @@ private:
     return true;
   }
 
-  // Under a LIMIT, each left batch fetches only its own matches, until that has cost as much as
+  // Each left batch fetches only its own matches, until that has cost as much as
   // reading them all.
   bool look_up() {
     constexpr double cost_of_a_lookup = 8;
@@ -108,7 +108,7 @@ private:
       is_whole ? build() : narrowed_to(wanted, built_, on, build);
       return table->probe(on, rows, out_);
     };
-    return produce(probing_.input, in_, {take});
+    return produce(probing_.input, in_, {take, out_.serially()});
   }
 
   const join& how_;

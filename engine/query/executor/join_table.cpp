@@ -162,10 +162,10 @@ bool join_table::probe(lane& in, selection rows, sink out) {
 
 bool join_table::send_left_rows(lane& in, selection rows, const std::uint8_t* matched,
                                 sink out) const {
-  if (how_.is == join::form::mark) {
+  if (how_.mark) {
     auto* marks = in.new_vector(rows);
     for (const auto row : rows) marks[row] = value::boolean(matched[row] != 0);
-    in.columns[how_.mark] = {marks};
+    in.columns[*how_.mark] = {marks};
   } else {
     const bool wanted = how_.is == join::form::semi;
     rows = keep_if(rows, in.scratch, [&](std::uint32_t row) { return (matched[row] != 0) == wanted; });

@@ -15,6 +15,7 @@ namespace millrace::relational {
 /// What a run takes from the store that it runs in.
 struct run_services {
   run_context context;
+  std::exception_ptr* failure = nullptr;  ///< Where a function that SQLite calls leaves what it threw.
   column_cache* cache = nullptr;
 
   /// Calls `work` once with each number below `parts`, on as many threads as are free.
@@ -43,6 +44,7 @@ public:
 
   /// Throws JQ2006 if the caller did not pass it.
   const value& parameter(const expression& which) const;
+  bool has_parameter(const expression& which) const { return parameters_[which.index].has_value(); }
 
   /// The plan's shared rows, which are worked out when they are first read.
   std::shared_ptr<const row_store> shared(std::size_t which);
@@ -56,6 +58,9 @@ public:
 
   /// Null unless the run is measured.
   measurement* measured(const node& one) { return services.stopwatch ? &measures_[&one] : nullptr; }
+
+  /// Whether this is the first time that the run has written this SQL.
+  bool is_new_statement(const std::string& sql) { return statements_.insert(sql).second; }
 
   /// Keeps memory that lasting values point into.
   void pin(std::shared_ptr<const void> bytes) { pinned_.push_back(std::move(bytes)); }
@@ -75,6 +80,7 @@ private:
   std::recursive_mutex sharing_;
   std::vector<std::shared_ptr<const row_store>> shared_;
   std::vector<std::shared_ptr<const void>> pinned_;
+  std::set<std::string> statements_;
   std::size_t most_steps_;
   std::atomic<std::size_t> steps_ = 0;
   std::unordered_map<const node*, measurement> measures_;

@@ -146,6 +146,7 @@ constexpr auto cast_table = std::to_array<function>({
     // What a value becomes when it meets one of a known type.
     {"#as number", {1}, always<type::any>, number_affinity},
     {"#as text", {1}, always<type::any>, [](const call& in) { return in[0].is_numeric() ? to_text(in[0], in.memory) : in[0]; }},
+    {"#boolean as number", {1}, like_first, [](const call& in) { return in[0].type() == kind::boolean ? value::integer(in[0].bits()) : in[0]; }},
     {"#as time", {1}, always<type::timestamptz>, [](const call& in) { return to_time(in[0], "a comparison with a time"); }},
     {"#time if spelled", {1}, always<type::timestamptz>, time_if_spelled},
 });

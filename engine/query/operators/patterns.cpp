@@ -95,7 +95,7 @@ const RE2* regex_for(const operands& args, std::string_view written) {
 void admit(const operands& args, const RE2& regex, std::string_view text) {
   const auto work = text.size() * static_cast<std::size_t>(regex.ProgramSize());
   const auto& limits = args.run.limits();
-  if (work > limits.pattern_work.value_or(limits.steps ? std::size_t{1} << 23 : SIZE_MAX))
+  if (work > limits.pattern_work.value_or(limits.steps ? bounded_pattern_work : SIZE_MAX))
     fail(errc::query_limit,
          fmt::format(
              "this pattern is too complex for a text of {} bytes; simplify it, or use $contains",

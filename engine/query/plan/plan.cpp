@@ -9,6 +9,14 @@ const stored_column* source::find(column_id id) const {
   return found == columns.end() ? nullptr : &*found;
 }
 
+double sort::rows_wanted() const {
+  constexpr double unknown = 100;
+  double rows = 0;
+  for (const auto& count : {limit, offset})
+    if (count) rows += count->is == expression::form::constant ? static_cast<double>(count->constant.bits()) : unknown;
+  return rows;
+}
+
 std::size_t plan::share(node rows, std::optional<column_id> value) {
   shared.push_back({std::move(rows), value});
   return shared.size() - 1;
@@ -107,7 +115,7 @@ column_set columns_made(const plan& within, const node& one) {
                    if (form.ordinal) made.insert(*form.ordinal);
                  },
                  [&](const join& form) {
-                   if (form.is == join::form::mark) made.insert(form.mark);
+                   if (form.mark) made.insert(*form.mark);
                  },
                  [&](const aggregate& form) {
                    add(form.keys, &definition::id);
@@ -142,6 +150,11 @@ column_set outer_columns(const plan& within, const node& root) {
   column_set outer;
   std::ranges::set_difference(read, made, std::inserter(outer, outer.end()));
   return outer;
+}
+
+bool gives_one_row(const node& rows) {
+  if (const auto* grouped = rows.as<aggregate>()) return grouped->keys.empty();
+  return rows.as<one_row>() != nullptr || (rows.as<project>() != nullptr && gives_one_row(rows.inputs[0]));
 }
 
 bool reads_shared(const plan& within, const node& root, std::size_t shared) {

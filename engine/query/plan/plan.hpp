@@ -24,6 +24,8 @@ struct stored_column {
   column_id id;
   reading how;
   member_path path;
+
+  bool reads_as(const stored_column& other) const { return how == other.how && path == other.path; }
 };
 
 /// One mention of a collection, an entity or a view.
@@ -61,7 +63,11 @@ struct scan_access;
 struct scan {
   std::size_t source;
   std::vector<expr> filters;
-  std::shared_ptr<const scan_access> access;  ///< How the optimiser has chosen to read it.
+
+  // Chosen by the optimiser.
+  std::vector<sort_key> order;  ///< Which an index gives.
+  expr limit;                   ///< Set if about this many rows are likely to be enough.
+  std::shared_ptr<const scan_access> access;
 };
 
 /// One row with no columns.
@@ -130,7 +136,7 @@ struct join {
 
   form is = form::inner;
   std::vector<expr> conditions;
-  column_id mark = 0;
+  std::optional<column_id> mark;
 
   // Chosen by the optimiser.
   std::vector<key> keys;
@@ -201,6 +207,8 @@ struct sort {
   std::optional<std::int64_t> presorted_within;
 
   bool cuts() const { return limit || offset; }
+  /// How many rows the limit and the offset cover, with a guess for either that is no constant.
+  double rows_wanted() const;
 };
 
 /// Gives only `columns`, from each input in turn.
@@ -290,6 +298,9 @@ column_set columns_made(const plan& within, const node& one);
 column_set columns_given(const plan& within, const node& one);
 /// Those that are read at or under `root`, and made elsewhere.
 column_set outer_columns(const plan& within, const node& root);
+
+/// Whether it gives exactly one row, whatever the tables hold.
+bool gives_one_row(const node& rows);
 
 /// Whether the rows at `root` depend on the shared rows at `shared`.
 bool reads_shared(const plan& within, const node& root, std::size_t shared);

@@ -10,8 +10,7 @@ bool is_sql(const json::value& written) {
   return written.is_string() && is_sql_statement(written.get_string());
 }
 
-query::program compile(const json::value& written, const table_set& tables,
-                       const compile_settings& settings) {
+query::compile_options options_for(const table_set& tables, const compile_settings& settings) {
   query::compile_options options{.input = query::input_kind::store,
                                  .collections = tables.names(),
                                  .externals = settings.externals,
@@ -21,6 +20,12 @@ query::program compile(const json::value& written, const table_set& tables,
                                  .admits = settings.admits};
   for (const auto& table : tables)
     if (table.model().is_view()) options.views.push_back(table.name());
+  return options;
+}
+
+query::program compile(const json::value& written, const table_set& tables,
+                       const compile_settings& settings) {
+  auto options = options_for(tables, settings);
   const auto model_of = [&](const std::string& name) {
     return &tables.at(name.empty() ? settings.collection : name).model();
   };

@@ -19,6 +19,8 @@ struct compile_settings {
 /// Whether it is a string that starts with SELECT, in any case, after white space and comments.
 bool is_sql(const json::value& written);
 
+query::compile_options options_for(const table_set& tables, const compile_settings& settings);
+
 /// Compiles a query document or a SELECT for a store, with the store's operators.
 query::program compile(const json::value& written, const table_set& tables,
                        const compile_settings& settings = {});

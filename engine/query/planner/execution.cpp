@@ -9,6 +9,7 @@
 #include "engine/query/planner/query_engine.hpp"
 #include "engine/query/planner/statement.hpp"
 #include "engine/spool.hpp"
+#include "engine/storage/sqlite/interruption.hpp"
 
 namespace millrace::planner {
 namespace {
@@ -27,12 +28,7 @@ std::optional<json::value> read_columns(const reader& value, const sqlite::state
 class execution final : public source {
 public:
   execution(const plan& planned, sqlite::connection& db, const std::function<void()>& interrupt)
-      : plan_{planned}, db_{db}, interrupt_{interrupt} {
-    constexpr int instructions_between_polls = 256;
-    sqlite3_progress_handler(db.handle(), instructions_between_polls, poll, this);
-  }
-  execution(const execution&) = delete;
-  ~execution() override { sqlite3_progress_handler(db_.handle(), 0, nullptr, nullptr); }
+      : plan_{planned}, db_{db}, stopper_{db, interrupt} {}
 
   bool each_document(const scan& which, frame& run, sink out) override {
     return fetch(*plan_.plain_scans.at({which.collection, which.id}), nullptr, run, out);
@@ -40,13 +36,14 @@ public:
 
   /// `site` is the node that asks, under which the frame keeps a hash.
   bool fetch(const scan_plan& planned, const node* site, frame& run, sink out) {
-    return guarded([&] {
-      const statement_context context{run, max_fetched_, failure_};
+    return stopper_.guard([&] {
+      const statement_context context{run, max_fetched_, stopper_.failure};
       select_statement select{planned, context};
       const auto rowids = look_up(planned, site, select, run);
       const std::function<void()> each_row = [&] { out(item::null()); };
       select.write(rowids ? &*rowids : nullptr, each_row);
-      if (plan_.bounds && plan_.bounds->refuse_full_scan) refuse_scan(*planned.from, select);
+      if (plan_.bounds && plan_.bounds->refuse_full_scan && accepted_.insert(select.text()).second)
+        require_search(select, planned.from->name(), db_);
       auto row = select.prepare(db_);
       if (planned.yields == scan_plan::output::count)
         return row.step() && out(item::integer(row.integer(0)));
@@ -60,7 +57,7 @@ public:
     const auto is_missing = [&](const external& one) { return !externals.contains(one.name); };
     const auto holds_array = [&](const table* from) {
       const sql::select arrays{{sql::rowid}, sql::quote_name(from->name()), {from->is_array()}};
-      return guarded([&] { return db_.query(arrays.text()).step(); });
+      return stopper_.guard([&] { return db_.query(arrays.text()).step(); });
     };
     return std::ranges::any_of(plan_.program.externals, is_missing) ||
                    std::ranges::any_of(plan_.unpacked, holds_array)
@@ -79,27 +76,6 @@ public:
   }
 
 private:
-  static int poll(void* self) noexcept {
-    auto& running = *static_cast<execution*>(self);
-    try {
-      running.interrupt_();
-      return 0;
-    } catch (...) {
-      running.failure_ = std::current_exception();
-      return 1;
-    }
-  }
-
-  // Throws what stopped a statement from within, in place of SQLite's report of it.
-  bool guarded(function_ref<bool()> action) {
-    try {
-      return action();
-    } catch (const sqlite::failure&) {
-      if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
-      throw;
-    }
-  }
-
   bool each_row_of(const scan_plan& planned, sqlite::statement& row, frame& run, sink out) {
     for (std::size_t count = 0; row.step(); ++count) {
       if (count == max_fetched_)
@@ -112,15 +88,6 @@ private:
       if (!out(next)) return false;
     }
     return true;
-  }
-
-  void refuse_scan(const table& from, select_statement& select) {
-    if (accepted_.insert(select.text()).second && sql::scans(select.narrative(db_), from.name()))
-      throw error{errc::profile_refused,
-                  fmt::format("the profile refuses to read all of \"{}\"; filter by its key or "
-                              "by an indexed member",
-                              from.name()),
-                  {.collection = from.name()}};
   }
 
   // The candidates for a join that has no stored index. The first probe scans, since it may be the
@@ -166,8 +133,7 @@ private:
   const plan& plan_;
   std::optional<std::size_t> max_fetched_ = plan_.max_fetched();
   sqlite::connection& db_;
-  const std::function<void()>& interrupt_;
-  std::exception_ptr failure_;
+  sqlite::interruption stopper_;
   std::set<std::string> accepted_;  // Statements that scan nothing.
   json::value result_;
 };
@@ -193,14 +159,6 @@ bool run_first_that_sorts(const operands& args, sink out) {
   }
 }
 
-void refuse_residual(const plan& planned) {
-  if (const auto* step = planned.first_residual())
-    fail(errc::residual_refused,
-         fmt::format("{} would run outside SQL, because {}; rewrite it, or run without strict",
-                     step->construct, step->reason),
-         step->doc_path);
-}
-
 }  // namespace
 
 const operator_def fetch{
@@ -210,6 +168,13 @@ const operator_def first_that_sorts{.name = "sort",
                                     .takes = {0, any_number},
                                     .count = cardinality::many,
                                     .stream = run_first_that_sorts};
+
+void refuse_residual(const evaluator_step& step) {
+  fail(errc::residual_refused,
+       fmt::format("{} would run outside SQL, because {}; rewrite it, or run without strict",
+                   step.construct, step.reason),
+       step.doc_path);
+}
 
 void each_rowid(const scan_plan& planned, sqlite::connection& db, frame& run,
                 function_ref<bool(std::int64_t)> visit) {
@@ -228,7 +193,7 @@ void each_rowid(const scan_plan& planned, sqlite::connection& db, frame& run,
 
 cursor run(const plan& planned, sqlite::connection& db, const query_options& options,
            const std::function<void()>& interrupt, const countdown& time_left) {
-  if (options.strict) refuse_residual(planned);
+  if (options.strict && planned.first_residual() != nullptr) refuse_residual(*planned.first_residual());
   const sqlite::snapshot one_state{db};
   execution input{planned, db, interrupt};
   const auto& chosen = input.choose(options.externals);

@@ -141,6 +141,9 @@ struct evaluator_step {
   bool residual;  ///< False for what follows the statements at no cost in rows read.
 };
 
+/// Throws JD0010.
+[[noreturn]] void refuse_residual(const evaluator_step& step);
+
 struct plan {
   query::program program;
 

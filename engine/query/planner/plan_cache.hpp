@@ -21,7 +21,7 @@ public:
       return found->second->second;
     }
     lock.unlock();
-    auto made = std::make_shared<const Plan>(make());
+    std::shared_ptr<const Plan> made{new Plan(make())};  // A plan need not be movable.
     lock.lock();
     if (key.size() <= most_key_bytes && !by_key_.contains(key)) add(std::move(key), made);
     return made;

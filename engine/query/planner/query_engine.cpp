@@ -28,12 +28,6 @@ bool lists(const profile& bounds, query::name_kind kind, const std::string& name
   return std::ranges::count(listed, name) > 0;
 }
 
-void require_externals(const query::program& compiled, const profile& bounds) {
-  for (const auto& one : compiled.externals)
-    if (std::ranges::count(bounds.externals, one.name) == 0)
-      query::refuse_unlisted(excerpt(json::value(one.name)), "externals", {.doc_path = ""});
-}
-
 }  // namespace
 
 bool lists_collection(const profile& bounds, std::string_view name) {
@@ -93,25 +87,39 @@ struct query_engine::state {
     }
   }
 
-  plan make(const json::value& written, std::string_view collection,
-            const std::optional<profile>& tighter) const {
-    const auto both = bounds && tighter ? tighter_of(*bounds, *tighter) : bounds ? bounds : tighter;
-    compile_settings settings{.collection = std::string{collection}};
-    if (both)
+  std::optional<profile> bounds_with(const std::optional<profile>& tighter) const {
+    return bounds && tighter ? tighter_of(*bounds, *tighter) : bounds ? bounds : tighter;
+  }
+
+  compile_settings settings_for(const std::optional<profile>& tighter) const {
+    compile_settings settings;
+    if (const auto both = bounds_with(tighter))
       settings.limits = {both->sequence_items, both->result_items, both->steps, both->depth,
                          both->memory_bytes};
-    settings.admits = [&](query::name_kind kind, const std::string& name) {
+    settings.admits = [this, &tighter](query::name_kind kind, const std::string& name) {
       return (!bounds || lists(*bounds, kind, name)) && (!tighter || lists(*tighter, kind, name));
     };
+    return settings;
+  }
+
+  void require_external(const std::string& name, const std::optional<profile>& tighter) const {
+    for (const auto* one : {&bounds, &tighter})
+      if (*one && std::ranges::count((*one)->externals, name) == 0)
+        query::refuse_unlisted(excerpt(json::value(name)), "externals", {.doc_path = ""});
+  }
+
+  plan make(const json::value& written, std::string_view collection,
+            const std::optional<profile>& tighter) const {
+    auto settings = settings_for(tighter);
+    settings.collection = collection;
     for (const auto* one : {&bounds, &tighter})
       if (!collection.empty()) require_listed(*one, collection);
     auto compiled = compile(written, tables, settings);
     if (!collection.empty() && !is_sql(written)) compiled.collections.emplace(collection);
     for (const auto& name : compiled.collections) require_visible(name, tighter);
     const auto all_predicates = predicates_with(tighter);
-    for (const auto* one : {&bounds, &tighter})
-      if (*one) require_externals(compiled, **one);
-    auto made = make_plan(std::move(compiled), {mapped, collection, all_predicates, both});
+    for (const auto& one : compiled.externals) require_external(one.name, tighter);
+    auto made = make_plan(std::move(compiled), {mapped, collection, all_predicates, bounds_with(tighter)});
     made.groups_by_key = is_sql(written);
     return made;
   }
@@ -156,6 +164,19 @@ predicate_set query_engine::predicates(const std::optional<profile>& tighter) co
 void query_engine::require_visible(std::string_view name,
                                    const std::optional<profile>& tighter) const {
   state_->require_visible(name, tighter);
+}
+
+std::optional<profile> query_engine::bounds_with(const std::optional<profile>& tighter) const {
+  return state_->bounds_with(tighter);
+}
+
+compile_settings query_engine::settings_for(const std::optional<profile>& tighter) const {
+  return state_->settings_for(tighter);
+}
+
+void query_engine::require_external(const std::string& name,
+                                    const std::optional<profile>& tighter) const {
+  state_->require_external(name, tighter);
 }
 
 const table& query_engine::table_of(std::string_view name) const {

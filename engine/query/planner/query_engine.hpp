@@ -8,6 +8,7 @@
 
 namespace millrace::planner {
 
+struct compile_settings;
 struct plan;
 class predicate_set;
 class table;
@@ -50,6 +51,15 @@ public:
   /// Throws JD0011 for a view that is made from rows which a profile hides, unless that profile
   /// lists the view among its collections or has a predicate for it.
   void require_visible(std::string_view name, const std::optional<profile>& tighter) const;
+
+  /// Throws JD0011 for a parameter that a profile does not list.
+  void require_external(const std::string& name, const std::optional<profile>& tighter) const;
+
+  /// The limits of the store's profile and the call's together.
+  std::optional<profile> bounds_with(const std::optional<profile>& tighter) const;
+
+  /// What the profiles let a query use. The result must not outlive `tighter`.
+  compile_settings settings_for(const std::optional<profile>& tighter) const;
 
   const table& table_of(std::string_view name) const;
 

@@ -107,6 +107,15 @@ sql::arrangement select_statement::arrangement() {
   return how;
 }
 
+void require_search(select_statement& select, const std::string& table, sqlite::connection& db) {
+  if (sql::scans(select.narrative(db), table))
+    throw error{errc::profile_refused,
+                fmt::format("the profile refuses to read all of \"{}\"; filter by its key or by "
+                            "an indexed member",
+                            table),
+                {.collection = table}};
+}
+
 sqlite::parameters::action callback_of(const scan_plan& planned, frame& run) {
   return [&planned, &run](sqlite3_context* result, column_values row) {
     load_slots(planned.tested, row, run);

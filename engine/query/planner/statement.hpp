@@ -40,6 +40,9 @@ private:
   std::string text_;
 };
 
+/// Throws JD0011 if the statement would read all of `table`.
+void require_search(select_statement& select, const std::string& table, sqlite::connection& db);
+
 /// Gives SQLite the answer of the scan's `callback` for a row of `tested.columns`.
 sqlite::parameters::action callback_of(const scan_plan& planned, query::frame& run);
 

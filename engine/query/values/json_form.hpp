@@ -40,6 +40,7 @@ class json_builder {
 public:
   /// Throws JQ2009 once it outgrows a document.
   void add(value next);
+  bool empty() const { return bytes_.empty(); }
   value finish(kind which, arena& memory) const {
     return value::borrowing(which, memory.copy(bytes_));
   }

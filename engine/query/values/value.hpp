@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 
 #include "engine/query/values/arena.hpp"
 #include "engine/query/values/decimal.hpp"
@@ -52,6 +53,9 @@ public:
   static value number(const decimal& exact, arena& memory);
   /// Of any kind of time, in microseconds since 1970. Throws JQ2001 outside the years 0 to 9999.
   static value time(kind which, int128 micros);
+  static value instant(std::chrono::sys_time<std::chrono::microseconds> when) {
+    return time(kind::timestamptz, when.time_since_epoch().count());
+  }
   /// Throws JQ2001 for one of more than some hundred thousand years.
   static value of_interval(const interval& length);
 

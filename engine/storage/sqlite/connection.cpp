@@ -84,6 +84,16 @@ bool connection::in_transaction() const {
   return sqlite3_get_autocommit(handle()) == 0;
 }
 
+bool connection::is_writing() const {
+  return sqlite3_txn_state(handle(), "main") == SQLITE_TXN_WRITE;
+}
+
+std::uint64_t connection::data_version() const {
+  unsigned version = 0;
+  sqlite3_file_control(handle(), "main", SQLITE_FCNTL_DATA_VERSION, &version);
+  return version;
+}
+
 bool connection::read_only() const {
   return sqlite3_db_readonly(handle(), "main") == 1;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <string>
@@ -67,7 +68,14 @@ public:
   void execute(const std::string& sql);
 
   bool in_transaction() const;
+  bool is_writing() const;
   bool read_only() const;
+
+  /// No other connection in this process has had this number, which is not 0.
+  std::int64_t serial() const { return serial_; }
+  /// Differs once the file, as this connection last read it, has changed.
+  std::uint64_t data_version() const;
+
   std::int64_t last_rowid() const;
   /// How many rows the last write changed, apart from cascades.
   std::int64_t changes() const;
@@ -96,6 +104,9 @@ private:
   void forget_idle_statements();
   void sync(int file_control);
 
+  static inline std::atomic<std::int64_t> opened = 0;
+
+  std::int64_t serial_ = ++opened;
   std::shared_ptr<file_system> spill_files_;  // Keeps the VFS of a temporary database registered.
   sqlite3_vfs* vfs_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;

@@ -145,6 +145,16 @@ std::string among_matches(std::string_view table, fragments tests) {
   return among(rowid, std::array{select{{rowid}, quote_name(table), std::move(tests)}.text()});
 }
 
+std::string at_or_after_any(std::string_view table, std::string_view array) {
+  return concat("rowid IN (SELECT (SELECT min(t.rowid) FROM ", quote_name(table),
+                " t WHERE t.rowid >= point.value) FROM json_each(", array, ") point)");
+}
+
+std::string rowid_ends(std::string_view table) {
+  const auto name = quote_name(table);
+  return concat("SELECT (SELECT min(rowid) FROM ", name, "), (SELECT max(rowid) FROM ", name, ")");
+}
+
 std::string explain(std::string_view select) {
   return concat("EXPLAIN QUERY PLAN ", select);
 }

@@ -81,6 +81,12 @@ std::string subquery(std::string_view select);
 /// it must then sort them, where it would otherwise scan the table.
 std::string among_matches(std::string_view table, fragments tests);
 
+/// Whether a row is the first at or after one of the rowids in a JSON array.
+std::string at_or_after_any(std::string_view table, std::string_view array);
+
+/// A statement that gives a table's least and greatest rowid.
+std::string rowid_ends(std::string_view table);
+
 /// A statement whose rows have, in this column, SQLite's account of how it would run `select`.
 std::string explain(std::string_view select);
 inline constexpr int narrative_column = 3;

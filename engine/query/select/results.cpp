@@ -1,0 +1,54 @@
+#include "engine/query/select/results.hpp"
+
+#include <fmt/format.h>
+
+#include "engine/query/planner/query_engine.hpp"
+#include "engine/query/values/json_form.hpp"
+
+namespace millrace::relational {
+namespace {
+
+void require_allowed(std::size_t rows, const plan& planned, const profile& bounds) {
+  if (rows > bounds.max_rows && !planned.sources.empty()) planner::refuse_rows("the result has", bounds.max_rows);
+  if (rows > bounds.result_items)
+    throw error{errc::query_limit, fmt::format("the result has more than {} items; add a LIMIT", bounds.result_items)};
+}
+
+// A name that is taken becomes `name:1`, as two columns' names do.
+void add_members(json::object& row, value members, const std::set<std::string>& except, arena& memory) {
+  if (members.type() != kind::object) return;
+  each_member(members, memory, [&](value name, value next) {
+    std::string unused{name.bytes()};
+    if (except.contains(unused)) return;
+    for (int copy = 1; row.contains(unused); ++copy) unused = fmt::format("{}:{}", name.bytes(), copy);
+    row.emplace(unused, as_json(next));
+  });
+}
+
+}  // namespace
+
+void each_result(lane& in, const std::optional<profile>& bounds, function_ref<void(json::object)> take) {
+  const auto& planned = in.owner.planned;
+  std::size_t count = 0;
+  const auto convert = [&](lane& on, selection rows) {
+    if (bounds) require_allowed(count += rows.size(), planned, *bounds);
+    for (const auto row : rows) {
+      json::object made(planned.result.size());
+      std::size_t bytes = 0;
+      for (const auto& [name, id, spreads_except] : planned.result) {
+        const auto next = on.columns[id][row];
+        bytes += next.bytes().size();
+        if (spreads_except)
+          add_members(made, next, *spreads_except, on.scratch);
+        else
+          made.emplace(name, as_json(next));
+      }
+      if (constexpr std::size_t large = 4096; bytes > large) on.owner.interrupt();
+      take(std::move(made));
+    }
+    return true;
+  };
+  produce(planned.root, in, {convert, sink::appetite::all});
+}
+
+}  // namespace millrace::relational
