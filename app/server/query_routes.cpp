@@ -27,13 +27,14 @@ response rows_response(json::object others, Rows&& rows) {
 }
 
 answer run_query(const call& asked) {
-  const members wanted{asked.json_body(), {"query", "sql", "from", "vars", "explain", "strict"}};
+  const members wanted{asked.json_body(), {"query", "sql", "from", "vars", "explain", "analyze", "strict"}};
   const auto query = query_in(wanted);
   const query_options options{.externals = query.externals,
                               .strict = wanted.flag("strict").value_or(false),
                               .profile = asked.who->reading(query.externals),
-                              .cancel = asked.closed};
-  const bool explains = wanted.flag("explain").value_or(false);
+                              .cancel = asked.closed,
+                              .analyze = wanted.flag("analyze").value_or(false)};
+  const bool explains = wanted.flag("explain").value_or(false) || options.analyze;
   if (explains) asked.who->require_unrestricted();
   const auto run_on = [&](const auto& source) {
     return explains ? json_response(source.explain(query.query, options))
