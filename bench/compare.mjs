@@ -4,6 +4,7 @@ import fs from 'node:fs';
 
 import { chart } from './chart.mjs';
 import { figure, linesFrom, printHead, printRow } from './report.mjs';
+import { printTpch } from './tpch.mjs';
 import { printWide } from './wide.mjs';
 
 const [ours, peers, ...args] = process.argv.slice(2);
@@ -39,8 +40,9 @@ function round(rows) {
   });
 }
 
-if (named[0] === 'wide') {
-  printWide(ours);
+const ownTable = new Map([['wide', printWide], ['tpch', printTpch]]).get(named[0]);
+if (ownTable) {
+  ownTable(ours);
   process.exit();
 }
 
