@@ -303,6 +303,13 @@ std::optional<starting_position> starting_position_named(std::string_view name) 
   return std::nullopt;
 }
 
+options program_defaults() {
+  // Only the commands that do background work start expiry.
+  options defaults{.capture = true, .starts_expiry = false};
+  defaults.operators.use(math_pack()).use(statistics_pack()).use(finance_pack());
+  return defaults;
+}
+
 config load_config(const fs::path& file, const std::optional<fs::path>& database) {
   if (std::error_code unknown; !fs::exists(file, unknown) && !unknown)
     throw error{errc::bad_input,
@@ -310,8 +317,6 @@ config load_config(const fs::path& file, const std::optional<fs::path>& database
                             file.string())};
   const auto document = read_json_file(file);
   config settings{.file = file};
-  settings.store.capture = true;
-  settings.store.starts_expiry = false;  // Only the commands that do background work start it.
   const auto in_file = [&](const auto& step) {
     try {
       step();

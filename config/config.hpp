@@ -40,12 +40,15 @@ struct command_job {
 std::optional<event_format> event_format_named(std::string_view name);
 std::optional<starting_position> starting_position_named(std::string_view name);
 
+/// The options that the program opens a store with, before its config changes any.
+options program_defaults();
+
 /// What a `millrace.json` says, with its paths resolved.
 struct config {
   std::filesystem::path file;
   std::optional<std::filesystem::path> model_file;  ///< Absent if the model is written inline.
   json::value model;
-  options store;
+  options store = program_defaults();
   server_settings server;
   std::optional<relay_settings> relay;
   std::optional<follow_settings> follow;

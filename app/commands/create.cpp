@@ -74,7 +74,6 @@ config settings_of(const project& files) {
   settings.model = is_missing(*settings.model_file) ? json::object{{"$model", "0.1"}}
                                                     : read_json_file(*settings.model_file);
   settings.store.path = files.database.value_or(folder / database_member(files));
-  settings.store.capture = true;
   return settings;
 }
 

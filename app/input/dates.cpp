@@ -48,6 +48,14 @@ std::optional<std::string> read_start(std::string_view text, date_order order, s
   return fmt::format("{}-{:02}-{:02}", year, month_of_year, day_of_month);
 }
 
+std::string_view time_format_of(std::string_view text) {
+  static const RE2 form{R"((\d{4}-\d\d-\d\d)(?:T(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?)"
+                        R"((?:Z|[-+](?:[01]\d|2[0-3]):[0-5]\d))?)"};
+  std::string date;
+  if (!RE2::FullMatch(text, form, &date) || !read_date(date, date_order::day_first)) return "";
+  return date == text ? "date" : "date-time";
+}
+
 }  // namespace
 
 std::optional<std::string> read_date(std::string_view text, date_order order) {
@@ -70,6 +78,19 @@ std::optional<std::string> read_date_time(std::string_view text, date_order orde
     return std::nullopt;
   return fmt::format("{}T{:0>5}{}{}", *date, clock, seconds.empty() ? ":00" : seconds,
                      offset.empty() ? "Z" : fmt::format("{}:{:0>2}", offset, minutes));
+}
+
+void time_survey::add_string(std::string_view text) {
+  if (is_ruled_out()) return;
+  const auto found = time_format_of(text);
+  format_ = format_.value_or(found) == found ? found : "";
+}
+
+void time_survey::add_cell(std::string_view text) {
+  if (is_ruled_out()) return;
+  constexpr std::size_t date_size = 10;
+  const auto time = read_date_time(text, date_order::day_first);
+  add_string(time && time->starts_with(text.substr(0, date_size)) ? *time : text);
 }
 
 }  // namespace millrace::app

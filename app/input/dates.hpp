@@ -16,4 +16,21 @@ std::optional<std::string> read_date(std::string_view text, date_order order);
 /// The RFC 3339 form of such a date, followed by a time of day and its offset from UTC.
 std::optional<std::string> read_date_time(std::string_view text, date_order order);
 
+/// Whether all the texts of a column or a member are dates, or all are times with an offset.
+class time_survey {
+public:
+  /// JSON is stored as it is written, so it must be in the format already.
+  void add_string(std::string_view text);
+  /// The import rewrites a cell such as `2024-01-31 09:30+01`. It must start as RFC 3339 does.
+  void add_cell(std::string_view text);
+
+  /// "date" or "date-time", as a schema names them. Empty if the texts are neither.
+  std::string_view format() const { return format_.value_or(""); }
+
+private:
+  bool is_ruled_out() const { return format_ == ""; }
+
+  std::optional<std::string_view> format_;
+};
+
 }  // namespace millrace::app

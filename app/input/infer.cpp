@@ -19,7 +19,7 @@ constexpr std::size_t max_members = 1000;
 constexpr std::size_t max_name_bytes = std::size_t{1} << 20;
 constexpr std::size_t max_depth = 16;
 
-json::object schema_with(value_types types) {
+json::object schema_with(value_types types, std::string_view format = {}) {
   json::array names;
   for (const auto& [has, name] : {std::pair{types.object, "object"},
                                   {types.array, "array"},
@@ -33,6 +33,9 @@ json::object schema_with(value_types types) {
   // Nulls alone say nothing of the values to come.
   if (names.size() > (types.null ? 1U : 0U))
     schema["type"] = names.size() == 1 ? names.front() : json::value(names);
+  // SQL reads every value of a member with a format as a time, so it must hold nothing else.
+  if (!format.empty() && types == value_types{.null = types.null, .string = true})
+    schema["format"] = format;
   return schema;
 }
 
@@ -48,6 +51,7 @@ public:
     types_.string |= value.is_string();
     types_.array |= value.is_array();
     types_.object |= value.is_object();
+    if (value.is_string()) times_.add_string(value.get_string());
     if (depth == max_depth) return;
     if (value.is_object())
       for (const auto& [name, member] : value.get_object())
@@ -58,7 +62,7 @@ public:
   }
 
   json::object schema() const {
-    auto written = schema_with(types_);
+    auto written = schema_with(types_, times_.format());
     if (!order_.empty()) {
       auto& properties = written["properties"].emplace_object();
       for (const auto name : order_) properties[name] = members_.find(name)->second->schema();
@@ -84,6 +88,7 @@ private:
   }
 
   value_types types_;
+  time_survey times_;
   std::map<std::string, std::unique_ptr<value_survey>, std::less<>> members_;
   std::vector<std::string_view> order_;
   std::unique_ptr<value_survey> elements_;
@@ -157,7 +162,7 @@ public:
       if (column.name() == key_member)
         found.has_text_keys = !types.integer;
       else
-        properties[column.name()] = schema_with(types);
+        properties[column.name()] = schema_with(types, column.format());
     }
     return found;
   }

@@ -76,6 +76,7 @@ void column_survey::add(std::string_view text, std::uint64_t line) {
   lengths_vary_ |= text.size() != first_->text.size();
   name_recurs_ |= text == name_;
   if (!name_pattern_.empty() && pattern_of(text) == name_pattern_) ++like_name_;
+  times_.add_cell(text);
   if (is_year(text)) ++years_;
   if (word == "true" || word == "false") ++booleans_;
   if (!add_number(text, line)) keep_first(first_text_, text, line);
@@ -127,10 +128,13 @@ std::optional<std::uint64_t> column_survey::line_above_numbers() const {
   return first_->line;
 }
 
+bool column_survey::is_kept_as_text() const {
+  return std::ranges::count(options_->text, name_) > 0 || ends_in_word(name_, digit_labels);
+}
+
 value_types column_survey::types(std::vector<std::string>& notes) const {
-  if (values_ == 0 || std::ranges::count(options_->text, name_) > 0 ||
-      ends_in_word(name_, digit_labels))
-    return {.string = true};
+  if (values_ == 0 || is_kept_as_text()) return {.string = true};
+  if (!format().empty()) return {.null = any_null_, .string = true};
   if (booleans_ == values_) return {.null = any_null_, .boolean = true};
   if (numbers_ == values_) return number_types(notes).value_or(value_types{.string = true});
   explain_text(notes);

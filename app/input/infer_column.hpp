@@ -3,6 +3,7 @@
 #include <array>
 
 #include "app/input/csv_column.hpp"
+#include "app/input/dates.hpp"
 #include "app/input/numeral.hpp"
 
 namespace millrace::app {
@@ -22,6 +23,9 @@ public:
   /// Appends to `notes` what the user may not expect. Throws MR2004 if the cells could be numbers
   /// with a decimal comma, or text.
   value_types types(std::vector<std::string>& notes) const;
+
+  /// The format of a column of dates or times. Empty for any other.
+  std::string_view format() const { return is_kept_as_text() ? "" : times_.format(); }
 
   /// Whether the cells are all numbers or all booleans.
   bool is_typed() const { return values_ > 0 && (numbers_ == values_ || booleans_ == values_); }
@@ -53,6 +57,7 @@ private:
     void add(const numeral& number, std::string_view text, std::uint64_t line);
   };
 
+  bool is_kept_as_text() const;
   bool add_number(std::string_view text, std::uint64_t line);
   void add_digits(const numeral& number, std::string_view text, std::uint64_t line);
   std::optional<value_types> number_types(std::vector<std::string>& notes) const;
@@ -70,6 +75,7 @@ private:
   std::uint64_t years_ = 0;
   std::uint64_t like_name_ = 0;
   std::array<number_counts, 2> by_mark_;  // The point, and the comma.
+  time_survey times_;
   bool any_null_ = false;
   bool name_recurs_ = false;
   bool has_two_readings_ = false;

@@ -48,6 +48,36 @@ TEST_CASE_METHOD(empty_folder, "a CSV column is text unless every cell says othe
   CHECK(rows.at(2) == R"({"_key": 3, "price": 0.001, "agent": "007", "score": "poor"})"_json);
 }
 
+TEST_CASE_METHOD(empty_folder, "a CSV column of dates or of times is declared as such") {
+  ok({"import", "--create", "t", "-", "--text", "label"},
+     "n,day,at,label,mixed,local,no_day,no_hour\n"
+     "1,2024-01-31,2025-01-01 01:15+02,2024-01-31,2024-01-31,2024-01-31 09:30,2023-02-29,"
+     "2024-01-31T25:00:00Z\n"
+     "2,NA,2025-01-01T00:00:00.5Z,2024-02-01,2024-01-31T09:30:00Z,,2023-02-28,\n"
+     "3,2024-02-29,null,,,,,\n");
+  CHECK(schema_in(folder / "model.json", "t").at("properties") == R"({
+    "n": {"type": "integer"}, "day": {"type": "string", "format": "date"},
+    "at": {"type": ["string", "null"], "format": "date-time"}, "label": {"type": "string"},
+    "mixed": {"type": "string"}, "local": {"type": "string"}, "no_day": {"type": "string"},
+    "no_hour": {"type": "string"}})"_json);
+  CHECK(ok({"query", "select day, at from t order by n"}) == R"([
+    {"day": "2024-01-31", "at": "2025-01-01T01:15:00+02:00"},
+    {"day": null, "at": "2025-01-01T00:00:00.5Z"}, {"day": "2024-02-29", "at": null}])"_json);
+}
+
+TEST_CASE_METHOD(empty_folder, "a JSON member that holds only dates or only times is declared") {
+  ok({"import", "--create", "t", "-"}, R"(
+    {"at": "2025-01-01T01:15:00+02:00", "in": {"days": ["2024-01-31"]}, "mixed": "2024-01-31",
+     "loose": "2025-01-01 01:15:00Z", "late": "2024-01-31"}
+    {"at": null, "mixed": 7, "late": "soon"})");
+  CHECK(schema_in(folder / "model.json", "t").at("properties") == R"({
+    "at": {"type": ["string", "null"], "format": "date-time"},
+    "in": {"type": "object", "properties": {
+      "days": {"type": "array", "items": {"type": "string", "format": "date"}}}},
+    "mixed": {"type": ["string", "integer"]}, "loose": {"type": "string"},
+    "late": {"type": "string"}})"_json);
+}
+
 TEST_CASE_METHOD(empty_folder, "cells that stand for no value do not make a column text") {
   ok({"import", "--create", "t", "-", "--missing", "?"}, "n\n9\nNA\n120\n?\n");
   CHECK(ok({"query", "select max(n) as most, count(n) as known, count(*) as all from t"}) ==

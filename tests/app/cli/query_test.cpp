@@ -23,6 +23,17 @@ arguments variables_in(const std::string& lead) {
   return options;
 }
 
+TEST_CASE_METHOD(stocked, "the program has the operator packs, in queries and in views") {
+  CHECK(ok({"query", R"({"$pow": [2, 10]})"}) == "[1024]"_json);
+  CHECK(ok({"query", R"({"$median": "$.orders[*].total"})"}) == "[6]"_json);
+  CHECK(ok({"query", R"({"$npv": [0.25, {"$seq": [-100, 250]}]})"}) == "[100]"_json);
+  configure(
+      R"({"squares": {"query": {"$for": {"o": "$.orders[*]"}, "$where": {"$gt": ["$o.total", 6]},
+                                      "$return": {"square": {"$pow": ["$o.total", 2]}}}}})");
+  ok({"import", "orders", "-"}, "id,total\nd,9\n");
+  CHECK(ok({"view", "squares"}) == R"([{"square": 49}, {"square": 81}])"_json);
+}
+
 TEST_CASE_METHOD(shop, "the examples of the query guide print what it shows") {
   std::filesystem::remove(folder / "model.json");
   std::filesystem::remove(folder / "millrace.json");
