@@ -140,7 +140,7 @@ using lane_tables = std::vector<std::unique_ptr<group_table>>;
 
 // A group that one lane has spilled may be in another's table, so spilled rows are offered again.
 void merge_lanes(const lane_tables& tables, lane& in) {
-  if (std::ranges::count(tables, nullptr) + 1 == std::ssize(tables)) return;
+  if (std::ranges::count_if(tables, [](const auto& table) { return table != nullptr; }) == 1) return;
   auto& first = *tables.front();
   std::vector<std::unique_ptr<partitions>> waiting;
   for (const auto& table : tables) {

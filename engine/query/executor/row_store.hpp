@@ -4,9 +4,6 @@
 
 namespace millrace::relational {
 
-/// The most rows in a batch.
-inline constexpr std::uint32_t batch_rows = 1024;
-
 /// The selection of rows 0 to `count` - 1 of a batch.
 selection first_rows(std::size_t count);
 

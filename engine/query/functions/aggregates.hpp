@@ -6,6 +6,9 @@
 
 namespace millrace::relational {
 
+/// The most rows in a batch.
+inline constexpr std::uint32_t batch_rows = 1024;
+
 /// One column of a batch of rows. A constant has one value for them all.
 struct column_view {
   const value* values = nullptr;

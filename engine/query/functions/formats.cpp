@@ -80,10 +80,10 @@ std::optional<numeric_field> calendar_field(std::string_view field, const cctz::
   if (field == "iw") return {{iso_week_of(at).week, 2}};
   if (field == "id") return {{iso_weekday(at), 1}};
   if (field == "mm") return {{at.month(), 2}};
-  if (field == "ddd") return {{cctz::get_yearday(at), 3}};
+  if (field == "ddd") return {{cctz::get_yearday(cctz::civil_day{at}), 3}};
   if (field == "dd") return {{at.day(), 2}};
   if (field == "d") return {{iso_weekday(at) % 7 + 1, 1}};
-  if (field == "ww") return {{(cctz::get_yearday(at) + 6) / 7, 2}};
+  if (field == "ww") return {{(cctz::get_yearday(cctz::civil_day{at}) + 6) / 7, 2}};
   if (field == "w") return {{(at.day() + 6) / 7, 1}};
   if (field == "q") return {{(at.month() + 2) / 3, 1}};
   if (field == "cc") return {{(at.year() + 99) / 100, 2}};

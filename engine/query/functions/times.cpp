@@ -28,7 +28,7 @@ constexpr auto time_fields = std::to_array<time_field>({
     {"month", [](const civil_second& at) -> std::int64_t { return at.month(); }},
     {"week", [](const civil_second& at) -> std::int64_t { return iso_week_of(at).week; }},
     {"day", [](const civil_second& at) -> std::int64_t { return at.day(); }},
-    {"doy", [](const civil_second& at) -> std::int64_t { return cctz::get_yearday(at); }},
+    {"doy", [](const civil_second& at) -> std::int64_t { return cctz::get_yearday(cctz::civil_day{at}); }},
     {"dow", [](const civil_second& at) -> std::int64_t { return iso_weekday(at) % 7; }},
     {"isodow", [](const civil_second& at) -> std::int64_t { return iso_weekday(at); }},
     {"isoyear", [](const civil_second& at) { return iso_week_of(at).year; }},

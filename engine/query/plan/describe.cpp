@@ -11,7 +11,8 @@ namespace {
 
 using words = std::pair<std::string, std::string>;
 
-std::string listed(const auto& items, const auto& text_of, std::string_view separator = ", ") {
+template <class Items>
+std::string listed(const Items& items, const std::invocable<typename Items::value_type> auto& text_of, std::string_view separator = ", ") {
   constexpr std::size_t most = 20;
   std::vector<std::string> texts;
   for (const auto& item : items) {

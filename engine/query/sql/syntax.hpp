@@ -17,7 +17,8 @@ inline constexpr std::size_t max_sql_bytes = std::size_t{256} << 10;
 /// A node of the parse tree. A part that is not there is a node too, which tests false.
 class ast {
 public:
-  explicit ast(const json::value* value = nullptr) : value_{value} {}
+  ast() = default;
+  explicit ast(const json::value* value) : value_{value} {}
 
   explicit operator bool() const { return value_ != nullptr; }
   bool operator==(const ast&) const = default;
@@ -45,7 +46,7 @@ public:
   std::optional<std::size_t> location() const;
 
 private:
-  const json::value* value_;
+  const json::value* value_ = nullptr;
 };
 
 struct token {

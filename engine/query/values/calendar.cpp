@@ -22,7 +22,7 @@ std::int64_t whole_part(const decimal& number, rounding how) {
 }  // namespace
 
 int iso_weekday(const cctz::civil_second& reading) {
-  return static_cast<int>(cctz::get_weekday(reading)) + 1;
+  return static_cast<int>(cctz::get_weekday(cctz::civil_day{reading})) + 1;
 }
 
 iso_week iso_week_of(const cctz::civil_second& reading) {

@@ -5,9 +5,9 @@
 #include <fmt/format.h>
 
 #include "millrace/millrace.hpp"
-#include "tests/engine/query/relational/needs_postgres.hpp"
-#include "tests/engine/query/relational/sample.hpp"
-#include "tests/engine/query/relational/select_generator.hpp"
+#include "tests/sql/needs_postgres.hpp"
+#include "tests/sql/sample.hpp"
+#include "tests/sql/select_generator.hpp"
 #include "tests/support/setting.hpp"
 
 namespace millrace::test {
@@ -23,7 +23,7 @@ class agreement {
 public:
   agreement()
       : rules_{parse_grammar(
-            read_file(MILLRACE_SOURCE_DIR "/tests/engine/query/relational/select.grammar"))} {
+            read_file(MILLRACE_SOURCE_DIR "/tests/sql/select.grammar"))} {
     for (const auto& [name, productions] : rules_)
       for (const auto& one : productions) unseen_.insert(&one);
   }

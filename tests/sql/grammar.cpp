@@ -1,4 +1,4 @@
-#include "tests/engine/query/relational/grammar.hpp"
+#include "tests/sql/grammar.hpp"
 
 #include <sstream>
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "millrace/millrace.hpp"
-#include "tests/engine/query/relational/needs_postgres.hpp"
+#include "tests/sql/needs_postgres.hpp"
 
 namespace millrace::test {
 namespace {

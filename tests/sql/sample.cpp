@@ -1,4 +1,4 @@
-#include "tests/engine/query/relational/sample.hpp"
+#include "tests/sql/sample.hpp"
 
 #include <random>
 

@@ -1,4 +1,4 @@
-#include "tests/engine/query/relational/select_generator.hpp"
+#include "tests/sql/select_generator.hpp"
 
 #include <random>
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "tests/engine/query/relational/grammar.hpp"
+#include "tests/sql/grammar.hpp"
 
 namespace millrace::test {
 
