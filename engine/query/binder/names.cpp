@@ -298,7 +298,7 @@ term column_of(binder& in, const table& from, const std::string& name, const tok
 std::vector<rest_of_row> rests_of(binder& in, const table& from) {
   if (!from.source || from.schema.is_closed()) return from.rests;
   auto row = row_of(from);
-  row.written = "*";
+  row.written = std::string{"*"};
   return {{read_stored(in, row, reading::rest, type::json, in.at(in.text.root())), {}, from.schema.takes_any_name()}};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/query/executor/run.hpp"
+#include "engine/query/planner/predicates.hpp"
 #include "engine/query/planner/query_engine.hpp"
 #include "engine/query/scan/statistics.hpp"
 
