@@ -39,6 +39,9 @@ struct compile_options {
 
   query::limits limits;
 
+  /// Whether SQL reads a member that is declared to be a time as plain text.
+  bool times_as_text = false;
+
   /// If set, a name that it refuses is JD0011, whether or not there is such a thing.
   name_filter admits;
 

@@ -127,6 +127,8 @@ struct binder {
   const query::compile_options& options;
   const model_lookup& model_of;
   plan made;
+  /// If set, it is asked first about each expression, and gives nothing for one that is not its own.
+  std::function<std::optional<term>(ast)> bind_elsewhere;
   scope* current = nullptr;
   std::size_t depth = 0;
   std::size_t work = 0;
@@ -191,6 +193,10 @@ grouping_sets bind_group_by(binder& in, ast select, function_ref<term(ast)> bind
 void add_grouping(binder& in, const grouping_sets& sets, node& rows, std::span<expr* const> readers);
 
 // names.cpp
+
+/// What a schema says that its values are, and if they are times, which kind.
+type declared_type(const shape& schema);
+type declared_time(const shape& schema);
 
 /// A `ColumnRef`, or an `A_Indirection` on anything.
 term bind_reference(binder& in, ast node);

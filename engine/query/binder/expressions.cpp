@@ -259,6 +259,7 @@ term bind_value(binder& in, ast node) {
       {"RowExpr", bind_row_value}, {"GroupingFunc", bind_grouping_call},
       {"SQLValueFunction", bind_keyword}, {"SetToDefault", bind_keyword}};
   const auto nested = in.descend(node);
+  if (auto bound = in.bind_elsewhere ? in.bind_elsewhere(node) : std::nullopt) return *std::move(bound);
   const auto found = forms.find(node.kind());
   if (found == forms.end()) refuse_form(in, node);
   const auto before = in.work;

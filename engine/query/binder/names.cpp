@@ -29,19 +29,6 @@ struct place {
           errc::unknown_member);
 }
 
-type declared_type(const shape& schema) {
-  const auto types = schema.types();
-  const bool numeric = types.integer || types.number || types.boolean;
-  if (!schema.is_typed() || types.array || types.object || types.string == numeric) return type::any;
-  if (types.string) return type::text;
-  return types.number ? type::number : types.integer ? type::integer : type::boolean;
-}
-
-type declared_time(const shape& schema) {
-  if (schema.has_format("date-time")) return type::timestamptz;
-  return schema.has_format("date") ? type::date : type::any;
-}
-
 expr read_stored(binder& in, const place& from, reading how, type known, const token& at) {
   auto& columns = in.made.sources[*from.source].columns;
   auto found = std::ranges::find_if(
@@ -276,6 +263,19 @@ place follow(binder& in, ast node) {
 }
 
 }  // namespace
+
+type declared_type(const shape& schema) {
+  const auto types = schema.types();
+  const bool numeric = types.integer || types.number || types.boolean;
+  if (!schema.is_typed() || types.array || types.object || types.string == numeric) return type::any;
+  if (types.string) return type::text;
+  return types.number ? type::number : types.integer ? type::integer : type::boolean;
+}
+
+type declared_time(const shape& schema) {
+  if (schema.has_format("date-time")) return type::timestamptz;
+  return schema.has_format("date") ? type::date : type::any;
+}
 
 bool table::declares(const std::string& column) const {
   return source ? schema.declares(column) : std::ranges::count(columns, column, &attribute::name) > 0;

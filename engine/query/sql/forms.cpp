@@ -8,7 +8,8 @@
 #include "engine/json/writer.hpp"
 #include "engine/query/aggregate.hpp"
 #include "engine/query/sql/key.hpp"
-#include "engine/query/sql/values.hpp"
+#include "engine/query/sql/scalar.hpp"
+#include "engine/query/values/json_form.hpp"
 
 namespace millrace::select {
 namespace {
@@ -17,6 +18,8 @@ using query::any_number;
 using query::arity;
 using query::cardinality;
 using query::frame;
+using query::item;
+using query::operands;
 
 bool is_numeric(const json::value& value) {
   return value.is_number() || value.is_bool();
@@ -27,7 +30,27 @@ item without_boolean(const item& value) {
   return value->is_bool() ? item::integer(value->get_bool() ? 1 : 0) : value;
 }
 
-// Arithmetic keeps a whole result real, which matters only to division.
+// Operand `i`, or nothing if it is NULL.
+item value_at(const operands& args, std::size_t i) {
+  auto value = args.any(i);
+  if (!value || value->is_null()) return {};
+  args.run.tick_over(*value);
+  return value;
+}
+
+std::weak_ordering compare(const json::value& a, const json::value& b) {
+  if (a.is_bool() || b.is_bool())
+    return compare(*without_boolean(item::borrow(a)), *without_boolean(item::borrow(b)));
+  if (const auto order = query::compare_items(a, b); order != std::partial_ordering::unordered)
+    return order < 0 ? -1 <=> 0 : order > 0 ? 1 <=> 0 : 0 <=> 0;
+  std::string left;
+  std::string right;
+  append_sort_key(left, &a);
+  append_sort_key(right, &b);
+  return left <=> right;
+}
+
+// A stored 7.0 is just 7.
 item canonical(item value) {
   return value && value->is_double() ? item::number(value->get_double()) : std::move(value);
 }
@@ -35,9 +58,7 @@ item canonical(item value) {
 std::optional<bool> truth_at(const operands& args, std::size_t i) {
   auto value = value_at(args, i);
   if (!value) return std::nullopt;
-  if (value->is_bool()) return value->get_bool();
-  if (value->is_string()) value = leading_number(text_of(value)).first;
-  return value->is_number() && exact_value(*value) != 0;
+  return value->is_bool() ? value->get_bool() : is_truthy(*value);
 }
 
 template <bool (*Holds)(std::partial_ordering)>
@@ -67,13 +88,6 @@ item connect(const operands& args) {
 item negate(const operands& args) {
   const auto holds = truth_at(args, 0);
   return holds ? item::boolean(!*holds) : item{};
-}
-
-item first_that_holds(const operands& args) {
-  std::size_t i = 0;
-  for (; i + 1 < args.size(); i += 2)
-    if (truth_at(args, i) == true) return args.any(i + 1);
-  return i < args.size() ? args.any(i) : item{};
 }
 
 // Values that are not NULL, by SQL's equality.
@@ -212,7 +226,7 @@ constexpr operator_def aggregate(std::string_view name, started (*start)(const q
   return {name, {1}, cardinality::optional, query::aggregate_value, nullptr, false, start};
 }
 
-constexpr operator_def scalar(std::string_view name, arity takes, item (*value)(const operands&)) {
+constexpr operator_def single_valued(std::string_view name, arity takes, item (*value)(const operands&)) {
   return {name, takes, cardinality::optional, value};
 }
 
@@ -227,26 +241,18 @@ item if_numeric(const operands& args) {
   return value && is_numeric(*value) == Wanted ? canonical(without_boolean(value)) : item{};
 }
 
+item as_number(const operands& args) {
+  auto value = value_at(args, 0);
+  if (!value || value->is_number()) return canonical(std::move(value));
+  relational::arena memory;
+  try {
+    return item::copy_number(as_json(to_number(relational::from_json(*value, memory), "an aggregate", memory)));
+  } catch (const error& failure) {
+    query::fail(failure.code(), std::string{failure.reason()}, args[0].doc_path);
+  }
+}
+
 }  // namespace
-
-item value_at(const operands& args, std::size_t i) {
-  auto value = args.any(i);
-  if (!value || value->is_null()) return {};
-  args.run.tick_over(*value);
-  return value;
-}
-
-std::weak_ordering compare(const json::value& a, const json::value& b) {
-  if (a.is_bool() || b.is_bool())
-    return compare(*without_boolean(item::borrow(a)), *without_boolean(item::borrow(b)));
-  if (const auto order = query::compare_items(a, b); order != std::partial_ordering::unordered)
-    return order < 0 ? -1 <=> 0 : order > 0 ? 1 <=> 0 : 0 <=> 0;
-  std::string left;
-  std::string right;
-  append_sort_key(left, &a);
-  append_sort_key(right, &b);
-  return left <=> right;
-}
 
 std::string unused_name(std::string_view name, const json::object& row) {
   std::string unused{name};
@@ -254,29 +260,28 @@ std::string unused_name(std::string_view name, const json::object& row) {
   return unused;
 }
 
-constexpr operator_def equal = scalar("=", {2}, comparison<std::is_eq>);
-constexpr operator_def not_equal = scalar("<>", {2}, comparison<std::is_neq>);
-constexpr operator_def less = scalar("<", {2}, comparison<std::is_lt>);
-constexpr operator_def at_most = scalar("<=", {2}, comparison<std::is_lteq>);
-constexpr operator_def greater = scalar(">", {2}, comparison<std::is_gt>);
-constexpr operator_def at_least = scalar(">=", {2}, comparison<std::is_gteq>);
-constexpr operator_def is_null = scalar("IS NULL", {1}, null_test<true>);
-constexpr operator_def is_not_null = scalar("IS NOT NULL", {1}, null_test<false>);
-constexpr operator_def is_same = scalar("IS NOT DISTINCT FROM", {2}, same);
-constexpr operator_def in_fixed = scalar("IN", {2, any_number}, among_fixed);
-constexpr operator_def in_varying = scalar("IN", {2, any_number}, among_varying);
-constexpr operator_def all_of = scalar("AND", {2, any_number}, connect<false>);
-constexpr operator_def any_of = scalar("OR", {2, any_number}, connect<true>);
-constexpr operator_def negation = scalar("NOT", {1}, negate);
-constexpr operator_def choose = scalar("CASE", {2, any_number}, first_that_holds);
-constexpr operator_def once = scalar("a subquery", {1}, remembered);
-constexpr operator_def row_limit = scalar("LIMIT", {1}, row_count<INT64_MAX>);
-constexpr operator_def row_offset = scalar("OFFSET", {1}, row_count<0>);
-constexpr operator_def if_number = scalar("a number", {1}, if_numeric<true>);
-constexpr operator_def if_text = scalar("text", {1}, if_numeric<false>);
+constexpr operator_def equal = single_valued("=", {2}, comparison<std::is_eq>);
+constexpr operator_def not_equal = single_valued("<>", {2}, comparison<std::is_neq>);
+constexpr operator_def less = single_valued("<", {2}, comparison<std::is_lt>);
+constexpr operator_def at_most = single_valued("<=", {2}, comparison<std::is_lteq>);
+constexpr operator_def greater = single_valued(">", {2}, comparison<std::is_gt>);
+constexpr operator_def at_least = single_valued(">=", {2}, comparison<std::is_gteq>);
+constexpr operator_def is_null = single_valued("IS NULL", {1}, null_test<true>);
+constexpr operator_def is_not_null = single_valued("IS NOT NULL", {1}, null_test<false>);
+constexpr operator_def is_same = single_valued("IS NOT DISTINCT FROM", {2}, same);
+constexpr operator_def in_fixed = single_valued("IN", {2, any_number}, among_fixed);
+constexpr operator_def in_varying = single_valued("IN", {2, any_number}, among_varying);
+constexpr operator_def all_of = single_valued("AND", {2, any_number}, connect<false>);
+constexpr operator_def any_of = single_valued("OR", {2, any_number}, connect<true>);
+constexpr operator_def negation = single_valued("NOT", {1}, negate);
+constexpr operator_def once = single_valued("a subquery", {1}, remembered);
+constexpr operator_def row_limit = single_valued("LIMIT", {1}, row_count<INT64_MAX>);
+constexpr operator_def row_offset = single_valued("OFFSET", {1}, row_count<0>);
+constexpr operator_def if_number = single_valued("a number", {1}, if_numeric<true>);
+constexpr operator_def if_text = single_valued("text", {1}, if_numeric<false>);
 constexpr operator_def with_rest{"*", {3, any_number}, cardinality::one, add_rest};
 
-constexpr operator_def is_true = scalar(
+constexpr operator_def is_true = single_valued(
     "IS TRUE", {1}, [](const operands& args) { return item::boolean(truth_at(args, 0) == true); });
 
 constexpr operator_def or_null{"a column", {1}, cardinality::one, [](const operands& args) {
@@ -285,21 +290,21 @@ constexpr operator_def or_null{"a column", {1}, cardinality::one, [](const opera
                                }};
 
 constexpr operator_def present =
-    scalar("a value", {1}, [](const operands& args) { return value_at(args, 0); });
+    single_valued("a value", {1}, [](const operands& args) { return value_at(args, 0); });
 
-constexpr operator_def numeric =
-    scalar("an aggregate", {1}, [](const operands& args) { return canonical(number_at(args, 0)); });
+constexpr operator_def numeric = single_valued("an aggregate", {1}, as_number);
 
-constexpr operator_def text_affinity = scalar("text", {1}, [](const operands& args) {
-  auto value = args.any(0);
-  return value && is_numeric(*value) ? as_text(std::move(value), args.run) : std::move(value);
+constexpr operator_def if_fraction = single_valued("an aggregate", {1}, [](const operands& args) {
+  auto value = as_number(args);
+  return value && value->is_double() ? std::move(value) : item{};
 });
 
-constexpr operator_def number_affinity = scalar("a number", {1}, [](const operands& args) {
-  auto value = args.any(0);
-  if (!value || !value->is_string()) return value;
-  auto [number, whole] = leading_number(text_of(value));
-  return whole ? std::move(number) : std::move(value);
+constexpr operator_def text_affinity = single_valued("text", {1}, [](const operands& args) {
+  return converted(relational::builtin("#as text"), args);
+});
+
+constexpr operator_def number_affinity = single_valued("a number", {1}, [](const operands& args) {
+  return converted(relational::builtin("#as number"), args);
 });
 
 constexpr operator_def distinct_count = aggregate("count(DISTINCT)", [](const query::node& of) {

@@ -2,7 +2,8 @@
 
 #include "engine/query/operators/operator.hpp"
 
-// The trees that a SELECT becomes, for planners. Recognise an operator by its address.
+// The trees that a view's or a live query's SELECT becomes, for planners. Recognise an operator by
+// its address.
 //
 // A statement is `$subsequence(P, offset[, limit])` if it has LIMIT or OFFSET, and otherwise P: a
 // phrase, or `$distinct` of one where DISTINCT cannot be a grouping. In the phrase:
@@ -52,6 +53,12 @@ extern const operator_def in_varying;
 
 /// The text, the pattern, and perhaps an escape character.
 extern const operator_def like;
+extern const operator_def join_text;
+
+/// A time's microseconds, or an interval's. Times are compared, sorted and ranked through it.
+extern const operator_def instant;
+extern const operator_def listed_instants;  ///< The same for a candidate of IN, which may be a list.
+extern const operator_def member_time;      ///< A member that is declared to be a time, as that time.
 
 // Three-valued logic, which reads any value as SQLite does.
 extern const operator_def all_of;
@@ -63,6 +70,7 @@ extern const operator_def or_null;    ///< The value, with a JSON null for NULL.
 extern const operator_def present;    ///< The value, or nothing for NULL.
 extern const operator_def numeric;    ///< As `present`, made a number. Throws JQ2001 if it is none.
 extern const operator_def if_number;  ///< The value if it is a number or a boolean, as a number.
+extern const operator_def if_fraction;  ///< The value as a number, unless that is whole.
 extern const operator_def if_text;    ///< The value unless it is NULL, a number or a boolean.
 
 // What a value becomes when it is compared with a member of a declared type.
@@ -75,6 +83,9 @@ extern const operator_def once;
 /// A row, then pairs of a document and a literal object. Adds to the row each member of a document
 /// that the object after it lacks.
 extern const operator_def with_rest;
+
+/// `name`, or if the row has that already, `name:1`, `name:2` and so on.
+std::string unused_name(std::string_view name, const json::object& row);
 
 /// A LIMIT or an OFFSET that is no literal, as an operand of `$subsequence`.
 extern const operator_def row_limit;

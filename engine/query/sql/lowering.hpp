@@ -3,23 +3,32 @@
 #include <deque>
 #include <set>
 
+#include "engine/query/binder/binder.hpp"
 #include "engine/query/compiler/context.hpp"
 #include "engine/query/sql/compile.hpp"
+#include "engine/query/sql/scalar.hpp"
 #include "engine/query/sql/syntax.hpp"
-#include "engine/query/sql/values.hpp"
 #include "engine/schema/shape.hpp"
 
-// The parts of the front end, which lower a parse tree to a query tree.
+// The front end of views, live queries and conditions, which lowers a parse tree to a query tree.
+// The binder gives their scalar expressions the meaning that they have in a query.
 namespace millrace::select {
 
 using query::expr;
 
+using value_kind = relational::type;
+
 /// A lowered expression.
 struct term {
   expr tree;
-  value_kind kind = value_kind::unknown;
+  value_kind kind = value_kind::any;
   bool is_column = false;  ///< Whether a value compared with it takes on its kind.
+  expr spelling;           ///< Set for a member that is a time: its text, as the document has it.
 };
+
+// The formats that mark a subquery's columns of types that JSON Schema has no format for.
+inline constexpr std::string_view timestamp_format = "SQL timestamp";
+inline constexpr std::string_view interval_format = "SQL interval";
 
 /// Something named in FROM.
 struct table {
@@ -69,19 +78,7 @@ struct statement {
   bool reads_outer = false;
 };
 
-/// Sets a variable until the end of the scope.
-template <class T>
-class setting {
-public:
-  setting(T& variable, std::type_identity_t<T> value)
-      : variable_{variable}, before_{std::exchange(variable, value)} {}
-  setting(const setting&) = delete;
-  ~setting() { variable_ = before_; }
-
-private:
-  T& variable_;
-  T before_;
-};
+using relational::setting;
 
 /// The state of one compilation.
 struct lowering {
@@ -128,10 +125,8 @@ expr lower_condition(std::string_view sql, std::deque<table> rows,
 
 term lower(lowering& within, ast node);
 term lower_column(lowering& within, const column& which);
-term lower_call(lowering& within, ast node);
-
-/// A function of the tables in values.hpp, or a registered one.
-term lower_function(lowering& within, const std::string& name, std::span<const ast> args, ast node);
+term lower_aggregate(lowering& within, ast node);
+term lower_subquery(lowering& within, ast node);
 
 /// A `ColumnRef`, or an `A_Indirection` on anything.
 term lower_reference(lowering& within, ast node);
@@ -148,9 +143,15 @@ const table& table_with(const lowering& within, const token& name, std::size_t c
 /// The column whose name, or alias in any case, is `name`.
 const column* column_named(const level& select, const std::string& name);
 
-/// A comparison, with the conversions that SQLite makes for columns.
-expr comparison(lowering& within, const operator_def& op, const term& a, const term& b,
-                const token& at);
+/// What `combine` makes of some terms, which it is given as the binder has them.
+term combined(lowering& within, std::span<const term> operands,
+              query::function_ref<relational::expr(std::span<const relational::term>)> combine);
+
+/// `a = b`, with the conversions that their kinds call for.
+expr equality(lowering& within, const term& a, const term& b, const token& at);
+
+/// A tree whose values sort and compare as the term's do.
+expr comparable(lowering& within, const term& value);
 
 /// An expression whose effective boolean value is whether `value` is true.
 expr as_condition(lowering& within, const expr& value);
@@ -161,16 +162,13 @@ void add_flat(const operator_def& op, const expr& condition, std::vector<expr>& 
 /// Null if there are none.
 expr conjunction(lowering& within, std::vector<expr> conjuncts);
 
-/// The kind of a value that may be any one of `terms`.
-value_kind common_kind(std::span<const term> terms);
-
 /// Whether `slot` holds the row of one of the SELECT's tables.
 bool has_row(const level& select, query::slot_id slot);
 
 /// Makes the error for a parameter that is not passed spell it as SQL does.
 void hint_at_parameters(std::span<query::external> parameters);
 
-bool is_aggregate_call(ast node);
+using relational::is_aggregate_call;
 
 /// Whether two trees are written alike.
 bool same_tree(const query::node& a, const query::node& b);

@@ -112,17 +112,14 @@ place column_of(lowering& within, const table& from, const std::string& name, co
   return step_to_member(within, row_of(within, from, at), name, at);
 }
 
-value_kind kind_of(const shape& schema) {
-  const auto types = schema.types();
-  const bool numeric = types.integer || types.number || types.boolean;
-  if (!schema.is_typed() || types.array || types.object || types.string == numeric)
-    return value_kind::unknown;
-  if (types.string) return value_kind::text;
-  return types.number ? value_kind::real : value_kind::integer;
-}
-
-term as_term(const place& reached) {
-  return {reached.tree, kind_of(reached.schema), true};
+term as_term(lowering& within, const place& reached) {
+  const auto& schema = reached.schema;
+  auto time = within.context.options.times_as_text ? value_kind::any : relational::declared_time(schema);
+  if (schema.has_format(timestamp_format)) time = value_kind::timestamp;
+  if (schema.has_format(interval_format)) return {reached.tree, value_kind::interval, true};
+  if (!is_time(time)) return {reached.tree, relational::declared_type(schema), true};
+  const auto as_time = relational::call_expr("#time if spelled", {relational::column_expr(0, time)});
+  return {within.context.make(scalar_call(member_time, as_time, {reached.tree}), reached.tree->doc_path), time, true, reached.tree};
 }
 
 const table* find_table(const level& select, const token& name) {
@@ -260,7 +257,7 @@ place follow(lowering& within, ast node) {
 }  // namespace
 
 term member_of(lowering& within, const table& from, const std::string& name, const token& at) {
-  return as_term(column_of(within, from, name, at));
+  return as_term(within, column_of(within, from, name, at));
 }
 
 const table& table_named(const lowering& within, const token& name) {
@@ -291,7 +288,7 @@ term lower_reference(lowering& within, ast node) {
   if (node.kind() == "ColumnRef" && node["fields"].items().size() == 1)
     if (const auto* aliased = alias_for(within, within.text.at(node)))
       return lower_column(within, *aliased);
-  return as_term(follow(within, node));
+  return as_term(within, follow(within, node));
 }
 
 term lower_column(lowering& within, const column& which) {

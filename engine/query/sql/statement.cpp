@@ -191,6 +191,10 @@ private:
     if (used == nullptr || !has_row(select_, used->slot))
       return map_children(tree, [&](const expr& child) { return per_group(child); });
     if (auto inside = within_key(*tree)) return inside;
+    // A function of text reads the spelling of a time, and a group has only the one that it leaves in.
+    for (const auto& [value, read] : keys_)
+      if (const auto* time = value->as<query::call>(); time != nullptr && time->op == &member_time && same_tree(*time->args[0], *tree))
+        return read;
     query::fail(
         errc::bad_sql,
         fmt::format(
@@ -220,7 +224,7 @@ private:
 
   term value_of(const column& which) {
     const auto value = lower_column(within_, which);
-    return {per_group(value.tree), value.kind};
+    return {per_group(value.tree), value.kind, false, select_.group || node_["distinctClause"] ? nullptr : value.spelling};
   }
 
   expr result() {
@@ -231,7 +235,7 @@ private:
       const auto name = unused_name(each.name, taken);
       taken[name] = true;
       made_.columns.emplace_back(name, value.kind);
-      row.members.emplace_back(name, within_.wrap(or_null, value.tree));
+      row.members.emplace_back(name, within_.wrap(or_null, value.spelling ? value.spelling : value.tree));
     }
     if (yields_ == wanted::values) return row.members.front().second;
     if (yields_ == wanted::presence && !node_["distinctClause"]) return within_.constant(true, at_);
@@ -252,8 +256,9 @@ private:
       which = column_named(select_, at.name());
     const bool descending = spec["sortby_dir"].text() == "SORTBY_DESC";
     const auto nulls = spec["sortby_nulls"].text();
+    const auto key = which != nullptr ? lower_column(within_, *which) : lower(within_, item);
     clauses_.order.push_back(
-        {.key = which != nullptr ? value_of(*which).tree : per_group(lower(within_, item).tree),
+        {.key = comparable(within_, {per_group(key.tree), key.kind}),
          .doc_path = at.place(),
          .descending = descending,
          .empty_greatest = nulls == (descending ? "SORTBY_NULLS_FIRST" : "SORTBY_NULLS_LAST"),
@@ -316,11 +321,11 @@ bool same_tree(const query::node& a, const query::node& b) {
                               [](const auto& x, const auto& y) {
                                 return x.first == y.first && same_tree(*x.second, *y.second);
                               });
-  // A subquery or a registered function is known to be the same only if it is from one place.
+  // A subquery is known to be the same only if it is from one place.
   const auto* applied = a.as<query::call>();
   if (applied == nullptr) return a.doc_path == b.doc_path;
   const auto& other = *b.as<query::call>();
-  return applied->op == other.op && (applied->op->name != "$call" || a.doc_path == b.doc_path) &&
+  return applied->op == other.op && same_function(*applied, other) &&
          std::ranges::equal(applied->args, other.args,
                             [](const expr& x, const expr& y) { return same_tree(*x, *y); });
 }

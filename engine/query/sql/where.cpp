@@ -23,12 +23,16 @@ ast only_clause(const statement_text& text) {
   return test;
 }
 
+bool is_flag(value_kind kind) {
+  return kind == value_kind::boolean || kind == value_kind::integer;
+}
+
 // Plain text, such as "sold", would otherwise pass for a member that no document has.
 void require_flag(lowering& within, ast reference) {
   const auto& row = within.current->tables.back();
   const auto names = within.text.names_in(reference);
   if ((names.size() == 1 && !row.schema.declares(names[0]->name())) ||
-      lower(within, reference).kind != value_kind::integer)
+      !is_flag(lower(within, reference).kind))
     refuse_vacuous("it is a name that no schema declares as a boolean", row.row.name,
                    names[0]->place());
 }
