@@ -1,6 +1,7 @@
 #include "setup/file_format.hpp"
 
 #include "cdc/dataflow/storage.hpp"
+#include "cdc/views/define.hpp"
 #include "engine/catalog/catalog.hpp"
 #include "engine/storage/change_log.hpp"
 #include "engine/storage/lost_history.hpp"
@@ -49,7 +50,10 @@ void ensure_format(database_file& file, mark_reading mark, const std::vector<mig
     mark.reset();  // It is left from another store.
   }
   const bool had_mark = !is_new && !definitions.upgrade();
-  if (!is_new && !had_mark) retire_logged_keys(file.writer());
+  if (!is_new && !had_mark) {
+    retire_logged_keys(file.writer());
+    upgrade_views(file.writer());
+  }
   skip_lost_history(file, mark, had_mark, env.now());
 }
 

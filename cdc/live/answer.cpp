@@ -5,8 +5,10 @@
 #include <fmt/format.h>
 
 #include "cdc/dataflow/merge.hpp"
+#include "engine/model/offset_index.hpp"
 #include "engine/query/planner/deciding.hpp"
 #include "engine/query/planner/execution.hpp"
+#include "engine/query/values/time_text.hpp"
 #include "engine/storage/sqlite/jsonb.hpp"
 
 namespace millrace {
@@ -33,6 +35,29 @@ std::optional<error> failure_of(query::function_ref<void()> work) {
 bool is_bound(errc code) {
   return code == errc::profile_refused || code == errc::too_many_rows || code == errc::query_limit;
 }
+
+// How far a scan by an index of times must go on once a window is full.
+class time_margin {
+public:
+  time_margin(sqlite::connection& db, const collection_model& table, const planner::sort_term& order) : path_{order.path} {
+    const auto probe = offset_probe(db, table, path_);
+    const bool in_utc = order.column->epoch != nullptr || (probe && !db.query(*probe).step());
+    // Both the window's last row and a row that is yet to come may be out of order.
+    width_ = 2 * (in_utc ? disorder_in_utc : disorder_with_offsets).count();
+  }
+
+  bool ends_at(std::string_view document) {
+    const auto text = jsonb::decode_at(document, path_);
+    const auto time = text && text->is_string() ? relational::parse_time(text->get_string()) : std::nullopt;
+    if (time && !start_) start_ = time->instant();
+    return start_ && (!time || std::abs(time->instant() - *start_) > width_);
+  }
+
+private:
+  const member_path& path_;
+  std::int64_t width_;
+  std::optional<std::int64_t> start_;
+};
 
 std::string order_of(const view_row& row, std::string_view key, std::size_t ordinal) {
   auto order = row.sort + std::string{key};
@@ -159,17 +184,20 @@ void live_answer::seed(sqlite::connection& db) {
 // If the documents come in the answer's order, the scan stops once the window is full.
 void live_answer::scan(sqlite::connection& db, std::size_t source,
                        const planner::scan_plan& candidates) {
-  const bool in_order = window_ && candidates.order.size() == stages_.order.size();
   const auto& table = *plan_->sources()[source].table;
+  std::optional<time_margin> margin;
+  if (plan_->shape->follows_time_index && !candidates.order.empty()) margin.emplace(db, table.model(), candidates.order.front());
+  const bool in_order = window_ && (margin || candidates.order.size() == stages_.order.size());
   query::frame run{stages_.program, options_};
   std::size_t count = 0;
   planner::each_rowid(candidates, db, run, [&](std::int64_t rowid) {
     options_.interrupt();
-    if (auto row = table.scan(db, rowid); row.step())
-      pipeline().add_document(source, rowid, table.scanned_key(row), row.bytes(0));
+    auto row = table.scan(db, rowid);
+    if (!row.step()) return true;
+    pipeline().add_document(source, rowid, table.scanned_key(row), row.bytes(0));
     if (!in_order || ++count <= window_->capacity()) return true;
     store(pipeline().take());
-    return !window_->has_cutoff();
+    return !window_->has_cutoff() || (margin && !margin->ends_at(row.bytes(0)));
   });
 }
 

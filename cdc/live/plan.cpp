@@ -39,9 +39,14 @@ std::optional<range_test> compared(const condition& test, frame& run) {
   // Ranges are looked up in a change's images, which lack an allocated key.
   if (test.path == member_path{std::string{select::attached_key}}) return std::nullopt;
   range_test ranges;
-  for (const auto& value : planner::operand_values(test.test, run)) {
-    const auto key = index_key(*value);
-    ranges.push_back({test.path, below ? "" : key, above ? std::string{past_every_key} : key});
+  try {
+    for (const auto& value : planner::operand_values(test.test, run)) {
+      const auto key = index_key(*value);
+      ranges.push_back({test.path, below ? "" : key, above ? std::string{past_every_key} : key});
+    }
+  } catch (const error& failure) {
+    if (test.decides || !is_data_error(failure)) throw;
+    return std::nullopt;  // The query itself will raise it.
   }
   return ranges;
 }
@@ -89,9 +94,12 @@ public:
   void add_incremental() {
     for (const auto& input : plan_.stages.inputs) add_source(input.collection, &input);
     auto& first = plan_.sources.front().candidates;
-    if (const auto& input = plan_.stages.inputs.front();
-        input.loops_over_documents() && (!input.loop->unpacks || first.from->is_array().empty()))
-      first.order = planner::sort_terms(plan_.stages.order, input.loop->slot, *first.from);
+    const auto& input = plan_.stages.inputs.front();
+    const auto& order = plan_.stages.order;
+    if (order.empty() || !input.loops_over_documents() || (input.loop->unpacks && !first.from->is_array().empty())) return;
+    first.order = planner::near_order(order.front(), input.loop->slot, *first.from);
+    plan_.follows_time_index = !first.order.empty();
+    if (first.order.empty()) first.order = planner::sort_terms(order, input.loop->slot, *first.from);
   }
 
   // A document matters only if it passes the filter of some loop over its collection.

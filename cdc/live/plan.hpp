@@ -22,6 +22,8 @@ struct live_shape {
   view_plan stages;
   std::vector<live_source> sources;  ///< If it is incremental, one for each input of `stages`.
   planner::predicate_set predicates;
+  /// Whether the first source's documents come by an index of times, and so only nearly in order.
+  bool follows_time_index = false;
 };
 
 using live_shapes = planner::plan_cache<live_shape>;

@@ -29,7 +29,10 @@ bool define_view(sqlite::connection& db, const stored_view& view) {
   std::int64_t highest = 0;
   for (const auto& other : definitions.all(kind::view)) {
     highest = std::max(highest, number_of(other));
-    if (other.name == view.name()) wanted.settings.as_object()["number"] = number_of(other);
+    if (other.name != view.name()) continue;
+    wanted.settings.as_object()["number"] = number_of(other);
+    if (other.settings.as_object().contains(times_as_text) && json_equal(other.body, wanted.body))
+      wanted.settings.as_object()[times_as_text] = true;
   }
   const bool is_first = wanted.settings.as_object().emplace("number", highest + 1).second;
   wanted.settings.as_object()["sources"] = json::value_from(view.plan.collections());
@@ -120,9 +123,22 @@ std::vector<restarted_view> define_views(sqlite::connection& db, const view_sche
     if (!stale.contains(view.name)) continue;
     restarted.push_back({view.name, holds_history(db, view.name)});
     set_holds_history(db, view.name, false);
+    if (auto current = view; current.settings.as_object().erase(times_as_text) > 0) catalog{db}.define(kind::view, current);
     start_afresh(db, view);
   }
   return restarted;
+}
+
+void upgrade_views(sqlite::connection& db) {
+  catalog definitions{db};
+  for (auto view : definitions.all(kind::view)) {
+    if (!holds_history(db, view.name)) {
+      start_afresh(db, view);
+      continue;
+    }
+    view.settings.as_object()[times_as_text] = true;
+    definitions.define(kind::view, view);
+  }
 }
 
 void require_expiry_choices(sqlite::connection& db, const view_schema& schema) {

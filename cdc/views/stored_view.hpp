@@ -9,6 +9,9 @@
 
 namespace millrace {
 
+/// The setting of a view that has held history since format 1. See `upgrade_views`.
+inline constexpr std::string_view times_as_text = "timesAsText";
+
 definition definition_of(const std::string& name, const view_definition& view);
 
 /// `failure`, placed at one member of the view's definition.

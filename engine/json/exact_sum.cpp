@@ -19,9 +19,10 @@ constexpr int precision = std::numeric_limits<double>::digits;
 constexpr int least_exponent = std::numeric_limits<double>::min_exponent - precision;
 
 // The stored form is a flag byte, the three counts if flagged, a 16-bit exponent and the magnitude
-// of an odd mantissa, all big-endian.
+// of a mantissa with no trailing zero, all big-endian. In format 1 the exponent is of 2, not of 10.
 constexpr unsigned negative_flag = 1;
 constexpr unsigned counts_flag = 2;
+constexpr unsigned decimal_flag = 4;
 
 template <class Integer>
 void put(std::string& out, Integer value) {
@@ -42,13 +43,19 @@ int bit_width(const big& positive) {
   return static_cast<int>(mp::msb(positive)) + 1;
 }
 
-// The double nearest to numerator / denominator * 2^exponent, ties to even. Both are positive.
-double nearest_double(const big& numerator, const big& denominator, int exponent) {
+big power_of(unsigned base, int exponent) {
+  return mp::pow(big{base}, static_cast<unsigned>(std::max(exponent, 0)));
+}
+
+// The double nearest to numerator / denominator * 10^tens, ties to even. Both are positive.
+double nearest_double(big numerator, big denominator, int tens) {
+  numerator *= power_of(10, tens);
+  denominator *= power_of(10, -tens);
   const int scale = precision + 2 + bit_width(denominator);
   big quotient;
   big remainder;
   mp::divide_qr(numerator << scale, denominator, quotient, remainder);
-  exponent -= scale;
+  const int exponent = -scale;
   const int dropped = std::max(bit_width(quotient) - precision, least_exponent - exponent);
   auto kept = static_cast<std::uint64_t>(quotient >> dropped);
   const bool half = mp::bit_test(quotient, dropped - 1);
@@ -67,17 +74,17 @@ std::optional<json::value> whole_quotient(const big& numerator, const big& denom
 
 }  // namespace
 
-/// The number mantissa * 2^exponent.
-struct exact_sum::dyadic {
+/// The number mantissa * 10^exponent.
+struct exact_sum::scaled {
   big mantissa;
   int exponent = 0;
 
   void add(big term, int term_exponent) {
     if (term_exponent < exponent) {
-      mantissa <<= exponent - term_exponent;
+      mantissa *= power_of(10, exponent - term_exponent);
       exponent = term_exponent;
     }
-    term <<= term_exponent - exponent;
+    if (term_exponent > exponent) term *= power_of(10, term_exponent - exponent);
     mantissa += term;
   }
 };
@@ -103,9 +110,8 @@ void exact_sum::add(const json::value& number, std::int64_t weight) {
   if (number.is_uint64()) return add_whole(times * number.get_uint64());
   const double real = number.as_double();
   if (std::isfinite(real)) {
-    int exponent = 0;
-    const auto digits = static_cast<std::int64_t>(std::frexp(real, &exponent) * 0x1p53);
-    rest().add(big{times * digits}, exponent - precision);
+    const auto [digits, exponent] = shortest_decimal(real);
+    rest().add(big{times * digits}, exponent);
   } else {
     non_finite_[std::isnan(real) ? 0 : real > 0 ? 1 : 2] += weight;
   }
@@ -149,7 +155,7 @@ json::value exact_sum::mean(std::uint64_t count) const {
 
   const auto [mantissa, exponent] = finite_part();
   if (exponent >= 0)
-    if (auto whole = whole_quotient(mantissa << exponent, count)) return *std::move(whole);
+    if (auto whole = whole_quotient(mantissa * power_of(10, exponent), count)) return *std::move(whole);
   return canonical_number(mantissa.sign() * nearest_double(mp::abs(mantissa), count, exponent));
 }
 
@@ -158,7 +164,7 @@ std::string exact_sum::to_bytes() const {
   const bool counted = non_finite_ != decltype(non_finite_){};
   if (mantissa == 0 && !counted) return {};
   std::string bytes;
-  put<std::uint8_t>(bytes, (mantissa < 0 ? negative_flag : 0) | (counted ? counts_flag : 0));
+  put<std::uint8_t>(bytes, (mantissa < 0 ? negative_flag : 0) | (counted ? counts_flag : 0) | decimal_flag);
   if (counted)
     for (const auto count : non_finite_) put(bytes, count);
   put(bytes, static_cast<std::int16_t>(exponent));
@@ -170,7 +176,7 @@ std::optional<exact_sum> exact_sum::from_bytes(std::string_view bytes) {
   exact_sum sum;
   std::uint8_t flags = 0;
   if (!take(bytes, flags)) return sum;
-  if (flags > (negative_flag | counts_flag)) return std::nullopt;
+  if (flags > (negative_flag | counts_flag | decimal_flag)) return std::nullopt;
   if ((flags & counts_flag) != 0)
     for (auto& count : sum.non_finite_)
       if (!take(bytes, count)) return std::nullopt;
@@ -181,10 +187,13 @@ std::optional<exact_sum> exact_sum::from_bytes(std::string_view bytes) {
   const auto* digits = reinterpret_cast<const unsigned char*>(bytes.data());
   mp::import_bits(mantissa, digits, digits + bytes.size(), 8);
   if ((flags & negative_flag) != 0) mantissa = -mantissa;
-  if (exponent >= 0 && exponent + 8 * bytes.size() < 127)
-    sum.whole_ = static_cast<boost::int128_type>(mantissa << exponent);
+  // 2^-n is 5^n * 10^-n.
+  if ((flags & decimal_flag) == 0) mantissa *= exponent < 0 ? power_of(5, -exponent) : power_of(2, exponent);
+  const int tens = (flags & decimal_flag) != 0 || exponent < 0 ? exponent : 0;
+  if (tens >= 0 && 4 * static_cast<std::size_t>(tens) + mp::msb(mp::abs(mantissa) + 1) < 120)
+    sum.whole_ = static_cast<boost::int128_type>(mantissa * power_of(10, tens));
   else
-    sum.rest().add(std::move(mantissa), exponent);
+    sum.rest().add(std::move(mantissa), tens);
   return sum;
 }
 
@@ -196,19 +205,18 @@ void exact_sum::add_whole(boost::int128_type term) {
     whole_ = sum;
 }
 
-exact_sum::dyadic& exact_sum::rest() {
-  if (!rest_) rest_ = std::make_unique<dyadic>();
+exact_sum::scaled& exact_sum::rest() {
+  if (!rest_) rest_ = std::make_unique<scaled>();
   return *rest_;
 }
 
-// In lowest terms: the mantissa is odd, or both members are zero.
-exact_sum::dyadic exact_sum::finite_part() const {
-  auto sum = rest_ ? *rest_ : dyadic{};
+// In lowest terms: the mantissa has no trailing zero, or both members are zero.
+exact_sum::scaled exact_sum::finite_part() const {
+  auto sum = rest_ ? *rest_ : scaled{};
   sum.add(big{whole_}, 0);
   if (sum.mantissa == 0) return {};
-  const big size = mp::abs(sum.mantissa);
-  const auto zeros = static_cast<int>(mp::lsb(size));
-  return {sum.mantissa.sign() * (size >> zeros), sum.exponent + zeros};
+  for (; sum.mantissa % 10 == 0; ++sum.exponent) sum.mantissa /= 10;
+  return sum;
 }
 
 }  // namespace millrace

@@ -14,7 +14,7 @@
 namespace millrace {
 
 /// A sum that is never rounded until it is read, so that the order of its terms does not matter and
-/// a term can be taken back without trace.
+/// a term can be taken back without trace. A double counts as the decimal that it prints as.
 class exact_sum {
 public:
   exact_sum() noexcept;
@@ -45,14 +45,14 @@ public:
   static std::optional<exact_sum> from_bytes(std::string_view bytes);
 
 private:
-  struct dyadic;
+  struct scaled;
 
   void add_whole(boost::int128_type term);
-  dyadic& rest();
-  dyadic finite_part() const;
+  scaled& rest();
+  scaled finite_part() const;
 
   boost::int128_type whole_ = 0;              // Integers, until they overflow.
-  std::unique_ptr<dyadic> rest_;              // Every other finite term.
+  std::unique_ptr<scaled> rest_;              // Every other finite term.
   std::array<std::int64_t, 3> non_finite_{};  // How many of NaN, +infinity and -infinity.
 };
 

@@ -1,8 +1,11 @@
 #include "engine/json/number.hpp"
 
 #include <array>
+#include <array>
 #include <charconv>
 #include <cmath>
+
+#include "engine/json/exact_sum.hpp"
 
 namespace millrace {
 namespace {
@@ -51,11 +54,23 @@ std::optional<std::int64_t> to_int64(const json::value& value) {
 }
 
 json::value add_numbers(const json::value& a, const json::value& b) {
-  const auto left = exact_value(a);
-  const auto right = exact_value(b);
-  if (as_integer(left) && as_integer(right))
-    if (auto sum = as_integer(left + right)) return *std::move(sum);
-  return canonical_number(static_cast<double>(left) + static_cast<double>(right));
+  exact_sum sum;
+  sum.add(a);
+  sum.add(b);
+  return sum.total();
+}
+
+decimal_digits shortest_decimal(double number) {
+  std::array<char, 32> buffer{};
+  const std::string_view text{buffer.data(), std::to_chars(buffer.begin(), buffer.end(), std::abs(number), std::chars_format::scientific).ptr};
+  const auto mark = text.find('e');
+  decimal_digits found{};
+  std::from_chars(&text[text[mark + 1] == '+' ? mark + 2 : mark + 1], text.data() + text.size(), found.exponent);
+  for (const char next : text.substr(0, mark))
+    if (next != '.') found.digits = found.digits * 10 + (next - '0');
+  if (mark > 1) found.exponent -= static_cast<int>(mark) - 2;
+  if (number < 0) found.digits = -found.digits;
+  return found;
 }
 
 std::optional<json::value> parse_number(std::string_view text) {

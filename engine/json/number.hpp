@@ -34,6 +34,15 @@ std::optional<std::int64_t> to_int64(const json::value& value);
 /// `a + b`, exact if both are whole and 64 bits hold the sum, and otherwise in double precision.
 json::value add_numbers(const json::value& a, const json::value& b);
 
+/// The number `digits` * 10^`exponent`.
+struct decimal_digits {
+  std::int64_t digits;
+  int exponent;
+};
+
+/// The decimal that a finite double prints as.
+decimal_digits shortest_decimal(double number);
+
 /// Reads a JSON number, or returns nothing if a double's range does not hold it.
 std::optional<json::value> parse_number(std::string_view text);
 

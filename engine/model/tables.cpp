@@ -5,6 +5,7 @@
 #include <boost/algorithm/string/trim.hpp>
 #include <fmt/format.h>
 
+#include "engine/model/offset_index.hpp"
 #include "engine/schema/spelling.hpp"
 #include "engine/storage/sqlite/dialect.hpp"
 
@@ -87,7 +88,8 @@ void ensure_table(sqlite::connection& db, const collection_model& collection) {
                 collection.name);
   if (!stored.is_string()) {
     if (db.read_only()) throw drift("it is missing, and the store is read-only");
-    return db.execute(fmt::format("{}; {}", table, fmt::join(indexes, "; ")));
+    db.execute(fmt::format("{}; {}", table, fmt::join(indexes, "; ")));
+    return ensure_offset_indexes(db, collection);
   }
   if (const auto found = first_difference(clauses_of(stored.get_string()), clauses_of(table)))
     throw drift(*found);
@@ -95,6 +97,7 @@ void ensure_table(sqlite::connection& db, const collection_model& collection) {
   for (std::size_t i = 0; i < indexes.size(); ++i)
     if (collection.indexes[i].optional) attached.push_back(indexes[i]);
   if (const auto found = first_difference(attached, indexes)) throw drift(*found);
+  if (db.is_writing()) ensure_offset_indexes(db, collection);
 }
 
 }  // namespace millrace

@@ -1,9 +1,7 @@
 #include "engine/query/executor/scan_statement.hpp"
 
 #include "engine/query/executor/evaluator.hpp"
-#include "engine/query/values/calendar.hpp"
 #include "engine/query/values/json_form.hpp"
-#include "engine/query/values/time_text.hpp"
 
 namespace millrace::relational {
 namespace {
@@ -13,21 +11,6 @@ std::optional<planner::scan_plan> with_test(const planner::scan_plan& plain, con
   auto narrowed = plain;
   narrowed.conditions.push_back(lookup->test);
   return narrowed;
-}
-
-// Nothing if the value cannot narrow the search.
-std::optional<json::value> form_in_index(value given, index_operand::use as) {
-  using use = index_operand::use;
-  if (as == use::value || as == use::candidates) return as_json(given);
-  if (as == use::bound) return given.is_numeric() || given.is_text() ? std::optional{as_json(given)} : std::nullopt;
-  constexpr auto first_day = -719'527 * micros_per_day;  // A day into the year 0.
-  constexpr auto last_day = 2'932'895 * micros_per_day;  // A day before the year 9999 ends.
-  if (!given.is_time() || given.bits() < first_day || given.bits() > last_day) return std::nullopt;
-  if (as == use::time_text) return json::value(time_text(value::time(kind::timestamptz, given.bits())));
-  // No offset reaches a whole day.
-  const auto days = as == use::earliest_text ? -1 : as == use::latest_text ? 1 : 0;
-  const auto day = value::time(kind::date, floor_to(given.bits(), micros_per_day) + days * micros_per_day);
-  return json::value(time_text(day) + (as == use::latest_text ? "~" : ""));
 }
 
 // An explanation runs no subquery, and may lack parameters.

@@ -1,5 +1,6 @@
 #include "engine/query/optimiser/estimator.hpp"
 
+#include "engine/model/offset_index.hpp"
 #include "engine/overloaded.hpp"
 #include "engine/query/executor/evaluator.hpp"
 #include "engine/query/optimiser/conditions.hpp"
@@ -29,7 +30,13 @@ estimator::estimator(const plan& within, const optimiser_inputs& given) : inputs
 
 index_tests estimator::tests_for(const scan& form) const {
   const auto& from = plan_.sources[form.source];
-  return {from, form.filters, inputs.tables.table_of(from.model->name), inputs.predicates};
+  return {from, form.filters, inputs.tables.table_of(from.model->name), inputs.predicates,
+          [this, &from](const member_path& path) { return is_utc(*from.model, path); }};
+}
+
+bool estimator::is_utc(const collection_model& table, const member_path& path) const {
+  const auto probe = offset_probe(inputs.db, table, path);
+  return probe && !(relied_on_.probes[*probe] = inputs.db.query(*probe).step());
 }
 
 const table_sample& estimator::sample_for(const scan& form, std::span<const column_id> columns) {
@@ -42,6 +49,7 @@ const table_sample& estimator::sample_for(const scan& form, std::span<const colu
   for (const auto id : read) wanted.push_back(*from.find(id));
   inputs.services.context.interrupt();
   known = inputs.samples.sample(inputs.db, *from.model, wanted);
+  relied_on_.sizes[from.model] = known->range;
   for (const auto& column : wanted) facts_[column.id] = {known->find(column)->distinct, known->table_rows};
   return *known;
 }
@@ -211,12 +219,6 @@ double estimator::largest_table() const {
 double estimator::distinct(column_id column) const {
   const auto found = facts_.find(column);
   return found == facts_.end() ? 1 : found->second.distinct;
-}
-
-size_premises estimator::premises() const {
-  size_premises sizes;
-  for (const auto& [source, sample] : samples_) sizes[plan_.sources[source].model] = sample->range;
-  return sizes;
 }
 
 }  // namespace millrace::relational

@@ -37,7 +37,7 @@ public:
   double distinct(column_id column) const;
 
   index_tests tests_for(const scan& form) const;
-  size_premises premises() const;
+  const premises& relied_on() const { return relied_on_; }
 
   const optimiser_inputs& inputs;
 
@@ -49,6 +49,7 @@ private:
 
   const table_sample& sample_for(const scan& form, std::span<const column_id> columns);
   std::optional<double> share_in_sample(const scan& form, std::span<const expr> tests);
+  bool is_utc(const collection_model& table, const member_path& path) const;
   double share_of(const expr& condition) const;
   std::optional<column_facts> facts_of(const expr& tree) const;
   double estimate_scan(const scan& form, const node& at);
@@ -56,6 +57,7 @@ private:
   void copy_facts(const expr& from, column_id to);
 
   const plan& plan_;
+  mutable premises relied_on_;
   bool has_joins_ = false;
   std::map<std::size_t, std::shared_ptr<const table_sample>> samples_;  // By source.
   std::unordered_map<column_id, column_facts> facts_;

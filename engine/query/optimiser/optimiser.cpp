@@ -53,7 +53,12 @@ std::vector<std::size_t> shared_in_order(const plan& whole) {
   return order;
 }
 
-size_premises optimise(plan& bound, const optimiser_inputs& inputs) {
+bool premises::still_hold(sqlite::connection& db) const {
+  return std::ranges::all_of(sizes, [&](const auto& size) { return size.second.is_near({db, *size.first}); }) &&
+         std::ranges::all_of(probes, [&](const auto& probe) { return db.query(probe.first).step() == probe.second; });
+}
+
+premises optimise(plan& bound, const optimiser_inputs& inputs) {
   const auto each_tree = [&](function_ref<void(node&)> pass) {
     for (const auto shared : shared_in_order(bound)) {
       inputs.services.context.interrupt();
@@ -82,7 +87,7 @@ size_premises optimise(plan& bound, const optimiser_inputs& inputs) {
   });
   prune_columns(bound);
   each_tree([&](node& root) { choose_access(bound, root, sizes); });
-  return sizes.premises();
+  return sizes.relied_on();
 }
 
 }  // namespace millrace::relational

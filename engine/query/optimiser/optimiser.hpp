@@ -19,10 +19,15 @@ struct optimiser_inputs {
   bool refuses_full_scan() const { return bounds && bounds->refuse_full_scan; }
 };
 
-/// The sizes of tables on which a plan's choices rest.
-using size_premises = std::map<const collection_model*, rowid_range>;
+/// The facts about the data on which a plan rests.
+struct premises {
+  std::map<const collection_model*, rowid_range> sizes;
+  std::map<std::string, bool> probes;  ///< Statements, and whether each gave a row.
+
+  bool still_hold(sqlite::connection& db) const;
+};
 
 /// Rewrites a bound plan into one that the executor can run. Throws JQ0011.
-size_premises optimise(plan& bound, const optimiser_inputs& inputs);
+premises optimise(plan& bound, const optimiser_inputs& inputs);
 
 }  // namespace millrace::relational

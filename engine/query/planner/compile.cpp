@@ -18,6 +18,7 @@ query::compile_options options_for(const table_set& tables, const compile_settin
                                  .schemas = json_schema(),
                                  .limits = settings.limits,
                                  .admits = settings.admits};
+  options.times_as_text = settings.times_as_text;
   for (const auto& table : tables)
     if (table.model().is_view()) options.views.push_back(table.name());
   return options;

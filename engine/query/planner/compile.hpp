@@ -14,6 +14,7 @@ struct compile_settings {
 
   query::limits limits;
   query::name_filter admits;
+  bool times_as_text = false;
 };
 
 /// Whether it is a string that starts with SELECT, in any case, after white space and comments.

@@ -129,7 +129,7 @@ std::vector<std::string> openings(std::string_view pattern) {
   constexpr std::size_t most = 16;
   std::vector<std::string> found{""};
   for (const char next : pattern.substr(0, pattern.find_first_of("%_"))) {
-    if (is_letter(next) && found.size() == most) break;
+    if ((is_letter(next) && found.size() == most) || static_cast<unsigned char>(next) > 127) break;
     for (auto i = found.size(); i-- > 0;) {
       if (is_letter(next)) found.push_back(found[i] + static_cast<char>(next ^ ('a' ^ 'A')));
       found[i] += next;
@@ -153,6 +153,31 @@ std::optional<condition> narrow_like(const call& applied, loop_scope& scope) {
     any.parts.push_back(*std::move(part));
   }
   return any;
+}
+
+// The member, if `what` is the instant of one that is a time.
+expr timed_member(const node& what) {
+  const auto* outer = what.as<call>();
+  const auto* inner = outer != nullptr && outer->op == &select::instant ? outer->args[0]->as<call>() : nullptr;
+  return inner != nullptr && inner->op == &select::member_time ? inner->args[0] : nullptr;
+}
+
+// The text of a time that its schema has checked lies near that of any other spelling of it.
+std::optional<condition> narrow_time(const comparison& test, const expr& member, loop_scope& scope) {
+  condition range{.shape = condition::form::all, .decides = false};
+  for (const bool is_lower : {true, false}) {
+    if (test.spreads || (test.holds != relation::equal && !(is_lower ? is_upward : is_downward)(test.holds))) continue;
+    const auto path = member_of(*member, scope.slot);
+    const auto column = path ? scope.from.column_at(*path) : std::nullopt;
+    if (!column || (!column->typed && column->epoch == nullptr)) return std::nullopt;
+    const auto clock = make_node(literal{column->epoch != nullptr && column->epoch->date_only ? "" : "T00:00:00Z"}, "");
+    const auto bound = make_call(is_lower ? select::days_before : select::days_after, {test.right[0], clock}, test.right[0]->doc_path);
+    auto part = translate({member, is_lower ? relation::at_least : relation::at_most, {bound}, true}, scope);
+    if (!part || part->varies) return std::nullopt;
+    part->decides = false;
+    range.parts.push_back(*std::move(part));
+  }
+  return range.parts.empty() ? std::nullopt : std::optional{range};
 }
 
 void add_conjuncts(const expr& test, std::vector<expr>& to) {
@@ -278,6 +303,7 @@ std::vector<comparison> comparisons_in(const node& test) {
 }
 
 std::optional<condition> translate(const comparison& test, loop_scope& scope) {
+  if (const auto member = timed_member(*test.left)) return narrow_time(test, member, scope);
   const auto path = member_of(*test.left, scope.slot);
   if (!path || scope.room == 0) return std::nullopt;
   condition found{.test = test, .path = *path, .decides = test.holds != relation::starts_with};
@@ -331,6 +357,14 @@ std::vector<sort_term> sort_terms(std::span<const order_spec> order, slot_id slo
     terms.push_back({spec, *member, from.value_at(*member), std::move(column)});
   }
   return terms;
+}
+
+std::vector<sort_term> near_order(order_spec first, slot_id slot, const table& from) {
+  first.key = timed_member(*first.key);
+  auto terms = first.key ? sort_terms({&first, 1}, slot, from) : std::vector<sort_term>{};
+  if (terms.empty()) return {};
+  auto& column = terms[0].column = from.column_at(terms[0].path);
+  return column && (column->typed || column->epoch != nullptr) ? terms : std::vector<sort_term>{};
 }
 
 std::vector<sort_term> ends_of(const grouping& group, slot_id slot, const table& from) {

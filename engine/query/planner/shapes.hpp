@@ -59,6 +59,9 @@ std::optional<condition> translate(const comparison& test, loop_scope& scope);
 std::vector<sort_term> sort_terms(std::span<const query::order_spec> order, query::slot_id slot,
                                   const table& from);
 
+/// If `first` orders by a member that is a time: the order of its index, which is nearly the same.
+std::vector<sort_term> near_order(query::order_spec first, query::slot_id slot, const table& from);
+
 /// If `group` is one group of minimums and maximums, of members that columns order, those orders.
 std::vector<sort_term> ends_of(const query::grouping& group, query::slot_id slot,
                                const table& from);

@@ -1,6 +1,10 @@
 #include "engine/query/scan/access.hpp"
 
+#include "engine/model/offset_index.hpp"
 #include "engine/query/sql/key.hpp"
+#include "engine/query/values/calendar.hpp"
+#include "engine/query/values/json_form.hpp"
+#include "engine/query/values/time_text.hpp"
 #include "engine/text.hpp"
 
 namespace millrace::relational {
@@ -32,15 +36,32 @@ std::vector<std::string> spellings_of_prefix(std::string_view pattern) {
   return spellings;
 }
 
+std::string time_bound(std::int64_t micros, use as) {
+  switch (as) {
+    case use::earliest_text: return earliest_spelling(micros, false);
+    case use::latest_text: return latest_spelling(micros, false);
+    case use::earliest_utc_text: return earliest_spelling(micros, true);
+    case use::latest_utc_text: return latest_spelling(micros, true);
+    case use::date_text: return time_text(value::time(kind::date, floor_to(micros, micros_per_day)));
+    default: return time_text(value::time(kind::timestamptz, micros));
+  }
+}
+
 query::expr slot_expr(std::size_t slot, std::string place) {
   return query::make_node(query::variable{slot}, std::move(place));
 }
 
 }  // namespace
 
+std::optional<json::value> form_in_index(value given, index_operand::use as) {
+  if (as == use::value || as == use::candidates) return as_json(given);
+  if (as == use::bound) return given.is_numeric() || given.is_text() ? std::optional{as_json(given)} : std::nullopt;
+  return given.is_time() ? std::optional{json::value(time_bound(given.bits(), as))} : std::nullopt;
+}
+
 index_tests::index_tests(const source& of, std::span<const expr> filters, const planner::table& stored,
-                         const planner::predicate_set& predicates)
-    : conditions{predicates.conditions(stored.name())}, predicate_count{conditions.size()}, source_{of}, stored_{stored} {
+                         const planner::predicate_set& predicates, std::function<bool(const member_path&)> is_utc)
+    : conditions{predicates.conditions(stored.name())}, predicate_count{conditions.size()}, source_{of}, stored_{stored}, is_utc_{std::move(is_utc)} {
   for (const auto& filter : filters) {
     auto test = translate(filter, true);
     if (!test) continue;
@@ -109,11 +130,13 @@ std::optional<condition> index_tests::translate_comparison(const expression& tes
   const auto holds = !bounds_above ? at_least : bounds_below ? equal : at_most;
   if (column_of(test.args[side])->how != stored_column::reading::time)
     return with_operand(*made, holds, {operand, holds == equal ? use::value : use::bound, is_required});
-  if (const auto* epoch = made->column->epoch)
-    return with_operand(*made, holds, {operand, epoch->date_only ? use::date_text : use::time_text, is_required});
+  const auto* epoch = made->column->epoch;
+  const bool is_date = epoch != nullptr ? epoch->date_only : test.args[side]->result == type::date;
+  if (epoch != nullptr || is_date) return with_operand(*made, holds, {operand, is_date ? use::date_text : use::time_text, is_required});
+  const bool in_utc = is_utc_(made->path);
   condition range{.shape = condition::form::all, .decides = false};
-  if (bounds_below) range.parts.push_back(with_operand(*made, at_least, {operand, use::earliest_text, is_required}));
-  if (bounds_above) range.parts.push_back(with_operand(*made, at_most, {operand, use::latest_text, is_required}));
+  if (bounds_below) range.parts.push_back(with_operand(*made, at_least, {operand, in_utc ? use::earliest_utc_text : use::earliest_text, is_required}));
+  if (bounds_above) range.parts.push_back(with_operand(*made, at_most, {operand, in_utc ? use::latest_utc_text : use::latest_text, is_required}));
   return range.parts.size() == 1 ? range.parts.front() : range;
 }
 
@@ -163,8 +186,7 @@ std::pair<std::vector<planner::sort_term>, std::int64_t> index_tests::order_for(
     if (!is_exact && (!is_time || !terms.empty())) break;
     terms.push_back({{.descending = key.descending, .empty_greatest = key.descending == key.nulls_first, .mode = query::order_mode::sql},
                      made->path, stored_.value_at(made->path), column});
-    // An epoch drops microseconds, and two texts may have offsets of a day in either direction.
-    if (!is_exact) return {std::move(terms), column.epoch != nullptr ? 1000 : 2 * micros_per_day};
+    if (!is_exact) return {std::move(terms), (column.epoch != nullptr || is_utc_(made->path) ? disorder_in_utc : disorder_with_offsets).count()};
   }
   return {std::move(terms), 0};
 }

@@ -15,6 +15,8 @@ struct index_operand {
     candidates,     ///< `tree` is an IN.
     earliest_text,  ///< A text that no spelling of this time, or of a later one, comes before.
     latest_text,
+    earliest_utc_text,  ///< The same, among spellings in UTC.
+    latest_utc_text,
     date_text,
     time_text,
   };
@@ -24,11 +26,15 @@ struct index_operand {
   bool is_required;  ///< Whether no row can pass while it is NULL.
 };
 
+/// What an index holds for a value, or for a bound on it. Nothing if it cannot narrow a search.
+std::optional<json::value> form_in_index(value given, index_operand::use as);
+
 /// The tests that indexes can make for a scan, with the predicates that bind its table.
 class index_tests {
 public:
+  /// `is_utc` says whether all the times at a path are written in UTC.
   index_tests(const source& of, std::span<const expr> filters, const planner::table& stored,
-              const planner::predicate_set& predicates);
+              const planner::predicate_set& predicates, std::function<bool(const member_path&)> is_utc);
 
   /// Whether a search through an index can start from one of the tests, or from an equality.
   bool searches() const;
@@ -58,6 +64,7 @@ private:
 
   const source& source_;
   const planner::table& stored_;
+  std::function<bool(const member_path&)> is_utc_;
 };
 
 /// An index through which a join's keys can find a scan's rows.

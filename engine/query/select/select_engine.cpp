@@ -43,10 +43,9 @@ void select_engine::with_run(const prepared_select& select, sqlite::connection& 
   if (select.bounds) services.context.pattern_work = query::bounded_pattern_work;
   stopper.guard([&] {
     auto fitted = select.latest_.load();
-    const auto still_holds = [&](const auto& premise) { return premise.second.is_near({db, *premise.first}); };
-    if (!fitted || !std::ranges::all_of(fitted->premises, still_holds)) {
+    if (!fitted || !fitted->rests_on.still_hold(db)) {
       const auto made = std::make_shared<prepared_select::fitted>(select.bound_);
-      made->premises = optimise(made->optimised, {queries_, select.predicates_, select.bounds, samples_, db, services});
+      made->rests_on = optimise(made->optimised, {queries_, select.predicates_, select.bounds, samples_, db, services});
       select.latest_ = fitted = made;
     }
     run state{fitted->optimised, db, options, select.bounds, services};

@@ -21,7 +21,7 @@ private:
 
   struct fitted {
     plan optimised;
-    size_premises premises;
+    premises rests_on;
   };
 
   plan bound_;

@@ -60,6 +60,11 @@ extern const operator_def instant;
 extern const operator_def listed_instants;  ///< The same for a candidate of IN, which may be a list.
 extern const operator_def member_time;      ///< A member that is declared to be a time, as that time.
 
+/// The date far enough before or after an instant that no spelling of it lies beyond, with the second
+/// operand appended. They fail for anything but an instant.
+extern const operator_def days_before;
+extern const operator_def days_after;
+
 // Three-valued logic, which reads any value as SQLite does.
 extern const operator_def all_of;
 extern const operator_def any_of;

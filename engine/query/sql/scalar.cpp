@@ -109,6 +109,14 @@ rel::value to_micros(const rel::call& in) {
 
 constexpr rel::function to_instant{"an instant", {1}, rel::always<rel::type::any>, to_micros};
 
+template <int Days>
+item date_beside(const operands& args) {
+  const auto micros = args.any(0);
+  if (!micros || !micros->is_int64()) args.refuse(0, "a time", micros);
+  // That spelling is itself a day earlier.
+  return args.run.own_text(rel::earliest_spelling(micros->get_int64() + (Days + 1) * rel::micros_per_day, false) + std::string{text_of(args.string(1))});
+}
+
 constexpr operator_def scalar_operator(std::string_view name) {
   return {name, {0, query::any_number}, query::cardinality::optional, evaluate_scalar};
 }
@@ -120,6 +128,9 @@ constexpr operator_def like = scalar_operator("LIKE");
 constexpr operator_def join_text = scalar_operator("||");
 constexpr operator_def instant = scalar_operator("an instant");
 constexpr operator_def member_time = scalar_operator("a time");
+
+constexpr operator_def days_before{"a time", {2}, query::cardinality::optional, date_beside<-2>};
+constexpr operator_def days_after{"a time", {2}, query::cardinality::optional, date_beside<2>};
 
 constexpr operator_def listed_instants{"instants", {1}, query::cardinality::optional, [](const operands& args) {
   static constexpr rel::function each{"IN", {1}, rel::always<rel::type::any>, [](const rel::call& in) { return rel::value::integer(in.time(0).bits()); }};

@@ -134,6 +134,14 @@ std::string interval_text(const interval& length) {
   return text;
 }
 
+// As far as its second, or its day.
+std::string spelling_near(std::int64_t micros, bool to_the_second) {
+  constexpr auto first = -719'528 * micros_per_day;      // The year 0 starts.
+  constexpr auto last = 2'932'897 * micros_per_day - 1;  // The year 9999 ends.
+  constexpr std::string_view form = "YYYY-MM-DDThh:mm:ss";
+  return time_text(value::time(kind::timestamptz, std::clamp(micros, first, last))).substr(0, to_the_second ? form.size() : form.find('T'));
+}
+
 }  // namespace
 
 value written_time::as_value() const {
@@ -194,6 +202,15 @@ std::optional<interval> parse_interval(std::string_view text, std::string_view b
     total = total + counted(*count, *unit);
   } while (!rest.empty());
   return is_past ? -total : total;
+}
+
+// No offset reaches a whole day. In UTC, a leap second is spelled as part of the minute before.
+std::string earliest_spelling(std::int64_t micros, bool in_utc) {
+  return spelling_near(micros - (in_utc ? micros_per_second : micros_per_day), in_utc);
+}
+
+std::string latest_spelling(std::int64_t micros, bool in_utc) {
+  return spelling_near(micros + (in_utc ? 0 : micros_per_day), in_utc) + "~";
 }
 
 std::string time_text(value time) {

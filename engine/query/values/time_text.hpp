@@ -28,6 +28,11 @@ std::optional<interval> parse_interval(std::string_view text,
 /// One `day`, `weeks`, `min`, `ms` and so on.
 std::optional<interval> unit_named(std::string_view name);
 
+/// Texts between which lies every RFC 3339 spelling of an instant, or every one in UTC. No earlier
+/// instant's spelling is after the latest, and no later one's is before the earliest.
+std::string earliest_spelling(std::int64_t micros, bool in_utc);
+std::string latest_spelling(std::int64_t micros, bool in_utc);
+
 /// RFC 3339 in UTC, a date alone, or an ISO 8601 duration.
 std::string time_text(value time);
 
