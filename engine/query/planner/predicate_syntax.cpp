@@ -4,7 +4,6 @@
 #include "engine/query/planner/shapes.hpp"
 #include "engine/query/sql/condition.hpp"
 #include "engine/query/sql/forms.hpp"
-#include "engine/query/sql/values.hpp"
 #include "millrace/query_syntax.hpp"
 
 namespace millrace::planner {

@@ -9,6 +9,9 @@ namespace millrace::select {
 namespace {
 
 using query::builtin;
+using relational::call_expr;
+using relational::choice_expr;
+using relational::coalesce_expr;
 using relational::function_name;
 using bound_terms = std::span<const relational::term>;
 

@@ -99,7 +99,7 @@ place key_of(lowering& within, const table& from, const token& at) {
   if (parts.members.size() == 1) return step(within, row, parts.members.front().first);
   // The row that a left join lacks has no key.
   const auto exists = within.wrap(is_not_null, parts.members.front().second);
-  return {within.apply(choose, {exists, within.make(std::move(parts), at)}, at), row.schema,
+  return {within.apply(query::builtin("$if"), {exists, within.make(std::move(parts), at)}, at), row.schema,
           written};
 }
 
