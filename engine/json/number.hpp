@@ -31,7 +31,7 @@ json::value canonical_number(double value);
 /// The value as an int64, if it is a whole number in that range.
 std::optional<std::int64_t> to_int64(const json::value& value);
 
-/// `a + b`, exact if both are whole and 64 bits hold the sum, and otherwise in double precision.
+/// `a + b`, as decimals, and then rounded once.
 json::value add_numbers(const json::value& a, const json::value& b);
 
 /// The number `digits` * 10^`exponent`.

@@ -59,8 +59,14 @@ private:
     CAPTURE(seed, select.ours);
     try {
       const auto expected = data_.postgres.query(select.theirs);
+      const auto fault = fault_in_stores(select, expected);
+      // The grammar cannot tell when it has written this, which the manual says is refused.
+      if (fault && fault->find("reads both sides of a full join") != std::string::npos) {
+        ++left_out_;
+        return;
+      }
       ++compared_;
-      if (const auto fault = fault_in_stores(select, expected)) fail(seed, select, *fault);
+      if (fault) fail(seed, select, *fault);
       if (expected.rows.empty()) return;
       ++with_rows_;
       for (const auto* one : select.used) unseen_.erase(one);

@@ -82,7 +82,7 @@ TEST_CASE("the TPC-H queries give PostgreSQL's answers, again and again, and aft
 
   INFO("after writes to much of the data");
   both.update("orders", "o_orderkey % 3 = 0", "o_orderpriority", "2-HIGH");
-  both.remove("lineitem", "l_linenumber = 3 or l_orderkey between 20000 and 30000");
+  both.remove("lineitem", "l_quantity < 8 or l_orderkey between 20000 and 25000");
   both.insert("part", "p_partkey", 2001);
   both.insert("supplier", "s_suppkey", 101);
   both.insert("partsupp", "ps_partkey", 1000);

@@ -80,6 +80,13 @@ struct common_table {
 /// or a window.
 using prerequisites = std::vector<node>;
 
+/// A subquery in GROUP BY. Wherever the SELECT repeats it, it is the same value.
+struct grouped_subquery {
+  std::span<const token> written;
+  std::vector<term> tested;  ///< What stands before IN, ANY or ALL.
+  term bound;
+};
+
 /// One SELECT while it is bound.
 struct scope {
   scope* outer = nullptr;
@@ -94,6 +101,7 @@ struct scope {
   std::vector<std::vector<expr>> grouping_calls;  ///< The arguments of each GROUPING.
   std::vector<column_id> grouping_results;
   std::vector<term> group_keys;
+  std::vector<grouped_subquery> grouped_subqueries;
   unnest set_functions;  ///< Those in the select list.
 
   prerequisites before_groups;
@@ -130,6 +138,7 @@ struct binder {
   /// If set, it is asked first about each expression, and gives nothing for one that is not its own.
   std::function<std::optional<term>(ast)> bind_elsewhere;
   scope* current = nullptr;
+  ast under_exists;  ///< The one SELECT that needs no column.
   std::size_t depth = 0;
   std::size_t work = 0;
 

@@ -76,18 +76,23 @@ term bind_choice(binder& in, const std::string& name, ast node) {
   return {has_test ? choice_expr(std::move(args)) : coalesce_expr(std::move(args))};
 }
 
-// By the standard, an aggregate of nothing but outer columns belongs to the outer SELECT.
-void check_owner(binder& in, const aggregate_call& call, ast node) {
+// By the standard, an aggregate of nothing but outer columns belongs to the nearest SELECT that has
+// one of them.
+scope& owner_of(const binder& in, const aggregate_call& call) {
   column_set read;
   for (const auto& argument : call.args) add_columns(argument, read);
   if (call.only_if) add_columns(call.only_if, read);
-  for (const auto* select = in.current->outer; select != nullptr && !read.empty(); select = select->outer)
+  scope* nearest = nullptr;
+  for (auto* select = in.current->outer; select != nullptr && !read.empty(); select = select->outer) {
+    const auto before = read.size();
     for (const auto& each : select->tables) {
       if (each.source)
         for (const auto& column : in.made.sources[*each.source].columns) read.erase(column.id);
       for (const auto& column : each.columns) read.erase(column.bound.tree->index);
-      if (read.empty()) in.refuse(node, "an aggregate of an outer query's members", "move it to that query");
     }
+    if (nearest == nullptr && read.size() < before) nearest = select;
+  }
+  return nearest != nullptr && read.empty() ? *nearest : *in.current;
 }
 
 bool same_call(const aggregate_call& a, const aggregate_call& b) {
@@ -95,15 +100,19 @@ bool same_call(const aggregate_call& a, const aggregate_call& b) {
          std::ranges::equal(a.args, b.args, same) && a.order == b.order;
 }
 
-term bind_aggregate(binder& in, ast node) {
+std::pair<aggregate_call, term> bind_for_each_row(binder& in, ast node) {
   auto& select = *in.current;
-  if (!select.forbids_aggregates.empty())
-    in.at(node).fail(fmt::format("{} cannot hold an aggregate; test one in HAVING, or compute it in a subquery in FROM", select.forbids_aggregates));
   const setting no_aggregates{select.forbids_aggregates, "an aggregate"};
   const setting no_windows{select.forbids_windows, "an aggregate"};
   const setting for_each_row{select.needs, &select.before_groups};
-  auto [call, result] = bind_aggregate_parts(in, node);
-  check_owner(in, call, node);
+  return bind_aggregate_parts(in, node);
+}
+
+term bind_aggregate(binder& in, ast node) {
+  auto [call, result] = bind_for_each_row(in, node);
+  auto& select = owner_of(in, call);
+  if (!select.forbids_aggregates.empty())
+    in.at(node).fail(fmt::format("{} cannot hold an aggregate; test one in HAVING, or compute it in a subquery in FROM", select.forbids_aggregates));
   auto found = std::ranges::find_if(select.aggregates, [&](const aggregate_call& other) { return same_call(call, other); });
   if (found == select.aggregates.end()) {
     call.id = in.made.new_column();

@@ -46,6 +46,10 @@ term as_array(const term& given, const token& at) {
   return {call_expr("#array", {given.tree}, at.place())};
 }
 
+bool is_json(const term& given) {
+  return given.result() == type::json;
+}
+
 // The function that an operator is for operands of these types, which it may convert.
 std::string_view overload_of(std::string_view name, std::vector<term>& sides, const token& at) {
   const auto either = [&](type known) { return sides[0].result() == known || sides[1].result() == known; };
@@ -54,7 +58,9 @@ std::string_view overload_of(std::string_view name, std::vector<term>& sides, co
   if (name == "-" && sides[0].result() == type::json && sides[1].result() == type::text) return "json -";
   if (name == "||" && either(type::array)) return "array_cat";
   if (name == "#>" || name == "#>>" || name == "?|" || name == "?&" || name == "&&") sides[1] = as_array(sides[1], at);
-  if (name != "@>" && name != "<@" && (name != "||" || !either(type::json))) return name;
+  // Beside text, a member that is an array or an object is text too.
+  const bool joins_json = name == "||" && (std::ranges::all_of(sides, is_json) || std::ranges::any_of(sides, [&](const term& side) { return is_json(side) && !side.is_column; }));
+  if (name != "@>" && name != "<@" && !joins_json) return name;
   const bool of_arrays = either(type::array);
   for (auto& side : sides)
     if (side.result() == type::text && !side.is_column)
@@ -122,6 +128,12 @@ term bind_quantified(binder& in, ast node) {
     return negated_if(for_all, among(wanted, std::array{as_array(bind_value(in, node["rexpr"]), at)}, at));
   const bool is_like = name.find("~~") != std::string_view::npos;
   const auto* callee = find_function(is_like ? "like" : name);
+  if (node["rexpr"].kind() != "A_ArrayExpr" && callee != nullptr && callee->orders != 0) {
+    // It holds for all unless its opposite holds for some.
+    const auto orders = for_all ? (if_less | if_equal | if_greater) ^ callee->orders : callee->orders;
+    const auto array = as_array(bind_value(in, node["rexpr"]), at);
+    return negated_if(for_all, call_expr("#holds for some", {wanted.tree, array.tree, constant_expr(value::integer(orders))}, at.place()));
+  }
   if (node["rexpr"].kind() != "A_ArrayExpr" || callee == nullptr)
     in.refuse(node, "this comparison with an array", "write ARRAY[...], or a subquery over unnest");
   std::vector<expr> tests;

@@ -114,12 +114,25 @@ private:
       return rows;
     }
     if (type == "JOIN_RIGHT") std::swap(left, right);
-    if (type == "JOIN_FULL" && !needs.empty()) in_.refuse(item["quals"], "this subquery in the ON of a full join", "move it into one of the two tables");
+    if (type == "JOIN_FULL") satisfy_on_sides(needs, left, right, item);
     if (!needs.empty()) {
       satisfy(needs, right);
       stack_filter(right, std::exchange(conditions, {}));
     }
     return joined({type == "JOIN_FULL" ? join::form::full : join::form::left, std::move(conditions)}, std::move(left), std::move(right));
+  }
+
+  // A full join keeps the rows of both sides, so neither can be made to depend on the other.
+  void satisfy_on_sides(prerequisites& needs, node& left, node& right, ast item) const {
+    for (auto& pending : std::exchange(needs, {})) {
+      const auto read = outer_columns(in_.made, pending);
+      const bool reads_left = overlap(read, columns_given(in_.made, left));
+      if (reads_left && overlap(read, columns_given(in_.made, right)))
+        in_.refuse(item["quals"], "a subquery that reads both sides of a full join", "write a LEFT JOIN, and add the other side's rows with UNION ALL");
+      prerequisites one;
+      one.push_back(std::move(pending));
+      satisfy(one, reads_left ? left : right);
+    }
   }
 
   std::vector<std::string> visible_columns(std::size_t first, std::size_t end, ast item) const {

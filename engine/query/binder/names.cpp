@@ -267,7 +267,9 @@ place follow(binder& in, ast node) {
 type declared_type(const shape& schema) {
   const auto types = schema.types();
   const bool numeric = types.integer || types.number || types.boolean;
-  if (!schema.is_typed() || types.array || types.object || types.string == numeric) return type::any;
+  const bool structured = types.array || types.object;
+  if (!schema.is_typed() || int{numeric} + int{structured} + int{types.string} != 1) return type::any;
+  if (structured) return type::json;
   if (types.string) return type::text;
   return types.number ? type::number : types.integer ? type::integer : type::boolean;
 }

@@ -14,7 +14,7 @@ public:
     select_.windows = node_["windowClause"];
     made_.rows = bind_from(in_, node_["fromClause"]);
     for (const auto target : node_["targetList"].items()) add_items(target);
-    if (!node_["targetList"]) in_.at(node_).fail("SELECT needs at least one column, or *");
+    if (!node_["targetList"] && (node_ != in_.under_exists || node_["distinctClause"])) in_.at(node_).fail("SELECT needs at least one column, or *");
     select_.sees_aliases = true;
     select_.forbids_aggregates = select_.forbids_windows = "WHERE";
     auto conditions = bind_condition(in_, node_["whereClause"]);
@@ -70,7 +70,6 @@ private:
     }
   }
 
-  // An item that is a key is bound only once, so that a subquery in it is the same subquery.
   term group_key(ast key) {
     const auto* item = numbered_item(in_, key, "GROUP BY");
     if (item == nullptr && is_bare_name(key)) item = alias_for(in_, in_.at(key));

@@ -109,19 +109,49 @@ private:
   std::string_view op_ = "=";
 };
 
-}  // namespace
-
-term bind_subquery(binder& in, ast node) {
+term bind_new_subquery(binder& in, ast node) {
   const auto kind = node["subLinkType"].text();
-  if (kind == "EXISTS_SUBLINK") return {has_rows(in, bind_statement(in, node["subselect"]).rows)};
+  if (kind == "EXISTS_SUBLINK") {
+    in.under_exists = node["subselect"];
+    return {has_rows(in, bind_statement(in, node["subselect"]).rows)};
+  }
   if (kind == "ANY_SUBLINK" || kind == "ALL_SUBLINK") return {quantified_comparison{in, node}.three_valued()};
   auto inner = bind_inner(in, node, 1);
   if (kind == "ARRAY_SUBLINK") return as_one_array(in, std::move(inner));
   return first_value(in, std::move(inner.rows), inner.columns.front().bound);
 }
 
+// From `first` to the end of the next brackets.
+std::span<const token> through_brackets(const token& first) {
+  const auto* next = &first;
+  while (!next->spells("(")) ++next;
+  int depth = 0;
+  do {
+    depth += next->spells("(") ? 1 : next->spells(")") ? -1 : 0;
+    ++next;
+  } while (depth > 0);
+  return {&first, next};
+}
+
+}  // namespace
+
+term bind_subquery(binder& in, ast node) {
+  auto& known = in.current->grouped_subqueries;
+  const bool is_key = in.current->forbids_aggregates == "GROUP BY";
+  if (known.empty() && !is_key) return bind_new_subquery(in, node);
+  grouped_subquery own{through_brackets(in.at(node))};
+  if (node["testexpr"]) own.tested = bind_row(in, node["testexpr"]);
+  for (const auto& other : known)
+    if (std::ranges::equal(own.written, other.written, {}, &token::text, &token::text) &&
+        std::ranges::equal(own.tested, other.tested, same, &term::tree, &term::tree))
+      return other.bound;
+  own.bound = bind_new_subquery(in, node);
+  if (is_key) known.push_back(own);
+  return own.bound;
+}
+
 term bind_subquery_test(binder& in, ast node) {
-  if (node["subLinkType"].text() != "ANY_SUBLINK") return bind_value(in, node);
+  if (node["subLinkType"].text() != "ANY_SUBLINK" || !in.current->grouped_subqueries.empty()) return bind_value(in, node);
   return {quantified_comparison{in, node}.is_decided()};
 }
 

@@ -114,7 +114,7 @@ type unify(std::span<term> terms) {
       each = {call_expr("#interval", {each.tree}, each.tree->place)};
     else if (is_time(common) && !is_time(own))
       each = {with_type(call_expr("#time if spelled", {each.tree}), common)};
-    else if (is_time(common) && !each.spelling)
+    else if (is_time(common))
       each = {call_expr(common == type::timestamp ? "#timestamp" : "#timestamptz", {each.tree})};
   }
   return common;

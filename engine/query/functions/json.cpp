@@ -201,6 +201,22 @@ value concatenate_arrays(const call& in) {
   return in[0].is_null() ? in[1] : in[1].is_null() ? in[0] : concatenate_json(in);
 }
 
+// `x < ANY (array)` and its kin. The third argument is the comparison's orders.
+value holds_for_some(const call& in) {
+  if (in[1].is_null()) return {};
+  auto result = value::boolean(false);
+  for (auto next : elements_at(in, 1)) {
+    if (in[0].is_time()) next = to_time(next, "a comparison with a time");
+    if (in[0].type() == kind::interval) next = to_interval(next, "a comparison with an interval");
+    if (in[0].is_numeric() && next.is_text()) next = to_number(next, "a comparison with a number", in.memory);
+    if (in[0].is_null() || next.is_null())
+      result = {};
+    else if (holds_for(static_cast<std::uint8_t>(in[2].bits()), compare(in[0], next)))
+      return value::boolean(true);
+  }
+  return result;
+}
+
 // Names and values as two arrays, for the table functions that loop over an object.
 template <bool Names>
 value members_as_array(const call& in) {
@@ -242,6 +258,7 @@ constexpr auto json_table = std::to_array<function>({
     {"#names", {1}, an_array, members_as_array<true>, 0, nullptr, 0, type::text},
     {"#members", {1}, an_array, members_as_array<false>, 0, nullptr, 0, type::json},
     {"#array of", {0, any_count}, an_array, [](const call& in) { return array_of(in.args, in.memory); }, takes_nulls | unifies},
+    {"#holds for some", {3}, json_test, holds_for_some, takes_nulls | takes_times},
     {"#element", {2}, always<type::any>, element_from_one},
     {"cardinality", {1}, always<type::integer>, count_elements},
     {"array_length", {2}, always<type::integer>, array_length},

@@ -116,10 +116,8 @@ std::optional<decimal> decimal::parse(std::string_view text) {
 }
 
 decimal decimal::of_double(double number) {
-  std::array<char, 32> text{};
-  const auto written =
-      std::to_chars(text.begin(), text.end(), number, std::chars_format::scientific);
-  return parse({text.begin(), written.ptr}).value_or(decimal{});
+  const auto [digits, exponent] = shortest_decimal(number);
+  return {digits, -exponent};
 }
 
 decimal decimal::of_json(const json::value& number) {
