@@ -79,7 +79,8 @@ private:
     const auto select = catalog_->sql->prepare(which_.get_string(), std::nullopt);
     planner::require_listed(select->bounds, table_.name());
     require_no_view(select->collections);
-    gather_found(catalog_->sql->query(*select, db, {.externals = options_.externals}, {{relational::value::instant(now_), [] {}}}));
+    gather_found(catalog_->sql->query(*select, db, {.externals = options_.externals},
+                                      {{relational::value::instant(now_), [] {}}}));
   }
 
   void gather_matching(sqlite::connection& db) {

@@ -14,7 +14,11 @@ namespace {
 class query_call {
 public:
   query_call(store_parts& store, std::string_view collection)
-      : views_{store.views}, reads_{store.reads}, pool_{store.queries}, host_{*store.host}, collection_{collection} {}
+      : views_{store.views},
+        reads_{store.reads},
+        pool_{store.queries},
+        host_{*store.host},
+        collection_{collection} {}
 
   cursor run(const json::value& query, const query_options& options) const {
     return perform(planner::run, &relational::select_engine::query, query, options, false);
@@ -22,24 +26,31 @@ public:
 
   json::object explain(const json::value& query, const query_options& options) const {
     if (options.analyze && !planner::is_sql(query))
-      throw error{errc::bad_operation, "only a SELECT can be analyzed; explain a query document without it"};
-    return perform(planner::explain, &relational::select_engine::explain, query, options, options.analyze);
+      throw error{errc::bad_operation,
+                  "only a SELECT can be analyzed; explain a query document without it"};
+    return perform(planner::explain, &relational::select_engine::explain, query, options,
+                   options.analyze);
   }
 
   future<cursor> start(json::value query, query_options options) const {
-    return pool_.run([*this, query = std::move(query), options = std::move(options)] { return run(query, options); });
+    return pool_.run([*this, query = std::move(query), options = std::move(options)] {
+      return run(query, options);
+    });
   }
 
 private:
   template <class Result, class OnSelect>
-  Result perform(Result on_document(const planner::plan&, sqlite::connection&, const query_options&, const std::function<void()>&, const planner::countdown&),
-                 OnSelect on_select, const json::value& query, const query_options& options, bool is_measured) const {
+  Result perform(Result on_document(const planner::plan&, sqlite::connection&, const query_options&,
+                                    const std::function<void()>&, const planner::countdown&),
+                 OnSelect on_select, const json::value& query, const query_options& options,
+                 bool is_measured) const {
     return views_.with_catalog([&](const pinned_catalog& catalog) {
       const auto timeout = catalog->queries.timeout(options);
       const auto interrupt = [&] { check(timeout, options.cancel); };
       planner::countdown time_left;
       if (timeout) time_left = [&] { return *timeout - elapsed(); };
-      const auto read = [&](const std::set<std::string>& names, bool under_profile, const auto& action) {
+      const auto read = [&](const std::set<std::string>& names, bool under_profile,
+                            const auto& action) {
         return views_.read_from(*catalog, names, under_profile, [&](sqlite::connection& db) {
           interrupt();
           reads_.require_unmigrated(db);
@@ -49,18 +60,23 @@ private:
       if (planner::is_sql(query)) {
         const auto select = catalog->sql->prepare(query.get_string(), options.profile);
         return read(select->collections, select->bounds.has_value(), [&](sqlite::connection& db) {
-          return std::invoke(on_select, *catalog->sql, *select, db, options, services({.interrupt = std::cref(interrupt), .time_left = time_left}, is_measured));
+          return std::invoke(
+              on_select, *catalog->sql, *select, db, options,
+              services({.interrupt = std::cref(interrupt), .time_left = time_left}, is_measured));
         });
       }
       const auto plan = catalog->queries.prepare(query, collection_, options.profile);
       return read(plan->unplanned.collections, plan->bounds.has_value(),
-                  [&](sqlite::connection& db) { return on_document(*plan, db, options, std::cref(interrupt), time_left); });
+                  [&](sqlite::connection& db) {
+                    return on_document(*plan, db, options, std::cref(interrupt), time_left);
+                  });
     });
   }
 
   relational::run_services services(relational::run_context context, bool is_measured) const {
     context.now = relational::value::instant(host_.now());
-    relational::run_services made{.context = std::move(context), .cache = &pool_.columns(), .cores = host_.cores()};
+    relational::run_services made{
+        .context = std::move(context), .cache = &pool_.columns(), .cores = host_.cores()};
     made.in_parallel = [this](std::size_t parts, auto work) { pool_.in_parallel(parts, work); };
     if (is_measured) made.stopwatch = [this] { return host_.steady_now() - start_; };
     return made;
@@ -114,8 +130,7 @@ json::object collection::explain(const json::value& query, const query_options& 
 }
 
 future<cursor> async_collection::query(json::value query, query_options options) const {
-  return query_call{*parts_, table_->name()}.start(std::move(query),
-                                                   std::move(options));
+  return query_call{*parts_, table_->name()}.start(std::move(query), std::move(options));
 }
 
 }  // namespace millrace

@@ -20,7 +20,8 @@ query_pool::query_pool(actor_group& group, call_tracker& calls, continuation_poo
       continuations_{continuations},
       max_waiting_{settings.max_pending_tasks},
       patience_{settings.queue_timeout},
-      columns_{std::make_unique<relational::column_cache>(logged_history(), settings.column_cache_bytes)},
+      columns_{std::make_unique<relational::column_cache>(logged_history(),
+                                                          settings.column_cache_bytes)},
       queries_{group, "query", readers_for(group.host())},
       view_reads_{group, "view read", readers_for(group.host())} {}
 
@@ -36,7 +37,8 @@ void query_pool::post(worker_pool& pool, std::function<void()> task) const {
 // The caller takes parts too, so it never waits for an actor that has not started on one.
 void query_pool::in_parallel(std::size_t parts, query::function_ref<void(std::size_t)> work) {
   struct progress {
-    explicit progress(std::size_t count) : finished{static_cast<std::ptrdiff_t>(count)}, failures(count) {}
+    explicit progress(std::size_t count)
+        : finished{static_cast<std::ptrdiff_t>(count)}, failures(count) {}
 
     std::atomic<std::size_t> next = 0;
     std::latch finished;

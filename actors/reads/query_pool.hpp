@@ -9,7 +9,8 @@ namespace relational {
 class column_cache;
 }
 
-/// The actors that run asynchronous reads and the parts of large scans, and the columns that they share.
+/// The actors that run asynchronous reads and the parts of large scans, and the columns that they
+/// share.
 class query_pool {
 public:
   query_pool(actor_group& group, call_tracker& calls, continuation_pool& continuations,

@@ -27,7 +27,8 @@ response rows_response(json::object others, Rows&& rows) {
 }
 
 answer run_query(const call& asked) {
-  const members wanted{asked.json_body(), {"query", "sql", "from", "vars", "explain", "analyze", "strict"}};
+  const members wanted{asked.json_body(),
+                       {"query", "sql", "from", "vars", "explain", "analyze", "strict"}};
   const auto query = query_in(wanted);
   const query_options options{.externals = query.externals,
                               .strict = wanted.flag("strict").value_or(false),

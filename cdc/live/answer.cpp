@@ -39,7 +39,9 @@ bool is_bound(errc code) {
 // How far a scan by an index of times must go on once a window is full.
 class time_margin {
 public:
-  time_margin(sqlite::connection& db, const collection_model& table, const planner::sort_term& order) : path_{order.path} {
+  time_margin(sqlite::connection& db, const collection_model& table,
+              const planner::sort_term& order)
+      : path_{order.path} {
     const auto probe = offset_probe(db, table, path_);
     const bool in_utc = order.column->epoch != nullptr || (probe && !db.query(*probe).step());
     // Both the window's last row and a row that is yet to come may be out of order.
@@ -48,7 +50,8 @@ public:
 
   bool ends_at(std::string_view document) {
     const auto text = jsonb::decode_at(document, path_);
-    const auto time = text && text->is_string() ? relational::parse_time(text->get_string()) : std::nullopt;
+    const auto time =
+        text && text->is_string() ? relational::parse_time(text->get_string()) : std::nullopt;
     if (time && !start_) start_ = time->instant();
     return start_ && (!time || std::abs(time->instant() - *start_) > width_);
   }
@@ -186,7 +189,8 @@ void live_answer::scan(sqlite::connection& db, std::size_t source,
                        const planner::scan_plan& candidates) {
   const auto& table = *plan_->sources()[source].table;
   std::optional<time_margin> margin;
-  if (plan_->shape->follows_time_index && !candidates.order.empty()) margin.emplace(db, table.model(), candidates.order.front());
+  if (plan_->shape->follows_time_index && !candidates.order.empty())
+    margin.emplace(db, table.model(), candidates.order.front());
   const bool in_order = window_ && (margin || candidates.order.size() == stages_.order.size());
   query::frame run{stages_.program, options_};
   std::size_t count = 0;

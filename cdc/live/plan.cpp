@@ -96,10 +96,13 @@ public:
     auto& first = plan_.sources.front().candidates;
     const auto& input = plan_.stages.inputs.front();
     const auto& order = plan_.stages.order;
-    if (order.empty() || !input.loops_over_documents() || (input.loop->unpacks && !first.from->is_array().empty())) return;
+    if (order.empty() || !input.loops_over_documents() ||
+        (input.loop->unpacks && !first.from->is_array().empty()))
+      return;
     first.order = planner::near_order(order.front(), input.loop->slot, *first.from);
     plan_.follows_time_index = !first.order.empty();
-    if (first.order.empty()) first.order = planner::sort_terms(order, input.loop->slot, *first.from);
+    if (first.order.empty())
+      first.order = planner::sort_terms(order, input.loop->slot, *first.from);
   }
 
   // A document matters only if it passes the filter of some loop over its collection.

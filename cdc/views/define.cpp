@@ -123,7 +123,8 @@ std::vector<restarted_view> define_views(sqlite::connection& db, const view_sche
     if (!stale.contains(view.name)) continue;
     restarted.push_back({view.name, holds_history(db, view.name)});
     set_holds_history(db, view.name, false);
-    if (auto current = view; current.settings.as_object().erase(times_as_text) > 0) catalog{db}.define(kind::view, current);
+    if (auto current = view; current.settings.as_object().erase(times_as_text) > 0)
+      catalog{db}.define(kind::view, current);
     start_afresh(db, view);
   }
   return restarted;

@@ -18,8 +18,8 @@ std::vector<restarted_view> define_views(sqlite::connection& db, const view_sche
                                          const std::vector<const stored_view*>& views,
                                          const former_definitions& redefined);
 
-/// For a file that was of format 1, whose views did binary arithmetic and read times as text. Starts
-/// them afresh, apart from those that hold history, which go on reading times as text.
+/// For a file that was of format 1, whose views did binary arithmetic and read times as text.
+/// Starts them afresh, apart from those that hold history, which go on reading times as text.
 void upgrade_views(sqlite::connection& db);
 
 /// Throws MR0001 for a view in the file that reads documents that expire, unless it says what that

@@ -66,7 +66,8 @@ collection_model table_of(const definition& view, const query::node* query) {
 query::program compile_view(const definition& view, const table_set& tables) {
   try {
     return planner::compile(view.body.at("query"), tables,
-                            {.externals = std::vector<std::string>{}, .times_as_text = view.settings.as_object().contains(times_as_text)});
+                            {.externals = std::vector<std::string>{},
+                             .times_as_text = view.settings.as_object().contains(times_as_text)});
   } catch (const error& failure) {
     throw within(view, "/query", failure);
   }

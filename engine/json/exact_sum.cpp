@@ -155,7 +155,8 @@ json::value exact_sum::mean(std::uint64_t count) const {
 
   const auto [mantissa, exponent] = finite_part();
   if (exponent >= 0)
-    if (auto whole = whole_quotient(mantissa * power_of(10, exponent), count)) return *std::move(whole);
+    if (auto whole = whole_quotient(mantissa * power_of(10, exponent), count))
+      return *std::move(whole);
   return canonical_number(mantissa.sign() * nearest_double(mp::abs(mantissa), count, exponent));
 }
 
@@ -164,7 +165,8 @@ std::string exact_sum::to_bytes() const {
   const bool counted = non_finite_ != decltype(non_finite_){};
   if (mantissa == 0 && !counted) return {};
   std::string bytes;
-  put<std::uint8_t>(bytes, (mantissa < 0 ? negative_flag : 0) | (counted ? counts_flag : 0) | decimal_flag);
+  put<std::uint8_t>(
+      bytes, (mantissa < 0 ? negative_flag : 0) | (counted ? counts_flag : 0) | decimal_flag);
   if (counted)
     for (const auto count : non_finite_) put(bytes, count);
   put(bytes, static_cast<std::int16_t>(exponent));
@@ -188,7 +190,8 @@ std::optional<exact_sum> exact_sum::from_bytes(std::string_view bytes) {
   mp::import_bits(mantissa, digits, digits + bytes.size(), 8);
   if ((flags & negative_flag) != 0) mantissa = -mantissa;
   // 2^-n is 5^n * 10^-n.
-  if ((flags & decimal_flag) == 0) mantissa *= exponent < 0 ? power_of(5, -exponent) : power_of(2, exponent);
+  if ((flags & decimal_flag) == 0)
+    mantissa *= exponent < 0 ? power_of(5, -exponent) : power_of(2, exponent);
   const int tens = (flags & decimal_flag) != 0 || exponent < 0 ? exponent : 0;
   if (tens >= 0 && 4 * static_cast<std::size_t>(tens) + mp::msb(mp::abs(mantissa) + 1) < 120)
     sum.whole_ = static_cast<boost::int128_type>(mantissa * power_of(10, tens));

@@ -1,7 +1,6 @@
 #include "engine/json/number.hpp"
 
 #include <array>
-#include <array>
 #include <charconv>
 #include <cmath>
 
@@ -62,10 +61,14 @@ json::value add_numbers(const json::value& a, const json::value& b) {
 
 decimal_digits shortest_decimal(double number) {
   std::array<char, 32> buffer{};
-  const std::string_view text{buffer.data(), std::to_chars(buffer.begin(), buffer.end(), std::abs(number), std::chars_format::scientific).ptr};
+  const std::string_view text{
+      buffer.data(),
+      std::to_chars(buffer.begin(), buffer.end(), std::abs(number), std::chars_format::scientific)
+          .ptr};
   const auto mark = text.find('e');
   decimal_digits found{};
-  std::from_chars(&text[text[mark + 1] == '+' ? mark + 2 : mark + 1], text.data() + text.size(), found.exponent);
+  std::from_chars(&text[text[mark + 1] == '+' ? mark + 2 : mark + 1], text.data() + text.size(),
+                  found.exponent);
   for (const char next : text.substr(0, mark))
     if (next != '.') found.digits = found.digits * 10 + (next - '0');
   if (mark > 1) found.exponent -= static_cast<int>(mark) - 2;

@@ -21,9 +21,7 @@ const auto parameters = R"({"two": 2, "rate": 0.07, "who": "ana", "ids": [1, 2, 
 
 class agreement {
 public:
-  agreement()
-      : rules_{parse_grammar(
-            read_file(MILLRACE_SOURCE_DIR "/tests/sql/select.grammar"))} {
+  agreement() : rules_{parse_grammar(read_file(MILLRACE_SOURCE_DIR "/tests/sql/select.grammar"))} {
     for (const auto& [name, productions] : rules_)
       for (const auto& one : productions) unseen_.insert(&one);
   }

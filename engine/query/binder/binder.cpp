@@ -9,9 +9,10 @@ void binder::refuse(ast node, std::string_view what, std::string_view remedy) co
 void binder::spend(std::size_t amount, ast node) {
   constexpr std::size_t most = 1'000'000;
   if ((work += amount) > most)
-    at(node).fail("the query is too large once each alias and BETWEEN is written out; name the "
-                  "repeated parts in WITH",
-                  errc::query_too_deep);
+    at(node).fail(
+        "the query is too large once each alias and BETWEEN is written out; name the "
+        "repeated parts in WITH",
+        errc::query_too_deep);
 }
 
 setting<std::size_t> binder::descend(ast node) {

@@ -50,7 +50,8 @@ struct table {
   std::vector<attribute> columns;
   std::vector<rest_of_row> rests;
   std::set<std::string> merged;  ///< Columns that USING shows elsewhere.
-  bool is_one_value = false;     ///< Whether its name alone means its first column, as a function's does.
+  bool is_one_value =
+      false;  ///< Whether its name alone means its first column, as a function's does.
 
   bool declares(const std::string& column) const;
   bool takes_any_name() const;
@@ -95,7 +96,7 @@ struct scope {
   std::deque<table> tables;
   std::vector<select_item> items;
   std::size_t numbered = SIZE_MAX;  ///< How many items come before a * of unknown width.
-  ast windows;  ///< Its WINDOW clause.
+  ast windows;                      ///< Its WINDOW clause.
 
   std::vector<aggregate_call> aggregates;
   std::vector<std::vector<expr>> grouping_calls;  ///< The arguments of each GROUPING.
@@ -135,7 +136,8 @@ struct binder {
   const query::compile_options& options;
   const model_lookup& model_of;
   plan made;
-  /// If set, it is asked first about each expression, and gives nothing for one that is not its own.
+  /// If set, it is asked first about each expression, and gives nothing for one that is not its
+  /// own.
   std::function<std::optional<term>(ast)> bind_elsewhere;
   scope* current = nullptr;
   ast under_exists;  ///< The one SELECT that needs no column.
@@ -199,7 +201,8 @@ using grouping_sets = std::vector<std::set<std::size_t>>;
 grouping_sets bind_group_by(binder& in, ast select, function_ref<term(ast)> bind_key);
 
 /// Groups `rows`, and rewrites `readers` and the scope's `after_groups` to read the groups.
-void add_grouping(binder& in, const grouping_sets& sets, node& rows, std::span<expr* const> readers);
+void add_grouping(binder& in, const grouping_sets& sets, node& rows,
+                  std::span<expr* const> readers);
 
 // names.cpp
 
@@ -248,7 +251,8 @@ term bind_subquery_test(binder& in, ast node);
 const function* conversion_for(const term& other, const term& given);
 
 /// Compares two values or two rows, with the conversions that their types call for.
-expr compare_terms(std::string_view op, std::span<const term> a, std::span<const term> b, const token& at);
+expr compare_terms(std::string_view op, std::span<const term> a, std::span<const term> b,
+                   const token& at);
 expr compare_terms(std::string_view op, const term& a, const term& b, const token& at);
 
 /// The fields of a row such as `(a, b)`, or else the one value.

@@ -17,9 +17,11 @@ std::string_view operator_name(ast node, std::string_view field = "name") {
 
 term bind_constant(binder& in, ast node) {
   if (node["isnull"]) return {constant_expr({})};
-  if (node["boolval"]) return {constant_expr(value::boolean(static_cast<bool>(node["boolval"]["boolval"])))};
+  if (node["boolval"])
+    return {constant_expr(value::boolean(static_cast<bool>(node["boolval"]["boolval"])))};
   if (node["sval"]) return {constant_expr(value::text(node["sval"].text()))};
-  if (const auto whole = node["ival"]["ival"]) return {constant_expr(value::integer(whole.integer()))};
+  if (const auto whole = node["ival"]["ival"])
+    return {constant_expr(value::integer(whole.integer()))};
   // The parser takes signs and brackets into a number, and then loses one that is negative.
   const auto& at = in.at(node);
   bool negative = false;
@@ -37,7 +39,10 @@ term bind_parameter(binder& in, ast node) {
   auto& known = in.made.parameters;
   auto found = std::ranges::find(known, at.name(), &expression::name);
   if (found == known.end())
-    found = known.insert(found, finish({.is = form::parameter, .index = static_cast<std::uint32_t>(known.size()), .name = at.name(), .place = at.place()}));
+    found = known.insert(found, finish({.is = form::parameter,
+                                        .index = static_cast<std::uint32_t>(known.size()),
+                                        .name = at.name(),
+                                        .place = at.place()}));
   return {*found};
 }
 
@@ -52,19 +57,31 @@ bool is_json(const term& given) {
 
 // The function that an operator is for operands of these types, which it may convert.
 std::string_view overload_of(std::string_view name, std::vector<term>& sides, const token& at) {
-  const auto either = [&](type known) { return sides[0].result() == known || sides[1].result() == known; };
+  const auto either = [&](type known) {
+    return sides[0].result() == known || sides[1].result() == known;
+  };
   // A stored 7.0 is just 7, so only the schema can say that dividing it keeps the fraction.
   if (name == "/" && either(type::number)) return "/ exactly";
-  if (name == "-" && sides[0].result() == type::json && sides[1].result() == type::text) return "json -";
+  if (name == "-" && sides[0].result() == type::json && sides[1].result() == type::text)
+    return "json -";
   if (name == "||" && either(type::array)) return "array_cat";
-  if (name == "#>" || name == "#>>" || name == "?|" || name == "?&" || name == "&&") sides[1] = as_array(sides[1], at);
+  if (name == "#>" || name == "#>>" || name == "?|" || name == "?&" || name == "&&")
+    sides[1] = as_array(sides[1], at);
   // Beside text, a member that is an array or an object is text too.
-  const bool joins_json = name == "||" && (std::ranges::all_of(sides, is_json) || std::ranges::any_of(sides, [&](const term& side) { return is_json(side) && !side.is_column; }));
+  const bool joins_json = name == "||" && (std::ranges::all_of(sides, is_json) ||
+                                           std::ranges::any_of(sides, [&](const term& side) {
+                                             return is_json(side) && !side.is_column;
+                                           }));
   if (name != "@>" && name != "<@" && !joins_json) return name;
   const bool of_arrays = either(type::array);
   for (auto& side : sides)
     if (side.result() == type::text && !side.is_column)
-      side = {call_expr(of_arrays || (side.tree->constant.bytes().starts_with('{') && side.tree->constant.bytes().find(':') == std::string::npos && side.tree->constant.bytes() != "{}") ? "#array" : "#json", {side.tree}, at.place())};
+      side = {call_expr(of_arrays || (side.tree->constant.bytes().starts_with('{') &&
+                                      side.tree->constant.bytes().find(':') == std::string::npos &&
+                                      side.tree->constant.bytes() != "{}")
+                            ? "#array"
+                            : "#json",
+                        {side.tree}, at.place())};
   return name == "||" ? "json ||" : name;
 }
 
@@ -73,8 +90,9 @@ term bind_operator(binder& in, ast node) {
   const auto& at = in.at(node);
   const auto* known = find_function(name);
   if (known == nullptr || (!node["lexpr"] && name != "-" && name != "+"))
-    in.refuse(node, fmt::format("the operator {}", name),
-              name.size() > 1 ? "if it is two operators, put a space between them" : "use a function");
+    in.refuse(
+        node, fmt::format("the operator {}", name),
+        name.size() > 1 ? "if it is two operators, put a space between them" : "use a function");
   if (!node["lexpr"]) {
     const auto operand = bind_value(in, node["rexpr"]);
     return name == "+" ? term{operand.tree} : bind_function(builtin("unary -"), {operand}, at);
@@ -95,12 +113,18 @@ expr among(const term& wanted, std::span<const term> candidates, const token& at
   for (auto given : candidates) {
     given.is_column = given.is_column && given.result() == type::any;
     const auto* conversion = conversion_for(wanted, given);
-    const auto tested = is_time(given.result() == type::array ? given.element : given.result()) && !is_time(wanted.result())
-                            ? term{call_expr("#as time", {wanted.tree}, at.place())} : wanted;
+    const auto tested = is_time(given.result() == type::array ? given.element : given.result()) &&
+                                !is_time(wanted.result())
+                            ? term{call_expr("#as time", {wanted.tree}, at.place())}
+                            : wanted;
     if (tested.tree != wanted.tree) conversion = &builtin("#as time");
     auto list = std::ranges::find(lists, conversion, &expression::callee);
     if (list == lists.end())
-      list = lists.insert(list, {.is = form::among, .result = type::boolean, .args = {tested.tree}, .callee = conversion, .place = at.place()});
+      list = lists.insert(list, {.is = form::among,
+                                 .result = type::boolean,
+                                 .args = {tested.tree},
+                                 .callee = conversion,
+                                 .place = at.place()});
     list->args.push_back(given.tree);
   }
   std::vector<expr> tests;
@@ -112,9 +136,11 @@ term bind_in(binder& in, ast node) {
   const auto wanted = bind_row(in, node["lexpr"]);
   const auto& at = in.at(node);
   const bool negated = operator_name(node) == "<>";
-  if (wanted.size() == 1) return negated_if(negated, among(wanted[0], bind_all(in, node["rexpr"].items()), at));
+  if (wanted.size() == 1)
+    return negated_if(negated, among(wanted[0], bind_all(in, node["rexpr"].items()), at));
   std::vector<expr> tests;
-  for (const auto row : node["rexpr"].items()) tests.push_back(compare_terms("=", wanted, bind_row(in, row), at));
+  for (const auto row : node["rexpr"].items())
+    tests.push_back(compare_terms("=", wanted, bind_row(in, row), at));
   return negated_if(negated, connect(form::any, tests));
 }
 
@@ -125,21 +151,29 @@ term bind_quantified(binder& in, ast node) {
   const bool for_all = node["kind"].text() == "AEXPR_OP_ALL";
   const auto wanted = bind_value(in, node["lexpr"]);
   if (name == (for_all ? "<>" : "="))
-    return negated_if(for_all, among(wanted, std::array{as_array(bind_value(in, node["rexpr"]), at)}, at));
+    return negated_if(for_all,
+                      among(wanted, std::array{as_array(bind_value(in, node["rexpr"]), at)}, at));
   const bool is_like = name.find("~~") != std::string_view::npos;
   const auto* callee = find_function(is_like ? "like" : name);
   if (node["rexpr"].kind() != "A_ArrayExpr" && callee != nullptr && callee->orders != 0) {
     // It holds for all unless its opposite holds for some.
-    const auto orders = for_all ? (if_less | if_equal | if_greater) ^ callee->orders : callee->orders;
+    const auto orders =
+        for_all ? (if_less | if_equal | if_greater) ^ callee->orders : callee->orders;
     const auto array = as_array(bind_value(in, node["rexpr"]), at);
-    return negated_if(for_all, call_expr("#holds for some", {wanted.tree, array.tree, constant_expr(value::integer(orders))}, at.place()));
+    return negated_if(
+        for_all,
+        call_expr("#holds for some",
+                  {wanted.tree, array.tree, constant_expr(value::integer(orders))}, at.place()));
   }
   if (node["rexpr"].kind() != "A_ArrayExpr" || callee == nullptr)
     in.refuse(node, "this comparison with an array", "write ARRAY[...], or a subquery over unnest");
   std::vector<expr> tests;
   for (const auto& given : bind_all(in, node["rexpr"]["elements"].items()))
-    tests.push_back(callee->orders != 0 ? compare_terms(name, wanted, given, at)
-                                        : negated_if(is_like && name[0] == '!', bind_function(*callee, {wanted, given}, at).tree).tree);
+    tests.push_back(callee->orders != 0
+                        ? compare_terms(name, wanted, given, at)
+                        : negated_if(is_like && name[0] == '!',
+                                     bind_function(*callee, {wanted, given}, at).tree)
+                              .tree);
   return {connect(for_all ? form::all : form::any, tests)};
 }
 
@@ -160,10 +194,12 @@ term bind_between(binder& in, ast node) {
   const auto tested = bind_value(in, node["lexpr"]);
   const auto bounds = bind_all(in, node["rexpr"].items());
   const auto within = [&](const term& low, const term& high) {
-    return connect(form::all, std::array{compare_terms(">=", tested, low, at), compare_terms("<=", tested, high, at)});
+    return connect(form::all, std::array{compare_terms(">=", tested, low, at),
+                                         compare_terms("<=", tested, high, at)});
   };
   auto test = within(bounds[0], bounds[1]);
-  if (kind.ends_with("_SYM")) test = connect(form::any, std::array{test, within(bounds[1], bounds[0])});
+  if (kind.ends_with("_SYM"))
+    test = connect(form::any, std::array{test, within(bounds[1], bounds[0])});
   return negated_if(kind.starts_with("AEXPR_NOT"), test);
 }
 
@@ -175,29 +211,35 @@ term bind_infix(binder& in, ast node) {
   if (kind.find("BETWEEN") != std::string_view::npos) return bind_between(in, node);
   if (kind.starts_with("AEXPR_OP_")) return bind_quantified(in, node);
   if (kind == "AEXPR_NULLIF")
-    return bind_function(builtin("nullif"), bind_all(in, std::array{node["lexpr"], node["rexpr"]}), in.at(node));
+    return bind_function(builtin("nullif"), bind_all(in, std::array{node["lexpr"], node["rexpr"]}),
+                         in.at(node));
   const auto left = bind_row(in, node["lexpr"]);
-  return negated_if(kind == "AEXPR_DISTINCT", compare_terms("is not distinct from", left, bind_row(in, node["rexpr"]), in.at(node)));
+  return negated_if(
+      kind == "AEXPR_DISTINCT",
+      compare_terms("is not distinct from", left, bind_row(in, node["rexpr"]), in.at(node)));
 }
 
 term bind_logic(binder& in, ast node) {
   std::vector<expr> args;
   for (const auto& operand : bind_all(in, node["args"].items())) args.push_back(operand.tree);
   const auto kind = node["boolop"].text();
-  return kind == "NOT_EXPR" ? negated_if(true, args[0]) : term{connect(kind == "AND_EXPR" ? form::all : form::any, args)};
+  return kind == "NOT_EXPR" ? negated_if(true, args[0])
+                            : term{connect(kind == "AND_EXPR" ? form::all : form::any, args)};
 }
 
 term bind_null_test(binder& in, ast node) {
   std::vector<expr> tests;
   for (const auto& field : bind_row(in, node["arg"]))
-    tests.push_back(call_expr(node["nulltesttype"].text() == "IS_NULL" ? "is null" : "is not null", {field.tree}));
+    tests.push_back(call_expr(node["nulltesttype"].text() == "IS_NULL" ? "is null" : "is not null",
+                              {field.tree}));
   return {connect(form::all, tests)};
 }
 
 term bind_truth_test(binder& in, ast node) {
   const auto kind = node["booltesttype"].text();
   const auto tested = negated_if(kind.ends_with("FALSE"), bind_value(in, node["arg"]).tree).tree;
-  return negated_if(kind.starts_with("IS_NOT"), call_expr(kind.ends_with("UNKNOWN") ? "is null" : "is true", {tested}));
+  return negated_if(kind.starts_with("IS_NOT"),
+                    call_expr(kind.ends_with("UNKNOWN") ? "is null" : "is true", {tested}));
 }
 
 term bind_case(binder& in, ast node) {
@@ -228,7 +270,8 @@ term bind_coalesce(binder& in, ast node) {
 }
 
 term bind_extreme(binder& in, ast node) {
-  return bind_function(builtin(node["op"].text() == "IS_LEAST" ? "least" : "greatest"), bind_all(in, node["args"].items()), in.at(node));
+  return bind_function(builtin(node["op"].text() == "IS_LEAST" ? "least" : "greatest"),
+                       bind_all(in, node["args"].items()), in.at(node));
 }
 
 term bind_array(binder& in, ast node) {
@@ -249,13 +292,16 @@ term bind_keyword(binder& in, ast node) {
   if (op == "SVFOP_CURRENT_TIMESTAMP") return {now};
   if (op == "SVFOP_CURRENT_DATE") return {call_expr("#date", {now})};
   if (op == "SVFOP_LOCALTIMESTAMP") return {call_expr("#timestamp", {now})};
-  if (op.find("TIME") != std::string_view::npos) in.refuse(node, word.text, "use now(), with to_char or a cast");
-  word.fail(fmt::format("{} is a keyword; to name a member, write it in double quotes: {}", word.text, select::in_quotes(word.text)));
+  if (op.find("TIME") != std::string_view::npos)
+    in.refuse(node, word.text, "use now(), with to_char or a cast");
+  word.fail(fmt::format("{} is a keyword; to name a member, write it in double quotes: {}",
+                        word.text, select::in_quotes(word.text)));
 }
 
 [[noreturn]] void refuse_form(binder& in, ast node) {
   if (node.kind() == "CollateClause") in.refuse(node, "COLLATE", "compare or sort by lower(...)");
-  if (node.kind() == "NamedArgExpr") in.refuse(node, "a named argument", "give the arguments in order");
+  if (node.kind() == "NamedArgExpr")
+    in.refuse(node, "a named argument", "give the arguments in order");
   in.refuse(node, in.at(node).text, "write it with the functions and operators in the manual");
 }
 
@@ -263,15 +309,28 @@ term bind_keyword(binder& in, ast node) {
 
 term bind_value(binder& in, ast node) {
   static const std::map<std::string_view, term (*)(binder&, ast)> forms{
-      {"A_Const", bind_constant}, {"ParamRef", bind_parameter}, {"ColumnRef", bind_reference},
-      {"A_Indirection", bind_reference}, {"A_Expr", bind_infix}, {"BoolExpr", bind_logic},
-      {"NullTest", bind_null_test}, {"BooleanTest", bind_truth_test}, {"CaseExpr", bind_case},
-      {"TypeCast", bind_cast}, {"SubLink", bind_subquery}, {"FuncCall", bind_call},
-      {"CoalesceExpr", bind_coalesce}, {"MinMaxExpr", bind_extreme}, {"A_ArrayExpr", bind_array},
-      {"RowExpr", bind_row_value}, {"GroupingFunc", bind_grouping_call},
-      {"SQLValueFunction", bind_keyword}, {"SetToDefault", bind_keyword}};
+      {"A_Const", bind_constant},
+      {"ParamRef", bind_parameter},
+      {"ColumnRef", bind_reference},
+      {"A_Indirection", bind_reference},
+      {"A_Expr", bind_infix},
+      {"BoolExpr", bind_logic},
+      {"NullTest", bind_null_test},
+      {"BooleanTest", bind_truth_test},
+      {"CaseExpr", bind_case},
+      {"TypeCast", bind_cast},
+      {"SubLink", bind_subquery},
+      {"FuncCall", bind_call},
+      {"CoalesceExpr", bind_coalesce},
+      {"MinMaxExpr", bind_extreme},
+      {"A_ArrayExpr", bind_array},
+      {"RowExpr", bind_row_value},
+      {"GroupingFunc", bind_grouping_call},
+      {"SQLValueFunction", bind_keyword},
+      {"SetToDefault", bind_keyword}};
   const auto nested = in.descend(node);
-  if (auto bound = in.bind_elsewhere ? in.bind_elsewhere(node) : std::nullopt) return *std::move(bound);
+  if (auto bound = in.bind_elsewhere ? in.bind_elsewhere(node) : std::nullopt)
+    return *std::move(bound);
   const auto found = forms.find(node.kind());
   if (found == forms.end()) refuse_form(in, node);
   const auto before = in.work;

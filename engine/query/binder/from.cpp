@@ -17,10 +17,14 @@ public:
       return add_relation(bind_statement(in_, item["subquery"]), item, "");
     }
     if (kind == "RangeFunction") return bind_functions(item);
-    if (kind != "RangeVar") in_.refuse(item, kind == "RangeTableSample" ? "TABLESAMPLE" : "this kind of table", "name a collection, and use LIMIT");
-    if (item["schemaname"]) in_.refuse(item, "a name with a dot in FROM", "name the collection alone");
+    if (kind != "RangeVar")
+      in_.refuse(item, kind == "RangeTableSample" ? "TABLESAMPLE" : "this kind of table",
+                 "name a collection, and use LIMIT");
+    if (item["schemaname"])
+      in_.refuse(item, "a name with a dot in FROM", "name the collection alone");
     const auto& name = in_.at(item);
-    if (auto common = read_common_table(in_, name)) return add_relation(*std::move(common), item, name.name());
+    if (auto common = read_common_table(in_, name))
+      return add_relation(*std::move(common), item, name.name());
     return bind_collection(item, name);
   }
 
@@ -28,23 +32,29 @@ private:
   std::string alias_of(ast item, std::string otherwise) const {
     // Aliases match in any case, so one that is found too early does as well as the right one.
     const auto alias = item["alias"];
-    return alias ? in_.text.find_name(in_.at(item), alias["aliasname"].text()).name() : std::move(otherwise);
+    return alias ? in_.text.find_name(in_.at(item), alias["aliasname"].text()).name()
+                 : std::move(otherwise);
   }
 
   void add_table(table added, ast item) {
     constexpr std::size_t max_tables = 64;
     for (const auto& other : select_.tables)
       if (!added.name.empty() && ascii_lower(other.name) == ascii_lower(added.name))
-        in_.at(item).fail(fmt::format("FROM names {0} twice; give each an alias, as in {0} AS a", added.name));
+        in_.at(item).fail(
+            fmt::format("FROM names {0} twice; give each an alias, as in {0} AS a", added.name));
     if (!added.name.empty() && ++named_ > max_tables)
-      in_.at(item).fail(fmt::format("a SELECT may join {} tables; split it", max_tables), errc::query_too_deep);
+      in_.at(item).fail(fmt::format("a SELECT may join {} tables; split it", max_tables),
+                        errc::query_too_deep);
     select_.tables.push_back(std::move(added));
   }
 
   node add_relation(relation rows, ast item, std::string name) {
     const auto alias = item["alias"];
     rename_columns(in_, rows.columns, alias["colnames"], in_.at(item), alias["aliasname"].text());
-    add_table({.name = alias_of(item, std::move(name)), .columns = std::move(rows.columns), .rests = std::move(rows.rests)}, item);
+    add_table({.name = alias_of(item, std::move(name)),
+               .columns = std::move(rows.columns),
+               .rests = std::move(rows.rests)},
+              item);
     return std::move(rows.rows);
   }
 
@@ -53,11 +63,13 @@ private:
     in_.spend(cost, item);
     in_.options.require_collection(name.name(), name.place());
     const auto* model = in_.model_of(name.name());
-    const table stored{alias_of(item, name.name()), in_.made.sources.size(), shape{model->schema()}};
+    const table stored{alias_of(item, name.name()), in_.made.sources.size(),
+                       shape{model->schema()}};
     in_.made.sources.push_back({model, stored.name});
     relation rows{{scan{*stored.source}}};
     if (item["alias"]["colnames"]) {
-      for (const auto& member : stored.column_names()) rows.columns.push_back({member, column_of(in_, stored, member, name)});
+      for (const auto& member : stored.column_names())
+        rows.columns.push_back({member, column_of(in_, stored, member, name)});
       return add_relation(std::move(rows), item, "");
     }
     add_table(stored, item);
@@ -65,12 +77,14 @@ private:
   }
 
   node bind_functions(ast item) {
-    if (item["coldeflist"]) in_.refuse(item, "a list of columns' types", "cast each in the select list");
+    if (item["coldeflist"])
+      in_.refuse(item, "a list of columns' types", "cast each in the select list");
     prerequisites needs;
     const setting inside{select_.needs, &needs};
     relation rows;
     unnest lists;
-    for (const auto call : item["functions"].items()) add_function(call.items().front(), lists, rows.columns);
+    for (const auto call : item["functions"].items())
+      add_function(call.items().front(), lists, rows.columns);
     const auto name = alias_of(item, std::string{in_.at(item).text});
     const bool is_scalar = rows.columns.size() == 1 && !item["alias"]["colnames"];
     if (is_scalar && rows.columns[0].name != "value") rows.columns[0].name = name;
@@ -89,24 +103,30 @@ private:
   void add_function(ast call, unnest& lists, std::vector<attribute>& columns) {
     const auto& word = in_.at(call);
     if (call.kind() == "SQLValueFunction")
-      word.fail(fmt::format("{} is a keyword; to name a collection, write it in double quotes: {}", word.text, select::in_quotes(word.text)));
+      word.fail(fmt::format("{} is a keyword; to name a collection, write it in double quotes: {}",
+                            word.text, select::in_quotes(word.text)));
     const auto made = bind_set_function(in_, call, lists);
-    if (made.empty()) in_.refuse(call, fmt::format("{} in FROM", word.text), "use unnest, generate_series or a subquery");
+    if (made.empty())
+      in_.refuse(call, fmt::format("{} in FROM", word.text),
+                 "use unnest, generate_series or a subquery");
     columns.insert(columns.end(), made.begin(), made.end());
   }
 
   node bind_join(ast item) {
-    if (item["alias"] || item["join_using_alias"]) in_.refuse(item, "an alias for a join", "put the join in a subquery");
+    if (item["alias"] || item["join_using_alias"])
+      in_.refuse(item, "an alias for a join", "put the join in a subquery");
     const auto first = select_.tables.size();
     auto left = bind_item(item["larg"]);
     const auto middle = select_.tables.size();
     auto right = bind_item(item["rarg"]);
     const auto type = item["jointype"].text();
-    if (type != "JOIN_INNER" && type != "JOIN_LEFT" && overlap(outer_columns(in_.made, right), columns_given(in_.made, left)))
+    if (type != "JOIN_INNER" && type != "JOIN_LEFT" &&
+        overlap(outer_columns(in_.made, right), columns_given(in_.made, left)))
       in_.refuse(item["rarg"], "LATERAL in a right or full join", "use JOIN or LEFT JOIN");
     prerequisites needs;
     const setting inside{select_.needs, &needs};
-    auto conditions = item["quals"] ? bind_condition(in_, item["quals"]) : merge_columns(item, first, middle);
+    auto conditions =
+        item["quals"] ? bind_condition(in_, item["quals"]) : merge_columns(item, first, middle);
     if (type == "JOIN_INNER") {
       auto rows = joined({}, std::move(left), std::move(right));
       satisfy(needs, rows);
@@ -119,7 +139,9 @@ private:
       satisfy(needs, right);
       stack_filter(right, std::exchange(conditions, {}));
     }
-    return joined({type == "JOIN_FULL" ? join::form::full : join::form::left, std::move(conditions)}, std::move(left), std::move(right));
+    return joined(
+        {type == "JOIN_FULL" ? join::form::full : join::form::left, std::move(conditions)},
+        std::move(left), std::move(right));
   }
 
   // A full join keeps the rows of both sides, so neither can be made to depend on the other.
@@ -128,7 +150,8 @@ private:
       const auto read = outer_columns(in_.made, pending);
       const bool reads_left = overlap(read, columns_given(in_.made, left));
       if (reads_left && overlap(read, columns_given(in_.made, right)))
-        in_.refuse(item["quals"], "a subquery that reads both sides of a full join", "write a LEFT JOIN, and add the other side's rows with UNION ALL");
+        in_.refuse(item["quals"], "a subquery that reads both sides of a full join",
+                   "write a LEFT JOIN, and add the other side's rows with UNION ALL");
       prerequisites one;
       one.push_back(std::move(pending));
       satisfy(one, reads_left ? left : right);
@@ -139,21 +162,27 @@ private:
     std::vector<std::string> names;
     for (auto i = first; i < end; ++i) {
       const auto& each = select_.tables[i];
-      if (each.takes_any_name()) in_.refuse(item["rarg"], "NATURAL JOIN of a table with no declared members", "name them with USING");
-      std::ranges::copy_if(each.column_names(), std::back_inserter(names), [&](const std::string& name) { return !each.merged.contains(name); });
+      if (each.takes_any_name())
+        in_.refuse(item["rarg"], "NATURAL JOIN of a table with no declared members",
+                   "name them with USING");
+      std::ranges::copy_if(each.column_names(), std::back_inserter(names),
+                           [&](const std::string& name) { return !each.merged.contains(name); });
     }
     return names;
   }
 
   std::vector<std::string> merged_names(ast item, std::size_t first, std::size_t middle) const {
-    if (!item["isNatural"]) return in_.text.names_after(in_.at(item["rarg"]), "using", item["usingClause"]);
+    if (!item["isNatural"])
+      return in_.text.names_after(in_.at(item["rarg"]), "using", item["usingClause"]);
     auto names = visible_columns(first, middle, item);
     const auto others = visible_columns(middle, select_.tables.size(), item);
-    std::erase_if(names, [&](const std::string& name) { return std::ranges::count(others, name) == 0; });
+    std::erase_if(names,
+                  [&](const std::string& name) { return std::ranges::count(others, name) == 0; });
     return names;
   }
 
-  // The columns of USING move to a table of their own, ahead of both sides. Returns their equalities.
+  // The columns of USING move to a table of their own, ahead of both sides. Returns their
+  // equalities.
   std::vector<expr> merge_columns(ast item, std::size_t first, std::size_t middle) {
     const auto type = item["jointype"].text();
     const auto end = select_.tables.size();
@@ -172,9 +201,13 @@ private:
       std::array sides{take(first, middle), take(middle, end)};
       equalities.push_back(compare_terms("=", sides[0], sides[1], at));
       if (type == "JOIN_FULL") unify(sides);
-      merged.columns.push_back({name, type == "JOIN_FULL" ? term{coalesce_expr({sides[0].tree, sides[1].tree})} : sides[type == "JOIN_RIGHT" ? 1 : 0]});
+      merged.columns.push_back({name, type == "JOIN_FULL"
+                                          ? term{coalesce_expr({sides[0].tree, sides[1].tree})}
+                                          : sides[type == "JOIN_RIGHT" ? 1 : 0]});
     }
-    if (!merged.columns.empty()) select_.tables.insert(select_.tables.begin() + static_cast<std::ptrdiff_t>(first), std::move(merged));
+    if (!merged.columns.empty())
+      select_.tables.insert(select_.tables.begin() + static_cast<std::ptrdiff_t>(first),
+                            std::move(merged));
     return equalities;
   }
 

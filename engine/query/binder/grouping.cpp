@@ -1,4 +1,5 @@
-// GROUP BY, with its grouping sets, and the rule that what follows it reads only keys and aggregates.
+// GROUP BY, with its grouping sets, and the rule that what follows it reads only keys and
+// aggregates.
 #include "engine/documents/keys.hpp"
 #include "engine/query/binder/binder.hpp"
 
@@ -20,7 +21,8 @@ public:
 private:
   grouping_sets crossed(const grouping_sets& a, const grouping_sets& b, ast item) const {
     if (a.size() * b.size() > max_grouping_sets)
-      in_.at(item).fail(fmt::format("GROUP BY may make {} grouping sets", max_grouping_sets), errc::query_too_deep);
+      in_.at(item).fail(fmt::format("GROUP BY may make {} grouping sets", max_grouping_sets),
+                        errc::query_too_deep);
     grouping_sets all;
     for (const auto& left : a)
       for (const auto& right : b) all.emplace_back(left).insert(right.begin(), right.end());
@@ -51,7 +53,8 @@ private:
     auto& keys = in_.current->group_keys;
     const auto key = bind_key_(item);
     in_.spend(keys.size() / 8, item);
-    auto found = std::ranges::find_if(keys, [&](const term& other) { return same(other.tree, key.tree); });
+    auto found =
+        std::ranges::find_if(keys, [&](const term& other) { return same(other.tree, key.tree); });
     if (found == keys.end()) found = keys.insert(found, key);
     return static_cast<std::size_t>(found - keys.begin());
   }
@@ -71,7 +74,8 @@ public:
     return rewrite(tree, [&](const expr& part) -> expr {
       if (!reads_any(part, ungrouped_) && sets_.size() == 1) return part;
       for (std::size_t i = 0; i < results_.size(); ++i)
-        if (same(select_.group_keys[i].tree, part) && part->is != expression::form::constant) return results_[i];
+        if (same(select_.group_keys[i].tree, part) && part->is != expression::form::constant)
+          return results_[i];
       return as_column(part) && ungrouped_.contains(part->index) ? implied(part) : nullptr;
     });
   }
@@ -89,7 +93,9 @@ public:
     copies.columns.push_back(own_number->index);
     for (std::size_t number = 0; number < sets_.size(); ++number) {
       auto& variant = copies.variants.emplace_back();
-      for (std::size_t i = 0; i < keys.size(); ++i) variant.push_back(sets_[number].contains(i) ? select_.group_keys[i].tree : constant_expr({}));
+      for (std::size_t i = 0; i < keys.size(); ++i)
+        variant.push_back(sets_[number].contains(i) ? select_.group_keys[i].tree
+                                                    : constant_expr({}));
       variant.push_back(set_number(number));
     }
     aggregate groups{keys_as(keys), std::move(select_.aggregates)};
@@ -102,11 +108,14 @@ public:
   }
 
 private:
-  static expr set_number(std::size_t number) { return constant_expr(value::integer(static_cast<std::int64_t>(number))); }
+  static expr set_number(std::size_t number) {
+    return constant_expr(value::integer(static_cast<std::int64_t>(number)));
+  }
 
   std::vector<definition> keys_as(std::span<const term> keys) const {
     std::vector<definition> defined;
-    for (std::size_t i = 0; i < keys.size(); ++i) defined.push_back({results_[i]->index, keys[i].tree});
+    for (std::size_t i = 0; i < keys.size(); ++i)
+      defined.push_back({results_[i]->index, keys[i].tree});
     return defined;
   }
 
@@ -120,11 +129,14 @@ private:
     if (totals.variants.empty()) return;
     node numbers;
     stack(numbers, std::move(totals));
-    rows = joined({join::form::full, {call_expr("=", {own_number, wanted})}}, std::move(rows), std::move(numbers));
+    rows = joined({join::form::full, {call_expr("=", {own_number, wanted})}}, std::move(rows),
+                  std::move(numbers));
     groups.keys.back().tree = coalesce_expr({own_number, wanted});
     const auto is_real = call_expr("is not null", {own_number});
     for (auto& call : groups.calls)
-      call.only_if = call.only_if ? connect(expression::form::all, std::array{is_real, call.only_if}) : is_real;
+      call.only_if = call.only_if
+                         ? connect(expression::form::all, std::array{is_real, call.only_if})
+                         : is_real;
   }
 
   void add_grouping_calls(node& rows, const expr& number) {
@@ -133,8 +145,10 @@ private:
       std::vector<expr> branches;
       for (std::size_t set = 0; set < sets_.size(); ++set) {
         std::int64_t bits = 0;
-        for (const auto& argument : select_.grouping_calls[i]) bits = 2 * bits + (is_key_of(sets_[set], argument) ? 0 : 1);
-        branches.insert(branches.end(), {call_expr("=", {number, set_number(set)}), constant_expr(value::integer(bits))});
+        for (const auto& argument : select_.grouping_calls[i])
+          bits = 2 * bits + (is_key_of(sets_[set], argument) ? 0 : 1);
+        branches.insert(branches.end(), {call_expr("=", {number, set_number(set)}),
+                                         constant_expr(value::integer(bits))});
       }
       calls.columns.push_back({select_.grouping_results[i], choice_expr(std::move(branches))});
     }
@@ -142,38 +156,48 @@ private:
   }
 
   bool is_key_of(const std::set<std::size_t>& set, const expr& tree) const {
-    return std::ranges::any_of(set, [&](std::size_t i) { return same(select_.group_keys[i].tree, tree); });
+    return std::ranges::any_of(
+        set, [&](std::size_t i) { return same(select_.group_keys[i].tree, tree); });
   }
 
   // A column that is no key, but that the keys decide.
   expr implied(const expr& column) {
-    const auto owner = std::ranges::find_if(in_.made.sources, [&](const source& one) { return one.find(column->index) != nullptr; });
+    const auto owner = std::ranges::find_if(
+        in_.made.sources, [&](const source& one) { return one.find(column->index) != nullptr; });
     for (std::size_t i = 0; i < results_.size(); ++i) {
       const auto& key = select_.group_keys[i];
-      if (same(key.spelling, column)) return choice_expr({call_expr("is not null", {results_[i]}), any_value(column)});
-      const auto* outer = owner != in_.made.sources.end() && as_column(key.tree) ? owner->find(key.tree->index) : nullptr;
+      if (same(key.spelling, column))
+        return choice_expr({call_expr("is not null", {results_[i]}), any_value(column)});
+      const auto* outer = owner != in_.made.sources.end() && as_column(key.tree)
+                              ? owner->find(key.tree->index)
+                              : nullptr;
       if (outer == nullptr) continue;
       if (auto inside = within(*outer, *owner->find(column->index), results_[i])) return inside;
       if (sets_.size() == 1 && is_primary_key(*owner->model, *outer)) return any_value(column);
     }
     if (column->name == "*" && is_spare(column)) return constant_expr({});
     query::fail(errc::bad_sql,
-                fmt::format("{} differs within a group; add it to GROUP BY, or put it in an aggregate such as max(...)", column->name),
+                fmt::format("{} differs within a group; add it to GROUP BY, or put it in an "
+                            "aggregate such as max(...)",
+                            column->name),
                 column->place);
   }
 
   // In a group, * stands for the declared members alone.
   bool is_spare(const expr& rest) const {
     return std::ranges::none_of(select_.tables, [&](const table& each) {
-      return each.takes_any_name() && (!each.source || in_.made.sources[*each.source].find(rest->index) != nullptr);
+      return each.takes_any_name() &&
+             (!each.source || in_.made.sources[*each.source].find(rest->index) != nullptr);
     });
   }
 
   static bool is_primary_key(const collection_model& model, const stored_column& column) {
-    if (column.how != stored_column::reading::member) return column.how == stored_column::reading::key;
+    if (column.how != stored_column::reading::member)
+      return column.how == stored_column::reading::key;
     if (!holds_key(model)) return false;
     const auto names = model.is_collection() ? model.key_path : key_members(model);
-    return (model.is_collection() || names.size() == 1) && column.path == member_path{names.begin(), names.end()};
+    return (model.is_collection() || names.size() == 1) &&
+           column.path == member_path{names.begin(), names.end()};
   }
 
   static expr within(const stored_column& outer, const stored_column& inner, expr reached) {
@@ -182,14 +206,18 @@ private:
       return nullptr;
     for (const auto& step : std::span{inner.path}.subspan(outer.path.size())) {
       const auto* name = std::get_if<std::string>(&step);
-      reached = call_expr("->", {reached, constant_expr(name != nullptr ? value::text(*name) : value::integer(std::get<1>(step)))});
+      reached = call_expr(
+          "->", {reached, constant_expr(name != nullptr ? value::text(*name)
+                                                        : value::integer(std::get<1>(step)))});
     }
-    return inner.how == stored_column::reading::time ? call_expr("#time if spelled", {reached}) : reached;
+    return inner.how == stored_column::reading::time ? call_expr("#time if spelled", {reached})
+                                                     : reached;
   }
 
   expr any_value(const expr& column) {
     auto result = in_.new_column(column);
-    select_.aggregates.push_back({.callee = find_aggregate("any_value"), .args = {column}, .id = result->index});
+    select_.aggregates.push_back(
+        {.callee = find_aggregate("any_value"), .args = {column}, .id = result->index});
     return result;
   }
 
@@ -211,7 +239,8 @@ grouping_sets bind_group_by(binder& in, ast select, function_ref<term(ast)> bind
   return sets;
 }
 
-void add_grouping(binder& in, const grouping_sets& sets, node& rows, std::span<expr* const> readers) {
+void add_grouping(binder& in, const grouping_sets& sets, node& rows,
+                  std::span<expr* const> readers) {
   grouper groups{in, sets, rows};
   const auto rewrite_tree = [&](expr& tree) { tree = groups.per_group(tree); };
   for (auto* tree : readers) rewrite_tree(*tree);

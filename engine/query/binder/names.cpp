@@ -34,8 +34,11 @@ expr read_stored(binder& in, const place& from, reading how, type known, const t
   auto found = std::ranges::find_if(
       columns, [&](const stored_column& one) { return one.how == how && one.path == from.path; });
   if (found == columns.end()) found = columns.insert(found, {in.made.new_column(), how, from.path});
-  return finish({.is = expression::form::column, .result = known, .index = found->id,
-                 .name = from.written, .place = at.place()});
+  return finish({.is = expression::form::column,
+                 .result = known,
+                 .index = found->id,
+                 .name = from.written,
+                 .place = at.place()});
 }
 
 term read(binder& in, const place& reached, const token& at) {
@@ -54,8 +57,10 @@ place step(place from, const member_path::value_type& choice) {
   from.written += name != nullptr ? "." + *name : fmt::format("[{}]", std::get<1>(choice));
   from.path.push_back(choice);
   if (from.source) return from;
-  const auto key = constant_expr(name != nullptr ? value::text(*name) : value::integer(std::get<1>(choice)));
-  from.bound = as_element(call_expr("->", {from.bound.as_stored(), key}), name != nullptr ? type::any : from.bound.element);
+  const auto key =
+      constant_expr(name != nullptr ? value::text(*name) : value::integer(std::get<1>(choice)));
+  from.bound = as_element(call_expr("->", {from.bound.as_stored(), key}),
+                          name != nullptr ? type::any : from.bound.element);
   from.bound.is_column = true;
   return from;
 }
@@ -77,7 +82,11 @@ place follow_pointer(binder& in, place reached, const pointer& path, const token
     std::int64_t index = 0;
     const auto [end, failure] = std::from_chars(name.data(), name.data() + name.size(), index);
     if (failure == std::errc{} && end == name.data() + name.size())
-      next = {{coalesce_expr({read(in, next, at).tree, read(in, step(reached, index), at).tree})}, {}, {}, {}, next.written};
+      next = {{coalesce_expr({read(in, next, at).tree, read(in, step(reached, index), at).tree})},
+              {},
+              {},
+              {},
+              next.written};
     reached = std::move(next);
   }
   return reached;
@@ -89,7 +98,9 @@ place key_of(binder& in, const table& from, const token& at) {
   const auto written = fmt::format("{}.{}", from.name, select::key_column);
   if (!holds_key(model)) {
     row.written = written;
-    const auto known = model.is_view() ? type::any : model.key_type == column_type::integer ? type::integer : type::text;
+    const auto known = model.is_view()                          ? type::any
+                       : model.key_type == column_type::integer ? type::integer
+                                                                : type::text;
     return {{read_stored(in, row, reading::key, known, at), nullptr, true}, {}, {}, {}, written};
   }
   if (model.is_collection()) return follow_pointer(in, row, model.key_path, at);
@@ -97,9 +108,11 @@ place key_of(binder& in, const table& from, const token& at) {
   if (names.size() == 1) return step(row, names.front());
   std::vector<expr> parts;
   for (const auto& name : names)
-    parts.insert(parts.end(), {constant_expr(value::text(name)), read(in, step(row, name), at).as_stored()});
+    parts.insert(parts.end(),
+                 {constant_expr(value::text(name)), read(in, step(row, name), at).as_stored()});
   // The row that a left join lacks has no key.
-  const auto key = choice_expr({call_expr("is not null", {parts[1]}), call_expr("json_build_object", parts)});
+  const auto key =
+      choice_expr({call_expr("is not null", {parts[1]}), call_expr("json_build_object", parts)});
   return {{key}, {}, {}, row.schema, written};
 }
 
@@ -122,13 +135,17 @@ term read_at(term column, const std::string& written, const token& at) {
 
 place place_of(binder& in, const table& from, const std::string& name, const token& at) {
   if (from.source)
-    return name == select::key_column && !from.declares(name) ? key_of(in, from, at)
-                                                              : step_to_member(row_of(from), name, at);
+    return name == select::key_column && !from.declares(name)
+               ? key_of(in, from, at)
+               : step_to_member(row_of(from), name, at);
   const auto written = from.name.empty() ? name : from.name + "." + name;
-  if (const auto found = std::ranges::find(from.columns, name, &attribute::name); found != from.columns.end())
+  if (const auto found = std::ranges::find(from.columns, name, &attribute::name);
+      found != from.columns.end())
     return {read_at(found->bound, written, at), {}, {}, {}, written};
   if (name == select::key_column)
-    at.fail(fmt::format("{} has no {} here; a subquery has one only if it selects it", from.name, name), errc::unknown_member);
+    at.fail(
+        fmt::format("{} has no {} here; a subquery has one only if it selects it", from.name, name),
+        errc::unknown_member);
   std::vector<expr> candidates;
   for (const auto& rest : from.rests)
     if (rest.takes_any_name)
@@ -151,7 +168,8 @@ std::optional<std::size_t> find_owner(const scope& select, const token& name, bo
   std::optional<std::size_t> found;
   for (auto i = first; i < std::min(end, select.tables.size()) && !select.hides_tables; ++i) {
     const auto& each = select.tables[i];
-    if (each.merged.contains(member) || !(or_might ? each.takes_any_name() : has_column(each, member)))
+    if (each.merged.contains(member) ||
+        !(or_might ? each.takes_any_name() : has_column(each, member)))
       continue;
     if (found)
       name.fail(fmt::format("{0} could be in either of two tables; write {1}.{0} or {2}.{0}",
@@ -167,7 +185,8 @@ std::optional<std::size_t> find_owner(const scope& select, const token& name, bo
   for (; select != nullptr; select = select->outer) {
     for (const auto& each : select->tables) {
       if (select->hides_tables && name.folds_to(ascii_lower(each.name)))
-        name.fail(fmt::format("a subquery in FROM sees {} only after the word LATERAL", name.text), errc::unknown_member);
+        name.fail(fmt::format("a subquery in FROM sees {} only after the word LATERAL", name.text),
+                  errc::unknown_member);
       if (select->hides_tables) continue;
       if (!each.name.empty()) tables.push_back(each.name);
       std::ranges::copy(each.column_names(), std::back_inserter(known));
@@ -176,22 +195,27 @@ std::optional<std::size_t> find_owner(const scope& select, const token& name, bo
       if (each.aliased && select->sees_aliases) known.push_back(each.name);
   }
   if (tables.empty() && known.empty())
-    name.fail(fmt::format("{} names nothing here; add FROM, or write a string in single quotes", name.text),
+    name.fail(fmt::format("{} names nothing here; add FROM, or write a string in single quotes",
+                          name.text),
               errc::unknown_member);
   if (qualifies) known.insert(known.end(), tables.begin(), tables.end());
-  refuse_member(name, name.name(), tables.empty() ? "the result" : fmt::format("{}", fmt::join(tables, " or ")), known);
+  refuse_member(name, name.name(),
+                tables.empty() ? "the result" : fmt::format("{}", fmt::join(tables, " or ")),
+                known);
 }
 
 bool is_group_key(binder& in, std::size_t owner, const token& name) {
   const auto member = column_of(in, in.current->tables[owner], name.name(), name);
-  return std::ranges::any_of(in.current->group_keys, [&](const term& key) { return same(key.tree, member.tree); });
+  return std::ranges::any_of(in.current->group_keys,
+                             [&](const term& key) { return same(key.tree, member.tree); });
 }
 
 // A table's name alone is its whole row, as in `json_agg(t)`.
 place whole_row(binder& in, const table& from, const token& at) {
   std::vector<expr> parts;
   for (const auto& name : from.column_names())
-    parts.insert(parts.end(), {constant_expr(value::text(name)), column_of(in, from, name, at).as_stored()});
+    parts.insert(parts.end(),
+                 {constant_expr(value::text(name)), column_of(in, from, name, at).as_stored()});
   auto row = call_expr("json_build_object", std::move(parts));
   for (const auto& rest : rests_of(in, from))
     row = coalesce_expr({call_expr("json ||", {row, rest.members}), row});
@@ -218,7 +242,8 @@ std::pair<place, std::size_t> resolve(binder& in, std::span<const token* const> 
 }
 
 place subscript(binder& in, const place& from, ast part, ast whole) {
-  if (part["is_slice"]) in.refuse(whole, "a slice", "take an element, as in tags[0], or use unnest");
+  if (part["is_slice"])
+    in.refuse(whole, "a slice", "take an element, as in tags[0], or use unnest");
   const auto index = bind_value(in, part["uidx"]).tree;
   const bool from_one = !from.source && from.bound.result() == type::array;
   if (index->is == expression::form::constant && !from_one) {
@@ -226,8 +251,13 @@ place subscript(binder& in, const place& from, ast part, ast whole) {
     if (index->constant.type() == kind::integer) return step(from, index->constant.bits());
   }
   const auto array = read(in, from, in.at(whole));
-  return {as_element(call_expr(from_one ? "#element" : "->", {array.as_stored(), index}, in.at(whole).place()), array.element),
-          {}, {}, {}, from.written + "[]"};
+  return {as_element(call_expr(from_one ? "#element" : "->", {array.as_stored(), index},
+                               in.at(whole).place()),
+                     array.element),
+          {},
+          {},
+          {},
+          from.written + "[]"};
 }
 
 place follow(binder& in, ast node) {
@@ -237,7 +267,8 @@ place follow(binder& in, ast node) {
       return whole_row(in, table_named(in, *names[0]), *names[0]);
     if (names.back()->spells("*")) in.refuse(node, "* within an expression", "name a member");
     if (names.size() > query::max_height)
-      names[0]->fail(fmt::format("a path may have {} names", query::max_height), errc::query_too_deep);
+      names[0]->fail(fmt::format("a path may have {} names", query::max_height),
+                     errc::query_too_deep);
     auto [reached, taken] = resolve(in, names);
     for (const auto* name : std::span{names}.subspan(taken))
       reached = step_to_member(std::move(reached), name->name(), *name);
@@ -248,7 +279,8 @@ place follow(binder& in, ast node) {
   const auto names = in.text.names_in(node);
   const auto parts = node["indirection"].items();
   if (parts.size() > query::max_height)
-    in.at(node).fail(fmt::format("a path may have {} steps", query::max_height), errc::query_too_deep);
+    in.at(node).fail(fmt::format("a path may have {} steps", query::max_height),
+                     errc::query_too_deep);
   auto name = names.begin();
   for (const auto part : parts) {
     if (part.kind() == "A_Star") in.refuse(node, "* after a member", "select the member itself");
@@ -268,7 +300,8 @@ type declared_type(const shape& schema) {
   const auto types = schema.types();
   const bool numeric = types.integer || types.number || types.boolean;
   const bool structured = types.array || types.object;
-  if (!schema.is_typed() || int{numeric} + int{structured} + int{types.string} != 1) return type::any;
+  if (!schema.is_typed() || int{numeric} + int{structured} + int{types.string} != 1)
+    return type::any;
   if (structured) return type::json;
   if (types.string) return type::text;
   return types.number ? type::number : types.integer ? type::integer : type::boolean;
@@ -280,11 +313,13 @@ type declared_time(const shape& schema) {
 }
 
 bool table::declares(const std::string& column) const {
-  return source ? schema.declares(column) : std::ranges::count(columns, column, &attribute::name) > 0;
+  return source ? schema.declares(column)
+                : std::ranges::count(columns, column, &attribute::name) > 0;
 }
 
 bool table::takes_any_name() const {
-  return source ? schema.takes_any_name() : std::ranges::any_of(rests, &rest_of_row::takes_any_name);
+  return source ? schema.takes_any_name()
+                : std::ranges::any_of(rests, &rest_of_row::takes_any_name);
 }
 
 std::vector<std::string> table::column_names() const {
@@ -301,7 +336,9 @@ std::vector<rest_of_row> rests_of(binder& in, const table& from) {
   if (!from.source || from.schema.is_closed()) return from.rests;
   auto row = row_of(from);
   row.written = std::string{"*"};
-  return {{read_stored(in, row, reading::rest, type::json, in.at(in.text.root())), {}, from.schema.takes_any_name()}};
+  return {{read_stored(in, row, reading::rest, type::json, in.at(in.text.root())),
+           {},
+           from.schema.takes_any_name()}};
 }
 
 const table& table_named(const binder& in, const token& name) {
@@ -323,15 +360,18 @@ std::size_t table_with(const binder& in, const token& name, std::size_t first, s
 const select_item* item_named(const scope& select, const std::string& name) {
   auto found = std::ranges::find(select.items, name, &select_item::name);
   if (found == select.items.end())
-    found = std::ranges::find_if(select.items, [folded = ascii_lower(name)](const select_item& each) {
-      return each.aliased && each.name.size() == folded.size() && ascii_lower(each.name) == folded;
-    });
+    found =
+        std::ranges::find_if(select.items, [folded = ascii_lower(name)](const select_item& each) {
+          return each.aliased && each.name.size() == folded.size() &&
+                 ascii_lower(each.name) == folded;
+        });
   return found == select.items.end() ? nullptr : &*found;
 }
 
 std::string unused_name(const std::string& name, std::set<std::string>& taken) {
   auto unused = name;
-  for (int copy = 1; !taken.insert(unused).second; ++copy) unused = fmt::format("{}:{}", name, copy);
+  for (int copy = 1; !taken.insert(unused).second; ++copy)
+    unused = fmt::format("{}:{}", name, copy);
   return unused;
 }
 

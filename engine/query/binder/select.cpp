@@ -14,7 +14,8 @@ public:
     select_.windows = node_["windowClause"];
     made_.rows = bind_from(in_, node_["fromClause"]);
     for (const auto target : node_["targetList"].items()) add_items(target);
-    if (!node_["targetList"] && (node_ != in_.under_exists || node_["distinctClause"])) in_.at(node_).fail("SELECT needs at least one column, or *");
+    if (!node_["targetList"] && (node_ != in_.under_exists || node_["distinctClause"]))
+      in_.at(node_).fail("SELECT needs at least one column, or *");
     select_.sees_aliases = true;
     select_.forbids_aggregates = select_.forbids_windows = "WHERE";
     auto conditions = bind_condition(in_, node_["whereClause"]);
@@ -37,7 +38,8 @@ private:
     const auto tokens = in_.text.item_at(target);
     if (written.kind() != "ColumnRef" || written["fields"].items().back().kind() != "A_Star") {
       const bool aliased = static_cast<bool>(target["name"]);
-      return add_item({aliased ? tokens.back().name() : name_for(written, tokens), written, {}, aliased});
+      return add_item(
+          {aliased ? tokens.back().name() : name_for(written, tokens), written, {}, aliased});
     }
     const auto names = in_.text.names_in(written);
     if (names.size() > 2) in_.refuse(written, "* after a member", "select the member itself");
@@ -48,7 +50,8 @@ private:
 
   void add_item(select_item item) {
     if (select_.items.size() == max_columns)
-      in_.at(node_).fail(fmt::format("a SELECT may have {} columns; select fewer", max_columns), errc::query_too_deep);
+      in_.at(node_).fail(fmt::format("a SELECT may have {} columns; select fewer", max_columns),
+                         errc::query_too_deep);
     in_.spend(1, node_);
     select_.items.push_back(std::move(item));
   }
@@ -56,7 +59,8 @@ private:
   // A member keeps its name, and anything else is named by its text, as in SQLite.
   std::string name_for(ast written, std::span<const token> tokens) const {
     if (written.kind() == "ColumnRef") return in_.text.names_in(written).back()->name();
-    if (written.kind() == "A_Indirection" && tokens.back().is != token::type::symbol) return tokens.back().name();
+    if (written.kind() == "A_Indirection" && tokens.back().is != token::type::symbol)
+      return tokens.back().name();
     return {tokens.front().text.begin(), tokens.back().text.end()};
   }
 
@@ -79,12 +83,16 @@ private:
     return same_item.bound;
   }
 
-  static bool is_bare_name(ast key) { return key.kind() == "ColumnRef" && key["fields"].items().size() == 1; }
+  static bool is_bare_name(ast key) {
+    return key.kind() == "ColumnRef" && key["fields"].items().size() == 1;
+  }
 
   expr output_key(ast key, std::string_view clause) {
     const auto* item = numbered_item(in_, key, clause);
     if (is_bare_name(key)) item = item_named(select_, in_.at(key).name());
-    return item != nullptr ? made_.columns[static_cast<std::size_t>(item - select_.items.data())].bound.tree : bind_value(in_, key).tree;
+    return item != nullptr
+               ? made_.columns[static_cast<std::size_t>(item - select_.items.data())].bound.tree
+               : bind_value(in_, key).tree;
   }
 
   void bind_outputs() {
@@ -97,7 +105,8 @@ private:
     std::set<std::string> taken;
     for (const auto& item : select_.items)
       made_.columns.push_back({unused_name(item.name, taken), bind_item(in_, item)});
-    for (const auto spec : node_["sortClause"].items()) order_.push_back(ordered_as(in_, spec, output_key(spec["node"], "ORDER BY")));
+    for (const auto spec : node_["sortClause"].items())
+      order_.push_back(ordered_as(in_, spec, output_key(spec["node"], "ORDER BY")));
     for (const auto key : node_["distinctClause"].items())
       if (!key.kind().empty()) distinct_on_.push_back(output_key(key, "DISTINCT ON"));
   }
@@ -143,15 +152,20 @@ private:
       for (std::size_t i = 0; i < selected.size(); ++i)
         if (same(selected[i].bound.tree, part)) return made_.columns[i].bound.tree;
       if (!as_column(part) || !before.contains(part->index)) return nullptr;
-      query::fail(errc::bad_sql, fmt::format("with DISTINCT, ORDER BY can use only what is selected; select {}", part->name),
+      query::fail(errc::bad_sql,
+                  fmt::format("with DISTINCT, ORDER BY can use only what is selected; select {}",
+                              part->name),
                   part->place.empty() ? in_.at(node_["sortClause"]).place() : part->place);
     });
   }
 
   void keep_first_of_each() {
     const auto place = in_.made.new_column();
-    stack(made_.rows, window{std::move(distinct_on_), order_, {{window_call::form::row_number, {.id = place}}}});
-    stack_filter(made_.rows, {call_expr("=", {column_expr(place), constant_expr(value::integer(1))})});
+    stack(
+        made_.rows,
+        window{std::move(distinct_on_), order_, {{window_call::form::row_number, {.id = place}}}});
+    stack_filter(made_.rows,
+                 {call_expr("=", {column_expr(place), constant_expr(value::integer(1))})});
   }
 
   binder& in_;
@@ -166,13 +180,17 @@ private:
 
 const select_item* numbered_item(binder& in, ast key, std::string_view clause) {
   if (key.kind() == "ParamRef" || (key.kind() == "A_Const" && key["sval"]))
-    in.at(key).fail(fmt::format("{} does nothing with a string or a parameter; write the column's name, bare or in double quotes", clause));
+    in.at(key).fail(
+        fmt::format("{} does nothing with a string or a parameter; write the column's name, bare "
+                    "or in double quotes",
+                    clause));
   if (key.kind() != "A_Const" || !key["ival"]) return nullptr;
   const auto& select = *in.current;
   const auto number = bind_value(in, key).tree->constant.bits();
   const auto count = std::min(select.items.size(), select.numbered);
   if (number < 1 || std::cmp_greater(number, count))
-    in.at(key).fail(fmt::format("there is no column {}, since {} can be numbered; use a name", number, count));
+    in.at(key).fail(
+        fmt::format("there is no column {}, since {} can be numbered; use a name", number, count));
   return &select.items[static_cast<std::size_t>(number - 1)];
 }
 

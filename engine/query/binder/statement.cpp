@@ -40,7 +40,9 @@ std::vector<column_id> ids_of(relation& rows) {
 void match_columns(binder& in, std::array<relation, 2>& sides, ast node) {
   auto& [left, right] = sides;
   if (left.columns.size() != right.columns.size())
-    in.at(node["rarg"]).fail(fmt::format("this SELECT has {} columns, and the one before it {}; give both as many", right.columns.size(), left.columns.size()));
+    in.at(node["rarg"])
+        .fail(fmt::format("this SELECT has {} columns, and the one before it {}; give both as many",
+                          right.columns.size(), left.columns.size()));
   std::vector<type> types;
   for (std::size_t i = 0; i < left.columns.size(); ++i) {
     std::array both{left.columns[i].bound, right.columns[i].bound};
@@ -50,7 +52,8 @@ void match_columns(binder& in, std::array<relation, 2>& sides, ast node) {
     right.columns[i].bound = both[1];
   }
   for (auto& side : sides) {
-    side.rests.resize(std::max(left.rests.size(), right.rests.size()), {constant_expr({}), {}, false});
+    side.rests.resize(std::max(left.rests.size(), right.rests.size()),
+                      {constant_expr({}), {}, false});
     materialise(in, side);
   }
   for (std::size_t i = 0; i < types.size(); ++i) {
@@ -82,12 +85,20 @@ relation compare_sides(binder& in, std::array<relation, 2> sides, ast node) {
   both.columns.pop_back();
   make_distinct(in, both);
   const auto count = [&](const expr& only_if) {
-    return column_expr(both.rows.as<aggregate>()->calls.emplace_back(aggregate_call{.callee = find_aggregate("count(*)"), .only_if = only_if, .id = in.made.new_column()}).id, type::integer);
+    return column_expr(both.rows.as<aggregate>()
+                           ->calls
+                           .emplace_back(aggregate_call{.callee = find_aggregate("count(*)"),
+                                                        .only_if = only_if,
+                                                        .id = in.made.new_column()})
+                           .id,
+                       type::integer);
   };
   const auto in_left = count(call_expr("#not", {is_right}));
   const auto in_right = count(is_right);
-  const auto copies = node["op"].text() == "SETOP_INTERSECT" ? call_expr("least", {in_left, in_right})
-                      : node["all"] ? call_expr("-", {in_left, in_right}) : call_expr("#not", {in_right});
+  const auto copies = node["op"].text() == "SETOP_INTERSECT"
+                          ? call_expr("least", {in_left, in_right})
+                      : node["all"] ? call_expr("-", {in_left, in_right})
+                                    : call_expr("#not", {in_right});
   if (node["all"])
     stack(both.rows, unnest{{{in.made.new_column(), true, {integer(1), copies}}}});
   else
@@ -122,7 +133,8 @@ relation bind_values(binder& in, ast node) {
   expand rows{{}, std::vector<std::vector<expr>>(lists.size())};
   for (auto& column : columns) {
     const auto name = fmt::format("column{}", made.columns.size() + 1);
-    const auto tree = column_expr(rows.columns.emplace_back(in.made.new_column()), unify(column), name);
+    const auto tree =
+        column_expr(rows.columns.emplace_back(in.made.new_column()), unify(column), name);
     made.columns.push_back({name, {tree, nullptr, false, column[0].element}});
     for (std::size_t i = 0; i < column.size(); ++i) rows.variants[i].push_back(column[i].tree);
   }
@@ -136,13 +148,16 @@ void order_result(binder& in, ast node, relation& rows) {
   auto& select = *in.current;
   select.forbids_aggregates = select.forbids_windows = "this ORDER BY";
   select.tables.push_back({.columns = rows.columns, .rests = rows.rests});
-  for (const auto& column : rows.columns) select.items.push_back({column.name, ast{}, column.bound, true});
+  for (const auto& column : rows.columns)
+    select.items.push_back({column.name, ast{}, column.bound, true});
   std::vector<sort_key> keys;
   for (const auto spec : node["sortClause"].items()) {
     const auto key = spec["node"];
     const auto* item = numbered_item(in, key, "ORDER BY");
-    if (key.kind() == "ColumnRef" && key["fields"].items().size() == 1) item = item_named(select, in.at(key).name());
-    keys.push_back(ordered_as(in, spec, item != nullptr ? item->bound.tree : bind_value(in, key).tree));
+    if (key.kind() == "ColumnRef" && key["fields"].items().size() == 1)
+      item = item_named(select, in.at(key).name());
+    keys.push_back(
+        ordered_as(in, spec, item != nullptr ? item->bound.tree : bind_value(in, key).tree));
   }
   satisfy(select.before_groups, rows.rows);
   add_order(in, node, std::move(keys), rows.rows);
@@ -150,7 +165,9 @@ void order_result(binder& in, ast node, relation& rows) {
 
 std::size_t count_mentions(ast within, std::string_view name) {
   std::size_t count = 0;
-  within.each([&](ast node) { count += node.kind() == "RangeVar" && node["relname"].text() == name ? 1 : 0; });
+  within.each([&](ast node) {
+    count += node.kind() == "RangeVar" && node["relname"].text() == name ? 1 : 0;
+  });
   return count;
 }
 
@@ -161,14 +178,17 @@ relation read_shared(binder& in, const common_table& common) {
 }
 
 void name_columns(binder& in, const common_table& common, relation& rows) {
-  rename_columns(in, rows.columns, common.written["aliascolnames"], in.at(common.written), common.written["ctename"].text());
+  rename_columns(in, rows.columns, common.written["aliascolnames"], in.at(common.written),
+                 common.written["ctename"].text());
 }
 
 relation bind_recursion(binder& in, common_table& common) {
   const auto query = common.written["ctequery"];
-  if (query["op"].text() != "SETOP_UNION" || query["sortClause"] || query["limitCount"] || query["limitOffset"] || query["withClause"] ||
+  if (query["op"].text() != "SETOP_UNION" || query["sortClause"] || query["limitCount"] ||
+      query["limitOffset"] || query["withClause"] ||
       count_mentions(query["larg"], common.written["ctename"].text()) > 0)
-    in.refuse(common.written, "this form of recursion", "write a first SELECT, UNION or UNION ALL, and a SELECT that reads the rows so far");
+    in.refuse(common.written, "this form of recursion",
+              "write a first SELECT, UNION or UNION ALL, and a SELECT that reads the rows so far");
   auto first = bind_statement(in, query["larg"]);
   forget_spellings(first);
   name_columns(in, common, first);
@@ -183,9 +203,11 @@ relation bind_recursion(binder& in, common_table& common) {
       in.refuse(common.written, "a recursion that reads itself in a subquery", "join it in FROM");
   sides[1].rests.resize(std::min(sides[0].rests.size(), sides[1].rests.size()));
   match_columns(in, sides, query);
-  auto all = concatenate(in, std::move(sides), {.working = working, .drops_repeats = !query["all"]});
+  auto all =
+      concatenate(in, std::move(sides), {.working = working, .drops_repeats = !query["all"]});
   if (!outer_columns(in.made, all.rows).empty())
-    in.refuse(common.written, "a recursion that reads an outer query's row", "start it from all the rows, and join its result");
+    in.refuse(common.written, "a recursion that reads an outer query's row",
+              "start it from all the rows, and join its result");
   return all;
 }
 
@@ -194,13 +216,18 @@ relation bind_common_table(binder& in, scope& owner, common_table& common) {
   const setting where_written{in.current, &owner};
   const setting no_tables{owner.hides_tables, true};
   const auto query = common.written["ctequery"];
-  if (query.kind() != "SelectStmt" || common.written["search_clause"] || common.written["cycle_clause"])
-    in.refuse(common.written, "this query in WITH", "write a SELECT, with no SEARCH or CYCLE; UNION ends a cycle");
-  const auto place = static_cast<std::size_t>(std::ranges::find(owner.with, common.written, &common_table::written) - owner.with.begin());
+  if (query.kind() != "SelectStmt" || common.written["search_clause"] ||
+      common.written["cycle_clause"])
+    in.refuse(common.written, "this query in WITH",
+              "write a SELECT, with no SEARCH or CYCLE; UNION ends a cycle");
+  const auto place = static_cast<std::size_t>(
+      std::ranges::find(owner.with, common.written, &common_table::written) - owner.with.begin());
   const setting only_earlier{owner.visible_with, common.is_recursive ? SIZE_MAX : place};
-  if (common.is_being_bound) in.refuse(common.written, "recursion through another query", "let one query read itself");
+  if (common.is_being_bound)
+    in.refuse(common.written, "recursion through another query", "let one query read itself");
   const setting being_bound{common.is_being_bound, true};
-  if (common.is_recursive && count_mentions(query, common.written["ctename"].text()) > 0) return bind_recursion(in, common);
+  if (common.is_recursive && count_mentions(query, common.written["ctename"].text()) > 0)
+    return bind_recursion(in, common);
   auto rows = bind_statement(in, query);
   name_columns(in, common, rows);
   return rows;
@@ -211,8 +238,11 @@ expr bind_count(binder& in, ast count) {
   scope constants{.outer = in.current, .forbids_aggregates = "LIMIT", .forbids_windows = "LIMIT"};
   const setting alone{in.current, &constants};
   auto tree = bind_value(in, count).tree;
-  if (tree->varies) in.refuse(count, "a LIMIT or an OFFSET that differs from row to row", "filter by row_number()");
-  if (tree->is == expression::form::constant && tree->result == type::integer && tree->constant.bits() >= 0) return tree;
+  if (tree->varies)
+    in.refuse(count, "a LIMIT or an OFFSET that differs from row to row", "filter by row_number()");
+  if (tree->is == expression::form::constant && tree->result == type::integer &&
+      tree->constant.bits() >= 0)
+    return tree;
   return call_expr("#row count", {tree}, in.at(count).place());
 }
 
@@ -223,12 +253,15 @@ relation bind_statement(binder& in, ast node) {
   const auto nested = in.descend(node);
   in.spend(cost, node);
   if (node["intoClause"]) in.refuse(node["intoClause"], "INTO", "define a view to keep a result");
-  if (node["lockingClause"]) in.refuse(node, "FOR UPDATE or FOR SHARE", "read inside a transaction");
+  if (node["lockingClause"])
+    in.refuse(node, "FOR UPDATE or FOR SHARE", "read inside a transaction");
   scope select{.outer = in.current};
   const setting entered{in.current, &select};
   for (const auto written : node["withClause"]["ctes"].items()) {
     const auto name = written["ctename"].text();
-    if (std::ranges::any_of(select.with, [&](const common_table& other) { return other.written["ctename"].text() == name; }))
+    if (std::ranges::any_of(select.with, [&](const common_table& other) {
+          return other.written["ctename"].text() == name;
+        }))
       in.at(written).fail(fmt::format("WITH names {} twice; rename one", name));
     select.with.push_back({written, static_cast<bool>(node["withClause"]["recursive"]),
                            count_mentions(node, name) > count_mentions(written, name) + 1});
@@ -254,23 +287,28 @@ std::optional<relation> read_common_table(binder& in, const token& name) {
   return std::nullopt;
 }
 
-void rename_columns(binder& in, std::vector<attribute>& columns, ast names, const token& from, std::string_view before) {
+void rename_columns(binder& in, std::vector<attribute>& columns, ast names, const token& from,
+                    std::string_view before) {
   const auto given = in.text.names_after(from, before, names);
   if (given.size() > columns.size())
-    from.fail(fmt::format("{} has {} columns, but {} names for them", before, columns.size(), given.size()));
+    from.fail(fmt::format("{} has {} columns, but {} names for them", before, columns.size(),
+                          given.size()));
   std::set<std::string> taken;
-  for (std::size_t i = 0; i < columns.size(); ++i) columns[i].name = unused_name(i < given.size() ? given[i] : columns[i].name, taken);
+  for (std::size_t i = 0; i < columns.size(); ++i)
+    columns[i].name = unused_name(i < given.size() ? given[i] : columns[i].name, taken);
 }
 
 sort_key ordered_as(const binder& in, ast spec, expr key) {
   if (spec["useOp"]) in.refuse(spec["node"], "ORDER BY with USING", "write ASC or DESC");
   const bool descending = spec["sortby_dir"].text() == "SORTBY_DESC";
   const auto nulls = spec["sortby_nulls"].text();
-  return {std::move(key), descending, nulls == "SORTBY_NULLS_DEFAULT" ? !descending : nulls == "SORTBY_NULLS_FIRST"};
+  return {std::move(key), descending,
+          nulls == "SORTBY_NULLS_DEFAULT" ? !descending : nulls == "SORTBY_NULLS_FIRST"};
 }
 
 void add_order(binder& in, ast node, std::vector<sort_key> keys, relational::node& rows) {
-  sort order{std::move(keys), bind_count(in, node["limitCount"]), bind_count(in, node["limitOffset"])};
+  sort order{std::move(keys), bind_count(in, node["limitCount"]),
+             bind_count(in, node["limitOffset"])};
   if (node["limitOption"].text() == "LIMIT_OPTION_WITH_TIES" && order.limit) {
     const auto rank = in.made.new_column();
     const auto last = order.offset ? call_expr("+", {order.limit, order.offset}) : order.limit;

@@ -6,7 +6,8 @@ namespace {
 
 relation bind_inner(binder& in, ast link, std::size_t columns) {
   auto inner = bind_statement(in, link["subselect"]);
-  if (inner.columns.size() != columns || std::ranges::any_of(inner.rests, &rest_of_row::takes_any_name))
+  if (inner.columns.size() != columns ||
+      std::ranges::any_of(inner.rests, &rest_of_row::takes_any_name))
     in.at(link).fail(columns == 1 ? "a subquery that stands for a value selects exactly one column"
                                   : fmt::format("this subquery must select {} columns", columns));
   return inner;
@@ -37,7 +38,9 @@ term first_value(binder& in, node rows, term column) {
     return column;
   }
   const auto shared = in.made.share(std::move(rows), column.tree->index);
-  column.tree = finish({.is = expression::form::subquery, .result = column.result(), .index = static_cast<std::uint32_t>(shared)});
+  column.tree = finish({.is = expression::form::subquery,
+                        .result = column.result(),
+                        .index = static_cast<std::uint32_t>(shared)});
   column.spelling = nullptr;
   return column;
 }
@@ -55,7 +58,8 @@ expr has_rows(binder& in, node rows) {
 term as_one_array(binder& in, relation inner) {
   const auto& column = inner.columns.front().bound;
   const auto all = in.made.new_column();
-  stack(inner.rows, aggregate{{}, {{.callee = find_aggregate("array_agg"), .args = {column.tree}, .id = all}}});
+  stack(inner.rows,
+        aggregate{{}, {{.callee = find_aggregate("array_agg"), .args = {column.tree}, .id = all}}});
   const auto found = first_value(in, std::move(inner.rows), {column_expr(all, type::array)});
   return {coalesce_expr({found.tree, call_expr("#array of", {})}), nullptr, false, column.result()};
 }
@@ -89,18 +93,25 @@ private:
     auto inner = bind_inner(in_, link_, tested_.size());
     std::vector<term> columns;
     for (const auto& column : inner.columns) columns.push_back({column.bound.tree, nullptr, true});
-    stack_filter(inner.rows, operands_of(expression::form::all, passes(compare_terms(op_, tested_, columns, in_.at(link_)))));
+    stack_filter(inner.rows,
+                 operands_of(expression::form::all,
+                             passes(compare_terms(op_, tested_, columns, in_.at(link_)))));
     return has_rows(in_, std::move(inner.rows));
   }
 
   // One value's comparison is unknown only beside a NULL, which needs no search for each row.
   expr is_unknown() {
-    if (tested_.size() > 1) return has_row([](const expr& test) { return call_expr("is null", {test}); });
+    if (tested_.size() > 1)
+      return has_row([](const expr& test) { return call_expr("is null", {test}); });
     auto inner = bind_inner(in_, link_, 1);
     const auto any_null = in_.made.new_column();
-    stack(inner.rows, aggregate{{}, {{.callee = find_aggregate("bool_or"), .args = {call_expr("is null", {inner.columns[0].bound.tree})}, .id = any_null}}});
+    stack(inner.rows, aggregate{{},
+                                {{.callee = find_aggregate("bool_or"),
+                                  .args = {call_expr("is null", {inner.columns[0].bound.tree})},
+                                  .id = any_null}}});
     const auto found = first_value(in_, std::move(inner.rows), {column_expr(any_null)}).tree;
-    return choice_expr({call_expr("is null", {tested_[0].tree}), call_expr("is not null", {found}), found});
+    return choice_expr(
+        {call_expr("is null", {tested_[0].tree}), call_expr("is not null", {found}), found});
   }
 
   binder& in_;
@@ -115,7 +126,8 @@ term bind_new_subquery(binder& in, ast node) {
     in.under_exists = node["subselect"];
     return {has_rows(in, bind_statement(in, node["subselect"]).rows)};
   }
-  if (kind == "ANY_SUBLINK" || kind == "ALL_SUBLINK") return {quantified_comparison{in, node}.three_valued()};
+  if (kind == "ANY_SUBLINK" || kind == "ALL_SUBLINK")
+    return {quantified_comparison{in, node}.three_valued()};
   auto inner = bind_inner(in, node, 1);
   if (kind == "ARRAY_SUBLINK") return as_one_array(in, std::move(inner));
   return first_value(in, std::move(inner.rows), inner.columns.front().bound);
@@ -151,7 +163,8 @@ term bind_subquery(binder& in, ast node) {
 }
 
 term bind_subquery_test(binder& in, ast node) {
-  if (node["subLinkType"].text() != "ANY_SUBLINK" || !in.current->grouped_subqueries.empty()) return bind_value(in, node);
+  if (node["subLinkType"].text() != "ANY_SUBLINK" || !in.current->grouped_subqueries.empty())
+    return bind_value(in, node);
   return {quantified_comparison{in, node}.is_decided()};
 }
 

@@ -3,7 +3,6 @@
 
 #include "engine/query/binder/binder.hpp"
 
-
 namespace millrace::relational {
 namespace {
 
@@ -22,28 +21,41 @@ bool is_written_text(const term& given) {
 }
 
 const function& cast_named(const binder& in, ast written) {
-  static const std::map<std::string_view, std::string_view> casts{
-      {"int2", "#integer"}, {"int4", "#integer"}, {"int8", "#integer"}, {"float4", "#real"},
-      {"float8", "#real"}, {"double", "#real"}, {"numeric", "#numeric"}, {"text", "#text"},
-      {"varchar", "#text"}, {"bool", "#boolean"}, {"date", "#date"}, {"timestamp", "#timestamp"},
-      {"timestamptz", "#timestamptz"}, {"interval", "#interval"}, {"json", "#json"}, {"jsonb", "#json"}};
+  static const std::map<std::string_view, std::string_view> casts{{"int2", "#integer"},
+                                                                  {"int4", "#integer"},
+                                                                  {"int8", "#integer"},
+                                                                  {"float4", "#real"},
+                                                                  {"float8", "#real"},
+                                                                  {"double", "#real"},
+                                                                  {"numeric", "#numeric"},
+                                                                  {"text", "#text"},
+                                                                  {"varchar", "#text"},
+                                                                  {"bool", "#boolean"},
+                                                                  {"date", "#date"},
+                                                                  {"timestamp", "#timestamp"},
+                                                                  {"timestamptz", "#timestamptz"},
+                                                                  {"interval", "#interval"},
+                                                                  {"json", "#json"},
+                                                                  {"jsonb", "#json"}};
   const auto found = casts.find(written["names"].items().back().text());
   if (found == casts.end())
     in.refuse(written, fmt::format("the type {}", in.at(written).text),
-              "cast to INTEGER, NUMERIC, REAL, TEXT, BOOLEAN, DATE, TIMESTAMP, TIMESTAMPTZ, INTERVAL or JSONB");
+              "cast to INTEGER, NUMERIC, REAL, TEXT, BOOLEAN, DATE, TIMESTAMP, TIMESTAMPTZ, "
+              "INTERVAL or JSONB");
   return builtin(found->second);
 }
 
 // The parser gives the units after an interval as bits, of which the highest is the finest.
 expr interval_unit(binder& in, ast written) {
   static const std::map<std::int64_t, std::string_view> units{
-      {4, "year"}, {2, "month"}, {6, "month"}, {8, "day"}, {1024, "hour"}, {1032, "hour"},
-      {2048, "minute"}, {2056, "minute"}, {3072, "minute"}, {3080, "minute"}, {4096, "second"},
-      {7168, "second"}, {7176, "second"}};
+      {4, "year"},      {2, "month"},     {6, "month"},     {8, "day"},       {1024, "hour"},
+      {1032, "hour"},   {2048, "minute"}, {2056, "minute"}, {3072, "minute"}, {3080, "minute"},
+      {4096, "second"}, {7168, "second"}, {7176, "second"}};
   const auto modifiers = written["typmods"].items();
   const auto found = units.find(modifiers.front()["ival"]["ival"].integer());
   if (found == units.end() || modifiers.size() > 1)
-    in.refuse(written, "this kind of interval", "put the units in the text, as in interval '2 minutes 30 seconds'");
+    in.refuse(written, "this kind of interval",
+              "put the units in the text, as in interval '2 minutes 30 seconds'");
   return constant_expr(value::text(found->second));
 }
 
@@ -56,17 +68,21 @@ std::vector<expr> modifiers_of(binder& in, const function& cast, ast written) {
     const auto number = given.tree->constant;
     if (number.type() != kind::integer || number.bits() > (cast.name == "#text" ? most : 1000) ||
         number.bits() < (numbers.empty() ? 0 : -1000) || numbers.size() + 1 >= cast.takes.most)
-      in.refuse(written, "this size of the type", "write small whole numbers, as in numeric(10, 2)");
+      in.refuse(written, "this size of the type",
+                "write small whole numbers, as in numeric(10, 2)");
     numbers.push_back(given.tree);
   }
   return numbers;
 }
 
-expr compare_rows(std::string_view op, std::span<const term> a, std::span<const term> b, const token& at) {
+expr compare_rows(std::string_view op, std::span<const term> a, std::span<const term> b,
+                  const token& at) {
   if (a.size() == 1) return compare_terms(op, a[0], b[0], at);
   const auto rest = compare_rows(op, a.subspan(1), b.subspan(1), at);
-  if (op == "<>") return connect(expression::form::any, std::array{compare_terms(op, a[0], b[0], at), rest});
-  if (op == "=" || op.size() > 2) return connect(expression::form::all, std::array{compare_terms(op, a[0], b[0], at), rest});
+  if (op == "<>")
+    return connect(expression::form::any, std::array{compare_terms(op, a[0], b[0], at), rest});
+  if (op == "=" || op.size() > 2)
+    return connect(expression::form::all, std::array{compare_terms(op, a[0], b[0], at), rest});
   return choice_expr({compare_terms("=", a[0], b[0], at), rest, compare_terms(op, a[0], b[0], at)});
 }
 
@@ -84,22 +100,29 @@ const function* conversion_for(const term& other, const term& given) {
     return failure ? nullptr : &builtin("#json");
   }
   if (wanted == type::array && is_written_text(given)) return &builtin("#array");
-  if (wanted == type::boolean && is_written_text(given) && given.tree->constant.bytes().find_first_of("0123456789") == std::string::npos)
+  if (wanted == type::boolean && is_written_text(given) &&
+      given.tree->constant.bytes().find_first_of("0123456789") == std::string::npos)
     return &builtin("#boolean");
   if (!other.is_column || is_time(own) || own == type::interval) return nullptr;
   if (is_numeric(wanted) && !is_numeric(own))
     return given.is_column && own == type::any ? nullptr : &builtin("#as number");
-  return wanted == type::text && own != type::text && !given.is_column ? &builtin("#as text") : nullptr;
+  return wanted == type::text && own != type::text && !given.is_column ? &builtin("#as text")
+                                                                       : nullptr;
 }
 
 expr compare_terms(std::string_view op, const term& a, const term& b, const token& at) {
-  return call_expr(op, {converted(conversion_for(b, a), a.tree, at), converted(conversion_for(a, b), b.tree, at)}, at.place());
+  return call_expr(
+      op,
+      {converted(conversion_for(b, a), a.tree, at), converted(conversion_for(a, b), b.tree, at)},
+      at.place());
 }
 
-expr compare_terms(std::string_view op, std::span<const term> a, std::span<const term> b, const token& at) {
+expr compare_terms(std::string_view op, std::span<const term> a, std::span<const term> b,
+                   const token& at) {
   constexpr std::size_t most = 64;
   if (a.size() != b.size() || a.empty() || a.size() > most)
-    at.fail(fmt::format("this compares {} values with {}; give both sides as many, up to {}", a.size(), b.size(), most));
+    at.fail(fmt::format("this compares {} values with {}; give both sides as many, up to {}",
+                        a.size(), b.size(), most));
   return compare_rows(op, a, b, at);
 }
 
@@ -133,13 +156,17 @@ term bind_cast(binder& in, ast node) {
   const auto given = bind_value(in, node["arg"]);
   const auto& at = in.at(node);
   if (written["arrayBounds"]) {
-    if (written["typmods"]) in.refuse(written, "a size for an array's elements", "cast each after unnest");
-    return {call_expr("#array", {given.tree, constant_expr(value::text(cast.name))}, at.place()), nullptr, false, cast.result({})};
+    if (written["typmods"])
+      in.refuse(written, "a size for an array's elements", "cast each after unnest");
+    return {call_expr("#array", {given.tree, constant_expr(value::text(cast.name))}, at.place()),
+            nullptr, false, cast.result({})};
   }
   // A member's string is a JSON string already, and only SQL's own text is parsed.
-  if (cast.name == "#json" && (given.result() == type::json || (given.is_column && given.result() == type::any)))
+  if (cast.name == "#json" &&
+      (given.result() == type::json || (given.is_column && given.result() == type::any)))
     return {with_type(given.tree, type::json)};
-  if (cast.name == "#text" && given.result() == type::json) return {call_expr("#json source", {given.tree})};
+  if (cast.name == "#text" && given.result() == type::json)
+    return {call_expr("#json source", {given.tree})};
   std::vector<term> args{given};
   for (auto& modifier : modifiers_of(in, cast, written)) args.push_back({std::move(modifier)});
   auto result = bind_function(cast, std::move(args), at);

@@ -46,7 +46,8 @@ std::vector<ast> definitions_of(const binder& in, ast over) {
   auto named = in.current->windows.items();
   while (!name.empty()) {
     while (!named.empty() && named.back()["name"].text() != name) named.pop_back();
-    if (named.empty()) in.at(over).fail(fmt::format("there is no window {}; define it in WINDOW", name));
+    if (named.empty())
+      in.at(over).fail(fmt::format("there is no window {}; define it in WINDOW", name));
     name = chain.emplace_back(named.back())["refname"].text();
     named.pop_back();
   }
@@ -54,30 +55,43 @@ std::vector<ast> definitions_of(const binder& in, ast over) {
 }
 
 window_frame bind_frame(binder& in, ast written, const window& over) {
-  const auto has = [bits = written["frameOptions"].integer()](frame_option option) { return (bits & option) != 0; };
+  const auto has = [bits = written["frameOptions"].integer()](frame_option option) {
+    return (bits & option) != 0;
+  };
   using enum window_frame::unit;
   using exclusion = window_frame::exclusion;
   window_frame frame{has(by_rows) ? rows : has(by_groups) ? groups : range};
   const auto offset = [&](ast given) -> expr {
     if (!given) return nullptr;
     auto tree = bind_value(in, given).tree;
-    if (tree->varies) in.refuse(given, "a frame that differs from row to row", "write a constant or a parameter");
-    if (frame.counts == range && over.order.size() != 1) in.at(given).fail("RANGE with an offset needs ORDER BY with one value");
-    return frame.counts == range && tree->result == type::text ? call_expr("#interval", {tree}, in.at(given).place()) : tree;
+    if (tree->varies)
+      in.refuse(given, "a frame that differs from row to row", "write a constant or a parameter");
+    if (frame.counts == range && over.order.size() != 1)
+      in.at(given).fail("RANGE with an offset needs ORDER BY with one value");
+    return frame.counts == range && tree->result == type::text
+               ? call_expr("#interval", {tree}, in.at(given).place())
+               : tree;
   };
   frame.start = {has(start_unbounded), offset(written["startOffset"]), has(start_preceding)};
   frame.end = {has(end_unbounded), offset(written["endOffset"]), has(end_preceding)};
-  frame.excludes = has(excludes_row) ? exclusion::current_row : has(excludes_group) ? exclusion::group : has(excludes_ties) ? exclusion::ties : exclusion::none;
+  frame.excludes = has(excludes_row)     ? exclusion::current_row
+                   : has(excludes_group) ? exclusion::group
+                   : has(excludes_ties)  ? exclusion::ties
+                                         : exclusion::none;
   return frame;
 }
 
 window bind_window(binder& in, std::span<const ast> chain) {
   window over;
   for (const auto written : chain) {
-    if ((written["partitionClause"] && written != chain.back()) || (written["orderClause"] && !over.order.empty()))
-      in.at(chain.front()).fail("a window that builds on another cannot replace its PARTITION BY or ORDER BY");
-    for (const auto& key : bind_all(in, written["partitionClause"].items())) over.partition.push_back(key.tree);
-    for (const auto spec : written["orderClause"].items()) over.order.push_back(ordered_as(in, spec, bind_value(in, spec["node"]).tree));
+    if ((written["partitionClause"] && written != chain.back()) ||
+        (written["orderClause"] && !over.order.empty()))
+      in.at(chain.front())
+          .fail("a window that builds on another cannot replace its PARTITION BY or ORDER BY");
+    for (const auto& key : bind_all(in, written["partitionClause"].items()))
+      over.partition.push_back(key.tree);
+    for (const auto spec : written["orderClause"].items())
+      over.order.push_back(ordered_as(in, spec, bind_value(in, spec["node"]).tree));
   }
   return over;
 }
@@ -86,12 +100,14 @@ std::pair<window_call, term> bind_window_function(binder& in, ast node) {
   const auto name = function_name(node);
   const auto& at = in.at(node);
   if (find_aggregate(name) != nullptr) {
-    if (node["agg_distinct"]) in.refuse(node, "DISTINCT in a window function", "group the rows in a subquery first");
+    if (node["agg_distinct"])
+      in.refuse(node, "DISTINCT in a window function", "group the rows in a subquery first");
     auto [call, result] = bind_aggregate_parts(in, node);
     return {{window_call::form::aggregate, std::move(call)}, result};
   }
   const auto* known = std::ranges::find(window_functions, name, &window_function::name);
-  if (known == window_functions.end()) at.fail(fmt::format("{} is no aggregate or window function, so it takes no OVER", name));
+  if (known == window_functions.end())
+    at.fail(fmt::format("{} is no aggregate or window function, so it takes no OVER", name));
   if (node["agg_star"] || node["agg_distinct"] || node["agg_filter"] || node["agg_order"])
     at.fail(fmt::format("{} takes no *, DISTINCT, ORDER BY or FILTER", name));
   auto args = bind_all(in, node["args"].items());
@@ -104,7 +120,9 @@ std::pair<window_call, term> bind_window_function(binder& in, ast node) {
   }
   window_call made{known->is, {.place = at.place()}};
   for (const auto& given : args) made.call.args.push_back(given.tree);
-  return {std::move(made), {column_expr(0, result, name + "(...)"), nullptr, false, args.empty() ? type::any : args[0].element}};
+  return {std::move(made),
+          {column_expr(0, result, name + "(...)"), nullptr, false,
+           args.empty() ? type::any : args[0].element}};
 }
 
 bool same_window(const window& a, const window& b) {
@@ -120,7 +138,9 @@ bool is_window_function(std::string_view name) {
 term bind_window_call(binder& in, ast node) {
   auto& select = *in.current;
   if (!select.forbids_windows.empty())
-    in.at(node).fail(fmt::format("{} cannot hold a window function; compute it in a subquery in FROM", select.forbids_windows));
+    in.at(node).fail(
+        fmt::format("{} cannot hold a window function; compute it in a subquery in FROM",
+                    select.forbids_windows));
   const setting no_windows{select.forbids_windows, "a window function"};
   const auto chain = definitions_of(in, node["over"]);
   auto over = bind_window(in, chain);

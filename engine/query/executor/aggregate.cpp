@@ -1,5 +1,5 @@
-// Hash aggregation. Each lane groups its own rows, and their tables are then merged. Once a table is
-// full, the rows of new groups wait in partitions.
+// Hash aggregation. Each lane groups its own rows, and their tables are then merged. Once a table
+// is full, the rows of new groups wait in partitions.
 #include "engine/query/executor/key_table.hpp"
 #include "engine/query/executor/operators.hpp"
 #include "engine/query/executor/ordered_rows.hpp"
@@ -13,9 +13,10 @@ public:
   group_table(const aggregate& form, const node& at, run& in, std::size_t depth)
       : form_{form}, at_{at}, run_{in}, depth_{depth} {
     for (const auto& call : form.calls)
-      states_.push_back(
-          {inputs_of(call), start_call(call, in, memory_),
-           call.distinct ? std::make_unique<key_table>(call.args.size() + 1, &in.budget) : nullptr});
+      states_.push_back({inputs_of(call), start_call(call, in, memory_),
+                         call.distinct
+                             ? std::make_unique<key_table>(call.args.size() + 1, &in.budget)
+                             : nullptr});
     if (form.keys.empty()) groups_.find_or_add({}, 0, 0);
     resize();
   }
@@ -29,7 +30,8 @@ public:
       if (counted.empty()) continue;
       const auto args = evaluate_each(states_[i].inputs, in, counted);
       if (call.distinct)
-        counted = first_sightings(*states_[i].seen, args.first(call.args.size()), group_of, in, counted);
+        counted =
+            first_sightings(*states_[i].seen, args.first(call.args.size()), group_of, in, counted);
       placed(call.place, [&] { states_[i].totals->add(counted, group_of, args); });
     }
     return true;
@@ -63,7 +65,8 @@ public:
       for (std::size_t i = 0; i < states_.size(); ++i) {
         auto* results = in.new_vector(rows);
         placed(form_.calls[i].place, [&] {
-          for (const auto row : rows) results[row] = states_[i].totals->result(first + row, in.scratch);
+          for (const auto row : rows)
+            results[row] = states_[i].totals->result(first + row, in.scratch);
         });
         in.columns[form_.calls[i].id] = {results};
       }
@@ -85,7 +88,8 @@ private:
 
   std::vector<column_view> keys_of(std::size_t first, selection rows, arena& scratch) const {
     std::vector<column_view> keys(form_.keys.size());
-    for (std::size_t i = 0; i < keys.size(); ++i) keys[i] = groups_.keys(i, first, rows.size(), scratch);
+    for (std::size_t i = 0; i < keys.size(); ++i)
+      keys[i] = groups_.keys(i, first, rows.size(), scratch);
     return keys;
   }
 
@@ -140,7 +144,8 @@ using lane_tables = std::vector<std::unique_ptr<group_table>>;
 
 // A group that one lane has spilled may be in another's table, so spilled rows are offered again.
 void merge_lanes(const lane_tables& tables, lane& in) {
-  if (std::ranges::count_if(tables, [](const auto& table) { return table != nullptr; }) == 1) return;
+  if (std::ranges::count_if(tables, [](const auto& table) { return table != nullptr; }) == 1)
+    return;
   auto& first = *tables.front();
   std::vector<std::unique_ptr<partitions>> waiting;
   for (const auto& table : tables) {

@@ -217,9 +217,10 @@ void each_candidate(const expression& among, std::span<const column_view> lists,
   std::any memo;
   const auto offer = [&](value next) {
     const auto* convert = next.is_null() ? nullptr : among.callee;
-    visit(convert == nullptr
-              ? next
-              : convert->apply({*convert, {&next, 1}, in.scratch, in.owner.services.context, memo}));
+    visit(
+        convert == nullptr
+            ? next
+            : convert->apply({*convert, {&next, 1}, in.scratch, in.owner.services.context, memo}));
   };
   for (const auto list : lists)
     if (list[row].type() == kind::array) {

@@ -75,7 +75,9 @@ private:
 
   bool join_parts(partitions& built, producer probe, std::size_t depth) {
     partitions probing{at_, probing_.input.outputs, depth};
-    const auto spill = [&](lane& on, selection rows) { return divide(probing_, probing, on, rows); };
+    const auto spill = [&](lane& on, selection rows) {
+      return divide(probing_, probing, on, rows);
+    };
     probe({spill, sink::appetite::all});
     for (std::size_t part = 0; part < partitions::count; ++part)
       if (!join_rows([&](sink to) { return built.send(part, in_, to); },

@@ -64,7 +64,8 @@ public:
     const gathered probing{in_, table_.probing_.paired, {probing_.data(), count}};
     const auto& held = table_.built_.input.outputs;
     for (const auto id : table_.built_.paired) {
-      const auto column = static_cast<std::size_t>(std::ranges::lower_bound(held, id) - held.begin());
+      const auto column =
+          static_cast<std::size_t>(std::ranges::lower_bound(held, id) - held.begin());
       in_.columns[id] = gather(table_.rows_.view(column), {built_.data(), count}, in_.scratch);
     }
     const auto rows = tested(first_rows(count));
@@ -168,7 +169,8 @@ bool join_table::send_left_rows(lane& in, selection rows, const std::uint8_t* ma
     in.columns[*how_.mark] = {marks};
   } else {
     const bool wanted = how_.is == join::form::semi;
-    rows = keep_if(rows, in.scratch, [&](std::uint32_t row) { return (matched[row] != 0) == wanted; });
+    rows =
+        keep_if(rows, in.scratch, [&](std::uint32_t row) { return (matched[row] != 0) == wanted; });
   }
   return rows.empty() || out.take(in, rows);
 }

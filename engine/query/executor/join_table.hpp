@@ -38,15 +38,21 @@ public:
   bool probe(lane& in, selection rows, sink out);
 
   /// Whether `finish` has anything to send.
-  bool has_last_word() const { return built_.is_preserved || (built_.number == 0 && !how_.gives_pairs()); }
+  bool has_last_word() const {
+    return built_.is_preserved || (built_.number == 0 && !how_.gives_pairs());
+  }
   /// Sends the rows whose fate only the end of the probing decides.
   bool finish(lane& in, sink out);
 
 private:
   class pairing;
 
-  bool is_matched(std::uint32_t row) { return std::atomic_ref{matched_[row]}.load(std::memory_order_relaxed) != 0; }
-  void set_matched(std::uint32_t row) { std::atomic_ref{matched_[row]}.store(1, std::memory_order_relaxed); }
+  bool is_matched(std::uint32_t row) {
+    return std::atomic_ref{matched_[row]}.load(std::memory_order_relaxed) != 0;
+  }
+  void set_matched(std::uint32_t row) {
+    std::atomic_ref{matched_[row]}.store(1, std::memory_order_relaxed);
+  }
   bool send_left_rows(lane& in, selection rows, const std::uint8_t* matched, sink out) const;
 
   const join& how_;

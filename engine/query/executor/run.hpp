@@ -15,7 +15,8 @@ namespace millrace::relational {
 /// What a run takes from the store that it runs in.
 struct run_services {
   run_context context;
-  std::exception_ptr* failure = nullptr;  ///< Where a function that SQLite calls leaves what it threw.
+  std::exception_ptr* failure =
+      nullptr;  ///< Where a function that SQLite calls leaves what it threw.
   column_cache* cache = nullptr;
 
   /// Calls `work` once with each number below `parts`, on as many threads as are free.
@@ -100,7 +101,7 @@ struct lane {
   };
 
   run& owner;
-  std::size_t number;  ///< Lanes take the rows of a scan in this order.
+  std::size_t number;                ///< Lanes take the rows of a scan in this order.
   std::vector<column_view> columns;  ///< The current batch, by `column_id`.
   arena scratch{&owner.budget};      ///< Whoever makes a batch frees this after it.
   arena kept{&owner.budget};
@@ -117,7 +118,7 @@ struct lane {
 /// Where an operator sends its batches, none of which is empty.
 struct sink {
   enum class appetite : std::uint8_t {
-    some,          ///< It may stop early.
+    some,  ///< It may stop early.
     all,
     concurrently,  ///< All, and from several lanes at once.
   };

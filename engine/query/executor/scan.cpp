@@ -13,12 +13,14 @@ public:
   table_scan(const scan& form, const node& at, lane& in, sink out)
       : form_{form}, access_{*form.access}, at_{at}, in_{in}, run_{in.owner}, out_{out} {
     for (const auto* keys : in.key_filters)
-      if (std::ranges::count(columns_, keys->column, &stored_column::id) > 0) key_filters_.push_back(keys);
+      if (std::ranges::count(columns_, keys->column, &stored_column::id) > 0)
+        key_filters_.push_back(keys);
     for (const auto* keys : key_filters_) consider(*keys);
   }
 
   bool run() {
-    if (std::ranges::any_of(key_filters_, [](const key_filter* keys) { return keys->size() == 0; })) return true;
+    if (std::ranges::any_of(key_filters_, [](const key_filter* keys) { return keys->size() == 0; }))
+      return true;
     const auto cached = from_cache();
     return cached ? send_cached(*cached) : send_stored();
   }
@@ -30,7 +32,9 @@ private:
     const auto lookup = std::ranges::find(access_.lookups, keys.column, &key_lookup::column);
     if (lookup == access_.lookups.end()) return;
     const auto share = lookup->share_per_key * static_cast<double>(keys.size());
-    if (lookup_ != nullptr ? share >= share_ : !access_.prefers_lookup(share, run_.refuses_full_scan)) return;
+    if (lookup_ != nullptr ? share >= share_
+                           : !access_.prefers_lookup(share, run_.refuses_full_scan))
+      return;
     share_ = share;
     lookup_ = &*lookup;
     keys_ = &keys;
@@ -39,10 +43,13 @@ private:
   std::shared_ptr<const cached_table> from_cache() {
     // Testing a cached row costs about this much of finding one through an index.
     constexpr double cached_cost = 1.0 / 200;
-    if (run_.services.cache == nullptr || share_ < cached_cost || out_.takes == sink::appetite::some ||
-        access_.is_restricted || run_.refuses_full_scan || !form_.order.empty())
+    if (run_.services.cache == nullptr || share_ < cached_cost ||
+        out_.takes == sink::appetite::some || access_.is_restricted || run_.refuses_full_scan ||
+        !form_.order.empty())
       return nullptr;
-    auto table = run_.services.cache->read(run_.db, model(), columns_, std::min(1.0, share_ * search_cost), run_.services.context.interrupt);
+    auto table =
+        run_.services.cache->read(run_.db, model(), columns_, std::min(1.0, share_ * search_cost),
+                                  run_.services.context.interrupt);
     if (table) run_.pin(table);
     return table;
   }
@@ -50,7 +57,8 @@ private:
   selection keep_wanted(lane& on, selection rows) const {
     for (const auto* keys : key_filters_) {
       const auto values = on.columns[keys->column];
-      rows = keep_if(rows, on.scratch, [&](std::uint32_t row) { return keys->may_hold(values[row]); });
+      rows =
+          keep_if(rows, on.scratch, [&](std::uint32_t row) { return keys->may_hold(values[row]); });
     }
     return keep_true(form_.filters, on, rows);
   }
@@ -61,12 +69,14 @@ private:
     if (run_.refuses_full_scan && run_.is_new_statement(statement.sql().text()))
       planner::require_search(statement.sql(), model().name, run_.db);
     auto rows = statement.sql().prepare(run_.db);
-    if (access_.statement.yields == planner::scan_plan::output::count) return rows.step() && send_empty_rows(rows.integer(0));
+    if (access_.statement.yields == planner::scan_plan::output::count)
+      return rows.step() && send_empty_rows(rows.integer(0));
     row_reader reader{access_.layout, rows};
     // Batches start small, for a query that needs few rows.
     constexpr std::int64_t usual_first = 16;
     const auto limit = form_.limit ? constant_of(*form_.limit, in_).bits() : usual_first;
-    for (auto most = std::clamp<std::size_t>(limit, 1, batch_rows);; most = std::min<std::size_t>(2 * most, batch_rows)) {
+    for (auto most = std::clamp<std::size_t>(limit, 1, batch_rows);;
+         most = std::min<std::size_t>(2 * most, batch_rows)) {
       const arena::scope batch{in_.scratch};
       const auto count = reader.fetch(most, in_.scratch, [] {});
       if (count == 0) return true;
@@ -76,7 +86,8 @@ private:
 
   bool send_fetched(const row_reader& reader, selection rows) {
     const std::span vectors{in_.scratch.allocate<value*>(columns_.size()), columns_.size()};
-    for (std::size_t i = 0; i < columns_.size(); ++i) in_.columns[columns_[i].id] = {vectors[i] = in_.new_vector(rows)};
+    for (std::size_t i = 0; i < columns_.size(); ++i)
+      in_.columns[columns_[i].id] = {vectors[i] = in_.new_vector(rows)};
     reader.decode_tested(rows, vectors, in_.scratch);
     rows = keep_wanted(in_, rows);
     reader.decode_others(rows, vectors, in_.scratch);
@@ -95,12 +106,14 @@ private:
   using segment_action = function_ref<bool(lane&, std::size_t segment, selection)>;
 
   // Calls `action` for each segment from `first` up to `end`, as the lane's batch.
-  bool each_segment(const cached_table& table, std::size_t first, std::size_t end, lane& on, segment_action action) const {
+  bool each_segment(const cached_table& table, std::size_t first, std::size_t end, lane& on,
+                    segment_action action) const {
     for (auto i = first; i < end; ++i) {
       const arena::scope batch{on.scratch};
       const auto& part = *table.segments[i];
       run_.interrupt();
-      for (std::size_t c = 0; c < columns_.size(); ++c) on.columns[columns_[c].id] = {part.columns[places_[c]]->values.data()};
+      for (std::size_t c = 0; c < columns_.size(); ++c)
+        on.columns[columns_[c].id] = {part.columns[places_[c]]->values.data()};
       if (part.rows > 0 && !action(on, i, first_rows(part.rows))) return false;
     }
     return true;
@@ -132,7 +145,8 @@ private:
       fan_out(table, send);
       return true;
     }
-    if (!fans_out || (form_.filters.empty() && key_filters_.empty())) return each_segment(table, 0, count, in_, send);
+    if (!fans_out || (form_.filters.empty() && key_filters_.empty()))
+      return each_segment(table, 0, count, in_, send);
 
     // Only the filters can then run side by side.
     std::vector<std::vector<std::uint32_t>> passed(count);

@@ -6,7 +6,8 @@
 namespace millrace::relational {
 namespace {
 
-std::optional<planner::scan_plan> with_test(const planner::scan_plan& plain, const key_lookup* lookup) {
+std::optional<planner::scan_plan> with_test(const planner::scan_plan& plain,
+                                            const key_lookup* lookup) {
   if (lookup == nullptr) return std::nullopt;
   auto narrowed = plain;
   narrowed.conditions.push_back(lookup->test);
@@ -17,15 +18,16 @@ std::optional<planner::scan_plan> with_test(const planner::scan_plan& plain, con
 bool is_known_ahead(const expr& tree, const run& in) {
   bool is_known = true;
   each_part(tree, [&](const expression& part) {
-    is_known &= part.is != expression::form::subquery && (part.is != expression::form::parameter || in.has_parameter(part));
+    is_known &= part.is != expression::form::subquery &&
+                (part.is != expression::form::parameter || in.has_parameter(part));
   });
   return is_known;
 }
 
 }  // namespace
 
-scan_statement::scan_statement(const scan_access& access, const key_lookup* lookup, const key_filter* keys,
-                               lane& in, bool is_explained)
+scan_statement::scan_statement(const scan_access& access, const key_lookup* lookup,
+                               const key_filter* keys, lane& in, bool is_explained)
     : with_lookup_{with_test(access.statement, lookup)},
       slots_{.slots = access.operands.size() + 1},
       frame_{slots_, {.interrupt = std::cref(in.owner.services.context.interrupt)}},
@@ -36,7 +38,8 @@ scan_statement::scan_statement(const scan_access& access, const key_lookup* look
       set_operand(slot, access.operands[slot], in);
   if (keys != nullptr) {
     query::sequence values{frame_.memory()};
-    for (std::size_t i = 0; i < keys->size(); ++i) values.push_back(frame_.own(as_json((*keys)[i])));
+    for (std::size_t i = 0; i < keys->size(); ++i)
+      values.push_back(frame_.own(as_json((*keys)[i])));
     set_values(access.operands.size(), std::move(values));
   }
   static const std::function<void()> no_aggregates;
@@ -53,7 +56,10 @@ void scan_statement::set_operand(std::size_t slot, const index_operand& operand,
   };
   const auto& tree = *operand.tree;
   if (operand.as == index_operand::use::candidates)
-    placed(tree.place, [&] { each_candidate(tree, evaluate_each(std::span{tree.args}.subspan(1), in, first_rows(1)), 0, in, add); });
+    placed(tree.place, [&] {
+      each_candidate(tree, evaluate_each(std::span{tree.args}.subspan(1), in, first_rows(1)), 0, in,
+                     add);
+    });
   else
     add(constant_of(tree, in));
   finds_nothing_ |= operand.is_required && !has_value;

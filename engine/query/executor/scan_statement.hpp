@@ -11,8 +11,8 @@ namespace millrace::relational {
 class scan_statement {
 public:
   /// `lookup`, unless null, finds the rows by `keys`. With no `keys`, it is only to be explained.
-  scan_statement(const scan_access& access, const key_lookup* lookup, const key_filter* keys, lane& in,
-                 bool is_explained = false);
+  scan_statement(const scan_access& access, const key_lookup* lookup, const key_filter* keys,
+                 lane& in, bool is_explained = false);
 
   /// Whether its values alone show that no row can pass.
   bool finds_nothing() const { return finds_nothing_; }

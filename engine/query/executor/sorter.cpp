@@ -124,7 +124,8 @@ bool sorter::drain(batch_visitor visit) {
     run_.interrupt();
     const auto picked = rest.first(std::min<std::size_t>(batch_rows, rest.size()));
     rest = rest.subspan(picked.size());
-    for (std::size_t i = 0; i < views.size(); ++i) views[i] = gather(rows_->view(i), picked, memory);
+    for (std::size_t i = 0; i < views.size(); ++i)
+      views[i] = gather(rows_->view(i), picked, memory);
     if (!visit(views, first_rows(picked.size()))) return false;
   }
   return true;

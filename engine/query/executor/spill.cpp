@@ -62,7 +62,8 @@ std::size_t row_file::next() {
       rest.remove_prefix(read.bytes().size());
     }
   views_.resize(width_);
-  for (std::size_t column = 0; column < width_; ++column) views_[column] = {&values_[column * rows]};
+  for (std::size_t column = 0; column < width_; ++column)
+    views_[column] = {&values_[column * rows]};
   return rows;
 }
 
@@ -74,7 +75,8 @@ partitions::partitions(const node& of, std::span<const column_id> columns, std::
 void partitions::add(lane& in, selection rows, const std::uint32_t* hashes) {
   const auto views = in.views_of(columns_);
   // Each depth takes other bits, and none that a hash table uses as they are.
-  for (const auto row : rows) files_[(mix(hashes[row]) >> (60 - 4 * depth_)) % count].add(views, row);
+  for (const auto row : rows)
+    files_[(mix(hashes[row]) >> (60 - 4 * depth_)) % count].add(views, row);
 }
 
 bool partitions::send(std::size_t part, lane& in, sink out) {

@@ -124,7 +124,9 @@ private:
 }  // namespace
 
 bool execute(const unnest& form, const node& at, lane& in, sink out) {
-  const auto take = [&](lane& on, selection rows) { return unnester{form, at, on, rows}.send(out); };
+  const auto take = [&](lane& on, selection rows) {
+    return unnester{form, at, on, rows}.send(out);
+  };
   return produce(at.inputs[0], in, {take, out.takes});
 }
 

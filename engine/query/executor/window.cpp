@@ -31,7 +31,8 @@ public:
     };
     produce(at_.inputs[0], in_, {add, sink::appetite::all});
     held_.emplace(trees_.size(), &in_.owner.budget);
-    return rows.drain([&](auto views, selection batch) { return hold(views, batch); }) && send_held();
+    return rows.drain([&](auto views, selection batch) { return hold(views, batch); }) &&
+           send_held();
   }
 
 private:
@@ -62,10 +63,12 @@ private:
       while (end < count && !differ(all, first, all, end)) ++end;
       const auto own = held_->views(first);
       const std::span views = own;
-      const window_partition rows{form_.order, views.subspan(form_.partition.size(), form_.order.size()), end - first};
+      const window_partition rows{
+          form_.order, views.subspan(form_.partition.size(), form_.order.size()), end - first};
       for (std::size_t i = 0; i < form_.calls.size(); ++i)
-        apply_window(form_.calls[i], rows, views.subspan(first_inputs_[i], first_inputs_[i + 1] - first_inputs_[i]),
-                     in_, memory, results + i * count + first);
+        apply_window(form_.calls[i], rows,
+                     views.subspan(first_inputs_[i], first_inputs_[i + 1] - first_inputs_[i]), in_,
+                     memory, results + i * count + first);
     }
     for (std::size_t first = 0; first < count; first += batch_rows) {
       const arena::scope batch{in_.scratch};
@@ -73,7 +76,8 @@ private:
       in_.bind(passed_, std::span{views}.subspan(first_inputs_.back()));
       for (std::size_t i = 0; i < form_.calls.size(); ++i)
         in_.columns[form_.calls[i].call.id] = {results + i * count + first};
-      if (!out_.take(in_, first_rows(std::min<std::size_t>(batch_rows, count - first)))) return false;
+      if (!out_.take(in_, first_rows(std::min<std::size_t>(batch_rows, count - first))))
+        return false;
     }
     held_.emplace(trees_.size(), &in_.owner.budget);
     return true;

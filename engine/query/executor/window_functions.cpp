@@ -12,8 +12,8 @@ using frame_parts = std::array<row_range, 3>;
 // together from a segment tree, or else read again if the aggregate lists its rows.
 class frame_aggregator {
 public:
-  frame_aggregator(const aggregate_call& call, std::span<const column_view> inputs, std::size_t rows,
-                   run& in)
+  frame_aggregator(const aggregate_call& call, std::span<const column_view> inputs,
+                   std::size_t rows, run& in)
       : call_{call}, inputs_{inputs}, rows_{rows}, run_{in} {
     restart();
   }
@@ -103,12 +103,14 @@ std::size_t positive_count(value given, std::string_view user, arena& memory) {
 value bucket_of(std::size_t row, std::size_t rows, std::size_t buckets) {
   const auto small = rows / buckets;
   const auto in_large = rows % buckets * (small + 1);
-  return whole_number(1 + (row < in_large ? row / (small + 1) : rows % buckets + (row - in_large) / small));
+  return whole_number(
+      1 + (row < in_large ? row / (small + 1) : rows % buckets + (row - in_large) / small));
 }
 
 value value_beside(std::span<const column_view> args, std::uint32_t row, std::size_t rows, int sign,
                    arena& memory) {
-  const auto steps = args.size() > 1 ? to_number(args[1][row], "lag or lead", memory) : value::integer(1);
+  const auto steps =
+      args.size() > 1 ? to_number(args[1][row], "lag or lead", memory) : value::integer(1);
   if (steps.is_null()) return {};
   const auto other = row + int128{truncated(steps)} * sign;
   if (other >= 0 && other < rows) return args[0][static_cast<std::uint32_t>(other)];
@@ -135,7 +137,9 @@ value ranked_or_picked(const window_call& call, const window_partition& rows,
     case percent_rank: return fraction(rows.peers_of(row).first, rows.size() - 1, memory);
     case cume_dist: return fraction(rows.peers_of(row).end, rows.size(), memory);
     case ntile:
-      return args[0][0].is_null() ? value{} : bucket_of(row, rows.size(), positive_count(args[0][0], "ntile", memory));
+      return args[0][0].is_null()
+                 ? value{}
+                 : bucket_of(row, rows.size(), positive_count(args[0][0], "ntile", memory));
     case lag:
     case lead: return value_beside(args, row, rows.size(), call.is == lag ? -1 : 1, memory);
     default: break;
@@ -160,7 +164,8 @@ void apply_window(const window_call& call, const window_partition& rows,
                   std::span<const column_view> inputs, lane& in, arena& memory, value* results) {
   constexpr std::size_t rows_between_interrupts = 64;
   std::optional<frame_aggregator> totals;
-  if (call.is == window_call::form::aggregate) totals.emplace(call.call, inputs, rows.size(), in.owner);
+  if (call.is == window_call::form::aggregate)
+    totals.emplace(call.call, inputs, rows.size(), in.owner);
   placed(call.call.place, [&] {
     for (std::uint32_t row = 0; row < rows.size(); ++row) {
       if ((row + 1) % rows_between_interrupts == 0) in.owner.interrupt();

@@ -117,7 +117,9 @@ struct extreme {
 
   void offer(value next) {
     if (next.is_null()) return;
-    if (!best.is_null() && (Sign == 0 || (Sign > 0 ? compare(next, current()) <= 0 : compare(next, current()) >= 0))) return;
+    if (!best.is_null() &&
+        (Sign == 0 || (Sign > 0 ? compare(next, current()) <= 0 : compare(next, current()) >= 0)))
+      return;
     best = next;
     if (next.borrows()) bytes = next.bytes();
   }
@@ -205,7 +207,9 @@ struct listing {
     values.insert(values.end(), other.values.begin(), other.values.end());
   }
 
-  value result(arena& memory) const { return values.empty() ? value{} : Finish(values, width, memory); }
+  value result(arena& memory) const {
+    return values.empty() ? value{} : Finish(values, width, memory);
+  }
 };
 
 value finish_array(std::span<const value> values, std::size_t /*width*/, arena& memory) {
@@ -246,7 +250,8 @@ value between_values(value low, value high, const decimal& share, arena& memory)
     return value::of_interval(low.as_interval() + apart * share);
   }
   const auto from = to_number(low, "a percentile", memory).as_decimal();
-  return value::number(from + (to_number(high, "a percentile", memory).as_decimal() - from) * share, memory);
+  return value::number(from + (to_number(high, "a percentile", memory).as_decimal() - from) * share,
+                       memory);
 }
 
 template <bool Interpolates>
@@ -254,7 +259,9 @@ value percentile_at(std::span<const value> sorted, std::size_t width, value want
   if (wanted.is_null()) return {};
   if (wanted.type() == kind::array) {
     json_builder all;
-    each_element(wanted, memory, [&](value next) { all.add(percentile_at<Interpolates>(sorted, width, next, memory)); });
+    each_element(wanted, memory, [&](value next) {
+      all.add(percentile_at<Interpolates>(sorted, width, next, memory));
+    });
     return all.finish(kind::array, memory);
   }
   const auto fraction = to_number(wanted, "a percentile", memory).as_decimal();
@@ -274,7 +281,8 @@ value percentile_at(std::span<const value> sorted, std::size_t width, value want
 // With no fraction it is the median.
 template <bool Interpolates>
 value finish_percentile(std::span<const value> sorted, std::size_t width, arena& memory) {
-  return percentile_at<Interpolates>(sorted, width, width > 1 ? sorted[1] : value::small_decimal(5, 1), memory);
+  return percentile_at<Interpolates>(sorted, width,
+                                     width > 1 ? sorted[1] : value::small_decimal(5, 1), memory);
 }
 
 template <class State, std::uint8_t Flags = 0>

@@ -21,7 +21,8 @@ bool are_integers(value a, value b) {
 }
 
 value small_result(value a, value b, std::int64_t coefficient, int scale) {
-  return are_integers(a, b) ? value::integer(coefficient) : value::small_decimal(coefficient, scale);
+  return are_integers(a, b) ? value::integer(coefficient)
+                            : value::small_decimal(coefficient, scale);
 }
 
 // Brings two small numbers to one scale, if 64 bits then hold them.
@@ -120,23 +121,31 @@ type sum_result(type_list operands) {
                                            : std::pair{operands[0], operands[1]};
   if (a == type::date) return is_numeric(b) ? a : type::timestamp;
   if (is_time(a)) return a;
-  const bool may_be_time = std::ranges::any_of(operands, [](type one) {
-    return one == type::any || one == type::text;
-  });
+  const bool may_be_time =
+      std::ranges::any_of(operands, [](type one) { return one == type::any || one == type::text; });
   const auto result = numeric_result(operands);
   return result == type::interval && may_be_time ? type::timestamptz : result;
 }
 
 type difference_result(type_list operands) {
   if (operands[0] == type::date && operands[1] == type::date) return type::integer;
-  if (is_time(operands[1])) return operands[1] == type::date && !is_time(operands[0]) ? type::any : type::interval;
+  if (is_time(operands[1]))
+    return operands[1] == type::date && !is_time(operands[0]) ? type::any : type::interval;
   const bool is_open = operands[1] == type::any || operands[1] == type::text;
   return is_time(operands[0]) && is_open ? type::any : sum_result(operands);
 }
 
 constexpr auto arithmetic_table = std::to_array<function>({
-    {"+", {2}, sum_result, [](const call& in) { return add_values(in[0], in[1], in.memory); }, takes_times},
-    {"-", {2}, difference_result, [](const call& in) { return subtract_values(in[0], in[1], in.memory); }, takes_times},
+    {"+",
+     {2},
+     sum_result,
+     [](const call& in) { return add_values(in[0], in[1], in.memory); },
+     takes_times},
+    {"-",
+     {2},
+     difference_result,
+     [](const call& in) { return subtract_values(in[0], in[1], in.memory); },
+     takes_times},
     {"*", {2}, numeric_result, multiply},
     {"/", {2}, numeric_result, divide},
     {"/ exactly", {2}, numeric_result, divide_exactly},

@@ -85,7 +85,8 @@ value cast_json(const call& in) {
 // PostgreSQL's spelling of a flat array, such as `{a,"b c",NULL}`.
 value parse_array(const call& in) {
   static const RE2 opening{R"(\s*\{\s*)"};
-  static const RE2 item{R"re(\s*(?:"((?:[^"\\]|\\.)*)"|([^",{}\s](?:[^",{}]*[^",{}\s])?))\s*(,|\}\s*$))re"};
+  static const RE2 item{
+      R"re(\s*(?:"((?:[^"\\]|\\.)*)"|([^",{}\s](?:[^",{}]*[^",{}\s])?))\s*(,|\}\s*$))re"};
   static const RE2 escape{R"(\\(.))"};
   re2::StringPiece rest{in[0].bytes()};
   json_builder items;
@@ -93,7 +94,8 @@ value parse_array(const call& in) {
   std::string bare;
   std::string after = RE2::Consume(&rest, opening) && rest == "}" ? "}" : ",";
   while (after == ",") {
-    if (!RE2::Consume(&rest, item, &quoted, &bare, &after) || in[0].bytes().find('{') == std::string::npos)
+    if (!RE2::Consume(&rest, item, &quoted, &bare, &after) ||
+        in[0].bytes().find('{') == std::string::npos)
       in.refuse(0, "an array such as ARRAY[1, 2] or '{1,2}'");
     RE2::GlobalReplace(&quoted, escape, "\\1");
     items.add(ascii_lower(bare) == "null" ? value{} : value::text(bare.empty() ? quoted : bare));
@@ -109,7 +111,8 @@ value cast_array(const call& in) {
   const auto& cast = builtin(in.text(1));
   json_builder items;
   each_element(array, in.memory, [&](value next) {
-    items.add(next.is_null() ? next : cast.apply({cast, {&next, 1}, in.memory, in.context, in.memo}));
+    items.add(next.is_null() ? next
+                             : cast.apply({cast, {&next, 1}, in.memory, in.context, in.memo}));
   });
   return items.finish(kind::array, in.memory);
 }
@@ -132,7 +135,10 @@ value row_count(const call& in) {
 constexpr auto cast_table = std::to_array<function>({
     {"#integer", {1}, always<type::integer>, cast_integer},
     {"#numeric", {1, 3}, always<type::number>, cast_numeric},
-    {"#real", {1}, always<type::number>, [](const call& in) { return in.give(decimal::of_double(in.exact(0).to_double())); }},
+    {"#real",
+     {1},
+     always<type::number>,
+     [](const call& in) { return in.give(decimal::of_double(in.exact(0).to_double())); }},
     {"#text", {1, 2}, always<type::text>, cast_text},
     {"#boolean", {1}, always<type::boolean>, cast_boolean},
     {"#date", {1}, always<type::date>, cast_time<kind::date>, takes_times},
@@ -145,9 +151,20 @@ constexpr auto cast_table = std::to_array<function>({
 
     // What a value becomes when it meets one of a known type.
     {"#as number", {1}, always<type::any>, number_affinity},
-    {"#as text", {1}, always<type::any>, [](const call& in) { return in[0].is_numeric() ? to_text(in[0], in.memory) : in[0]; }},
-    {"#boolean as number", {1}, like_first, [](const call& in) { return in[0].type() == kind::boolean ? value::integer(in[0].bits()) : in[0]; }},
-    {"#as time", {1}, always<type::timestamptz>, [](const call& in) { return to_time(in[0], "a comparison with a time"); }},
+    {"#as text",
+     {1},
+     always<type::any>,
+     [](const call& in) { return in[0].is_numeric() ? to_text(in[0], in.memory) : in[0]; }},
+    {"#boolean as number",
+     {1},
+     like_first,
+     [](const call& in) {
+       return in[0].type() == kind::boolean ? value::integer(in[0].bits()) : in[0];
+     }},
+    {"#as time",
+     {1},
+     always<type::timestamptz>,
+     [](const call& in) { return to_time(in[0], "a comparison with a time"); }},
     {"#time if spelled", {1}, always<type::timestamptz>, time_if_spelled},
 });
 

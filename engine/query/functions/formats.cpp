@@ -13,9 +13,9 @@
 namespace millrace::relational {
 namespace {
 
-constexpr auto month_names = std::to_array<std::string_view>(
-    {"January", "February", "March", "April", "May", "June", "July", "August", "September",
-     "October", "November", "December"});
+constexpr auto month_names =
+    std::to_array<std::string_view>({"January", "February", "March", "April", "May", "June", "July",
+                                     "August", "September", "October", "November", "December"});
 constexpr auto day_names = std::to_array<std::string_view>(
     {"Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"});
 
@@ -65,7 +65,10 @@ std::optional<numeric_field> clock_field(std::string_view field, std::int64_t mi
   if (field == "mi") return {{seconds / 60 % 60, 2}};
   if (field == "ss") return {{seconds % 60, 2}};
   if (field.starts_with("ssss")) return {{seconds, 1}};
-  const int digits = field == "ms" ? 3 : field == "us" ? 6 : field.starts_with("ff") ? field[2] - '0' : 0;
+  const int digits = field == "ms"             ? 3
+                     : field == "us"           ? 6
+                     : field.starts_with("ff") ? field[2] - '0'
+                                               : 0;
   if (digits == 0) return std::nullopt;
   return {{fraction / static_cast<std::int64_t>(power_of_ten(6 - digits)), digits}};
 }
@@ -159,7 +162,9 @@ std::string number_text(const decimal& given, std::string_view written) {
       text.insert(0, 1, next);
   if (!point.empty()) text.insert(0, 1, '.');
   auto i = whole.size();
-  for (; i > 0 && (overflows || !digits.empty() || whole.find('0') < i || text.empty() || (trims && text == ".")); --i)
+  for (; i > 0 && (overflows || !digits.empty() || whole.find('0') < i || text.empty() ||
+                   (trims && text == "."));
+       --i)
     text.insert(0, 1, is_digit(whole[i - 1]) ? next_digit() : ',');
   text.insert(0, number.sign() < 0 ? "-" : trims ? "" : " ");
   return before + std::string(trims ? 0 : i, ' ') + text + after;
@@ -196,7 +201,9 @@ public:
     return static_cast<std::int64_t>(micros_of(at)) + fraction_;
   }
 
-  std::int64_t offset() const { return (is_west_ ? -60 : 60) * offset_minutes_ * micros_per_second; }
+  std::int64_t offset() const {
+    return (is_west_ ? -60 : 60) * offset_minutes_ * micros_per_second;
+  }
 
 private:
   [[noreturn]] void refuse() const {
@@ -244,7 +251,8 @@ private:
     } else if (field == "ms" || field == "us" || field.starts_with("ff")) {
       const auto before = rest_.size();
       fraction_ = number(field == "ms" ? 3 : 6);
-      fraction_ *= static_cast<std::int64_t>(power_of_ten(6 - static_cast<int>(before - rest_.size())));
+      fraction_ *=
+          static_cast<std::int64_t>(power_of_ten(6 - static_cast<int>(before - rest_.size())));
     } else if (field == "tzh") {
       skip("+");  // Unless a separator before it has taken the sign already.
       is_west_ = folded_.substr(0, folded_.size() - rest_.size()).ends_with('-');
@@ -294,7 +302,12 @@ value to_timestamp(const call& in) {
 constexpr auto format_table = std::to_array<function>({
     {"to_char", {2}, always<type::text>, to_char, takes_times},
     {"to_timestamp", {1, 2}, always<type::timestamptz>, to_timestamp},
-    {"to_date", {2}, always<type::date>, [](const call& in) { return value::time(kind::date, floor_to(template_reader{in}.read(), micros_per_day)); }},
+    {"to_date",
+     {2},
+     always<type::date>,
+     [](const call& in) {
+       return value::time(kind::date, floor_to(template_reader{in}.read(), micros_per_day));
+     }},
 });
 
 }  // namespace

@@ -13,8 +13,8 @@ const auto& functions_by_name() {
   static const auto table = [] {
     std::map<std::string_view, const function*> by_name;
     for (const auto part : {arithmetic_functions(), cast_functions(), format_functions(),
-                            json_functions(), like_functions(), logic_functions(),
-                            math_functions(), regex_functions(), text_functions(), time_functions()})
+                            json_functions(), like_functions(), logic_functions(), math_functions(),
+                            regex_functions(), text_functions(), time_functions()})
       for (const auto& one : part) by_name.emplace(one.name, &one);
     return by_name;
   }();

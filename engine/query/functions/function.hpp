@@ -131,8 +131,8 @@ struct function {
   /// Throws for an argument that is written in the query, and that no row could make valid.
   void (*check)(std::size_t position, value given) = nullptr;
 
-  std::uint8_t orders = 0;    ///< Set for a comparison.
-  type element = type::any;   ///< Of the array that it gives.
+  std::uint8_t orders = 0;   ///< Set for a comparison.
+  type element = type::any;  ///< Of the array that it gives.
 
   bool has(function_flags flag) const { return (flags & flag) == flag; }
 };

@@ -70,7 +70,8 @@ bool contains_value(value whole, value part, const call& in) {
   const auto items = elements_of(whole, in.memory);
   each_element(part, in.memory, [&](value wanted) {
     if (items.size() > 64) in.context.interrupt();
-    all = all && std::ranges::any_of(items, [&](value one) { return contains_value(one, wanted, in); });
+    all = all &&
+          std::ranges::any_of(items, [&](value one) { return contains_value(one, wanted, in); });
   });
   return all;
 }
@@ -79,7 +80,8 @@ template <std::size_t Whole>
 value contains(const call& in) {
   const auto part = in[1 - Whole];
   const bool is_element = in[Whole].type() == kind::array && !part.is_structured();
-  return value::boolean(contains_value(in[Whole], is_element ? array_of({&part, 1}, in.memory) : part, in));
+  return value::boolean(
+      contains_value(in[Whole], is_element ? array_of({&part, 1}, in.memory) : part, in));
 }
 
 bool has_key(const call& in, value key) {
@@ -120,7 +122,8 @@ value concatenate_json(const call& in) {
   std::vector<value> all;
   for (const auto side : in.args)
     if (merges)
-      each_member(side, in.memory, [&](value name, value member) { all.insert(all.end(), {name, member}); });
+      each_member(side, in.memory,
+                  [&](value name, value member) { all.insert(all.end(), {name, member}); });
     else if (side.type() == kind::array)
       each_element(side, in.memory, [&](value next) { all.push_back(next); });
     else
@@ -141,8 +144,9 @@ value without_key(const call& in) {
   }
   const auto items = elements_at(in, 0);
   for (std::int64_t i = 0; const auto next : items) {
-    const bool goes = in[1].is_text() ? equal(next, in[1])
-                                      : in.integer(1) == i || in.integer(1) == i - std::ssize(items);
+    const bool goes = in[1].is_text()
+                          ? equal(next, in[1])
+                          : in.integer(1) == i || in.integer(1) == i - std::ssize(items);
     if (!goes) kept.add(next);
     ++i;
   }
@@ -208,7 +212,8 @@ value holds_for_some(const call& in) {
   for (auto next : elements_at(in, 1)) {
     if (in[0].is_time()) next = to_time(next, "a comparison with a time");
     if (in[0].type() == kind::interval) next = to_interval(next, "a comparison with an interval");
-    if (in[0].is_numeric() && next.is_text()) next = to_number(next, "a comparison with a number", in.memory);
+    if (in[0].is_numeric() && next.is_text())
+      next = to_number(next, "a comparison with a number", in.memory);
     if (in[0].is_null() || next.is_null())
       result = {};
     else if (holds_for(static_cast<std::uint8_t>(in[2].bits()), compare(in[0], next)))
@@ -234,7 +239,10 @@ constexpr auto an_array = always<type::array>;
 // The binder reads a name that starts with `jsonb_` as its twin with `json_`.
 constexpr auto json_table = std::to_array<function>({
     {"->", {2}, some_json, [](const call& in) { return step_into(in[0], in[1], in.memory); }},
-    {"->>", {2}, json_text, [](const call& in) { return as_json_text(step_into(in[0], in[1], in.memory), in.memory); }},
+    {"->>",
+     {2},
+     json_text,
+     [](const call& in) { return as_json_text(step_into(in[0], in[1], in.memory), in.memory); }},
     {"#>", {2}, some_json, at_path<false, true>},
     {"#>>", {2}, json_text, at_path<true, true>},
     {"@>", {2}, json_test, contains<0>},
@@ -249,15 +257,30 @@ constexpr auto json_table = std::to_array<function>({
     {"json_extract_path_text", {2, any_count}, json_text, at_path<true, false>},
     {"json_typeof", {1}, json_text, json_type_name},
     {"json_array_length", {1}, always<type::integer>, count_elements},
-    {"json_build_array", {0, any_count}, some_json, [](const call& in) { return array_of(in.args, in.memory); }, takes_nulls},
-    {"json_build_object", {0, any_count}, some_json, [](const call& in) { return object_of(in, in.args); }, takes_nulls},
+    {"json_build_array",
+     {0, any_count},
+     some_json,
+     [](const call& in) { return array_of(in.args, in.memory); },
+     takes_nulls},
+    {"json_build_object",
+     {0, any_count},
+     some_json,
+     [](const call& in) { return object_of(in, in.args); },
+     takes_nulls},
     {"to_json", {1}, some_json, [](const call& in) { return in[0]; }},
     {"to_jsonb", {1}, some_json, [](const call& in) { return in[0]; }},
     {"#json text", {1}, json_text, [](const call& in) { return as_json_text(in[0], in.memory); }},
-    {"#json source", {1}, json_text, [](const call& in) { return in.give(to_json(as_json(in[0]))); }},
+    {"#json source",
+     {1},
+     json_text,
+     [](const call& in) { return in.give(to_json(as_json(in[0]))); }},
     {"#names", {1}, an_array, members_as_array<true>, 0, nullptr, 0, type::text},
     {"#members", {1}, an_array, members_as_array<false>, 0, nullptr, 0, type::json},
-    {"#array of", {0, any_count}, an_array, [](const call& in) { return array_of(in.args, in.memory); }, takes_nulls | unifies},
+    {"#array of",
+     {0, any_count},
+     an_array,
+     [](const call& in) { return array_of(in.args, in.memory); },
+     takes_nulls | unifies},
     {"#holds for some", {3}, json_test, holds_for_some, takes_nulls | takes_times},
     {"#element", {2}, always<type::any>, element_from_one},
     {"cardinality", {1}, always<type::integer>, count_elements},

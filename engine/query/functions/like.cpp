@@ -72,7 +72,8 @@ value is_like(const call& in) {
   const auto escape = in.size() > 2 ? in.text(2) : "";
   if (in.size() > 2 && count_characters(escape) != 1) in.refuse(2, "one character after ESCAPE");
   const auto written = in.text(1);
-  const auto key = escape.empty() ? written : in.give(std::string{escape} + std::string{written}).bytes();
+  const auto key =
+      escape.empty() ? written : in.give(std::string{escape} + std::string{written}).bytes();
   const auto& [parts, is_broken, folded] =
       in.prepared(key, [&] { return compile_like(written, escape); });
   fold_case(in.text(0), folded);

@@ -111,7 +111,10 @@ constexpr auto math_table = std::to_array<function>({
     {"floor", {1}, numeric_like_first, round_to<rounding::down>},
     {"trunc", {1, 2}, numeric_like_first, round_to<rounding::toward_zero>},
     {"round", {1, 2}, a_number, round_to<rounding::nearest>},
-    {"sign", {1}, always<type::integer>, [](const call& in) { return value::integer(in.exact(0).sign()); }},
+    {"sign",
+     {1},
+     always<type::integer>,
+     [](const call& in) { return value::integer(in.exact(0).sign()); }},
     {"width_bucket", {4}, always<type::integer>, bucket_of},
     {"mod", {2}, a_number, modulo},
     {"div", {2}, a_number, whole_quotient},
@@ -131,10 +134,25 @@ constexpr auto math_table = std::to_array<function>({
     {"asin", {1}, a_number, of_real<::asin>},
     {"acos", {1}, a_number, of_real<::acos>},
     {"atan", {1}, a_number, of_real<::atan>},
-    {"atan2", {2}, a_number, [](const call& in) { return give_real(in, std::atan2(in.exact(0).to_double(), in.exact(1).to_double())); }},
+    {"atan2",
+     {2},
+     a_number,
+     [](const call& in) {
+       return give_real(in, std::atan2(in.exact(0).to_double(), in.exact(1).to_double()));
+     }},
     {"pi", {0}, a_number, [](const call& in) { return give_real(in, std::numbers::pi); }},
-    {"radians", {1}, a_number, [](const call& in) { return give_real(in, in.exact(0).to_double() * (std::numbers::pi / 180)); }},
-    {"degrees", {1}, a_number, [](const call& in) { return give_real(in, in.exact(0).to_double() / (std::numbers::pi / 180)); }},
+    {"radians",
+     {1},
+     a_number,
+     [](const call& in) {
+       return give_real(in, in.exact(0).to_double() * (std::numbers::pi / 180));
+     }},
+    {"degrees",
+     {1},
+     a_number,
+     [](const call& in) {
+       return give_real(in, in.exact(0).to_double() / (std::numbers::pi / 180));
+     }},
 });
 
 }  // namespace

@@ -38,7 +38,8 @@ translation translate_regex(std::string_view written) {
     }
     if (pair[0] == '[' || pair[0] == ']') in_class = pair[0] == '[';
     const bool repeats = std::string_view{"*+?}"}.find(pair[0]) != std::string_view::npos;
-    if (repeats && !in_class && !made.pattern.ends_with('(') && !std::exchange(made.has_greed, true))
+    if (repeats && !in_class && !made.pattern.ends_with('(') &&
+        !std::exchange(made.has_greed, true))
       made.is_greedy = !pair.substr(1).starts_with('?');
     made.pattern += pair[0];
   }
@@ -59,9 +60,10 @@ std::shared_ptr<const RE2> compile_regex(std::string_view written, std::string_v
   options.set_case_sensitive(flags.find('i') == std::string_view::npos);
   auto regex = std::make_shared<const RE2>((by_lines ? "(?m)" : "") + translated.pattern, options);
   if (!regex->ok())
-    fail_value(fmt::format("this regular expression is not valid, or needs a back reference or a "
-                           "look-ahead, which are not supported: {}",
-                           regex->error()));
+    fail_value(
+        fmt::format("this regular expression is not valid, or needs a back reference or a "
+                    "look-ahead, which are not supported: {}",
+                    regex->error()));
   return regex;
 }
 
@@ -89,7 +91,8 @@ public:
                                                groups_.data(), static_cast<int>(groups_.size())))
       return false;
     auto rest = text_.substr(end());
-    from_ = end() + (groups_[0].empty() ? std::max<std::size_t>(1, take_characters(rest).size()) : 0);
+    from_ =
+        end() + (groups_[0].empty() ? std::max<std::size_t>(1, take_characters(rest).size()) : 0);
     return true;
   }
 
@@ -118,7 +121,8 @@ private:
     if (text_.data() == nullptr) text_ = "";
     const auto work = text_.size() * static_cast<std::size_t>(regex_->ProgramSize());
     const std::chrono::milliseconds worst(work / least_work_per_ms);
-    const bool too_slow = worst.count() > 0 && in_.context.time_left && worst > in_.context.time_left();
+    const bool too_slow =
+        worst.count() > 0 && in_.context.time_left && worst > in_.context.time_left();
     if (too_slow || work > in_.context.pattern_work)
       throw error{too_slow ? errc::timeout : errc::query_limit,
                   fmt::format("on a text of {} bytes this pattern could take too long; simplify "
@@ -183,7 +187,8 @@ value count_matches(const call& in) {
 
 void append_replacement(std::string& out, std::string_view replacement, const matcher& found) {
   for (std::size_t i = 0; i < replacement.size(); ++i) {
-    const char code = replacement[i] == '\\' && i + 1 < replacement.size() ? replacement[i + 1] : ' ';
+    const char code =
+        replacement[i] == '\\' && i + 1 < replacement.size() ? replacement[i + 1] : ' ';
     if (code == '&' || (code >= '1' && code <= '9'))
       out += found.group(code == '&' ? 0 : static_cast<std::size_t>(code - '0')).bytes();
     else

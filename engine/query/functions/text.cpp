@@ -158,7 +158,8 @@ value string_to_array(const call& in) {
   if (in[0].is_null()) return {};
   json_builder parts;
   const auto add = [&](std::string_view part) {
-    parts.add(in.size() > 2 && !in[2].is_null() && part == in.text(2) ? value{} : value::text(part));
+    parts.add(in.size() > 2 && !in[2].is_null() && part == in.text(2) ? value{}
+                                                                      : value::text(part));
   };
   auto text = in.text(0);
   while (in[1].is_null() && !text.empty()) add(take_characters(text));
@@ -223,18 +224,35 @@ constexpr auto a_count = always<type::integer>;
 
 constexpr auto text_table = std::to_array<function>({
     {"||", {2}, a_text, [](const call& in) { return join_from(in, 0, ""); }},
-    {"concat", {1, any_count}, a_text, [](const call& in) { return join_from(in, 0, ""); }, takes_nulls},
-    {"concat_ws", {2, any_count}, a_text, [](const call& in) { return in[0].is_null() ? value{} : join_from(in, 1, in.text(0)); }, takes_nulls},
+    {"concat",
+     {1, any_count},
+     a_text,
+     [](const call& in) { return join_from(in, 0, ""); },
+     takes_nulls},
+    {"concat_ws",
+     {2, any_count},
+     a_text,
+     [](const call& in) { return in[0].is_null() ? value{} : join_from(in, 1, in.text(0)); },
+     takes_nulls},
     {"length", {1}, a_count, length_of},
     {"char_length", {1}, a_count, length_of},
     {"character_length", {1}, a_count, length_of},
-    {"octet_length", {1}, a_count, [](const call& in) { return value::integer(std::ssize(in.text(0))); }},
+    {"octet_length",
+     {1},
+     a_count,
+     [](const call& in) { return value::integer(std::ssize(in.text(0))); }},
     {"instr", {2}, a_count, position_of},
     {"position", {2}, a_count, position_of},
     {"strpos", {2}, a_count, position_of},
-    {"ascii", {1}, a_count, [](const call& in) { return value::integer(first_character(in.text(0))); }},
+    {"ascii",
+     {1},
+     a_count,
+     [](const call& in) { return value::integer(first_character(in.text(0))); }},
     {"chr", {1}, a_text, character},
-    {"starts_with", {2}, always<type::boolean>, [](const call& in) { return value::boolean(in.text(0).starts_with(in.text(1))); }},
+    {"starts_with",
+     {2},
+     always<type::boolean>,
+     [](const call& in) { return value::boolean(in.text(0).starts_with(in.text(1))); }},
     {"lower", {1}, a_text, [](const call& in) { return in.give(lower_case(in.text(0))); }},
     {"upper", {1}, a_text, [](const call& in) { return in.give(upper_case(in.text(0))); }},
     {"initcap", {1}, a_text, initial_capitals},
@@ -253,7 +271,14 @@ constexpr auto text_table = std::to_array<function>({
     {"reverse", {1}, a_text, reversed},
     {"translate", {3}, a_text, translate},
     {"split_part", {3}, a_text, split_part},
-    {"string_to_array", {2, 3}, always<type::array>, string_to_array, takes_nulls, nullptr, 0, type::text},
+    {"string_to_array",
+     {2, 3},
+     always<type::array>,
+     string_to_array,
+     takes_nulls,
+     nullptr,
+     0,
+     type::text},
 });
 
 }  // namespace

@@ -28,7 +28,8 @@ constexpr auto time_fields = std::to_array<time_field>({
     {"month", [](const civil_second& at) -> std::int64_t { return at.month(); }},
     {"week", [](const civil_second& at) -> std::int64_t { return iso_week_of(at).week; }},
     {"day", [](const civil_second& at) -> std::int64_t { return at.day(); }},
-    {"doy", [](const civil_second& at) -> std::int64_t { return cctz::get_yearday(cctz::civil_day{at}); }},
+    {"doy",
+     [](const civil_second& at) -> std::int64_t { return cctz::get_yearday(cctz::civil_day{at}); }},
     {"dow", [](const civil_second& at) -> std::int64_t { return iso_weekday(at) % 7; }},
     {"isodow", [](const civil_second& at) -> std::int64_t { return iso_weekday(at); }},
     {"isoyear", [](const civil_second& at) { return iso_week_of(at).year; }},
@@ -47,17 +48,19 @@ const time_field& field_named(std::string_view written) {
   if (name.ends_with('s')) name.pop_back();
   const auto* found = std::ranges::find(time_fields, name, &time_field::name);
   if (found == time_fields.end())
-    fail_value("the parts of a date are 'year', 'quarter', 'month', 'week', 'day', 'doy', 'dow', "
-               "'isodow', 'isoyear', 'decade', 'century', 'hour', 'minute', 'second', "
-               "'millisecond', 'microsecond' and 'epoch'");
+    fail_value(
+        "the parts of a date are 'year', 'quarter', 'month', 'week', 'day', 'doy', 'dow', "
+        "'isodow', 'isoyear', 'decade', 'century', 'hour', 'minute', 'second', "
+        "'millisecond', 'microsecond' and 'epoch'");
   return *found;
 }
 
 interval truncation_unit(std::string_view name) {
   const auto unit = unit_named(name);
   if (!unit)
-    fail_value("date_trunc starts with 'decade', 'year', 'quarter', 'month', 'week', 'day', "
-               "'hour', 'minute', 'second', 'millisecond' or 'microsecond'");
+    fail_value(
+        "date_trunc starts with 'decade', 'year', 'quarter', 'month', 'week', 'day', "
+        "'hour', 'minute', 'second', 'millisecond' or 'microsecond'");
   return *unit;
 }
 
@@ -66,9 +69,11 @@ template <class Read>
 auto settings_of(const call& in, std::size_t zone_at, const Read& read) {
   const bool has_zone = zone_at < in.size();
   const auto first = in.text(0);
-  return in.prepared(has_zone ? in.give(fmt::format("{} {}", first, in.text(zone_at))).bytes() : first, [&] {
-    return std::pair{read(first), has_zone ? std::optional{zone_named(in.text(zone_at))} : std::nullopt};
-  });
+  return in.prepared(
+      has_zone ? in.give(fmt::format("{} {}", first, in.text(zone_at))).bytes() : first, [&] {
+        return std::pair{read(first),
+                         has_zone ? std::optional{zone_named(in.text(zone_at))} : std::nullopt};
+      });
 }
 
 const cctz::time_zone& zone_at(const call& in, std::size_t i) {
@@ -95,7 +100,8 @@ value truncate_time(const call& in) {
   const auto time = in.time(1);
   const auto reading = reading_of(time, zone);
   const auto start = start_of(reading, unit);
-  if (!zone) return value::time(time.type() == kind::timestamp ? time.type() : kind::timestamptz, start);
+  if (!zone)
+    return value::time(time.type() == kind::timestamp ? time.type() : kind::timestamptz, start);
   // An hour that a clock repeats is two hours, but its day is one day.
   if (unit.micros != 0 && time.type() != kind::date)
     return value::time(kind::timestamptz, time.bits() - (reading - start));
@@ -113,8 +119,12 @@ value part_of_interval(const call& in, std::string_view name) {
   if (name == "second") return in.give(decimal{micros % minute, 6});
   if (name == "millisecond") return in.give(decimal{micros % minute, 3});
   for (const auto& [part, count] : std::initializer_list<std::pair<std::string_view, std::int64_t>>{
-           {"year", months / 12}, {"quarter", months % 12 / 3 + 1}, {"month", months % 12},
-           {"day", days}, {"hour", micros / (60 * minute)}, {"minute", micros / minute % 60},
+           {"year", months / 12},
+           {"quarter", months % 12 / 3 + 1},
+           {"month", months % 12},
+           {"day", days},
+           {"hour", micros / (60 * minute)},
+           {"minute", micros / minute % 60},
            {"microsecond", micros % minute}})
     if (name == part) return in.give(decimal{count});
   in.refuse(0, "a part that an interval has, such as 'day' or 'epoch'");
@@ -127,8 +137,9 @@ value part_of_time(const call& in) {
   const auto reading = reading_of(time, zone);
   if (field.of != nullptr) return value::integer(field.of(civil_of(reading)));
   if (field.name == "epoch")
-    return value::integer(floor_div(
-        zone && time.type() == kind::date ? from_local(reading, *zone) : time.bits(), micros_per_second));
+    return value::integer(
+        floor_div(zone && time.type() == kind::date ? from_local(reading, *zone) : time.bits(),
+                  micros_per_second));
   return in.give(decimal{civil_of(reading).second() * micros_per_second + past_second(reading),
                          field.name == "millisecond" ? 3 : 0});
 }
@@ -146,7 +157,8 @@ value at_time_zone(const call& in) {
   if (in[0].type() == kind::interval)
     return value::time(result, time.bits() + (is_reading ? -1 : 1) * in.length(0).length());
   const auto& zone = zone_at(in, 0);
-  return value::time(result, is_reading ? from_local(time.bits(), zone) : to_local(time.bits(), zone));
+  return value::time(result,
+                     is_reading ? from_local(time.bits(), zone) : to_local(time.bits(), zone));
 }
 
 value bin_of(const call& in) {
@@ -183,7 +195,8 @@ value make_time(const call& in) {
 value make_interval(const call& in) {
   interval total;
   constexpr std::array units{"year", "month", "week", "day", "hour", "minute", "second"};
-  for (std::size_t i = 0; i < in.size(); ++i) total = total + *unit_named(units.at(i)) * in.exact(i);
+  for (std::size_t i = 0; i < in.size(); ++i)
+    total = total + *unit_named(units.at(i)) * in.exact(i);
   return value::of_interval(total);
 }
 
@@ -203,7 +216,8 @@ void check_zone_at(std::size_t position, value given) {
 }
 
 type zoned_unless_second_is_not(type_list arguments) {
-  return arguments[1] == type::timestamp && arguments.size() == 2 ? type::timestamp : type::timestamptz;
+  return arguments[1] == type::timestamp && arguments.size() == 2 ? type::timestamp
+                                                                  : type::timestamptz;
 }
 
 type part_result(type_list arguments) {
@@ -213,7 +227,12 @@ type part_result(type_list arguments) {
 constexpr auto time_table = std::to_array<function>({
     {"now", {0}, always<type::timestamptz>, [](const call& in) { return in.context.now; }},
     {"date", {1, 2}, always<type::date>, day_of, takes_times, check_zone_at<1>},
-    {"date_trunc", {2, 3}, zoned_unless_second_is_not, truncate_time, takes_times, check_unit_and_zone<truncation_unit>},
+    {"date_trunc",
+     {2, 3},
+     zoned_unless_second_is_not,
+     truncate_time,
+     takes_times,
+     check_unit_and_zone<truncation_unit>},
     {"date_part", {2, 3}, part_result, part_of_time, takes_times, check_unit_and_zone<field_named>},
     {"extract", {2}, part_result, part_of_time, takes_times, check_unit_and_zone<field_named>},
     {"timezone", {2}, always<type::timestamp>, at_time_zone, takes_times, check_zone_at<0>},

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include <unicode/locid.h>
 #include <unicode/uchar.h>
 #include <unicode/unistr.h>
-#include <unicode/locid.h>
 
 #include "engine/text.hpp"
 
@@ -50,7 +50,8 @@ std::size_t find_bytes(std::string_view text, std::string_view part) {
 }
 
 std::string lower_case(std::string_view text) {
-  return is_ascii(text) ? ascii_lower(text) : encoded(decoded(text).toLower(icu::Locale::getRoot()));
+  return is_ascii(text) ? ascii_lower(text)
+                        : encoded(decoded(text).toLower(icu::Locale::getRoot()));
 }
 
 std::string upper_case(std::string_view text) {

@@ -11,10 +11,12 @@ void add_passed_keys(const node& at, passed_keys& passed) {
   const auto& how = *at.as<join>();
   const std::size_t narrowed = how.builds_left || how.looks_up > 0 ? 1 : 0;
   for (const auto& key : how.keys)
-    if (const auto column = key.narrows.at(narrowed)) passed[*column] = how.looks_up > 0 ? 1 : at.inputs[1 - narrowed].rows;
+    if (const auto column = key.narrows.at(narrowed))
+      passed[*column] = how.looks_up > 0 ? 1 : at.inputs[1 - narrowed].rows;
 }
 
-row_layout layout_for(const source& from, const scan& form, const node& at, const passed_keys& passed) {
+row_layout layout_for(const source& from, const scan& form, const node& at,
+                      const passed_keys& passed) {
   column_set tested;
   for (const auto& test : form.filters) add_columns(test, tested);
   for (const auto id : at.outputs)
@@ -26,14 +28,17 @@ row_layout layout_for(const source& from, const scan& form, const node& at, cons
   return {*from.model, std::move(columns), tested.size()};
 }
 
-scan_access access_for(const source& from, const scan& form, const node& at, const passed_keys& passed, estimator& sizes) {
+scan_access access_for(const source& from, const scan& form, const node& at,
+                       const passed_keys& passed, estimator& sizes) {
   auto tests = sizes.tests_for(form);
-  scan_access made{layout_for(from, form, at, passed), {.from = &sizes.inputs.tables.table_of(from.model->name)}};
+  scan_access made{layout_for(from, form, at, passed),
+                   {.from = &sizes.inputs.tables.table_of(from.model->name)}};
   made.is_restricted = tests.predicate_count > 0;
   made.statement.documents.columns = made.layout.selected();
   made.statement.order = tests.order_for(form.order).first;
   made.share = form.limit && tests.searches() ? 0 : sizes.share_searched(form, tests);
-  const bool reads_most = made.share * search_cost > 1 && sizes.table_rows(form.source) > batch_rows;
+  const bool reads_most =
+      made.share * search_cost > 1 && sizes.table_rows(form.source) > batch_rows;
   if (reads_most && form.order.empty() && !sizes.inputs.refuses_full_scan()) {
     tests.conditions.resize(tests.predicate_count);
     tests.operands.clear();
@@ -45,9 +50,12 @@ scan_access access_for(const source& from, const scan& form, const node& at, con
     const auto test = keys != passed.end() ? tests.lookup_by(id) : std::nullopt;
     if (!test) continue;
     const auto share = 1 / sizes.distinct(id);
-    made.lookups.push_back({id, *test, share, made.prefers_lookup(share * keys->second, sizes.inputs.refuses_full_scan())});
+    made.lookups.push_back(
+        {id, *test, share,
+         made.prefers_lookup(share * keys->second, sizes.inputs.refuses_full_scan())});
   }
-  if (made.layout.columns().empty() && form.filters.empty() && !form.limit) made.statement.yields = planner::scan_plan::output::count;
+  if (made.layout.columns().empty() && form.filters.empty() && !form.limit)
+    made.statement.yields = planner::scan_plan::output::count;
   made.statement.conditions = std::move(tests.conditions);
   made.operands = std::move(tests.operands);
   return made;
@@ -60,7 +68,8 @@ void choose_access(const plan& within, node& root, estimator& sizes) {
   each_node(root, [&](node& at) {
     if (at.as<join>() != nullptr) add_passed_keys(at, passed);
     if (auto* form = at.as<scan>())
-      form->access = std::make_shared<scan_access>(access_for(within.sources[form->source], *form, at, passed, sizes));
+      form->access = std::make_shared<scan_access>(
+          access_for(within.sources[form->source], *form, at, passed, sizes));
   });
 }
 

@@ -18,7 +18,8 @@ expr implied_without(const expr& condition, const column_set& excluded);
 /// Whether it cannot be true while all of `columns` are NULL.
 bool rejects_nulls(const expr& condition, const column_set& columns);
 
-/// The sides of an equality: one that reads only `first`, and one that reads none of them. Both vary.
+/// The sides of an equality: one that reads only `first`, and one that reads none of them. Both
+/// vary.
 std::optional<std::array<expr, 2>> sides_of(const expr& condition, const column_set& first);
 
 /// Whether it is `=`, or one of its kin under which NULL equals NULL.

@@ -5,7 +5,9 @@ namespace millrace::relational {
 column_set correlated_columns(const plan& within, const node& at) {
   column_set read;
   const auto outer = at.as<join>() != nullptr ? outer_columns(within, at.inputs[1]) : column_set{};
-  if (!outer.empty()) std::ranges::set_intersection(outer, columns_given(within, at.inputs[0]), std::inserter(read, read.end()));
+  if (!outer.empty())
+    std::ranges::set_intersection(outer, columns_given(within, at.inputs[0]),
+                                  std::inserter(read, read.end()));
   return read;
 }
 
@@ -20,8 +22,11 @@ void cut_each_partition(plan& within, node& at, std::vector<expr> partition) {
     conditions.push_back(call_expr(">", {place, zero}));
   }
   if (cut.limit)
-    conditions.push_back(connect(expression::form::any, std::array{call_expr("<=", {place, cut.limit}), call_expr("<", {cut.limit, zero})}));
-  at.form = window{std::move(partition), cut.keys, {{window_call::form::row_number, {.id = number}}}};
+    conditions.push_back(connect(
+        expression::form::any,
+        std::array{call_expr("<=", {place, cut.limit}), call_expr("<", {cut.limit, zero})}));
+  at.form =
+      window{std::move(partition), cut.keys, {{window_call::form::row_number, {.id = number}}}};
   stack_filter(at, std::move(conditions));
 }
 
@@ -34,7 +39,9 @@ project results_for_no_rows(plan& within, aggregate& form) {
     const auto result = state->result(0, memory);
     if (result.is_null()) continue;
     const auto outer_id = std::exchange(call.id, within.new_column());
-    filled.columns.push_back({outer_id, coalesce_expr({column_expr(call.id, type::any, std::string{call.callee->name}), constant_expr(result)})});
+    filled.columns.push_back(
+        {outer_id, coalesce_expr({column_expr(call.id, type::any, std::string{call.callee->name}),
+                                  constant_expr(result)})});
   }
   return filled;
 }

@@ -13,16 +13,20 @@ constexpr double usual_share = 0.25;
 constexpr double usual_equal_share = 0.05;
 constexpr double usual_list_length = 10;
 
-// Whether it can be tried on a sample: it is the same in every run, and calls none of the user's code.
+// Whether it can be tried on a sample: it is the same in every run, and calls none of the user's
+// code.
 bool can_try(const expr& test) {
   bool is_fixed = !calls_registered(test);
-  each_part(test, [&](const expression& part) { is_fixed &= part.is != expression::form::parameter && part.is != expression::form::subquery; });
+  each_part(test, [&](const expression& part) {
+    is_fixed &= part.is != expression::form::parameter && part.is != expression::form::subquery;
+  });
   return is_fixed;
 }
 
 }  // namespace
 
-estimator::estimator(const plan& within, const optimiser_inputs& given) : inputs{given}, plan_{within} {
+estimator::estimator(const plan& within, const optimiser_inputs& given)
+    : inputs{given}, plan_{within} {
   const auto look = [&](const node& one) { has_joins_ |= one.as<join>() != nullptr; };
   each_node(within.root, look);
   for (const auto& shared : within.shared) each_node(shared.root, look);
@@ -50,7 +54,8 @@ const table_sample& estimator::sample_for(const scan& form, std::span<const colu
   inputs.services.context.interrupt();
   known = inputs.samples.sample(inputs.db, *from.model, wanted);
   relied_on_.sizes[from.model] = known->range;
-  for (const auto& column : wanted) facts_[column.id] = {known->find(column)->distinct, known->table_rows};
+  for (const auto& column : wanted)
+    facts_[column.id] = {known->find(column)->distinct, known->table_rows};
   return *known;
 }
 
@@ -58,14 +63,16 @@ const table_sample& estimator::sample_for(const scan& form, std::span<const colu
 std::optional<double> estimator::share_in_sample(const scan& form, std::span<const expr> tests) {
   const auto& from = plan_.sources[form.source];
   const auto& sample = sample_for(form, {});
-  if (tests.empty() || sample.columns.empty() || inputs.predicates.binds(from.model->name)) return std::nullopt;
+  if (tests.empty() || sample.columns.empty() || inputs.predicates.binds(from.model->name))
+    return std::nullopt;
   const auto count = sample.columns.front().values->values.size();
   if (count == 0) return std::nullopt;
   const query_options no_parameters;
   run trial{plan_, inputs.db, no_parameters, inputs.bounds, inputs.services};
   lane rows{trial};
   for (const auto& column : from.columns)
-    if (const auto* found = sample.find(column)) rows.columns[column.id] = {found->values->values.data()};
+    if (const auto* found = sample.find(column))
+      rows.columns[column.id] = {found->values->values.data()};
   try {
     const auto passed = static_cast<double>(keep_true(tests, rows, first_rows(count)).size());
     const auto one_row = 1 / static_cast<double>(count);
@@ -80,7 +87,8 @@ double estimator::estimate_scan(const scan& form, const node& at) {
   const auto rows = sample_for(form, at.outputs).table_rows;
   auto untried = form.filters;
   const auto tried = take_if(untried, [](const expr& test) { return can_try(test); });
-  return rows * share_in_sample(form, tried).value_or(share_passing(tried)) * share_passing(untried);
+  return rows * share_in_sample(form, tried).value_or(share_passing(tried)) *
+         share_passing(untried);
 }
 
 double estimator::share_searched(const scan& form, const index_tests& tests) {
@@ -93,7 +101,9 @@ double estimator::share_searched(const scan& form, const index_tests& tests) {
 double estimator::rows_read(const node& root) {
   double rows = 0;
   each_node(root, [&](const node& one) {
-    if (const auto* form = one.as<scan>()) rows += table_rows(form->source) * std::min(1.0, search_cost * share_searched(*form, tests_for(*form)));
+    if (const auto* form = one.as<scan>())
+      rows += table_rows(form->source) *
+              std::min(1.0, search_cost * share_searched(*form, tests_for(*form)));
   });
   return rows;
 }
@@ -102,7 +112,8 @@ bool estimator::searches(const node& root) const {
   if (const auto* form = root.as<scan>()) return tests_for(*form).searches();
   const auto is_searched = [&](const node& input) { return searches(input); };
   // A join's keys can find the rows of its other side.
-  return root.as<join>() != nullptr ? std::ranges::any_of(root.inputs, is_searched) : std::ranges::all_of(root.inputs, is_searched);
+  return root.as<join>() != nullptr ? std::ranges::any_of(root.inputs, is_searched)
+                                    : std::ranges::all_of(root.inputs, is_searched);
 }
 
 std::optional<estimator::column_facts> estimator::facts_of(const expr& tree) const {
@@ -126,7 +137,8 @@ double estimator::share_of(const expr& condition) const {
   }
   if (!is_equality(condition) && condition->is != expression::form::among) return usual_share;
   const auto facts = facts_of(condition);
-  return std::min(1.0, static_cast<double>(condition->args.size() - 1) * (facts ? 1 / facts->distinct : usual_equal_share));
+  return std::min(1.0, static_cast<double>(condition->args.size() - 1) *
+                           (facts ? 1 / facts->distinct : usual_equal_share));
 }
 
 double estimator::share_passing(std::span<const expr> conditions) const {
@@ -137,7 +149,8 @@ double estimator::share_passing(std::span<const expr> conditions) const {
 
 // Each key's values on one side are taken to be among those on the other. Several keys together are
 // taken to have no more values than the smaller table has rows.
-double estimator::join_rows(join::form is, std::span<const expr> conditions, const column_set& left_columns, double left, double right) const {
+double estimator::join_rows(join::form is, std::span<const expr> conditions,
+                            const column_set& left_columns, double left, double right) const {
   double product = 1;
   double greatest = 1;
   std::array<double, 2> tables{1, 1};
@@ -148,13 +161,16 @@ double estimator::join_rows(join::form is, std::span<const expr> conditions, con
       passing *= share_of(condition);
       continue;
     }
-    const std::array facts{facts_of((*sides)[0]).value_or(column_facts{left, left}), facts_of((*sides)[1]).value_or(column_facts{right, right})};
+    const std::array facts{facts_of((*sides)[0]).value_or(column_facts{left, left}),
+                           facts_of((*sides)[1]).value_or(column_facts{right, right})};
     const auto values = std::max(facts[0].distinct, facts[1].distinct);
     product *= values;
     greatest = std::max(greatest, values);
-    for (const std::size_t side : {0, 1}) tables.at(side) = std::max(tables.at(side), facts.at(side).table_rows);
+    for (const std::size_t side : {0, 1})
+      tables.at(side) = std::max(tables.at(side), facts.at(side).table_rows);
   }
-  const auto matches = right * passing / std::max(greatest, std::min({product, tables[0], tables[1]}));
+  const auto matches =
+      right * passing / std::max(greatest, std::min({product, tables[0], tables[1]}));
   switch (is) {
     case join::form::inner: return left * matches;
     case join::form::left: return left * std::max(1.0, matches);
@@ -169,7 +185,9 @@ double estimator::estimate_groups(const aggregate& form, double input_rows) {
   double groups = 1;
   for (const auto& [id, tree] : form.keys) {
     copy_facts(tree, id);
-    groups = std::min(input_rows, groups * facts_of(tree).value_or(column_facts{input_rows * usual_share}).distinct);
+    groups =
+        std::min(input_rows,
+                 groups * facts_of(tree).value_or(column_facts{input_rows * usual_share}).distinct);
   }
   return groups;
 }
@@ -191,9 +209,14 @@ void estimator::estimate(node& at) {
           },
           [&](const expand& form) { return input * static_cast<double>(form.variants.size()); },
           [&](const unnest&) { return input * usual_list_length; },
-          [&](const join& form) { return join_rows(form.is, form.conditions, columns_given(plan_, at.inputs[0]), input, at.inputs[1].rows); },
+          [&](const join& form) {
+            return join_rows(form.is, form.conditions, columns_given(plan_, at.inputs[0]), input,
+                             at.inputs[1].rows);
+          },
           [&](const aggregate& form) { return estimate_groups(form, input); },
-          [&](const sort& form) { return form.limit ? std::min(input, form.rows_wanted()) : input; },
+          [&](const sort& form) {
+            return form.limit ? std::min(input, form.rows_wanted()) : input;
+          },
           [&](const union_all& form) {
             double total = 0;
             for (const auto& each : at.inputs) total += each.rows;

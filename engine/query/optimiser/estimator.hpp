@@ -18,7 +18,8 @@ public:
   void estimate(node& at);
 
   /// The rows of a join of inputs of these sizes. `left_columns` are the left's.
-  double join_rows(join::form is, std::span<const expr> conditions, const column_set& left_columns, double left, double right) const;
+  double join_rows(join::form is, std::span<const expr> conditions, const column_set& left_columns,
+                   double left, double right) const;
 
   /// The share of rows that pass all of `conditions`, where there is no sample to try them on.
   double share_passing(std::span<const expr> conditions) const;

@@ -16,7 +16,9 @@ substitution definitions_of(std::span<const definition> columns) {
 // Takes the conditions that stay small once `columns` are written out in them.
 condition_list take_substituted(condition_list& conditions, const substitution& columns) {
   constexpr std::size_t most_growth = 100;
-  auto taken = take_if(conditions, [&](const expr& one) { return substitute(one, columns)->size <= one->size + most_growth; });
+  auto taken = take_if(conditions, [&](const expr& one) {
+    return substitute(one, columns)->size <= one->size + most_growth;
+  });
   for (auto& one : taken) one = substitute(one, columns);
   return taken;
 }
@@ -38,7 +40,8 @@ public:
     conditions.insert(conditions.end(), given.begin(), given.end());
     conditions = as_conjuncts(conditions);
     std::visit([&](auto& form) { pass(form, at, conditions); }, at.form);
-    if (const auto* how = at.as<join>(); how != nullptr && how->is != join::form::mark && how->mark) restore_mark(at);
+    if (const auto* how = at.as<join>(); how != nullptr && how->is != join::form::mark && how->mark)
+      restore_mark(at);
     stack_filter(at, std::move(conditions));
   }
 
@@ -82,7 +85,8 @@ private:
     const auto taken = form.working ? condition_list{} : std::exchange(conditions, {});
     for (std::size_t i = 0; i < at.inputs.size(); ++i) {
       substitution renamed;
-      for (std::size_t c = 0; c < form.columns.size(); ++c) renamed[form.columns[c]] = column_expr(form.of_inputs[i][c]);
+      for (std::size_t c = 0; c < form.columns.size(); ++c)
+        renamed[form.columns[c]] = column_expr(form.of_inputs[i][c]);
       auto own = taken;
       push(at.inputs[i], take_substituted(own, renamed));
     }
@@ -93,14 +97,16 @@ private:
     std::array columns{columns_given(plan_, at.inputs[0]), columns_given(plan_, at.inputs[1])};
     if (how.is == mark) use_mark(how, conditions);
     if (how.is == full || how.is == left) use_rejections(how, at, columns, conditions);
-    if (how.is == inner) std::ranges::copy(std::exchange(conditions, {}), std::back_inserter(how.conditions));
+    if (how.is == inner)
+      std::ranges::copy(std::exchange(conditions, {}), std::back_inserter(how.conditions));
     how.conditions = as_conjuncts(how.conditions);
 
     std::array<condition_list, 2> pushed;
     if (how.is == inner || how.is == semi) pushed[0] = take_for(how.conditions, columns[1]);
     if (how.is != full) pushed[1] = take_for(how.conditions, columns[0]);
     if (how.mark) columns[1].insert(*how.mark);
-    if (how.is != full) std::ranges::copy(take_for(conditions, columns[1]), std::back_inserter(pushed[0]));
+    if (how.is != full)
+      std::ranges::copy(take_for(conditions, columns[1]), std::back_inserter(pushed[0]));
     push(at.inputs[0], pushed[0]);
     push(at.inputs[1], pushed[1]);
   }
@@ -130,9 +136,11 @@ private:
   }
 
   // The rows that an outer join pads with NULL may all be thrown away above it.
-  static void use_rejections(join& how, node& at, std::array<column_set, 2>& columns, const condition_list& conditions) {
+  static void use_rejections(join& how, node& at, std::array<column_set, 2>& columns,
+                             const condition_list& conditions) {
     const auto is_needed = [&](const column_set& side) {
-      return std::ranges::any_of(conditions, [&](const expr& one) { return rejects_nulls(one, side); });
+      return std::ranges::any_of(conditions,
+                                 [&](const expr& one) { return rejects_nulls(one, side); });
     };
     if (how.is == join::form::full && !is_needed(columns[0])) {
       if (!is_needed(columns[1])) return;

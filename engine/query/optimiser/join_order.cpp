@@ -1,5 +1,5 @@
-// Greedy operator ordering (Fegaras): the two inputs whose join is smallest are joined, until one is
-// left. A left, semi, anti or mark join is a step that any input with its columns can take.
+// Greedy operator ordering (Fegaras): the two inputs whose join is smallest are joined, until one
+// is left. A left, semi, anti or mark join is a step that any input with its columns can take.
 #include "engine/query/optimiser/conditions.hpp"
 #include "engine/query/optimiser/passes.hpp"
 
@@ -109,8 +109,12 @@ private:
     for (const auto& [test, reads] : conditions_) {
       std::set<std::size_t> owners;
       for (const auto id : reads)
-        owners.insert(static_cast<std::size_t>(std::ranges::find_if(parts_, [&](const part& one) { return one.columns.contains(id); }) - parts_.begin()));
-      if (owners.size() == 2 && *owners.rbegin() < parts_.size()) found[{*owners.begin(), *owners.rbegin()}].push_back(test);
+        owners.insert(static_cast<std::size_t>(
+            std::ranges::find_if(parts_,
+                                 [&](const part& one) { return one.columns.contains(id); }) -
+            parts_.begin()));
+      if (owners.size() == 2 && *owners.rbegin() < parts_.size())
+        found[{*owners.begin(), *owners.rbegin()}].push_back(test);
     }
     return found;
   }
@@ -118,30 +122,39 @@ private:
   step best_step() const {
     std::optional<std::tuple<bool, double, std::size_t>> least;
     std::optional<step> best;
-    const auto consider = [&](step next, join::form is, std::span<const expr> tests, const part& other) {
+    const auto consider = [&](step next, join::form is, std::span<const expr> tests,
+                              const part& other) {
       const auto& own = parts_[next.first];
-      const bool has_key = std::ranges::any_of(tests, [&](const expr& test) { return sides_of(test, own.columns).has_value(); });
-      const auto rows = has_key ? sizes_.join_rows(is, tests, own.columns, own.rows.rows, other.rows.rows) : own.rows.rows * other.rows.rows;
+      const bool has_key = std::ranges::any_of(
+          tests, [&](const expr& test) { return sides_of(test, own.columns).has_value(); });
+      const auto rows =
+          has_key ? sizes_.join_rows(is, tests, own.columns, own.rows.rows, other.rows.rows)
+                  : own.rows.rows * other.rows.rows;
       const std::tuple cost{!own.searches && !other.searches, std::max(rows, floor_), next.first};
       if (least && cost >= *least) return;
       least = cost;
       best = next;
     };
-    for (const auto& [pair, tests] : links()) consider({pair.first, pair.second, false}, join::form::inner, tests, parts_[pair.second]);
+    for (const auto& [pair, tests] : links())
+      consider({pair.first, pair.second, false}, join::form::inner, tests, parts_[pair.second]);
     for (std::size_t i = 0; i < attachments_.size(); ++i)
       for (std::size_t p = 0; p < parts_.size(); ++p)
-        if (const auto& [how, right, reads] = attachments_[i]; std::ranges::includes(parts_[p].columns, reads))
+        if (const auto& [how, right, reads] = attachments_[i];
+            std::ranges::includes(parts_[p].columns, reads))
           consider({p, i, true}, how.is, how.conditions, right);
     if (best) return *best;
     for (std::size_t a = 0; a < parts_.size(); ++a)
-      for (auto b = a + 1; b < parts_.size(); ++b) consider({a, b, false}, join::form::inner, {}, parts_[b]);
+      for (auto b = a + 1; b < parts_.size(); ++b)
+        consider({a, b, false}, join::form::inner, {}, parts_[b]);
     return *best;  // NOLINT(bugprone-unchecked-optional-access): a lone part has every column.
   }
 
   // The side that is held is read first, and its keys can then spare the other most of its reading.
   bool builds_first(const part& left, const part& right) const {
     constexpr double reads_per_row_held = 64;
-    const auto weight = [](const part& side) { return side.rows.rows + side.rows_read / reads_per_row_held; };
+    const auto weight = [](const part& side) {
+      return side.rows.rows + side.rows_read / reads_per_row_held;
+    };
     if (left.searches != right.searches) return left.searches;
     return weight(left) < weight(right) && right.rows.rows > floor_;
   }

@@ -19,10 +19,13 @@ public:
     std::vector<expr> rising;
     for (auto& input : at.inputs) {
       const auto before = rising.size();
-      if (!lift(input, rising) || (rising.size() > before && &input != at.inputs.data() && !is_inner)) return false;
+      if (!lift(input, rising) ||
+          (rising.size() > before && &input != at.inputs.data() && !is_inner))
+        return false;
     }
     if (auto* own = at.as<filter>(); own != nullptr || is_inner)
-      for (auto& one : take_if(own != nullptr ? own->conditions : how->conditions, [&](const expr& test) { return reads_any(test, outer_); }))
+      for (auto& one : take_if(own != nullptr ? own->conditions : how->conditions,
+                               [&](const expr& test) { return reads_any(test, outer_); }))
         rising.push_back(std::move(one));
     if (reads_outer(at) || (!rising.empty() && !rise_through(at, rising))) return false;
     lifted.insert(lifted.end(), rising.begin(), rising.end());
@@ -43,12 +46,15 @@ private:
 
   bool rise_through(node& at, std::vector<expr>& rising) {
     if (const auto* how = at.as<join>()) return how->is != join::form::full;
-    if (const auto* grouped = at.as<aggregate>()) return !grouped->keys.empty() && add_keys(at, rising);
+    if (const auto* grouped = at.as<aggregate>())
+      return !grouped->keys.empty() && add_keys(at, rising);
     const auto* order = at.as<sort>();
     auto* over = at.as<window>();
-    if (over == nullptr && (order == nullptr || !order->cuts())) return at.as<union_all>() == nullptr;
+    if (over == nullptr && (order == nullptr || !order->cuts()))
+      return at.as<union_all>() == nullptr;
     std::vector<expr> partition;
-    if (!each_key(at, rising, [&](const expr& key) { return partition.emplace_back(key); })) return false;
+    if (!each_key(at, rising, [&](const expr& key) { return partition.emplace_back(key); }))
+      return false;
     if (over != nullptr)
       over->partition.insert(over->partition.end(), partition.begin(), partition.end());
     else
@@ -66,7 +72,8 @@ private:
   }
 
   // Only an equality picks whole groups. Its inner side is replaced by what `keep` returns for it.
-  bool each_key(const node& at, std::vector<expr>& rising, function_ref<expr(const expr&)> keep) const {
+  bool each_key(const node& at, std::vector<expr>& rising,
+                function_ref<expr(const expr&)> keep) const {
     const auto inner = columns_given(plan_, at.inputs[0]);
     for (auto& test : rising) {
       if (!reads_any(test, inner)) continue;
@@ -82,7 +89,8 @@ private:
 };
 
 bool works_row_by_row(const node& at) {
-  return at.as<project>() != nullptr || at.as<filter>() != nullptr || at.as<unnest>() != nullptr || at.as<expand>() != nullptr;
+  return at.as<project>() != nullptr || at.as<filter>() != nullptr || at.as<unnest>() != nullptr ||
+         at.as<expand>() != nullptr;
 }
 
 // EXISTS is not changed by a LIMIT of 1 or more.
@@ -90,15 +98,19 @@ void drop_needless_limit(node& rows) {
   auto* below = &rows;
   while (below->as<project>() != nullptr) below = below->inputs.data();
   const auto* cut = below->as<sort>();
-  if (cut != nullptr && !cut->offset && cut->limit && cut->limit->constant.bits() > 0) lift_input(*below);
+  if (cut != nullptr && !cut->offset && cut->limit && cut->limit->constant.bits() > 0)
+    lift_input(*below);
 }
 
 void untie(plan& within, node& at) {
   auto& how = *at.as<join>();
   auto& right = at.inputs[1];
-  std::erase_if(how.conditions, [](const expr& one) { return one->is == expression::form::constant && is_true(one->constant); });
+  std::erase_if(how.conditions, [](const expr& one) {
+    return one->is == expression::form::constant && is_true(one->constant);
+  });
   const bool has_own_conditions = !how.conditions.empty();
-  if (how.is == join::form::left && !has_own_conditions && gives_one_row(right)) how.is = join::form::inner;
+  if (how.is == join::form::left && !has_own_conditions && gives_one_row(right))
+    how.is = join::form::inner;
   const bool is_product = how.is == join::form::inner && !has_own_conditions;
   if (is_product && right.as<one_row>() != nullptr) return lift_input(at);
   auto outer = correlated_columns(within, at);

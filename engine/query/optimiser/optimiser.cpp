@@ -1,7 +1,6 @@
-#include "engine/query/optimiser/passes.hpp"
-
 #include <fmt/format.h>
 
+#include "engine/query/optimiser/passes.hpp"
 #include "engine/query/tree.hpp"
 
 namespace millrace::relational {
@@ -27,9 +26,12 @@ std::size_t height_of(const node& root, std::span<const std::size_t> of_shared) 
 void require_low(const plan& whole) {
   constexpr std::size_t most = 500;
   std::vector<std::size_t> heights(whole.shared.size());
-  for (const auto shared : shared_in_order(whole)) heights[shared] = height_of(whole.shared[shared].root, heights);
+  for (const auto shared : shared_in_order(whole))
+    heights[shared] = height_of(whole.shared[shared].root, heights);
   if (height_of(whole.root, heights) > most)
-    query::fail(errc::query_too_deep, fmt::format("the query has more than {} steps in a row; split it", most), "line 1, column 1");
+    query::fail(errc::query_too_deep,
+                fmt::format("the query has more than {} steps in a row; split it", most),
+                "line 1, column 1");
 }
 
 }  // namespace
@@ -37,9 +39,12 @@ void require_low(const plan& whole) {
 std::vector<std::size_t> shared_in_order(const plan& whole) {
   std::vector<std::size_t> order;
   std::vector<bool> entered(whole.shared.size());
-  std::vector<std::pair<std::size_t, bool>> pending;  // With whether its own reads have been listed.
+  std::vector<std::pair<std::size_t, bool>>
+      pending;  // With whether its own reads have been listed.
   const auto list_reads = [&](const node& root) {
-    each_node(root, [&](const node& one) { each_shared_read(one, [&](std::size_t shared) { pending.emplace_back(shared, false); }); });
+    each_node(root, [&](const node& one) {
+      each_shared_read(one, [&](std::size_t shared) { pending.emplace_back(shared, false); });
+    });
   };
   for (list_reads(whole.root); !pending.empty();) {
     const auto [shared, is_listed] = pending.back();
@@ -54,8 +59,11 @@ std::vector<std::size_t> shared_in_order(const plan& whole) {
 }
 
 bool premises::still_hold(sqlite::connection& db) const {
-  return std::ranges::all_of(sizes, [&](const auto& size) { return size.second.is_near({db, *size.first}); }) &&
-         std::ranges::all_of(probes, [&](const auto& probe) { return db.query(probe.first).step() == probe.second; });
+  return std::ranges::all_of(
+             sizes, [&](const auto& size) { return size.second.is_near({db, *size.first}); }) &&
+         std::ranges::all_of(probes, [&](const auto& probe) {
+           return db.query(probe.first).step() == probe.second;
+         });
 }
 
 premises optimise(plan& bound, const optimiser_inputs& inputs) {

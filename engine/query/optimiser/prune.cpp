@@ -24,16 +24,19 @@ void keep_columns(std::vector<column_id>& columns, auto& rows, const column_set&
 // Returns whether the operator is still of use.
 bool drop_unread(node& at, const column_set& needed) {
   const auto keep = [&](auto& items, const auto& id_of) {
-    std::erase_if(items, [&](const auto& item) { return !needed.contains(std::invoke(id_of, item)); });
+    std::erase_if(items,
+                  [&](const auto& item) { return !needed.contains(std::invoke(id_of, item)); });
     return !items.empty();
   };
   if (auto* computed = at.as<project>()) return keep(computed->columns, &definition::id);
-  if (auto* over = at.as<window>()) return keep(over->calls, [](const window_call& each) { return each.call.id; });
+  if (auto* over = at.as<window>())
+    return keep(over->calls, [](const window_call& each) { return each.call.id; });
   if (const auto* how = at.as<join>()) return !how->mark || needed.contains(*how->mark);
   if (auto* grouped = at.as<aggregate>()) keep(grouped->calls, &aggregate_call::id);
   if (auto* read = at.as<reference>()) keep(read->columns, &renaming::to);
   if (auto* listed = at.as<expand>()) keep_columns(listed->columns, listed->variants, needed);
-  if (auto* all = at.as<union_all>(); all != nullptr && !all->working) keep_columns(all->columns, all->of_inputs, needed);
+  if (auto* all = at.as<union_all>(); all != nullptr && !all->working)
+    keep_columns(all->columns, all->of_inputs, needed);
   return true;
 }
 
@@ -56,12 +59,14 @@ public:
     for (std::size_t i = 0; i < at.inputs.size(); ++i) {
       if (all != nullptr) read = {all->of_inputs[i].begin(), all->of_inputs[i].end()};
       prune(at.inputs[i], read);
-      if (passes_columns && (i == 0 || how->gives_pairs())) given.insert(at.inputs[i].outputs.begin(), at.inputs[i].outputs.end());
+      if (passes_columns && (i == 0 || how->gives_pairs()))
+        given.insert(at.inputs[i].outputs.begin(), at.inputs[i].outputs.end());
     }
     at.outputs.clear();
     // A recursion stores all its columns.
     const bool is_fixed = at.as<working_rows>() != nullptr;
-    std::ranges::copy_if(given, std::back_inserter(at.outputs), [&](column_id id) { return is_fixed || needed.contains(id); });
+    std::ranges::copy_if(given, std::back_inserter(at.outputs),
+                         [&](column_id id) { return is_fixed || needed.contains(id); });
   }
 
   std::vector<column_set> of_shared;

@@ -13,7 +13,8 @@ using domain_columns = std::vector<column_id>;
 std::vector<expr> same_values(std::span<const column_id> a, std::span<const column_id> b) {
   std::vector<expr> tests;
   tests.reserve(a.size());
-  for (std::size_t i = 0; i < a.size(); ++i) tests.push_back(call_expr("groups with", {column_expr(a[i]), column_expr(b[i])}));
+  for (std::size_t i = 0; i < a.size(); ++i)
+    tests.push_back(call_expr("groups with", {column_expr(a[i]), column_expr(b[i])}));
   return tests;
 }
 
@@ -26,14 +27,16 @@ node read_unrenamed(std::size_t shared, const column_set& columns) {
 class domain_pusher {
 public:
   /// Makes `left` shared, since the domain reads it too.
-  domain_pusher(plan& within, node& left, column_set outer) : plan_{within}, outer_{std::move(outer)} {
+  domain_pusher(plan& within, node& left, column_set outer)
+      : plan_{within}, outer_{std::move(outer)} {
     remove_correlation(within, left);
     const auto given = columns_given(within, left);
     const auto shared_left = within.share(std::move(left));
     left = read_unrenamed(shared_left, given);
     auto rows = read_unrenamed(shared_left, outer_);
     aggregate distinct;
-    for (const auto id : outer_) distinct.keys.push_back({stored_.emplace_back(within.new_column()), column_expr(id)});
+    for (const auto id : outer_)
+      distinct.keys.push_back({stored_.emplace_back(within.new_column()), column_expr(id)});
     stack(rows, std::move(distinct));
     shared_ = within.share(std::move(rows));
   }
@@ -47,7 +50,9 @@ public:
     if (auto* all = at.as<union_all>()) return push_into_each(*all, at);
     auto own = push(at.inputs[0]);
     const auto renamed = renaming_to(own);
-    const auto rename = [&](node& one) { each_expression(one, [&](expr& tree) { tree = substitute(tree, renamed); }); };
+    const auto rename = [&](node& one) {
+      each_expression(one, [&](expr& tree) { tree = substitute(tree, renamed); });
+    };
     rename(at);
     if (auto* how = at.as<join>()) {
       if (how->is == join::form::full) return push_into_both(*how, at, own);
@@ -57,8 +62,10 @@ public:
     if (auto* grouped = at.as<aggregate>()) return add_keys(*grouped, at, own);
     std::vector<expr> partition;
     for (const auto id : own) partition.push_back(column_expr(id));
-    if (auto* over = at.as<window>()) over->partition.insert(over->partition.end(), partition.begin(), partition.end());
-    if (const auto* order = at.as<sort>(); order != nullptr && order->cuts()) cut_each_partition(plan_, at, std::move(partition));
+    if (auto* over = at.as<window>())
+      over->partition.insert(over->partition.end(), partition.begin(), partition.end());
+    if (const auto* order = at.as<sort>(); order != nullptr && order->cuts())
+      cut_each_partition(plan_, at, std::move(partition));
     return own;
   }
 
@@ -82,7 +89,8 @@ private:
   }
 
   domain_columns push_into_each(union_all& all, node& at) {
-    for (std::size_t i = 0; i < at.inputs.size(); ++i) std::ranges::copy(push(at.inputs[i]), std::back_inserter(all.of_inputs[i]));
+    for (std::size_t i = 0; i < at.inputs.size(); ++i)
+      std::ranges::copy(push(at.inputs[i]), std::back_inserter(all.of_inputs[i]));
     auto own = new_columns();
     all.columns.insert(all.columns.end(), own.begin(), own.end());
     return own;
@@ -94,7 +102,8 @@ private:
     auto own = new_columns();
     project either;
     for (std::size_t i = 0; i < own.size(); ++i)
-      either.columns.push_back({own[i], coalesce_expr({column_expr(of_left[i]), column_expr(of_right[i])})});
+      either.columns.push_back(
+          {own[i], coalesce_expr({column_expr(of_left[i]), column_expr(of_right[i])})});
     stack(at, std::move(either));
     return own;
   }
@@ -102,7 +111,8 @@ private:
   domain_columns add_keys(aggregate& grouped, node& at, const domain_columns& of_input) {
     const bool is_total = grouped.keys.empty();
     auto keys = new_columns();
-    for (std::size_t i = 0; i < keys.size(); ++i) grouped.keys.push_back({keys[i], column_expr(of_input[i])});
+    for (std::size_t i = 0; i < keys.size(); ++i)
+      grouped.keys.push_back({keys[i], column_expr(of_input[i])});
     if (!is_total) return keys;
     auto filled = results_for_no_rows(plan_, grouped);
     auto own = new_columns();
@@ -122,8 +132,10 @@ private:
 void remove_correlation(plan& within, node& root) {
   if (const auto outer = correlated_columns(within, root); !outer.empty()) {
     const auto own = domain_pusher{within, root.inputs[0], outer}.push(root.inputs[1]);
-    std::ranges::copy(same_values({&*outer.begin(), outer.size()}, own), std::back_inserter(root.as<join>()->conditions));
-    // A filter that stood on an outer row can now be a join's condition, which may end a dependence.
+    std::ranges::copy(same_values({&*outer.begin(), outer.size()}, own),
+                      std::back_inserter(root.as<join>()->conditions));
+    // A filter that stood on an outer row can now be a join's condition, which may end a
+    // dependence.
     lift_correlation(within, root.inputs[1]);
     push_filters(within, root.inputs[1]);
   }

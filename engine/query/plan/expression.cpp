@@ -55,7 +55,10 @@ expr constant_expr(value given) {
 
 expr call_expr(const function& callee, std::vector<expr> args, std::string place) {
   const auto result = callee.result(types_of(args));
-  return finish({.is = form::call, .result = result, .args = std::move(args), .callee = &callee,
+  return finish({.is = form::call,
+                 .result = result,
+                 .args = std::move(args),
+                 .callee = &callee,
                  .place = std::move(place)});
 }
 
@@ -94,7 +97,9 @@ std::optional<column_id> as_column(const expr& tree) {
 
 bool same(const expr& a, const expr& b) {
   if (a == b || !a || !b) return a == b;
-  const auto name_of = [](const expr& one) { return one->callee != nullptr ? one->callee->name : ""; };
+  const auto name_of = [](const expr& one) {
+    return one->callee != nullptr ? one->callee->name : "";
+  };
   return a->is == b->is && a->size == b->size && a->index == b->index && name_of(a) == name_of(b) &&
          a->constant.type() == b->constant.type() && equal(a->constant, b->constant) &&
          std::ranges::equal(a->args, b->args, same);
@@ -147,7 +152,8 @@ expr substitute(const expr& tree, const substitution& columns) {
 }
 
 bool calls_registered(const expr& tree) {
-  return (tree->is == form::call && tree->owned) || std::ranges::any_of(tree->args, calls_registered);
+  return (tree->is == form::call && tree->owned) ||
+         std::ranges::any_of(tree->args, calls_registered);
 }
 
 }  // namespace millrace::relational

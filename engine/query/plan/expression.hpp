@@ -27,9 +27,9 @@ struct expression {
     parameter,
     subquery,  ///< The first value of one of the plan's `shared` rows, which read no outer column.
     call,
-    all,       ///< AND
-    any,       ///< OR
-    choice,    ///< CASE: tests and results in turn, and perhaps a last result.
+    all,     ///< AND
+    any,     ///< OR
+    choice,  ///< CASE: tests and results in turn, and perhaps a last result.
     coalesce,
     /// IN. An operand that is an array stands for its elements. `callee`, if set, converts each.
     among,
@@ -41,8 +41,8 @@ struct expression {
   const function* callee = nullptr;
   std::uint32_t index = 0;  ///< Of the column, the parameter or the shared rows.
   value constant{};
-  std::string name;   ///< A column or a parameter as it was written.
-  std::string place;  ///< Such as "line 1, column 8".
+  std::string name;                   ///< A column or a parameter as it was written.
+  std::string place;                  ///< Such as "line 1, column 8".
   std::shared_ptr<const void> owned;  ///< A constant's bytes, or a registered `callee`.
 
   // Derived.

@@ -13,7 +13,9 @@ double sort::rows_wanted() const {
   constexpr double unknown = 100;
   double rows = 0;
   for (const auto& count : {limit, offset})
-    if (count) rows += count->is == expression::form::constant ? static_cast<double>(count->constant.bits()) : unknown;
+    if (count)
+      rows += count->is == expression::form::constant ? static_cast<double>(count->constant.bits())
+                                                      : unknown;
   return rows;
 }
 
@@ -42,8 +44,12 @@ void each_expression(node& one, function_ref<void(expr&)> visit) {
     if (tree) visit(tree);
   };
   const auto all = [&](std::vector<expr>& trees) { std::ranges::for_each(trees, visit); };
-  const auto keys = [&](std::vector<sort_key>& order) { std::ranges::for_each(order, visit, &sort_key::key); };
-  const auto defined = [&](std::vector<definition>& columns) { std::ranges::for_each(columns, visit, &definition::tree); };
+  const auto keys = [&](std::vector<sort_key>& order) {
+    std::ranges::for_each(order, visit, &sort_key::key);
+  };
+  const auto defined = [&](std::vector<definition>& columns) {
+    std::ranges::for_each(columns, visit, &definition::tree);
+  };
   const auto called = [&](aggregate_call& call) {
     all(call.args);
     optional(call.only_if);
@@ -103,30 +109,31 @@ column_set columns_made(const plan& within, const node& one) {
   const auto add = [&](const auto& items, const auto& id_of) {
     for (const auto& item : items) made.insert(std::invoke(id_of, item));
   };
-  std::visit(overloaded{
-                 [&](const scan& form) { add(within.sources[form.source].columns, &stored_column::id); },
-                 [&](const reference& form) { add(form.columns, &renaming::to); },
-                 [&](const working_rows& form) { add(form.columns, std::identity{}); },
-                 [&](const project& form) { add(form.columns, &definition::id); },
-                 [&](const expand& form) { add(form.columns, std::identity{}); },
-                 [&](const union_all& form) { add(form.columns, std::identity{}); },
-                 [&](const unnest& form) {
-                   add(form.lists, &unnest::list::id);
-                   if (form.ordinal) made.insert(*form.ordinal);
-                 },
-                 [&](const join& form) {
-                   if (form.mark) made.insert(*form.mark);
-                 },
-                 [&](const aggregate& form) {
-                   add(form.keys, &definition::id);
-                   add(form.calls, &aggregate_call::id);
-                 },
-                 [&](const window& form) {
-                   add(form.calls, [](const window_call& each) { return each.call.id; });
-                 },
-                 [](const auto&) {},
-             },
-             one.form);
+  std::visit(
+      overloaded{
+          [&](const scan& form) { add(within.sources[form.source].columns, &stored_column::id); },
+          [&](const reference& form) { add(form.columns, &renaming::to); },
+          [&](const working_rows& form) { add(form.columns, std::identity{}); },
+          [&](const project& form) { add(form.columns, &definition::id); },
+          [&](const expand& form) { add(form.columns, std::identity{}); },
+          [&](const union_all& form) { add(form.columns, std::identity{}); },
+          [&](const unnest& form) {
+            add(form.lists, &unnest::list::id);
+            if (form.ordinal) made.insert(*form.ordinal);
+          },
+          [&](const join& form) {
+            if (form.mark) made.insert(*form.mark);
+          },
+          [&](const aggregate& form) {
+            add(form.keys, &definition::id);
+            add(form.calls, &aggregate_call::id);
+          },
+          [&](const window& form) {
+            add(form.calls, [](const window_call& each) { return each.call.id; });
+          },
+          [](const auto&) {},
+      },
+      one.form);
   return made;
 }
 
@@ -154,7 +161,8 @@ column_set outer_columns(const plan& within, const node& root) {
 
 bool gives_one_row(const node& rows) {
   if (const auto* grouped = rows.as<aggregate>()) return grouped->keys.empty();
-  return rows.as<one_row>() != nullptr || (rows.as<project>() != nullptr && gives_one_row(rows.inputs[0]));
+  return rows.as<one_row>() != nullptr ||
+         (rows.as<project>() != nullptr && gives_one_row(rows.inputs[0]));
 }
 
 bool reads_shared(const plan& within, const node& root, std::size_t shared) {

@@ -43,7 +43,8 @@ struct sort_key {
   bool nulls_first = true;
 
   bool operator==(const sort_key& other) const {
-    return same(key, other.key) && descending == other.descending && nulls_first == other.nulls_first;
+    return same(key, other.key) && descending == other.descending &&
+           nulls_first == other.nulls_first;
   }
 };
 
@@ -103,7 +104,7 @@ struct expand {
 struct unnest {
   struct list {
     column_id id;
-    bool is_series;          ///< Then `args` are generate_series's, and otherwise one array.
+    bool is_series;  ///< Then `args` are generate_series's, and otherwise one array.
     std::vector<expr> args;
     std::string place;
   };
@@ -182,7 +183,18 @@ struct window_frame {
 
 struct window_call {
   enum class form : std::uint8_t {
-    aggregate, row_number, rank, dense_rank, percent_rank, cume_dist, ntile, lag, lead, first_value, last_value, nth_value,
+    aggregate,
+    row_number,
+    rank,
+    dense_rank,
+    percent_rank,
+    cume_dist,
+    ntile,
+    lag,
+    lead,
+    first_value,
+    last_value,
+    nth_value,
   };
 
   form is;

@@ -193,7 +193,8 @@ void each_rowid(const scan_plan& planned, sqlite::connection& db, frame& run,
 
 cursor run(const plan& planned, sqlite::connection& db, const query_options& options,
            const std::function<void()>& interrupt, const countdown& time_left) {
-  if (options.strict && planned.first_residual() != nullptr) refuse_residual(*planned.first_residual());
+  if (options.strict && planned.first_residual() != nullptr)
+    refuse_residual(*planned.first_residual());
   const sqlite::snapshot one_state{db};
   execution input{planned, db, interrupt};
   const auto& chosen = input.choose(options.externals);

@@ -119,7 +119,8 @@ struct query_engine::state {
     for (const auto& name : compiled.collections) require_visible(name, tighter);
     const auto all_predicates = predicates_with(tighter);
     for (const auto& one : compiled.externals) require_external(one.name, tighter);
-    auto made = make_plan(std::move(compiled), {mapped, collection, all_predicates, bounds_with(tighter)});
+    auto made =
+        make_plan(std::move(compiled), {mapped, collection, all_predicates, bounds_with(tighter)});
     made.groups_by_key = is_sql(written);
     return made;
   }

@@ -158,21 +158,28 @@ std::optional<condition> narrow_like(const call& applied, loop_scope& scope) {
 // The member, if `what` is the instant of one that is a time.
 expr timed_member(const node& what) {
   const auto* outer = what.as<call>();
-  const auto* inner = outer != nullptr && outer->op == &select::instant ? outer->args[0]->as<call>() : nullptr;
+  const auto* inner =
+      outer != nullptr && outer->op == &select::instant ? outer->args[0]->as<call>() : nullptr;
   return inner != nullptr && inner->op == &select::member_time ? inner->args[0] : nullptr;
 }
 
 // The text of a time that its schema has checked lies near that of any other spelling of it.
-std::optional<condition> narrow_time(const comparison& test, const expr& member, loop_scope& scope) {
+std::optional<condition> narrow_time(const comparison& test, const expr& member,
+                                     loop_scope& scope) {
   condition range{.shape = condition::form::all, .decides = false};
   for (const bool is_lower : {true, false}) {
-    if (test.spreads || (test.holds != relation::equal && !(is_lower ? is_upward : is_downward)(test.holds))) continue;
+    if (test.spreads ||
+        (test.holds != relation::equal && !(is_lower ? is_upward : is_downward)(test.holds)))
+      continue;
     const auto path = member_of(*member, scope.slot);
     const auto column = path ? scope.from.column_at(*path) : std::nullopt;
     if (!column || (!column->typed && column->epoch == nullptr)) return std::nullopt;
-    const auto clock = make_node(literal{column->epoch != nullptr && column->epoch->date_only ? "" : "T00:00:00Z"}, "");
-    const auto bound = make_call(is_lower ? select::days_before : select::days_after, {test.right[0], clock}, test.right[0]->doc_path);
-    auto part = translate({member, is_lower ? relation::at_least : relation::at_most, {bound}, true}, scope);
+    const auto clock = make_node(
+        literal{column->epoch != nullptr && column->epoch->date_only ? "" : "T00:00:00Z"}, "");
+    const auto bound = make_call(is_lower ? select::days_before : select::days_after,
+                                 {test.right[0], clock}, test.right[0]->doc_path);
+    auto part = translate(
+        {member, is_lower ? relation::at_least : relation::at_most, {bound}, true}, scope);
     if (!part || part->varies) return std::nullopt;
     part->decides = false;
     range.parts.push_back(*std::move(part));

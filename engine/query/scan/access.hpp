@@ -34,7 +34,8 @@ class index_tests {
 public:
   /// `is_utc` says whether all the times at a path are written in UTC.
   index_tests(const source& of, std::span<const expr> filters, const planner::table& stored,
-              const planner::predicate_set& predicates, std::function<bool(const member_path&)> is_utc);
+              const planner::predicate_set& predicates,
+              std::function<bool(const member_path&)> is_utc);
 
   /// Whether a search through an index can start from one of the tests, or from an equality.
   bool searches() const;
@@ -42,7 +43,8 @@ public:
 
   /// The first of `keys` that an index can give the rows in the order of, and how far out of that
   /// order a time can then be, in microseconds.
-  std::pair<std::vector<planner::sort_term>, std::int64_t> order_for(std::span<const sort_key> keys) const;
+  std::pair<std::vector<planner::sort_term>, std::int64_t> order_for(
+      std::span<const sort_key> keys) const;
 
   /// The test that finds rows by the values of `column` in the last operand, if an index can.
   std::optional<planner::condition> lookup_by(column_id column) const;
@@ -58,7 +60,8 @@ private:
   std::optional<planner::condition> translate_comparison(const expression& test, bool is_required);
   std::optional<planner::condition> translate_like(const expression& test);
   std::optional<planner::condition> test_of(const expr& column) const;
-  planner::condition with_operand(planner::condition test, planner::relation holds, index_operand operand);
+  planner::condition with_operand(planner::condition test, planner::relation holds,
+                                  index_operand operand);
   const stored_column* column_of(const expr& tree) const;
   bool orders(const member_path& path) const;
 
@@ -75,7 +78,8 @@ struct key_lookup {
   bool is_expected;      ///< Whether the optimiser expects keys few enough for it.
 };
 
-/// A search through an index costs about this many times as much, for each row, as reading them all.
+/// A search through an index costs about this many times as much, for each row, as reading them
+/// all.
 inline constexpr double search_cost = 6;
 
 struct scan_access {

@@ -21,9 +21,12 @@ struct table_history {
   /// Nothing inside a write, which may yet be undone.
   std::optional<table_version> (*version_of)(sqlite::connection&, const collection_model&);
 
-  /// The rowids that have changed since an earlier version of the same logged history, or nothing if
-  /// finding them would mean reading more than `most_bytes`.
-  std::optional<std::vector<std::int64_t>> (*changed_since)(sqlite::connection&, const collection_model&, const table_version&, std::size_t most_bytes);
+  /// The rowids that have changed since an earlier version of the same logged history, or nothing
+  /// if finding them would mean reading more than `most_bytes`.
+  std::optional<std::vector<std::int64_t>> (*changed_since)(sqlite::connection&,
+                                                            const collection_model&,
+                                                            const table_version&,
+                                                            std::size_t most_bytes);
 };
 
 /// Some columns of all the rows of a table, in the order of their rowids.
@@ -46,17 +49,19 @@ struct cached_table {
   std::size_t place_of(const stored_column& wanted) const;
 };
 
-/// Keeps the columns that queries scan, since decoding JSONB is most of a scan's cost. A write spoils
-/// only the segments that it touches, if the log has it. Any thread may use this.
+/// Keeps the columns that queries scan, since decoding JSONB is most of a scan's cost. A write
+/// spoils only the segments that it touches, if the log has it. Any thread may use this.
 class column_cache {
 public:
-  column_cache(table_history history, std::size_t capacity) : history_{history}, capacity_{capacity} {}
+  column_cache(table_history history, std::size_t capacity)
+      : history_{history}, capacity_{capacity} {}
 
-  /// The table as `db` sees it, with all of `wanted`. Returns null if the caller should read the rows
-  /// itself, which costs `cost_otherwise` of a whole scan. Columns are decoded only once such reads
-  /// have cost as much as that will, so a query that runs once leaves nothing here.
+  /// The table as `db` sees it, with all of `wanted`. Returns null if the caller should read the
+  /// rows itself, which costs `cost_otherwise` of a whole scan. Columns are decoded only once such
+  /// reads have cost as much as that will, so a query that runs once leaves nothing here.
   std::shared_ptr<const cached_table> read(sqlite::connection& db, const collection_model& table,
-                                           std::span<const stored_column> wanted, double cost_otherwise,
+                                           std::span<const stored_column> wanted,
+                                           double cost_otherwise,
                                            const std::function<void()>& interrupt);
 
 private:
@@ -66,8 +71,10 @@ private:
     std::uint64_t last_use = 0;
   };
 
-  std::shared_ptr<const cached_table> brought_to(const table_version& version, std::shared_ptr<const cached_table> held,
-                                                 sqlite::connection& db, const collection_model& table) const;
+  std::shared_ptr<const cached_table> brought_to(const table_version& version,
+                                                 std::shared_ptr<const cached_table> held,
+                                                 sqlite::connection& db,
+                                                 const collection_model& table) const;
   void keep(entry& into, std::shared_ptr<const cached_table> latest);
 
   table_history history_;

@@ -17,7 +17,8 @@ namespace {
 using reading = stored_column::reading;
 
 value read_as(reading how, value stored) {
-  const auto time = how == reading::time && stored.is_text() ? parse_time(stored.bytes()) : std::nullopt;
+  const auto time =
+      how == reading::time && stored.is_text() ? parse_time(stored.bytes()) : std::nullopt;
   return time ? time->as_value() : stored;
 }
 
@@ -27,7 +28,8 @@ row_layout::row_layout(const collection_model& table, std::vector<stored_column>
                        std::size_t tested)
     : table_{&table}, columns_{std::move(wanted)}, tested_{tested} {
   for (std::size_t i = 0; i < columns_.size(); ++i) place(i, stages_.at(i < tested ? 0 : 1));
-  if (fields_.size() < columns_.size() && table.has_doc_column()) selected_.emplace_back(sql::doc_column);
+  if (fields_.size() < columns_.size() && table.has_doc_column())
+    selected_.emplace_back(sql::doc_column);
 }
 
 void row_layout::place(std::size_t column, stage& into) {
@@ -40,7 +42,8 @@ void row_layout::place(std::size_t column, stage& into) {
   }
   const auto* name = path.empty() ? nullptr : std::get_if<std::string>(path.data());
   if (name == nullptr) return into.from_root.push_back(column);
-  if (const auto* own = table_->find_column(*name); own != nullptr && own->source == column_source::member)
+  if (const auto* own = table_->find_column(*name);
+      own != nullptr && own->source == column_source::member)
     return add_field(column, sql::quote_column(*name), own, into);
   auto found = std::ranges::find(into.members, *name, &member::name);
   if (found == into.members.end()) found = into.members.insert(found, {*name});
@@ -82,21 +85,26 @@ value row_reader::read_field(std::size_t field, arena& memory) const {
     case SQLITE_FLOAT: return from_json(sqlite::real_in(held), memory);
     case SQLITE_INTEGER: {
       const auto whole = sqlite3_value_int64(held);
-      return column != nullptr && column->boolean && sqlite::is_bit(whole) ? value::boolean(whole != 0) : value::integer(whole);
+      return column != nullptr && column->boolean && sqlite::is_bit(whole)
+                 ? value::boolean(whole != 0)
+                 : value::integer(whole);
     }
     default:
       // A view's column holds its keys as JSON text.
-      return column == nullptr && layout_.table_->is_view() ? from_json(parse_json(sqlite::bytes_of(held)), memory)
-                                                            : value::text(memory.copy(sqlite::bytes_of(held)));
+      return column == nullptr && layout_.table_->is_view()
+                 ? from_json(parse_json(sqlite::bytes_of(held)), memory)
+                 : value::text(memory.copy(sqlite::bytes_of(held)));
   }
 }
 
-void row_reader::decode_tested(selection rows, std::span<value* const> columns, arena& memory) const {
+void row_reader::decode_tested(selection rows, std::span<value* const> columns,
+                               arena& memory) const {
   if (layout_.tested_ == 0) return;
   for (const auto row : rows) decode(layout_.stages_[0], row, columns, memory);
 }
 
-void row_reader::decode_others(selection rows, std::span<value* const> columns, arena& memory) const {
+void row_reader::decode_others(selection rows, std::span<value* const> columns,
+                               arena& memory) const {
   if (layout_.tested_ == columns.size()) return;
   for (const auto row : rows) decode(layout_.stages_[1], row, columns, memory);
 }
@@ -111,9 +119,12 @@ value row_reader::read_within(value found, std::size_t column, std::size_t steps
 void row_reader::decode(const row_layout::stage& stage, std::uint32_t row,
                         std::span<value* const> columns, arena& memory) const {
   for (const auto& [column, field] : stage.from_fields)
-    columns[column][row] = read_within(fields_[row * layout_.fields_.size() + field], column, 1, memory);
-  const auto root = documents_ != nullptr ? from_element(jsonb::root(documents_[row]), memory) : value{};
-  for (const auto column : stage.from_root) columns[column][row] = read_within(root, column, 0, memory);
+    columns[column][row] =
+        read_within(fields_[row * layout_.fields_.size() + field], column, 1, memory);
+  const auto root =
+      documents_ != nullptr ? from_element(jsonb::root(documents_[row]), memory) : value{};
+  for (const auto column : stage.from_root)
+    columns[column][row] = read_within(root, column, 0, memory);
   const std::span wanted = stage.members;
   for (const auto& each : wanted)
     for (const auto column : each.columns) columns[column][row] = {};
@@ -121,9 +132,11 @@ void row_reader::decode(const row_layout::stage& stage, std::uint32_t row,
   json_builder undeclared;
   auto missing = wanted.size();
   std::size_t next = 0;  // Members mostly come in the order in which they are wanted.
-  for (auto rest = root.type() == kind::object ? root.bytes() : ""; !rest.empty() && (missing > 0 || stage.rest);) {
+  for (auto rest = root.type() == kind::object ? root.bytes() : "";
+       !rest.empty() && (missing > 0 || stage.rest);) {
     const auto key = jsonb::take(rest);
-    const auto name = key.kind == jsonb::type::text ? key.payload : from_element(key, memory).bytes();
+    const auto name =
+        key.kind == jsonb::type::text ? key.payload : from_element(key, memory).bytes();
     const auto stored = jsonb::take(rest);
     if (stage.rest && !layout_.declared_.contains(name)) {
       undeclared.add(value::text(name));
@@ -134,12 +147,15 @@ void row_reader::decode(const row_layout::stage& stage, std::uint32_t row,
       next = next + 1 == wanted.size() ? 0 : next + 1;
       if (each.name != name) continue;
       const auto found = from_element(stored, memory);
-      for (const auto column : each.columns) columns[column][row] = read_within(found, column, 1, memory);
+      for (const auto column : each.columns)
+        columns[column][row] = read_within(found, column, 1, memory);
       --missing;
       break;
     }
   }
-  if (stage.rest) columns[*stage.rest][row] = undeclared.empty() ? value{} : undeclared.finish(kind::object, memory);
+  if (stage.rest)
+    columns[*stage.rest][row] =
+        undeclared.empty() ? value{} : undeclared.finish(kind::object, memory);
 }
 
 std::vector<shared_column> decode_rows(row_reader& from, std::size_t width, std::size_t most,

@@ -12,7 +12,8 @@ std::set<std::int64_t> points_in(const rowid_range& range) {
   std::set<std::int64_t> points;
   for (std::uint64_t i = 0; i < batch_rows && static_cast<double>(i) < range.width; ++i) {
     const auto fraction = static_cast<double>(mix(mix(i + 1)) >> 11) * 0x1p-53;
-    const auto offset = range.width <= batch_rows ? i : static_cast<std::uint64_t>(fraction * range.width);
+    const auto offset =
+        range.width <= batch_rows ? i : static_cast<std::uint64_t>(fraction * range.width);
     points.insert(static_cast<std::int64_t>(static_cast<std::uint64_t>(range.first) + offset));
   }
   return points;
@@ -36,10 +37,14 @@ table_sample take_sample(sqlite::connection& db, const collection_model& table,
   const auto name = sql::quote_name(table.name);
   const auto points = points_in(range);
   const auto listed = fmt::format("[{}]", fmt::join(points, ","));
-  const auto hits = db.scalar(sql::select{{sql::row_count}, name, {sql::among_json(sql::rowid, "?")}}.text(), listed).to_number<double>();
+  const auto hits =
+      db.scalar(sql::select{{sql::row_count}, name, {sql::among_json(sql::rowid, "?")}}.text(),
+                listed)
+          .to_number<double>();
   table_sample made{range};
-  made.table_rows = hits >= enough_hits ? range.width * hits / static_cast<double>(points.size())
-                                        : db.scalar(sql::select{{sql::row_count}, name}.text()).to_number<double>();
+  made.table_rows = hits >= enough_hits
+                        ? range.width * hits / static_cast<double>(points.size())
+                        : db.scalar(sql::select{{sql::row_count}, name}.text()).to_number<double>();
   if (wanted.empty()) return made;
 
   const row_layout layout{table, wanted, 0};
@@ -53,7 +58,8 @@ table_sample take_sample(sqlite::connection& db, const collection_model& table,
   row_reader reader{layout, rows};
   const auto columns = decode_rows(reader, wanted.size(), batch_rows, most_bytes, [] {});
   for (std::size_t i = 0; i < wanted.size(); ++i)
-    made.columns.push_back({std::move(wanted[i]), columns[i], count_distinct(columns[i]->values, made.table_rows)});
+    made.columns.push_back(
+        {std::move(wanted[i]), columns[i], count_distinct(columns[i]->values, made.table_rows)});
   return made;
 }
 
@@ -69,15 +75,18 @@ rowid_range::rowid_range(sqlite::connection& db, const collection_model& table) 
 bool rowid_range::is_near(const rowid_range& other) const {
   constexpr double slack = 16;
   const auto moved = std::abs(static_cast<double>(int128{first} - other.first));
-  return std::max(width, other.width) <= 2 * std::min(width, other.width) + slack && moved <= width / 2 + slack;
+  return std::max(width, other.width) <= 2 * std::min(width, other.width) + slack &&
+         moved <= width / 2 + slack;
 }
 
 const table_sample::column* table_sample::find(const stored_column& name) const {
-  const auto found = std::ranges::find_if(columns, [&](const column& one) { return one.name.reads_as(name); });
+  const auto found =
+      std::ranges::find_if(columns, [&](const column& one) { return one.name.reads_as(name); });
   return found == columns.end() ? nullptr : &*found;
 }
 
-std::shared_ptr<const table_sample> statistics::sample(sqlite::connection& db, const collection_model& table,
+std::shared_ptr<const table_sample> statistics::sample(sqlite::connection& db,
+                                                       const collection_model& table,
                                                        std::span<const stored_column> wanted) {
   constexpr std::size_t most_columns = 64;
   const rowid_range range{db, table};
@@ -89,8 +98,11 @@ std::shared_ptr<const table_sample> statistics::sample(sqlite::connection& db, c
 
   // All its columns must be of the same rows, so those that it had are read again.
   std::vector<stored_column> all{wanted.begin(), wanted.end()};
-  for (const auto& column : known ? std::span{known->columns} : std::span<const table_sample::column>{})
-    if (all.size() < most_columns && std::ranges::none_of(wanted, [&](const stored_column& one) { return one.reads_as(column.name); }))
+  for (const auto& column :
+       known ? std::span{known->columns} : std::span<const table_sample::column>{})
+    if (all.size() < most_columns && std::ranges::none_of(wanted, [&](const stored_column& one) {
+          return one.reads_as(column.name);
+        }))
       all.push_back(column.name);
   known = std::make_shared<table_sample>(take_sample(db, table, range, std::move(all)));
   lock.lock();

@@ -7,7 +7,8 @@
 
 namespace millrace::relational {
 
-/// From a table's least rowid to its greatest. It takes two seeks, and so is the cheap sign of growth.
+/// From a table's least rowid to its greatest. It takes two seeks, and so is the cheap sign of
+/// growth.
 struct rowid_range {
   std::int64_t first = 0;
   double width = 0;

@@ -22,14 +22,17 @@ std::vector<planner::evaluator_step> residuals_of(const plan& planned) {
   const auto add_registered = [&](const expr& test) {
     each_part(test, [&](const expression& part) {
       if (part.is == expression::form::call && part.owned)
-        found.push_back({std::string{part.callee->name}, "it is the program's own function", part.place});
+        found.push_back(
+            {std::string{part.callee->name}, "it is the program's own function", part.place});
     });
   };
   each_operator(planned, [&](const node& at) {
     const auto* how = at.as<join>();
     if (how != nullptr && how->keys.empty() && std::ranges::none_of(at.inputs, gives_one_row))
-      found.push_back({"join", "it has no equality between its two sides", how->conditions.empty() ? "line 1, column 1" : how->conditions[0]->place});
-    if (how != nullptr || at.as<scan>() != nullptr || at.as<filter>() != nullptr) each_expression(at, add_registered);
+      found.push_back({"join", "it has no equality between its two sides",
+                       how->conditions.empty() ? "line 1, column 1" : how->conditions[0]->place});
+    if (how != nullptr || at.as<scan>() != nullptr || at.as<filter>() != nullptr)
+      each_expression(at, add_registered);
   });
   return found;
 }
@@ -45,18 +48,21 @@ std::string path_text(const stored_column& column) {
 
 class explainer {
 public:
-  explainer(lane& in, bool shows_rows) : in_{in}, plan_{in.owner.planned}, shows_rows_{shows_rows} {}
+  explainer(lane& in, bool shows_rows)
+      : in_{in}, plan_{in.owner.planned}, shows_rows_{shows_rows} {}
 
   json::object run() {
     auto tree = tree_of(plan_.root, 0);
     json::array subplans;
     for (const auto shared : shared_in_order(plan_)) {
       lines_.emplace_back(fmt::format("subplan {}", shared + 1));
-      subplans.push_back(json::object{{"number", shared + 1}, {"plan", tree_of(plan_.shared[shared].root, 1)}});
+      subplans.push_back(
+          json::object{{"number", shared + 1}, {"plan", tree_of(plan_.shared[shared].root, 1)}});
     }
     json::array reasons;
     for (const auto& step : residuals_of(plan_))
-      reasons.push_back(json::object{{"construct", step.construct}, {"reason", step.reason}, {"docPath", step.doc_path}});
+      reasons.push_back(json::object{
+          {"construct", step.construct}, {"reason", step.reason}, {"docPath", step.doc_path}});
     return {{"tree", std::move(lines_)},
             {"plan", std::move(tree)},
             {"subplans", std::move(subplans)},
@@ -75,8 +81,9 @@ private:
     if (const auto* form = at.as<scan>()) detail += add_scan(*form);
     json::object made{{"operator", name}, {"detail", detail}};
     const auto figures = add_figures(at, made);
-    lines_.emplace_back(fmt::format("{:{}}{}{}{}", "", 2 * depth, name, detail.empty() ? "" : " " + detail,
-                                    figures.empty() ? "" : fmt::format("  ({})", fmt::join(figures, ", "))));
+    lines_.emplace_back(
+        fmt::format("{:{}}{}{}{}", "", 2 * depth, name, detail.empty() ? "" : " " + detail,
+                    figures.empty() ? "" : fmt::format("  ({})", fmt::join(figures, ", "))));
     json::array inputs;
     for (const auto& input : at.inputs) inputs.push_back(tree_of(input, depth + 1));
     made["inputs"] = std::move(inputs);
@@ -101,7 +108,8 @@ private:
 
   void note_join(const join& how) {
     for (const auto& key : how.keys) {
-      if (first_join_.is_null()) first_join_ = {{"left", describe(key.left)}, {"right", describe(key.right)}};
+      if (first_join_.is_null())
+        first_join_ = {{"left", describe(key.left)}, {"right", describe(key.right)}};
       add_columns(how.builds_left ? key.left : key.right, hashed_);
     }
   }
@@ -129,7 +137,8 @@ private:
     json::array pushed;
     if (access.searches || access.is_restricted || looks_up) pushed.emplace_back("filter");
     if (!form.order.empty()) pushed.emplace_back("order");
-    if (access.statement.yields == planner::scan_plan::output::count) pushed.emplace_back("aggregate");
+    if (access.statement.yields == planner::scan_plan::output::count)
+      pushed.emplace_back("aggregate");
     scans_.push_back(json::object{{"collection", access.statement.from->name()},
                                   {"sql", sql.text()},
                                   {"parameters", sql.bound().take_shown()},
@@ -159,7 +168,8 @@ json::object describe_run(lane& in, bool shows_rows) {
 }
 
 void require_no_residual(const plan& planned) {
-  if (const auto steps = residuals_of(planned); !steps.empty()) planner::refuse_residual(steps.front());
+  if (const auto steps = residuals_of(planned); !steps.empty())
+    planner::refuse_residual(steps.front());
 }
 
 }  // namespace millrace::relational

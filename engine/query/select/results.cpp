@@ -9,25 +9,30 @@ namespace millrace::relational {
 namespace {
 
 void require_allowed(std::size_t rows, const plan& planned, const profile& bounds) {
-  if (rows > bounds.max_rows && !planned.sources.empty()) planner::refuse_rows("the result has", bounds.max_rows);
+  if (rows > bounds.max_rows && !planned.sources.empty())
+    planner::refuse_rows("the result has", bounds.max_rows);
   if (rows > bounds.result_items)
-    throw error{errc::query_limit, fmt::format("the result has more than {} items; add a LIMIT", bounds.result_items)};
+    throw error{errc::query_limit,
+                fmt::format("the result has more than {} items; add a LIMIT", bounds.result_items)};
 }
 
 // A name that is taken becomes `name:1`, as two columns' names do.
-void add_members(json::object& row, value members, const std::set<std::string>& except, arena& memory) {
+void add_members(json::object& row, value members, const std::set<std::string>& except,
+                 arena& memory) {
   if (members.type() != kind::object) return;
   each_member(members, memory, [&](value name, value next) {
     std::string unused{name.bytes()};
     if (except.contains(unused)) return;
-    for (int copy = 1; row.contains(unused); ++copy) unused = fmt::format("{}:{}", name.bytes(), copy);
+    for (int copy = 1; row.contains(unused); ++copy)
+      unused = fmt::format("{}:{}", name.bytes(), copy);
     row.emplace(unused, as_json(next));
   });
 }
 
 }  // namespace
 
-void each_result(lane& in, const std::optional<profile>& bounds, function_ref<void(json::object)> take) {
+void each_result(lane& in, const std::optional<profile>& bounds,
+                 function_ref<void(json::object)> take) {
   const auto& planned = in.owner.planned;
   std::size_t count = 0;
   const auto convert = [&](lane& on, selection rows) {

@@ -6,6 +6,7 @@ namespace millrace::relational {
 
 /// Runs the lane's plan, and gives each row of its result as JSON. Throws JD2007 or JQ2009 for more
 /// rows than `bounds` allows.
-void each_result(lane& in, const std::optional<profile>& bounds, function_ref<void(json::object)> take);
+void each_result(lane& in, const std::optional<profile>& bounds,
+                 function_ref<void(json::object)> take);
 
 }  // namespace millrace::relational

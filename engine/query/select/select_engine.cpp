@@ -20,23 +20,32 @@ std::set<std::string> collections_in(const plan& bound) {
 
 }  // namespace
 
-prepared_select::prepared_select(plan bound, std::optional<profile> limits, planner::predicate_set predicates)
-    : bounds{std::move(limits)}, collections{collections_in(bound)}, bound_{std::move(bound)}, predicates_{std::move(predicates)} {}
+prepared_select::prepared_select(plan bound, std::optional<profile> limits,
+                                 planner::predicate_set predicates)
+    : bounds{std::move(limits)},
+      collections{collections_in(bound)},
+      bound_{std::move(bound)},
+      predicates_{std::move(predicates)} {}
 
-std::shared_ptr<const prepared_select> select_engine::prepare(std::string_view sql, const std::optional<profile>& tighter) const {
-  return plans_.find_or(fmt::format("{} {}", tighter ? planner::signature(*tighter) : "", sql), [&] { return bind(sql, tighter); });
+std::shared_ptr<const prepared_select> select_engine::prepare(
+    std::string_view sql, const std::optional<profile>& tighter) const {
+  return plans_.find_or(fmt::format("{} {}", tighter ? planner::signature(*tighter) : "", sql),
+                        [&] { return bind(sql, tighter); });
 }
 
-prepared_select select_engine::bind(std::string_view sql, const std::optional<profile>& tighter) const {
+prepared_select select_engine::bind(std::string_view sql,
+                                    const std::optional<profile>& tighter) const {
   auto bound = bind_select(sql, planner::options_for(tables_, queries_.settings_for(tighter)),
                            [&](const std::string& name) { return &tables_.at(name).model(); });
   for (const auto& name : collections_in(bound)) queries_.require_visible(name, tighter);
-  for (const auto& parameter : bound.parameters) queries_.require_external(parameter->name, tighter);
+  for (const auto& parameter : bound.parameters)
+    queries_.require_external(parameter->name, tighter);
   return {std::move(bound), queries_.bounds_with(tighter), queries_.predicates(tighter)};
 }
 
-void select_engine::with_run(const prepared_select& select, sqlite::connection& db, const query_options& options,
-                             run_services services, function_ref<void(lane&)> action) const {
+void select_engine::with_run(const prepared_select& select, sqlite::connection& db,
+                             const query_options& options, run_services services,
+                             function_ref<void(lane&)> action) const {
   const sqlite::snapshot one_state{db};
   sqlite::interruption stopper{db, services.context.interrupt};
   services.failure = &stopper.failure;
@@ -45,7 +54,8 @@ void select_engine::with_run(const prepared_select& select, sqlite::connection& 
     auto fitted = select.latest_.load();
     if (!fitted || !fitted->rests_on.still_hold(db)) {
       const auto made = std::make_shared<prepared_select::fitted>(select.bound_);
-      made->rests_on = optimise(made->optimised, {queries_, select.predicates_, select.bounds, samples_, db, services});
+      made->rests_on = optimise(
+          made->optimised, {queries_, select.predicates_, select.bounds, samples_, db, services});
       select.latest_ = fitted = made;
     }
     run state{fitted->optimised, db, options, select.bounds, services};
@@ -54,8 +64,8 @@ void select_engine::with_run(const prepared_select& select, sqlite::connection& 
   });
 }
 
-cursor select_engine::query(const prepared_select& select, sqlite::connection& db, const query_options& options,
-                            run_services services) const {
+cursor select_engine::query(const prepared_select& select, sqlite::connection& db,
+                            const query_options& options, run_services services) const {
   spool results;
   with_run(select, db, options, std::move(services), [&](lane& in) {
     if (options.strict) require_no_residual(in.owner.planned);
@@ -64,8 +74,8 @@ cursor select_engine::query(const prepared_select& select, sqlite::connection& d
   return std::move(results).finish();
 }
 
-json::object select_engine::explain(const prepared_select& select, sqlite::connection& db, const query_options& options,
-                                    run_services services) const {
+json::object select_engine::explain(const prepared_select& select, sqlite::connection& db,
+                                    const query_options& options, run_services services) const {
   json::object described;
   with_run(select, db, options, std::move(services), [&](lane& in) {
     if (in.owner.services.stopwatch) each_result(in, select.bounds, [](const json::object&) {});

@@ -33,22 +33,26 @@ private:
 class select_engine {
 public:
   /// Both outlive this.
-  select_engine(const table_set& tables, const planner::query_engine& queries) : tables_{tables}, queries_{queries} {}
+  select_engine(const table_set& tables, const planner::query_engine& queries)
+      : tables_{tables}, queries_{queries} {}
 
   /// Throws what `bind_select` does, and JD0011.
-  std::shared_ptr<const prepared_select> prepare(std::string_view sql, const std::optional<profile>& tighter) const;
+  std::shared_ptr<const prepared_select> prepare(std::string_view sql,
+                                                 const std::optional<profile>& tighter) const;
 
   /// Runs it on one snapshot.
-  cursor query(const prepared_select& select, sqlite::connection& db, const query_options& options, run_services services) const;
+  cursor query(const prepared_select& select, sqlite::connection& db, const query_options& options,
+               run_services services) const;
 
   /// How `query` would run it, as docs/query-plans.md describes. If `services` has a stopwatch, it
   /// does run, and is measured.
-  json::object explain(const prepared_select& select, sqlite::connection& db, const query_options& options, run_services services) const;
+  json::object explain(const prepared_select& select, sqlite::connection& db,
+                       const query_options& options, run_services services) const;
 
 private:
   prepared_select bind(std::string_view sql, const std::optional<profile>& tighter) const;
-  void with_run(const prepared_select& select, sqlite::connection& db, const query_options& options, run_services services,
-                function_ref<void(lane&)> action) const;
+  void with_run(const prepared_select& select, sqlite::connection& db, const query_options& options,
+                run_services services, function_ref<void(lane&)> action) const;
 
   const table_set& tables_;
   const planner::query_engine& queries_;

@@ -40,13 +40,16 @@ public:
     if (name == "count") return {count(), value_kind::integer};
     if (value_.kind == value_kind::interval)
       within_.refuse(node_, fmt::format("{} of an interval", name), "use extract(epoch from ...)");
-    if (name == "avg") return {over(distinct_ ? distinct_avg : builtin("$avg"), numeric), value_kind::number};
+    if (name == "avg")
+      return {over(distinct_ ? distinct_avg : builtin("$avg"), numeric), value_kind::number};
     if (name == "min" || name == "max") return extreme(name == "max");
     if (name == "sum" || name == "total") return sum(name == "total");
     const bool is_deviation = name == "stddev" || name == "stddev_samp";
     if ((!is_deviation && name != "variance" && name != "var_samp") || distinct_)
-      within_.refuse(node_, fmt::format("{}{}", name, distinct_ ? " with DISTINCT" : ""), "use count, sum, total, avg, min, max, variance or stddev");
-    return {over(is_deviation ? query::sample_deviation : query::sample_variance, numeric), value_kind::number};
+      within_.refuse(node_, fmt::format("{}{}", name, distinct_ ? " with DISTINCT" : ""),
+                     "use count, sum, total, avg, min, max, variance or stddev");
+    return {over(is_deviation ? query::sample_deviation : query::sample_variance, numeric),
+            value_kind::number};
   }
 
 private:
@@ -71,15 +74,19 @@ private:
 
   term sum(bool is_total) {
     const auto kind = relational::find_aggregate("sum")->result(std::array{value_.kind});
-    term total{over(distinct_ ? distinct_sum : builtin("$sum"), numeric), is_total ? value_kind::number : kind};
+    term total{over(distinct_ ? distinct_sum : builtin("$sum"), numeric),
+               is_total ? value_kind::number : kind};
     if (is_total) return total;
     // Halves can add up to a whole number, whose quotient must still keep its fraction.
     if (kind == value_kind::any && within_.dividing)
-      total = combined(within_, std::array{term{over(builtin("$count"), if_fraction)}, total}, [](bound_terms parts) {
-        return choice_expr({parts[0].tree, call_expr("#numeric", {parts[1].tree}), parts[1].tree});
-      });
-    const auto unless_empty = combined(within_, std::array{term{over(builtin("$count"), present)}, total},
-                                       [](bound_terms parts) { return choice_expr({parts[0].tree, parts[1].tree}); });
+      total = combined(within_, std::array{term{over(builtin("$count"), if_fraction)}, total},
+                       [](bound_terms parts) {
+                         return choice_expr({parts[0].tree, call_expr("#numeric", {parts[1].tree}),
+                                             parts[1].tree});
+                       });
+    const auto unless_empty =
+        combined(within_, std::array{term{over(builtin("$count"), present)}, total},
+                 [](bound_terms parts) { return choice_expr({parts[0].tree, parts[1].tree}); });
     return {unless_empty.tree, kind};
   }
 
@@ -90,9 +97,11 @@ private:
     if (kind == value_kind::text) return {over(function, if_text), kind};
     if (is_numeric(kind) && kind != value_kind::boolean) return {over(function, if_number), kind};
     if (kind == value_kind::boolean)
-      return combined(within_, std::array{term{over(function, if_number)}}, [](bound_terms parts) { return call_expr("#boolean", {parts[0].tree}); });
+      return combined(within_, std::array{term{over(function, if_number)}},
+                      [](bound_terms parts) { return call_expr("#boolean", {parts[0].tree}); });
     value_.tree = comparable(within_, value_);
-    const std::array ends{term{over(function, greatest ? if_text : if_number)}, term{over(function, greatest ? if_number : if_text)}};
+    const std::array ends{term{over(function, greatest ? if_text : if_number)},
+                          term{over(function, greatest ? if_number : if_text)}};
     return combined(within_, ends, [&](bound_terms parts) {
       const auto first = coalesce_expr({parts[0].tree, parts[1].tree});
       return is_time(kind) ? call_expr(from_instant(kind), {first}) : first;
@@ -125,7 +134,8 @@ private:
 }  // namespace
 
 term lower_aggregate(lowering& within, ast node) {
-  if (node["agg_order"]) within.refuse(node, "an aggregate with ORDER BY", "use count, sum, avg, min or max");
+  if (node["agg_order"])
+    within.refuse(node, "an aggregate with ORDER BY", "use count, sum, avg, min or max");
   return aggregate_call{within, node}.result(function_name(node));
 }
 

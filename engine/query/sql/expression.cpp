@@ -27,19 +27,25 @@ public:
       columns_.push_back(tree);
       return relational::column_expr(static_cast<relational::column_id>(columns_.size() - 1), kind);
     };
-    if (const auto* constant = lowered.tree->as<query::literal>(); constant != nullptr && constant->value.is_string())
+    if (const auto* constant = lowered.tree->as<query::literal>();
+        constant != nullptr && constant->value.is_string())
       return {relational::constant_expr(relational::value::text(constant->value.get_string()))};
-    return {column(lowered.tree, lowered.kind), lowered.spelling ? column(lowered.spelling, value_kind::text) : nullptr, lowered.is_column};
+    return {column(lowered.tree, lowered.kind),
+            lowered.spelling ? column(lowered.spelling, value_kind::text) : nullptr,
+            lowered.is_column};
   }
 
   term lower(const relational::term& bound) {
-    return {tree_of(bound.tree), bound.result(), bound.is_column, bound.spelling ? tree_of(bound.spelling) : nullptr};
+    return {tree_of(bound.tree), bound.result(), bound.is_column,
+            bound.spelling ? tree_of(bound.spelling) : nullptr};
   }
 
 private:
   using form = relational::expression::form;
 
-  const std::string& place_of(const relational::expr& part) const { return part->place.empty() ? place_ : part->place; }
+  const std::string& place_of(const relational::expr& part) const {
+    return part->place.empty() ? place_ : part->place;
+  }
 
   expr apply(const operator_def& op, std::vector<expr> args, const relational::expr& part) {
     return within_.context.apply(op, std::move(args), place_of(part));
@@ -55,13 +61,16 @@ private:
     return trees;
   }
 
-  expr comparable_of(const relational::expr& part) { return folded(comparable(within_, {tree_of(part), part->result})); }
+  expr comparable_of(const relational::expr& part) {
+    return folded(comparable(within_, {tree_of(part), part->result}));
+  }
 
   expr tree_of(const relational::expr& part) {
     switch (part->is) {
       case form::column: return columns_[part->index];
       case form::constant: return literal(as_json(part->constant), part);
-      case form::parameter: return within_.context.make(within_.context.resolve(part->name, part->place), part->place);
+      case form::parameter:
+        return within_.context.make(within_.context.resolve(part->name, part->place), part->place);
       case form::all: return apply(all_of, trees_of(part->args), part);
       case form::any: return apply(any_of, trees_of(part->args), part);
       case form::among: return lower_among(part);
@@ -89,30 +98,57 @@ private:
 
   expr lower_call(const relational::expr& part) {
     static const std::map<std::string_view, const operator_def*> comparisons{
-        {"=", &equal}, {"<>", &not_equal}, {"<", &less}, {"<=", &at_most}, {">", &greater}, {">=", &at_least}, {"is not distinct from", &is_same}};
+        {"=", &equal},
+        {"<>", &not_equal},
+        {"<", &less},
+        {"<=", &at_most},
+        {">", &greater},
+        {">=", &at_least},
+        {"is not distinct from", &is_same}};
     static const std::map<std::string_view, const operator_def*> tests{
-        {"is null", &is_null}, {"is not null", &is_not_null}, {"is true", &is_true}, {"#as text", &text_affinity}, {"#as number", &number_affinity}};
+        {"is null", &is_null},
+        {"is not null", &is_not_null},
+        {"is true", &is_true},
+        {"#as text", &text_affinity},
+        {"#as number", &number_affinity}};
     const auto name = part->owned ? "" : part->callee->name;
     if (name == "now")
-      query::fail(errc::bad_sql, "the time of day is not supported in a view, a live query or a condition; write the time itself, or pass it as a parameter", place_of(part));
-    if (comparisons.contains(name)) return apply(*comparisons.at(name), {comparable_of(part->args[0]), comparable_of(part->args[1])}, part);
+      query::fail(errc::bad_sql,
+                  "the time of day is not supported in a view, a live query or a condition; write "
+                  "the time itself, or pass it as a parameter",
+                  place_of(part));
+    if (comparisons.contains(name))
+      return apply(*comparisons.at(name),
+                   {comparable_of(part->args[0]), comparable_of(part->args[1])}, part);
     if (tests.contains(name)) return apply(*tests.at(name), trees_of(part->args), part);
-    if (name != "#not") return scalar_of(name == "like" ? like : name == "||" ? join_text : scalar, part);
+    if (name != "#not")
+      return scalar_of(name == "like" ? like : name == "||" ? join_text : scalar, part);
     const auto operand = tree_of(part->args[0]);
     const auto* applied = operand->as<query::call>();
-    return applied != nullptr && applied->op == &builtin("$exists") ? apply(builtin("$empty"), applied->args, part) : apply(negation, {operand}, part);
+    return applied != nullptr && applied->op == &builtin("$exists")
+               ? apply(builtin("$empty"), applied->args, part)
+               : apply(negation, {operand}, part);
   }
 
   expr lower_among(const relational::expr& part) {
     const auto conversion = part->callee != nullptr ? part->callee->name : "";
     std::vector args{comparable_of(part->args[0])};
     for (const auto& candidate : std::span{part->args}.subspan(1)) {
-      if (part->args[0]->result == value_kind::interval || conversion.empty() || (!conversion.starts_with("#as ") && candidate->result != value_kind::array))
-        args.push_back(comparable_of(conversion.empty() ? candidate : call_expr(*part->callee, {candidate})));
+      if (part->args[0]->result == value_kind::interval || conversion.empty() ||
+          (!conversion.starts_with("#as ") && candidate->result != value_kind::array))
+        args.push_back(
+            comparable_of(conversion.empty() ? candidate : call_expr(*part->callee, {candidate})));
       else
-        args.push_back(folded(apply(conversion == "#as time" ? listed_instants : conversion == "#as text" ? text_affinity : number_affinity, {tree_of(candidate)}, part)));
+        args.push_back(folded(apply(conversion == "#as time"   ? listed_instants
+                                    : conversion == "#as text" ? text_affinity
+                                                               : number_affinity,
+                                    {tree_of(candidate)}, part)));
     }
-    return apply(std::ranges::any_of(std::span{part->args}.subspan(1), &relational::expression::varies) ? in_varying : in_fixed, std::move(args), part);
+    return apply(
+        std::ranges::any_of(std::span{part->args}.subspan(1), &relational::expression::varies)
+            ? in_varying
+            : in_fixed,
+        std::move(args), part);
   }
 
   lowering& within_;
@@ -122,7 +158,8 @@ private:
 
 bool is_divided(ast whole, ast part) {
   return whole.contains([&](ast node) {
-    return node.kind() == "A_Expr" && node["name"].items().back().text() == "/" && node.contains([&](ast inner) { return inner == part; });
+    return node.kind() == "A_Expr" && node["name"].items().back().text() == "/" &&
+           node.contains([&](ast inner) { return inner == part; });
   });
 }
 
@@ -130,8 +167,11 @@ bool is_divided(ast whole, ast part) {
 std::optional<term> lower_own(lowering& within, ast node, ast whole) {
   const auto kind = node.kind();
   if (node["over"]) within.refuse(node, "a window function (OVER)", "use GROUP BY, or a subquery");
-  if (kind == "GroupingSet" || kind == "GroupingFunc") within.refuse(node, "ROLLUP, CUBE or GROUPING SETS", "define one for each grouping");
-  if (kind != "ColumnRef" && kind != "A_Indirection" && kind != "SubLink" && !is_aggregate_call(node)) return std::nullopt;
+  if (kind == "GroupingSet" || kind == "GroupingFunc")
+    within.refuse(node, "ROLLUP, CUBE or GROUPING SETS", "define one for each grouping");
+  if (kind != "ColumnRef" && kind != "A_Indirection" && kind != "SubLink" &&
+      !is_aggregate_call(node))
+    return std::nullopt;
   const setting dividing{within.dividing, within.dividing || is_divided(whole, node)};
   if (kind == "SubLink") return lower_subquery(within, node);
   return kind == "FuncCall" ? lower_aggregate(within, node) : lower_reference(within, node);
@@ -163,8 +203,8 @@ bool is_test(const operator_def* op) {
 }  // namespace
 
 void lowering::refuse(ast node, std::string_view what, std::string_view remedy) const {
-  text.at(node).fail(
-      fmt::format("{} is not supported in a view, a live query or a condition{}{}", what, remedy.empty() ? "" : "; ", remedy));
+  text.at(node).fail(fmt::format("{} is not supported in a view, a live query or a condition{}{}",
+                                 what, remedy.empty() ? "" : "; ", remedy));
 }
 
 term combined(lowering& within, std::span<const term> operands,
@@ -176,12 +216,16 @@ term combined(lowering& within, std::span<const term> operands,
 }
 
 expr equality(lowering& within, const term& a, const term& b, const token& at) {
-  return combined(within, std::array{a, b}, [&](auto sides) { return compare_terms("=", sides[0], sides[1], at); }).tree;
+  return combined(within, std::array{a, b},
+                  [&](auto sides) { return compare_terms("=", sides[0], sides[1], at); })
+      .tree;
 }
 
 expr comparable(lowering& within, const term& value) {
   if (!has_instant(value.kind)) return value.tree;
-  return within.context.make(scalar_call(instant, relational::column_expr(0, value.kind), {value.tree}), value.tree->doc_path);
+  return within.context.make(
+      scalar_call(instant, relational::column_expr(0, value.kind), {value.tree}),
+      value.tree->doc_path);
 }
 
 expr as_condition(lowering& within, const expr& value) {
@@ -205,7 +249,8 @@ void add_flat(const operator_def& op, const expr& condition, std::vector<expr>& 
 
 term lower(lowering& within, ast node) {
   const auto& at = within.text.at(node);
-  const query::context::scope nested{within.context, at.place(), within.context.options.limits.depth};
+  const query::context::scope nested{within.context, at.place(),
+                                     within.context.options.limits.depth};
   translator to{within, at.place()};
   relational::scope expression_alone;
   relational::binder in{within.text, within.context.options, within.model_of};

@@ -226,7 +226,8 @@ constexpr operator_def aggregate(std::string_view name, started (*start)(const q
   return {name, {1}, cardinality::optional, query::aggregate_value, nullptr, false, start};
 }
 
-constexpr operator_def single_valued(std::string_view name, arity takes, item (*value)(const operands&)) {
+constexpr operator_def single_valued(std::string_view name, arity takes,
+                                     item (*value)(const operands&)) {
   return {name, takes, cardinality::optional, value};
 }
 
@@ -246,7 +247,8 @@ item as_number(const operands& args) {
   if (!value || value->is_number()) return canonical(std::move(value));
   relational::arena memory;
   try {
-    return item::copy_number(as_json(to_number(relational::from_json(*value, memory), "an aggregate", memory)));
+    return item::copy_number(
+        as_json(to_number(relational::from_json(*value, memory), "an aggregate", memory)));
   } catch (const error& failure) {
     query::fail(failure.code(), std::string{failure.reason()}, args[0].doc_path);
   }

@@ -57,11 +57,12 @@ extern const operator_def join_text;
 
 /// A time's microseconds, or an interval's. Times are compared, sorted and ranked through it.
 extern const operator_def instant;
-extern const operator_def listed_instants;  ///< The same for a candidate of IN, which may be a list.
-extern const operator_def member_time;      ///< A member that is declared to be a time, as that time.
+extern const operator_def
+    listed_instants;                    ///< The same for a candidate of IN, which may be a list.
+extern const operator_def member_time;  ///< A member that is declared to be a time, as that time.
 
-/// The date far enough before or after an instant that no spelling of it lies beyond, with the second
-/// operand appended. They fail for anything but an instant.
+/// The date far enough before or after an instant that no spelling of it lies beyond, with the
+/// second operand appended. They fail for anything but an instant.
 extern const operator_def days_before;
 extern const operator_def days_after;
 
@@ -76,7 +77,7 @@ extern const operator_def present;    ///< The value, or nothing for NULL.
 extern const operator_def numeric;    ///< As `present`, made a number. Throws JQ2001 if it is none.
 extern const operator_def if_number;  ///< The value if it is a number or a boolean, as a number.
 extern const operator_def if_fraction;  ///< The value as a number, unless that is whole.
-extern const operator_def if_text;    ///< The value unless it is NULL, a number or a boolean.
+extern const operator_def if_text;      ///< The value unless it is NULL, a number or a boolean.
 
 // What a value becomes when it is compared with a member of a declared type.
 extern const operator_def text_affinity;

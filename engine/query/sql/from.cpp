@@ -16,11 +16,17 @@ json::value schema_for(const statement& rows) {
   for (const auto& [name, kind] : rows.columns) {
     using enum value_kind;
     static const std::map<value_kind, std::pair<std::string_view, std::string_view>> described{
-        {boolean, {"type", "boolean"}}, {integer, {"type", "integer"}}, {number, {"type", "number"}}, {text, {"type", "string"}},
-        {date, {"format", "date"}}, {timestamp, {"format", timestamp_format}}, {timestamptz, {"format", "date-time"}},
+        {boolean, {"type", "boolean"}},
+        {integer, {"type", "integer"}},
+        {number, {"type", "number"}},
+        {text, {"type", "string"}},
+        {date, {"format", "date"}},
+        {timestamp, {"format", timestamp_format}},
+        {timestamptz, {"format", "date-time"}},
         {interval, {"format", interval_format}}};
     auto& column = properties[name].emplace_object();
-    if (const auto found = described.find(kind); found != described.end()) column[found->second.first] = found->second.second;
+    if (const auto found = described.find(kind); found != described.end())
+      column[found->second.first] = found->second.second;
   }
   json::object schema{{"additionalProperties", rows.has_rest}};
   if (rows.takes_any_name) schema["patternProperties"].emplace_object()[""] = true;
@@ -138,7 +144,7 @@ private:
       next = &within_.text.find_name(next[1], name.text());
       const auto& left = table_with(within_, *next, select_.tables.size() - 1);
       into.push_back(equality(within_, member_of(within_, left, next->name(), *next),
-                                member_of(within_, right, next->name(), *next), *next));
+                              member_of(within_, right, next->name(), *next), *next));
       right.merged.insert(next->name());
     }
   }

@@ -99,8 +99,8 @@ place key_of(lowering& within, const table& from, const token& at) {
   if (parts.members.size() == 1) return step(within, row, parts.members.front().first);
   // The row that a left join lacks has no key.
   const auto exists = within.wrap(is_not_null, parts.members.front().second);
-  return {within.apply(query::builtin("$if"), {exists, within.make(std::move(parts), at)}, at), row.schema,
-          written};
+  return {within.apply(query::builtin("$if"), {exists, within.make(std::move(parts), at)}, at),
+          row.schema, written};
 }
 
 bool has_column(const table& from, const std::string& name) {
@@ -114,12 +114,16 @@ place column_of(lowering& within, const table& from, const std::string& name, co
 
 term as_term(lowering& within, const place& reached) {
   const auto& schema = reached.schema;
-  auto time = within.context.options.times_as_text ? value_kind::any : relational::declared_time(schema);
+  auto time =
+      within.context.options.times_as_text ? value_kind::any : relational::declared_time(schema);
   if (schema.has_format(timestamp_format)) time = value_kind::timestamp;
   if (schema.has_format(interval_format)) return {reached.tree, value_kind::interval, true};
   if (!is_time(time)) return {reached.tree, relational::declared_type(schema), true};
-  const auto as_time = relational::call_expr("#time if spelled", {relational::column_expr(0, time)});
-  return {within.context.make(scalar_call(member_time, as_time, {reached.tree}), reached.tree->doc_path), time, true, reached.tree};
+  const auto as_time =
+      relational::call_expr("#time if spelled", {relational::column_expr(0, time)});
+  return {within.context.make(scalar_call(member_time, as_time, {reached.tree}),
+                              reached.tree->doc_path),
+          time, true, reached.tree};
 }
 
 const table* find_table(const level& select, const token& name) {

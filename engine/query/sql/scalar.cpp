@@ -26,7 +26,9 @@ item at_place_of(const query::node& site, query::function_ref<item()> action) {
     return action();
   } catch (const error& failure) {
     const auto code = failure.code();
-    if (failure.details().doc_path || (code != errc::query_type && code != errc::query_function_threw)) throw;
+    if (failure.details().doc_path ||
+        (code != errc::query_type && code != errc::query_function_threw))
+      throw;
     query::fail(code, std::string{failure.reason()}, site.doc_path);
   }
 }
@@ -39,20 +41,26 @@ public:
     if (run.limits().steps) context_.pattern_work = query::bounded_pattern_work;
   }
 
-  item as_item(rel::value result) { return result.is_null() ? item{} : run_.own(rel::as_json(result)); }
+  item as_item(rel::value result) {
+    return result.is_null() ? item{} : run_.own(rel::as_json(result));
+  }
 
   // JSON has no times, so what is known to be one is read from its text again.
   rel::value from_item(const item& given, rel::type known) {
     if (!given) return {};
     run_.tick_over(*given);
     const auto read = rel::from_json(*given, memory_);
-    if (known == rel::type::interval && read.is_text()) return rel::to_interval(read, "an interval");
-    const auto time = is_time(known) && read.is_text() ? rel::parse_time(read.bytes()) : std::nullopt;
+    if (known == rel::type::interval && read.is_text())
+      return rel::to_interval(read, "an interval");
+    const auto time =
+        is_time(known) && read.is_text() ? rel::parse_time(read.bytes()) : std::nullopt;
     if (!time) return read;
-    return known == rel::type::timestamp ? rel::value::time(rel::kind::timestamp, time->reading) : time->as_value();
+    return known == rel::type::timestamp ? rel::value::time(rel::kind::timestamp, time->reading)
+                                         : time->as_value();
   }
 
-  rel::value apply(const rel::function& callee, std::span<const rel::value> args, const query::node& site) {
+  rel::value apply(const rel::function& callee, std::span<const rel::value> args,
+                   const query::node& site) {
     if (!callee.has(rel::takes_nulls) && std::ranges::any_of(args, &rel::value::is_null)) return {};
     return callee.apply({callee, args, memory_, context_, run_.memo(site)});
   }
@@ -64,7 +72,9 @@ public:
     const auto count = part.args.size();
     const auto operand = [&](std::size_t i) {
       const auto& tree = *applied.args[i];
-      return is_scalar(tree.as<query::call>()) ? evaluate(tree) : from_item(single(tree, run_), part.args[i]->result);
+      return is_scalar(tree.as<query::call>())
+                 ? evaluate(tree)
+                 : from_item(single(tree, run_), part.args[i]->result);
     };
     if (part.is == constant) return part.constant;
     if (part.is == choice) {
@@ -103,7 +113,8 @@ rel::value from_micros(const rel::call& in) {
 }
 
 rel::value to_micros(const rel::call& in) {
-  if (in[0].type() == rel::kind::interval) return in.give(rel::decimal{in[0].as_interval().length()});
+  if (in[0].type() == rel::kind::interval)
+    return in.give(rel::decimal{in[0].as_interval().length()});
   return in[0].is_time() ? rel::value::integer(in[0].bits()) : in[0];
 }
 
@@ -114,7 +125,9 @@ item date_beside(const operands& args) {
   const auto micros = args.any(0);
   if (!micros || !micros->is_int64()) args.refuse(0, "a time", micros);
   // That spelling is itself a day earlier.
-  return args.run.own_text(rel::earliest_spelling(micros->get_int64() + (Days + 1) * rel::micros_per_day, false) + std::string{text_of(args.string(1))});
+  return args.run.own_text(
+      rel::earliest_spelling(micros->get_int64() + (Days + 1) * rel::micros_per_day, false) +
+      std::string{text_of(args.string(1))});
 }
 
 constexpr operator_def scalar_operator(std::string_view name) {
@@ -132,12 +145,17 @@ constexpr operator_def member_time = scalar_operator("a time");
 constexpr operator_def days_before{"a time", {2}, query::cardinality::optional, date_beside<-2>};
 constexpr operator_def days_after{"a time", {2}, query::cardinality::optional, date_beside<2>};
 
-constexpr operator_def listed_instants{"instants", {1}, query::cardinality::optional, [](const operands& args) {
-  static constexpr rel::function each{"IN", {1}, rel::always<rel::type::any>, [](const rel::call& in) { return rel::value::integer(in.time(0).bits()); }};
-  return converted(each, args);
-}};
+constexpr operator_def listed_instants{
+    "instants", {1}, query::cardinality::optional, [](const operands& args) {
+      static constexpr rel::function each{
+          "IN", {1}, rel::always<rel::type::any>, [](const rel::call& in) {
+            return rel::value::integer(in.time(0).bits());
+          }};
+      return converted(each, args);
+    }};
 
-query::node_form scalar_call(const operator_def& op, const relational::expr& part, std::vector<query::expr> args) {
+query::node_form scalar_call(const operator_def& op, const relational::expr& part,
+                             std::vector<query::expr> args) {
   return query::call{&op, std::move(args), &op == &instant ? call_expr(to_instant, {part}) : part};
 }
 
@@ -145,8 +163,11 @@ bool same_function(const query::call& a, const query::call& b) {
   if (!is_scalar(&a)) return true;
   const auto& x = part_of(a);
   const auto& y = part_of(b);
-  const auto name_of = [](const rel::expression& one) { return one.callee != nullptr ? one.callee->name : ""; };
-  return x.is == y.is && name_of(x) == name_of(y) && x.constant.type() == y.constant.type() && rel::equal(x.constant, y.constant);
+  const auto name_of = [](const rel::expression& one) {
+    return one.callee != nullptr ? one.callee->name : "";
+  };
+  return x.is == y.is && name_of(x) == name_of(y) && x.constant.type() == y.constant.type() &&
+         rel::equal(x.constant, y.constant);
 }
 
 const rel::function& from_instant(rel::type known) {

@@ -8,9 +8,10 @@
 namespace millrace::select {
 
 /// The node for one part of a bound expression: a call, CASE, COALESCE or a constant. `args` stand
-/// for its operands. `op` is `scalar`, or one that planners know, such as `like`. For `instant`, `part`
-/// is the operand itself.
-query::node_form scalar_call(const operator_def& op, const relational::expr& part, std::vector<query::expr> args);
+/// for its operands. `op` is `scalar`, or one that planners know, such as `like`. For `instant`,
+/// `part` is the operand itself.
+query::node_form scalar_call(const operator_def& op, const relational::expr& part,
+                             std::vector<query::expr> args);
 
 extern const operator_def scalar;
 

@@ -191,9 +191,11 @@ private:
     if (used == nullptr || !has_row(select_, used->slot))
       return map_children(tree, [&](const expr& child) { return per_group(child); });
     if (auto inside = within_key(*tree)) return inside;
-    // A function of text reads the spelling of a time, and a group has only the one that it leaves in.
+    // A function of text reads the spelling of a time, and a group has only the one that it leaves
+    // in.
     for (const auto& [value, read] : keys_)
-      if (const auto* time = value->as<query::call>(); time != nullptr && time->op == &member_time && same_tree(*time->args[0], *tree))
+      if (const auto* time = value->as<query::call>();
+          time != nullptr && time->op == &member_time && same_tree(*time->args[0], *tree))
         return read;
     query::fail(
         errc::bad_sql,
@@ -224,7 +226,8 @@ private:
 
   term value_of(const column& which) {
     const auto value = lower_column(within_, which);
-    return {per_group(value.tree), value.kind, false, select_.group || node_["distinctClause"] ? nullptr : value.spelling};
+    return {per_group(value.tree), value.kind, false,
+            select_.group || node_["distinctClause"] ? nullptr : value.spelling};
   }
 
   expr result() {
@@ -235,7 +238,8 @@ private:
       const auto name = unused_name(each.name, taken);
       taken[name] = true;
       made_.columns.emplace_back(name, value.kind);
-      row.members.emplace_back(name, within_.wrap(or_null, value.spelling ? value.spelling : value.tree));
+      row.members.emplace_back(name,
+                               within_.wrap(or_null, value.spelling ? value.spelling : value.tree));
     }
     if (yields_ == wanted::values) return row.members.front().second;
     if (yields_ == wanted::presence && !node_["distinctClause"]) return within_.constant(true, at_);

@@ -83,9 +83,11 @@ void check_token(const token& next, std::string_view rest, bool follows_less) {
   if (next.is == token::type::word && next.text.find(no_break_space) != std::string_view::npos)
     next.fail("a no-break space is in or beside this word; type a plain space in its place");
   if (next.spells("`")) next.fail(R"(write a name in double quotes, as in "order")");
-  // The JSON operators that start with ? and @ are followed by more than another dialect's parameter.
+  // The JSON operators that start with ? and @ are followed by more than another dialect's
+  // parameter.
   static const RE2 json_operator{R"(^(?:[>|&]|\s*(?:['(]|:[A-Za-z_])))"};
-  if (next.spells("$") || (next.spells_any({"?", "@"}) && !follows_less && !RE2::PartialMatch(rest, json_operator)))
+  if (next.spells("$") ||
+      (next.spells_any({"?", "@"}) && !follows_less && !RE2::PartialMatch(rest, json_operator)))
     next.fail("write a parameter with a colon, as in :min");
   if ((next.spells_any({"b", "e", "n", "x"}) && rest.starts_with('\'')) ||
       (next.spells("u") && rest.starts_with('&')))
@@ -110,7 +112,8 @@ std::vector<token> tokenize(std::string_view sql, std::size_t first_line) {
     const auto [is, length] = first_token(sql);
     next.is = is;
     next.text = sql.substr(0, length);
-    const bool follows_less = !tokens.empty() && tokens.back().spells("<") && tokens.back().text.end() == sql.begin();
+    const bool follows_less =
+        !tokens.empty() && tokens.back().spells("<") && tokens.back().text.end() == sql.begin();
     check_token(tokens.emplace_back(next), sql.substr(length), follows_less);
     take(length);
   } while (next.is != token::type::end);
@@ -365,12 +368,15 @@ std::vector<const token*> statement_text::names_in(ast reference) const {
   return names;
 }
 
-std::vector<std::string> statement_text::names_after(const token& from, std::string_view before, ast list) const {
+std::vector<std::string> statement_text::names_after(const token& from, std::string_view before,
+                                                     ast list) const {
   const auto wanted = list.items();
-  for (const auto* start = &from; !wanted.empty() && start + 2 * wanted.size() < &tokens_.back(); ++start) {
+  for (const auto* start = &from; !wanted.empty() && start + 2 * wanted.size() < &tokens_.back();
+       ++start) {
     if (!start->folds_to(before) || !start[1].spells("(")) continue;
     std::vector<std::string> names;
-    for (const auto* next = start + 2; names.size() < wanted.size() && next->folds_to(wanted[names.size()].text()); next += 2)
+    for (const auto* next = start + 2;
+         names.size() < wanted.size() && next->folds_to(wanted[names.size()].text()); next += 2)
       names.push_back(next->name());
     if (names.size() == wanted.size()) return names;
   }
@@ -397,8 +403,10 @@ std::span<const token> statement_text::item_at(ast target) const {
     // After a dot or AS a keyword is a name, and FROM also ends IS DISTINCT FROM.
     const bool is_name = last[-1].spells(".") || (last[-1].spells("as") && !last[-2].spells("."));
     const bool compares = last[-1].spells("distinct") && last[-2].spells_any({"is", "not"});
-    if (depth == 0 && !is_name && !compares && !(last->spells("group") && last[-1].spells("within")) &&
-        last->spells_any({"from", "where", "group", "having", "window", "order", "limit", "offset", "fetch", "union", "intersect", "except"}))
+    if (depth == 0 && !is_name && !compares &&
+        !(last->spells("group") && last[-1].spells("within")) &&
+        last->spells_any({"from", "where", "group", "having", "window", "order", "limit", "offset",
+                          "fetch", "union", "intersect", "except"}))
       break;
   }
   return {first, last};

@@ -36,7 +36,8 @@ void arena::grow(std::size_t size) {
   constexpr std::size_t least = 1024;
   constexpr std::size_t most = std::size_t{256} << 10;
   const auto next = blocks_.begin() + static_cast<std::ptrdiff_t>(used_blocks_);
-  auto spare = std::find_if(next, blocks_.end(), [&](const block& one) { return one.size >= size; });
+  auto spare =
+      std::find_if(next, blocks_.end(), [&](const block& one) { return one.size >= size; });
   if (spare == blocks_.end()) {
     size = std::max(size, std::clamp(bytes_ / 2, least, most));
     charge(size);

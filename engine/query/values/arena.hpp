@@ -23,7 +23,8 @@ private:
   std::atomic<std::size_t> used_ = 0;
 };
 
-/// Memory for things that need no destructor. It is freed all at once, or back to a `scope`'s start.
+/// Memory for things that need no destructor. It is freed all at once, or back to a `scope`'s
+/// start.
 class arena {
 public:
   /// `budget` may be null, and otherwise outlives this.

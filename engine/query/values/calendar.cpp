@@ -83,9 +83,9 @@ interval operator*(const interval& length, const decimal& factor) {
   const auto spare = own_days + month_days - whole_days;
   const decimal carried{whole_part(spare, rounding::toward_zero)};
   result.days = whole_part(whole_days + carried, rounding::toward_zero);
-  result.micros = whole_part(
-      decimal{length.micros} * factor + (spare - carried) * decimal{micros_per_day},
-      rounding::nearest);
+  result.micros =
+      whole_part(decimal{length.micros} * factor + (spare - carried) * decimal{micros_per_day},
+                 rounding::nearest);
   return result;
 }
 

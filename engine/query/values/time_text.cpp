@@ -19,7 +19,8 @@ constexpr std::int64_t micros_per_hour = 60 * micros_per_minute;
 class time_reader {
 public:
   explicit time_reader(std::string_view text) : rest_{text} {
-    while (take(" ")) {}
+    while (take(" ")) {
+    }
     while (rest_.ends_with(' ')) rest_.remove_suffix(1);
   }
 
@@ -139,13 +140,16 @@ std::string spelling_near(std::int64_t micros, bool to_the_second) {
   constexpr auto first = -719'528 * micros_per_day;      // The year 0 starts.
   constexpr auto last = 2'932'897 * micros_per_day - 1;  // The year 9999 ends.
   constexpr std::string_view form = "YYYY-MM-DDThh:mm:ss";
-  return time_text(value::time(kind::timestamptz, std::clamp(micros, first, last))).substr(0, to_the_second ? form.size() : form.find('T'));
+  return time_text(value::time(kind::timestamptz, std::clamp(micros, first, last)))
+      .substr(0, to_the_second ? form.size() : form.find('T'));
 }
 
 }  // namespace
 
 value written_time::as_value() const {
-  return value::time(offset ? kind::timestamptz : has_clock ? kind::timestamp : kind::date,
+  return value::time(offset      ? kind::timestamptz
+                     : has_clock ? kind::timestamp
+                                 : kind::date,
                      instant());
 }
 

@@ -86,7 +86,9 @@ public:
   interval as_interval() const { return {scale(), static_cast<std::int32_t>(size_), bits_}; }
 
   /// Whether `bits` alone orders the two.
-  bool is_like(value other) const { return tag_ == other.tag_ && type() < kind::interval && !borrows(); }
+  bool is_like(value other) const {
+    return tag_ == other.tag_ && type() < kind::interval && !borrows();
+  }
 
   /// A copy that stays valid while `memory` does.
   value kept_in(arena& memory) const {

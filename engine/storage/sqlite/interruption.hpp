@@ -7,7 +7,8 @@
 
 namespace millrace::sqlite {
 
-/// While this lives, the connection's statements call `interrupt` often, which stops them by throwing.
+/// While this lives, the connection's statements call `interrupt` often, which stops them by
+/// throwing.
 class interruption {
 public:
   interruption(connection& db, const std::function<void()>& interrupt);
