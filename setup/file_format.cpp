@@ -1,6 +1,7 @@
 #include "setup/file_format.hpp"
 
 #include "cdc/dataflow/storage.hpp"
+#include "cdc/delivery/consumer_table.hpp"
 #include "cdc/views/define.hpp"
 #include "engine/catalog/catalog.hpp"
 #include "engine/storage/change_log.hpp"
@@ -35,6 +36,13 @@ void retire_logged_keys(sqlite::connection& db) {
   for (const auto& [table, key] : highest) removals::retire_keys(db, table, key);
 }
 
+std::set<std::string> consumed_sources(sqlite::connection& db) {
+  std::set<std::string> names;
+  for (const auto& consumer : consumer_table::names(db))
+    std::ranges::copy(consumer_table{db, consumer}.defined().from, inserter(names, names.end()));
+  return names;
+}
+
 }  // namespace
 
 mark_reading read_mark(database_file& file) {
@@ -52,7 +60,7 @@ void ensure_format(database_file& file, mark_reading mark, const std::vector<mig
   const bool had_mark = !is_new && !definitions.upgrade();
   if (!is_new && !had_mark) {
     retire_logged_keys(file.writer());
-    upgrade_views(file.writer());
+    upgrade_views(file.writer(), consumed_sources(file.writer()));
   }
   skip_lost_history(file, mark, had_mark, env.now());
 }

@@ -7,6 +7,7 @@
 #include "cdc/dataflow/pipeline.hpp"
 #include "cdc/dataflow/row.hpp"
 #include "cdc/views/publisher.hpp"
+#include "cdc/views/restatement.hpp"
 #include "cdc/views/tree.hpp"
 #include "engine/json/sort_key.hpp"
 #include "engine/json/writer.hpp"
@@ -32,7 +33,8 @@ public:
         publisher_{db, view.name()},
         changed_{std::move(changed)},
         progress_{read_progress(db, view.name())},
-        republishes_{view.plan.has_window() || fails()} {
+        restates_{progress_.backfill && is_being_restated(db, view.name())},
+        republishes_{restates_ || view.plan.has_window() || fails()} {
     if (view.plan.rerun_reason) return;
     pipeline_.emplace(view.plan, &storage_).when_full = [this] { store(pipeline_->take()); };
   }
@@ -77,9 +79,10 @@ public:
     if (pipeline_) store(pipeline_->take());
     if (pipeline_ && ends_backfill) store(initial_delta(view_.plan));
     if (!pipeline_ && (ends_backfill || (must_rerun_ && !progress_.backfill))) rerun();
-    if (view_.plan.has_window() && progress_.backfill ? ends_backfill : must_republish_)
-      republish();
+    const bool publishes_at_end = progress_.backfill && (restates_ || view_.plan.has_window());
+    if (publishes_at_end ? ends_backfill : must_republish_) republish();
     if (ends_backfill) progress_.backfill.reset();
+    if (ends_backfill && restates_) set_being_restated(db_, view_.name(), false);
   }
 
   void save(log_position reached) {
@@ -90,7 +93,7 @@ public:
 private:
   void publish() {
     publisher_.apply([&](const log_record& record) {
-      if (!progress_.backfill) changed_(record);
+      if (!progress_.backfill || restates_) changed_(record);
     });
   }
 
@@ -193,6 +196,7 @@ private:
   view_publisher publisher_;
   std::function<void(const log_record&)> changed_;
   view_progress progress_;
+  bool restates_;
   // Whether the collection is rewritten from the whole answer, and not row by row. While a view
   // fails, its collection keeps the last good answer, so that nobody sees rows that the query would
   // not give.

@@ -6,6 +6,7 @@
 #include <boost/json/value_from.hpp>
 #include <fmt/format.h>
 
+#include "cdc/views/restatement.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/model/tables.hpp"
 #include "engine/query/planner/compile.hpp"
@@ -16,9 +17,10 @@
 namespace millrace {
 namespace {
 
-void start_afresh(sqlite::connection& db, const definition& view) {
+void start_afresh(sqlite::connection& db, const definition& view, bool restates = false) {
   view_storage{db, number_of(view)}.clear();
-  db.execute("DELETE FROM " + sql::quote_name(view.name));
+  set_being_restated(db, view.name, restates);
+  if (!restates) db.execute("DELETE FROM " + sql::quote_name(view.name));
   write_progress(db, view.name, {change_log{db}.head(), scan_cursor{0, first_rowid}});
 }
 
@@ -50,9 +52,12 @@ bool define_view(sqlite::connection& db, const stored_view& view) {
   return true;
 }
 
-// SQL uses a schema only for its types. `depth` ends the walk through a recursive schema.
+// SQL uses a schema only for its types, of which times have a format. `depth` ends the walk through
+// a recursive schema.
 bool has_same_types(const shape& before, const shape& after, int depth) {
   if (before.types() != after.types() || before.is_typed() != after.is_typed()) return false;
+  for (const auto* format : {"date", "date-time"})
+    if (before.has_format(format) != after.has_format(format)) return false;
   return depth == 0 || (has_same_types(before.element(), after.element(), depth - 1) &&
                         std::ranges::all_of(before.member_names(), [&](const auto& name) {
                           return has_same_types(before.member(name), after.member(name), depth - 1);
@@ -130,11 +135,11 @@ std::vector<restarted_view> define_views(sqlite::connection& db, const view_sche
   return restarted;
 }
 
-void upgrade_views(sqlite::connection& db) {
+void upgrade_views(sqlite::connection& db, const std::set<std::string>& consumed) {
   catalog definitions{db};
   for (auto view : definitions.all(kind::view)) {
     if (!holds_history(db, view.name)) {
-      start_afresh(db, view);
+      start_afresh(db, view, consumed.contains(view.name));
       continue;
     }
     view.settings.as_object()[times_as_text] = true;
@@ -160,6 +165,7 @@ void remove_view(sqlite::connection& db, std::string_view name) {
   db.execute("DROP TABLE " + sql::quote_name(name));
   db.run("DELETE FROM _millrace_checkpoints WHERE kind = ? AND name = ?", kind::view, name);
   set_holds_history(db, name, false);
+  set_being_restated(db, name, false);
   definitions.remove(kind::view, name);
 }
 

@@ -20,7 +20,8 @@ std::vector<restarted_view> define_views(sqlite::connection& db, const view_sche
 
 /// For a file that was of format 1, whose views did binary arithmetic and read times as text.
 /// Starts them afresh, apart from those that hold history, which go on reading times as text.
-void upgrade_views(sqlite::connection& db);
+/// Those that are `consumed` are restated, so that their consumers miss no change.
+void upgrade_views(sqlite::connection& db, const std::set<std::string>& consumed);
 
 /// Throws MR0001 for a view in the file that reads documents that expire, unless it says what that
 /// means to it, and can do what it says.

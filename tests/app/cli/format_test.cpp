@@ -42,6 +42,34 @@ TEST_CASE_METHOD(shop, "a file of format 1 is upgraded by writing, and keeps its
              Catch::Contains("was lost"));
 }
 
+TEST_CASE_METHOD(shop,
+                 "the views of a format 1 file are worked out again, and consumers are told") {
+  using enum std::filesystem::copy_options;
+  copy(MILLRACE_SOURCE_DIR "/tests/formats/1", folder.path(), overwrite_existing | recursive);
+  auto config = parse_json(read_file(folder / "millrace.json"));
+  config.as_object().erase("consumers");
+  write_file(folder / "millrace.json", to_json(config));
+  // Two views get a sum that binary arithmetic could have given, and the consumer reads one.
+  sqlite::connection{{.path = folder / "shop.db"}}.execute(R"(
+    UPDATE revenue SET doc = jsonb_set(doc, '$.total', 30.100000000000005)
+      WHERE doc ->> 'customer' = 'ann';
+    UPDATE stocked SET doc = jsonb_set(doc, '$.n', 7.000000000000001);
+    UPDATE _millrace_definitions SET body = json_set(body, '$.from[#]', 'revenue')
+      WHERE name = 'audit')");
+  const auto before = to_json(ok({"status"}).at_pointer("/0/log/position"));
+  ok({"apply"});
+  CHECK(ok({"query", "select total from revenue"}) == R"([{"total": 30.1}, {"total": 5}])"_json);
+  CHECK(ok({"query", "select n from stocked"}) == R"([{"n": 7}])"_json);
+  CHECK(ok({"view", "regions"}).at_pointer("/0/total") == 30.1);
+  const auto told = ok({"changes", "--from", "revenue", "--after", before}).as_array();
+  REQUIRE(told.size() == 1);
+  CHECK(told[0].at_pointer("/newImage/total") == 30.1);
+  ok({"check"});
+  // An upgrade is no change of definition, so the configuration is still the current one.
+  CHECK(run({"apply"}).err.empty());
+  CHECK(ok({"view", "usage"}) == R"([{"units": 42, "least": 2}])"_json);
+}
+
 TEST_CASE_METHOD(shop, "a file of format 1 gives out no key that it has had") {
   using enum std::filesystem::copy_options;
   copy(MILLRACE_SOURCE_DIR "/tests/formats/1", folder.path(), overwrite_existing | recursive);
