@@ -1,6 +1,10 @@
 #include <algorithm>
 
+#include <boost/config.hpp>
+#include <fmt/format.h>
+
 #include "app/sim/workload.hpp"
+#include "engine/json/number.hpp"
 
 namespace millrace::app {
 namespace {
@@ -11,26 +15,37 @@ std::int64_t balance_of(const json::value& account) {
   return account.at("balance").as_int64();
 }
 
-// These few rates add up exactly in a long double, so the sum is rounded once, as a view's is.
+// No rate is written with more decimal places than this.
+constexpr int rate_places = 17;
+
+boost::int128_type scaled_rate(const json::value& account) {
+  const auto [digits, exponent] = shortest_decimal(account.at("rate").as_double());
+  boost::int128_type scaled = digits;
+  for (int place = -rate_places; place < exponent; ++place) scaled *= 10;
+  return scaled;
+}
+
+// The rates add up as decimals, and the sum is rounded once, as a view's is.
 json::value by_branch(const accounts& state) {
   struct totals {
     std::int64_t count = 0;
     std::int64_t most = 0;
-    long double rates = 0;
+    boost::int128_type rates = 0;
   };
   std::map<std::int64_t, totals> branches;
   for (const auto& account : state) {
     auto& sums = branches[account.at("branch").as_int64()];
     ++sums.count;
     sums.most = std::max(sums.most, balance_of(account));
-    sums.rates += account.at("rate").as_double();
+    sums.rates += scaled_rate(account);
   }
   json::array rows;
   for (const auto& [branch, sums] : branches)
-    rows.emplace_back(json::object{{"branch", branch},
-                                   {"count", sums.count},
-                                   {"most", sums.most},
-                                   {"rates", static_cast<double>(sums.rates)}});
+    rows.emplace_back(
+        json::object{{"branch", branch},
+                     {"count", sums.count},
+                     {"most", sums.most},
+                     {"rates", std::stod(fmt::format("{}e-{}", sums.rates, rate_places))}});
   return rows;
 }
 

@@ -232,9 +232,6 @@ const select_item* item_named(const scope& select, const std::string& name);
 /// known.
 const select_item* alias_for(binder& in, const token& name);
 
-/// `name`, or if that is taken, `name:1`, `name:2` and so on.
-std::string unused_name(const std::string& name, std::set<std::string>& taken);
-
 // expressions.cpp, types.cpp and subqueries.cpp
 
 term bind_value(binder& in, ast node);

@@ -222,6 +222,10 @@ std::pair<aggregate_call, term> bind_aggregate_parts(binder& in, ast node) {
                         needs_group ? "needs" : "does not take"));
   if (needs_group) args.insert(args.begin(), {call.order[0].key});
   check_arity(at, name, call.callee->takes, args.size());
+  // Among values of no known type, these take true as 1, in a query as in a view.
+  if ((name == "min" || name == "max" || (call.distinct && !call.callee->has(lists_rows))) &&
+      !args.empty() && args[0].result() == type::any)
+    args[0] = {call_expr("#boolean as number", {args[0].tree})};
   const bool as_text =
       call.callee->result(std::array{type::any}) == type::text || name.starts_with("json");
   std::vector<type> types;

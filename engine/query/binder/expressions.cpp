@@ -106,6 +106,22 @@ term bind_operator(binder& in, ast node) {
   return bind_function(callee, std::move(sides), at);
 }
 
+// Candidates that already have the type join the list of those that are converted to it.
+void merge_lists(std::vector<expression>& lists) {
+  const auto plain = std::ranges::find(lists, nullptr, &expression::callee);
+  if (lists.size() != 2 || plain == lists.end()) return;
+  auto& converted = lists[plain == lists.begin() ? 1 : 0];
+  const auto candidates = std::span{plain->args}.subspan(1);
+  const auto has_type = [&](const expr& one) {
+    return converted.callee->name == (is_numeric(one->result)     ? "#as number"
+                                      : one->result == type::text ? "#as text"
+                                                                  : "");
+  };
+  if (!std::ranges::all_of(candidates, has_type)) return;
+  converted.args.insert(converted.args.end(), candidates.begin(), candidates.end());
+  lists.erase(plain);
+}
+
 // The candidates of one list share a conversion. As in SQLite, a column's type there counts for
 // nothing.
 expr among(const term& wanted, std::span<const term> candidates, const token& at) {
@@ -127,6 +143,7 @@ expr among(const term& wanted, std::span<const term> candidates, const token& at
                                  .place = at.place()});
     list->args.push_back(given.tree);
   }
+  merge_lists(lists);
   std::vector<expr> tests;
   for (auto& list : lists) tests.push_back(finish(std::move(list)));
   return connect(form::any, tests);

@@ -368,13 +368,6 @@ const select_item* item_named(const scope& select, const std::string& name) {
   return found == select.items.end() ? nullptr : &*found;
 }
 
-std::string unused_name(const std::string& name, std::set<std::string>& taken) {
-  auto unused = name;
-  for (int copy = 1; !taken.insert(unused).second; ++copy)
-    unused = fmt::format("{}:{}", name, copy);
-  return unused;
-}
-
 const select_item* alias_for(binder& in, const token& name) {
   const auto& select = *in.current;
   const auto* aliased = select.sees_aliases ? item_named(select, name.name()) : nullptr;

@@ -1,5 +1,6 @@
 // One plain SELECT, clause by clause.
 #include "engine/query/binder/binder.hpp"
+#include "engine/query/plan/column_name.hpp"
 
 namespace millrace::relational {
 namespace {
@@ -103,8 +104,10 @@ private:
       select_.after_groups.push_back({filter{std::move(conditions)}});
     select_.forbids_windows = {};
     std::set<std::string> taken;
-    for (const auto& item : select_.items)
+    for (const auto& item : select_.items) {
       made_.columns.push_back({unused_name(item.name, taken), bind_item(in_, item)});
+      taken.insert(made_.columns.back().name);
+    }
     for (const auto spec : node_["sortClause"].items())
       order_.push_back(ordered_as(in_, spec, output_key(spec["node"], "ORDER BY")));
     for (const auto key : node_["distinctClause"].items())
@@ -115,10 +118,21 @@ private:
     return node_["groupClause"] || node_["havingClause"] || !select_.aggregates.empty();
   }
 
+  // Where their order shows, groups tie in the order of their keys, as they do in a view.
+  void break_ties_by(const expr& key) {
+    const bool is_cut = node_["limitCount"] || node_["limitOffset"];
+    if ((select_.outer != nullptr && !is_cut) ||
+        node_["limitOption"].text() == "LIMIT_OPTION_WITH_TIES")
+      return;
+    // True equals 1, but is a group of its own.
+    if (key->result == type::any) order_.push_back({call_expr("#is not boolean", {key})});
+    if (std::ranges::none_of(order_, [&](const sort_key& other) { return same(other.key, key); }))
+      order_.push_back({key});
+  }
+
   void group(const grouping_sets& sets) {
-    // With no ORDER BY, a result's groups come in the order of their keys.
-    if (order_.empty() && select_.outer == nullptr && !node_["distinctClause"] && sets.size() == 1)
-      for (const auto& key : select_.group_keys) order_.push_back({key.tree});
+    if (!node_["distinctClause"] && sets.size() == 1)
+      for (const auto& key : select_.group_keys) break_ties_by(key.tree);
     std::vector<expr*> readers;
     for (auto& column : made_.columns) {
       column.bound.spelling = nullptr;
@@ -141,8 +155,7 @@ private:
     const auto selected = made_.columns;
     make_distinct(in_, made_);
     for (auto& key : order_) key.key = among_selected(key.key, selected);
-    if (order_.empty() && select_.outer == nullptr)
-      for (const auto& column : made_.columns) order_.push_back({column.bound.tree});
+    for (const auto& column : made_.columns) break_ties_by(column.bound.tree);
     add_order(in_, node_, std::move(order_), made_.rows);
   }
 

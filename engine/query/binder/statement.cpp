@@ -1,5 +1,6 @@
 // What goes around plain SELECTs: WITH, set operations, VALUES, ORDER BY and LIMIT.
 #include "engine/query/binder/binder.hpp"
+#include "engine/query/plan/column_name.hpp"
 
 namespace millrace::relational {
 namespace {
@@ -216,10 +217,6 @@ relation bind_common_table(binder& in, scope& owner, common_table& common) {
   const setting where_written{in.current, &owner};
   const setting no_tables{owner.hides_tables, true};
   const auto query = common.written["ctequery"];
-  if (query.kind() != "SelectStmt" || common.written["search_clause"] ||
-      common.written["cycle_clause"])
-    in.refuse(common.written, "this query in WITH",
-              "write a SELECT, with no SEARCH or CYCLE; UNION ends a cycle");
   const auto place = static_cast<std::size_t>(
       std::ranges::find(owner.with, common.written, &common_table::written) - owner.with.begin());
   const setting only_earlier{owner.visible_with, common.is_recursive ? SIZE_MAX : place};
@@ -258,6 +255,11 @@ relation bind_statement(binder& in, ast node) {
   scope select{.outer = in.current};
   const setting entered{in.current, &select};
   for (const auto written : node["withClause"]["ctes"].items()) {
+    // Checked here, since a query that nothing reads is never bound.
+    if (written["ctequery"].kind() != "SelectStmt" || written["search_clause"] ||
+        written["cycle_clause"])
+      in.refuse(written, "this query in WITH",
+                "write a SELECT, with no SEARCH or CYCLE; UNION ends a cycle");
     const auto name = written["ctename"].text();
     if (std::ranges::any_of(select.with, [&](const common_table& other) {
           return other.written["ctename"].text() == name;
@@ -294,8 +296,10 @@ void rename_columns(binder& in, std::vector<attribute>& columns, ast names, cons
     from.fail(fmt::format("{} has {} columns, but {} names for them", before, columns.size(),
                           given.size()));
   std::set<std::string> taken;
-  for (std::size_t i = 0; i < columns.size(); ++i)
+  for (std::size_t i = 0; i < columns.size(); ++i) {
     columns[i].name = unused_name(i < given.size() ? given[i] : columns[i].name, taken);
+    taken.insert(columns[i].name);
+  }
 }
 
 sort_key ordered_as(const binder& in, ast spec, expr key) {

@@ -2,6 +2,7 @@
 #include <boost/json/parse.hpp>
 
 #include "engine/query/binder/binder.hpp"
+#include "engine/text.hpp"
 
 namespace millrace::relational {
 namespace {
@@ -18,6 +19,12 @@ expr with_type(const expr& tree, type known) {
 
 bool is_written_text(const term& given) {
   return given.tree->is == expression::form::constant && given.result() == type::text;
+}
+
+bool spells_boolean(std::string_view text) {
+  static const std::set<std::string> words{"t", "true",  "y", "yes", "on",
+                                           "f", "false", "n", "no",  "off"};
+  return words.contains(ascii_lower(text));
 }
 
 const function& cast_named(const binder& in, ast written) {
@@ -101,7 +108,7 @@ const function* conversion_for(const term& other, const term& given) {
   }
   if (wanted == type::array && is_written_text(given)) return &builtin("#array");
   if (wanted == type::boolean && is_written_text(given) &&
-      given.tree->constant.bytes().find_first_of("0123456789") == std::string::npos)
+      spells_boolean(given.tree->constant.bytes()))
     return &builtin("#boolean");
   if (!other.is_column || is_time(own) || own == type::interval) return nullptr;
   if (is_numeric(wanted) && !is_numeric(own))

@@ -1,5 +1,6 @@
 // CAST, and the conversions that the binder adds where two types meet.
 #include <array>
+#include <cstring>
 
 #include <fmt/format.h>
 #include <re2/re2.h>
@@ -121,8 +122,10 @@ value number_affinity(const call& in) {
   return in[0].is_text() ? parse_numeric(in[0].bytes(), in.memory).value_or(in[0]) : in[0];
 }
 
+// A year or a month alone may as well be a postcode.
 value time_if_spelled(const call& in) {
-  const auto time = in[0].is_text() ? parse_time(in[0].bytes()) : std::nullopt;
+  const bool may_have_day = in[0].is_text() && in[0].bytes().size() > std::strlen("YYYY-MM");
+  const auto time = may_have_day ? parse_time(in[0].bytes()) : std::nullopt;
   return time ? time->as_value() : in[0];
 }
 
@@ -161,6 +164,10 @@ constexpr auto cast_table = std::to_array<function>({
      [](const call& in) {
        return in[0].type() == kind::boolean ? value::integer(in[0].bits()) : in[0];
      }},
+    {"#is not boolean",
+     {1},
+     always<type::boolean>,
+     [](const call& in) { return value::boolean(in[0].type() != kind::boolean); }},
     {"#as time",
      {1},
      always<type::timestamptz>,

@@ -87,8 +87,11 @@ double estimator::estimate_scan(const scan& form, const node& at) {
   const auto rows = sample_for(form, at.outputs).table_rows;
   auto untried = form.filters;
   const auto tried = take_if(untried, [](const expr& test) { return can_try(test); });
+  // A member is indexed, and compared with a parameter, in order to pick a few rows.
+  const auto searched = untried.empty() ? untried : tests_for(form).searched;
+  const auto most = std::ranges::all_of(searched, can_try) ? 1 : usual_equal_share;
   return rows * share_in_sample(form, tried).value_or(share_passing(tried)) *
-         share_passing(untried);
+         std::min(most, share_passing(untried));
 }
 
 double estimator::share_searched(const scan& form, const index_tests& tests) {

@@ -18,9 +18,7 @@ public:
 
   node order(node root) {
     collect(std::move(root));
-    // Among tables this small any order is quick, so the written one is kept.
-    constexpr double small = 256;
-    floor_ = sizes_.largest_table() <= small ? small : 0;
+    floor_ = sizes_.largest_table() <= small_table ? small_table : 0;
     for (auto& each : parts_) apply_filters(each);
     while (parts_.size() > 1 || !attachments_.empty()) {
       sizes_.inputs.services.context.interrupt();

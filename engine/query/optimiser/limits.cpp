@@ -53,6 +53,8 @@ void stream_into(const plan& within, node& at, estimator& sizes) {
   if (!route) return;
   const bool has_joins = std::ranges::any_of(
       *route, [](const auto& step) { return step.first->template as<join>() != nullptr; });
+  const bool reorders = std::ranges::count(*route, 1, &row_route::value_type::second) > 0;
+  if (reorders && sizes.largest_table() <= small_table && !sizes.inputs.refuses_full_scan()) return;
   auto& source = *route->back().first->as<scan>();
   const auto tests = sizes.tests_for(source);
   if (has_joins && (cut.rows_wanted() * least_saving > at.inputs[0].rows ||

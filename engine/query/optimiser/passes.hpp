@@ -5,6 +5,9 @@
 // The optimiser's passes, in the order in which they first run. Each takes the root of a tree.
 namespace millrace::relational {
 
+/// Among tables with at most this many rows any join order is quick, so the written one is kept.
+inline constexpr double small_table = 256;
+
 /// Makes a chain of UNION ALL one operator.
 void flatten_unions(node& root);
 

@@ -17,6 +17,19 @@ void each_operator(const plan& planned, function_ref<void(const node&)> visit) {
   for (const auto shared : shared_in_order(planned)) each_node(planned.shared[shared].root, visit);
 }
 
+bool has_groups(const node& root) {
+  return root.as<aggregate>() != nullptr || std::ranges::any_of(root.inputs, has_groups);
+}
+
+// The first key of a sort of stored rows that is worked out, so that no index could have it.
+expr computed_key(const node& at) {
+  const auto* order = at.as<sort>();
+  if (order == nullptr || has_groups(at)) return nullptr;
+  for (const auto& each : order->keys)
+    if (each.key->varies && !as_column(each.key)) return each.key;
+  return nullptr;
+}
+
 std::vector<planner::evaluator_step> residuals_of(const plan& planned) {
   std::vector<planner::evaluator_step> found;
   const auto add_registered = [&](const expr& test) {
@@ -31,6 +44,9 @@ std::vector<planner::evaluator_step> residuals_of(const plan& planned) {
     if (how != nullptr && how->keys.empty() && std::ranges::none_of(at.inputs, gives_one_row))
       found.push_back({"join", "it has no equality between its two sides",
                        how->conditions.empty() ? "line 1, column 1" : how->conditions[0]->place});
+    if (const auto key = computed_key(at))
+      found.push_back({"ORDER BY", "its key is not a member",
+                       key->place.empty() ? "line 1, column 1" : key->place});
     if (how != nullptr || at.as<scan>() != nullptr || at.as<filter>() != nullptr)
       each_expression(at, add_registered);
   });

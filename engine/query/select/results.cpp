@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "engine/query/plan/column_name.hpp"
 #include "engine/query/planner/query_engine.hpp"
 #include "engine/query/values/json_form.hpp"
 
@@ -16,16 +17,12 @@ void require_allowed(std::size_t rows, const plan& planned, const profile& bound
                 fmt::format("the result has more than {} items; add a LIMIT", bounds.result_items)};
 }
 
-// A name that is taken becomes `name:1`, as two columns' names do.
 void add_members(json::object& row, value members, const std::set<std::string>& except,
                  arena& memory) {
   if (members.type() != kind::object) return;
   each_member(members, memory, [&](value name, value next) {
-    std::string unused{name.bytes()};
-    if (except.contains(unused)) return;
-    for (int copy = 1; row.contains(unused); ++copy)
-      unused = fmt::format("{}:{}", name.bytes(), copy);
-    row.emplace(unused, as_json(next));
+    if (!except.contains(std::string{name.bytes()}))
+      row.emplace(unused_name(name.bytes(), row), as_json(next));
   });
 }
 

@@ -7,6 +7,7 @@
 #include "engine/json/sort_key.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/query/aggregate.hpp"
+#include "engine/query/plan/column_name.hpp"
 #include "engine/query/sql/key.hpp"
 #include "engine/query/sql/scalar.hpp"
 #include "engine/query/values/json_form.hpp"
@@ -185,7 +186,8 @@ item add_rest(const operands& args) {
     const auto& shown = args[i + 1].as<query::literal>()->value.as_object();
     for (const auto& [name, value] : document->get_object())
       if (!shown.contains(name) && name != attached_key)
-        members.emplace(unused_name(name, members), made.adopt(document.part(value), name));
+        members.emplace(relational::unused_name(name, members),
+                        made.adopt(document.part(value), name));
   }
   return made.finish(std::move(row));
 }
@@ -255,12 +257,6 @@ item as_number(const operands& args) {
 }
 
 }  // namespace
-
-std::string unused_name(std::string_view name, const json::object& row) {
-  std::string unused{name};
-  for (int copy = 1; row.contains(unused); ++copy) unused = fmt::format("{}:{}", name, copy);
-  return unused;
-}
 
 constexpr operator_def equal = single_valued("=", {2}, comparison<std::is_eq>);
 constexpr operator_def not_equal = single_valued("<>", {2}, comparison<std::is_neq>);

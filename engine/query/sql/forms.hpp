@@ -90,9 +90,6 @@ extern const operator_def once;
 /// that the object after it lacks.
 extern const operator_def with_rest;
 
-/// `name`, or if the row has that already, `name:1`, `name:2` and so on.
-std::string unused_name(std::string_view name, const json::object& row);
-
 /// A LIMIT or an OFFSET that is no literal, as an operand of `$subsequence`.
 extern const operator_def row_limit;
 extern const operator_def row_offset;

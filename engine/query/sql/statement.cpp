@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "engine/json/number.hpp"
+#include "engine/query/plan/column_name.hpp"
 #include "engine/query/sql/lowering.hpp"
 #include "engine/text.hpp"
 
@@ -235,7 +236,7 @@ private:
     json::object taken;
     for (const auto& each : select_.columns) {
       const auto value = value_of(each);
-      const auto name = unused_name(each.name, taken);
+      const auto name = relational::unused_name(each.name, taken);
       taken[name] = true;
       made_.columns.emplace_back(name, value.kind);
       row.members.emplace_back(name,
