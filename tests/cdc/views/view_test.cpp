@@ -120,7 +120,7 @@ TEST_CASE("a removed term leaves no trace in a sum") {
   const auto [terms, removed, rest] = GENERATE(table<json::array, int, std::string>({
       {json::array{0x1p54, 1.0, 1.0}, 1, "[2]"},
       {json::array{1388.0, 3353.6, 0.0}, 2, "[0]"},
-      {json::array{1e300, 0.1, 0.2}, 1, "[0.30000000000000004]"},
+      {json::array{1e300, 0.1, 0.2}, 1, "[0.3]"},
   }));
   const auto db = store::open(shop_model(), with_view({{"$sum", "$.notes[*]"}}));
   for (const auto& term : terms) db.collection("notes").insert(term);

@@ -184,8 +184,10 @@ TEST_CASE("queries and SQL join entities, join tables and collections along thei
   const json::value joined = R"(SELECT u.name, l.Tag_key AS tag FROM audits a
       JOIN "User" u ON u.id = a.user JOIN Post p ON p.authorId = u.id
       JOIN Post_Tag l ON l.Post_key = p.id WHERE a.id = 1)";
-  CHECK(db.query(joined, {.strict = true}).to_array() == R"([{"name": "Lin", "tag": "sql"}])"_json);
-  const auto plan = db.explain(joined);
+  // Tables this small would otherwise be read whole.
+  const query_options searching{.strict = true, .profile = profile{.refuse_full_scan = true}};
+  CHECK(db.query(joined, searching).to_array() == R"([{"name": "Lin", "tag": "sql"}])"_json);
+  const auto plan = db.explain(joined, searching);
   for (const auto& scan : plan.at("scans").as_array())
     CHECK_THAT(to_json(scan.at("scanNarrative")), !Catch::Contains("SCAN"));
   const auto names =
@@ -204,7 +206,9 @@ TEST_CASE("the store agrees with the evaluator on random joins of entities") {
       const auto expected = unless_refused([&] { return at.evaluate(written, externals); });
       if (!expected) continue;
       INFO("seed " << seed << ": " << to_json(written) << " with " << to_json(externals));
-      REQUIRE(json_equal(at.db.query(written, {externals}).to_array(), *expected));
+      const auto found = at.db.query(written, {externals}).to_array();
+      CAPTURE(found, *expected);
+      CHECK(json_equal(found, *expected));
       answers += expected->empty() ? 0 : 1;
     }
   }

@@ -2,6 +2,9 @@
 #include <cmath>
 #include <random>
 
+#include <boost/multiprecision/cpp_dec_float.hpp>
+#include <fmt/format.h>
+
 #include "engine/json/exact_sum.hpp"
 #include "engine/json/sort_key.hpp"
 #include "tests/engine/query/query_support.hpp"
@@ -38,8 +41,9 @@ TEST_CASE("a sum is exact, and a term can be taken back") {
   CHECK(sum_of({1e308, 1e308}).mean(2) == 1e308);
   CHECK(sum_of({9007199254740993, 0.25, -0.25}).total() == 9007199254740993);
   CHECK(sum_of({9007199254740993, 9007199254740993}).mean(2) == 9007199254740993);
-  CHECK(sum_of({1.0, 0x1p-53}).total() == 1);
-  CHECK(sum_of({1.0, 0x1p-53, 5e-324}).total() == 1 + 0x1p-52);
+  CHECK(sum_of({0.1, 0.2}).total() == 0.3);
+  CHECK(sum_of({4503599627370496, 0.5}).total() == 4503599627370496);
+  CHECK(sum_of({4503599627370496, 0.5, 5e-324}).total() == 4503599627370497);
 
   auto large = sum_of({0x1p54, 1.0, 1.0});
   large.add(0x1p54, -1);
@@ -66,26 +70,31 @@ TEST_CASE("NaN and the infinities retract from a sum") {
   CHECK(sum.total() == 1.5);
 }
 
-TEST_CASE("a sum rounds as one hardware operation does, and survives storage") {
+TEST_CASE("a sum of decimals is rounded once, and survives storage") {
+  using wide = boost::multiprecision::number<boost::multiprecision::cpp_dec_float<700>>;
+  const auto as_written = [](double real) { return wide{fmt::format("{}", real)}; };
+  const auto nearest = [](const wide& exact) { return std::strtod(exact.str().c_str(), nullptr); };
   std::mt19937_64 random{1};
   for (int round = 0; round < 3000; ++round) {
     const double a = round % 10 == 0 ? std::ldexp(random() % 1000, -1074) : random_double(random);
     const double b = round % 2 == 0 ? -a / 3 : random_double(random);
     const auto count = 1 + random() % 1000;
     auto sum = sum_of({a, 0});
-    REQUIRE(sum.mean(count).to_number<double>() == a / static_cast<double>(count));
+    REQUIRE(sum.mean(count).to_number<double>() == nearest(as_written(a) / count));
     sum.merge(*exact_sum::from_bytes(sum_of({b, 0}).to_bytes()));
-    REQUIRE(sum.total().to_number<double>() == a + b);
+    REQUIRE(sum.total().to_number<double>() == nearest(as_written(a) + as_written(b)));
     REQUIRE(sum.to_bytes() == sum_of({b, a}).to_bytes());
   }
 }
 
 TEST_CASE("the stored forms of sums and keys do not change") {
   using namespace std::string_literals;
-  CHECK(sum_of({5, 7}).to_bytes() == "\x00\x00\x02\x03"s);
-  CHECK(sum_of({-1, 0.25}).to_bytes() == "\x01\xFF\xFE\x03"s);
+  CHECK(sum_of({5, 7}).to_bytes() == "\x04\x00\x00\x0C"s);
+  CHECK(sum_of({-1, 0.25}).to_bytes() == "\x05\xFF\xFE\x4B"s);
+  // In format 1 the exponent is of 2.
+  CHECK(exact_sum::from_bytes("\x01\xFF\xFE\x03"s)->total() == -0.75);
   CHECK(exact_sum::from_bytes("\x01\x00\x02\x03"s)->total() == -12);
-  for (const auto& bytes : {"\x04\x00\x00\x01"s, "\x00\x00\x00"s, "\x02\x00\x00\x01"s})
+  for (const auto& bytes : {"\x08\x00\x00\x01"s, "\x00\x00\x00"s, "\x02\x00\x00\x01"s})
     CHECK(!exact_sum::from_bytes(bytes));
   CHECK(key_of(R"({"a": [1, null, "\u0000"]})"_json) ==
         "\x0D\x0B"

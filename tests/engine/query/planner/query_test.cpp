@@ -135,9 +135,10 @@ TEST_CASE("explain says what runs where, and strict refuses a residual") {
   CHECK(db.explain(top).at("scans").at(0).at("decodes").as_array().size() == 2);
   CHECK(pushed(everyone) == R"(["aggregate"])");
   CHECK(pushed(R"({"$avg": "$.users[*].n"})"_json) == R"(["aggregate"])");
-  CHECK(pushed("SELECT tenant, sum(n) FROM users GROUP BY tenant") == R"(["group","aggregate"])");
+  CHECK(pushed("SELECT tenant, sum(n) FROM users GROUP BY tenant") == "[]");
   const auto latest = "SELECT id FROM users ORDER BY score DESC LIMIT 2";
-  CHECK(pushed(latest) == R"(["order","window"])");
+  CHECK(pushed(latest) == R"(["order"])");
+  CHECK(db.explain(latest, {.analyze = true}).at("plan").at_pointer("/inputs/0/rows") == 2);
   CHECK(db.explain(latest).at("indexes") == json::array{"users_score"});
 
   const auto root = where(R"({"$gt": [{"$sqrt": "$it.n"}, 2.9]})");
@@ -185,7 +186,8 @@ TEST_CASE("equi-joins take work in proportion to their rows") {
     const auto query = R"({"$count": {)" + std::string{loops_and_test} + R"(, "$return": 1}})";
     CHECK(answer(db, parse_json(query), linear) == "[500]");
   }
-  const auto by_key = db.explain("SELECT u.n FROM posts p JOIN users u ON u.id = p.by");
+  const auto by_key =
+      db.explain("SELECT u.n FROM posts p JOIN users u ON u.id = p.by WHERE p.stars < 9");
   CHECK(by_key.at("residual").is_null());
   CHECK(by_key.at("join") == json::object{{"left", "p.by"}, {"right", "u.id"}});
   CHECK(CODE_OF(db.query("SELECT 1 FROM posts p JOIN users u ON u.n < p.stars",

@@ -42,7 +42,7 @@ struct generated_select {
 };
 
 /// Seeded queries that have one right answer. An order is total, and no comparison, order or group
-/// depends on the last bits of a sum of reals, since SQLite's is not exact.
+/// depends on the last bits of a real, since SQLite's arithmetic is binary.
 class random_select {
 public:
   /// Only a `typed` schema converts a value that is compared with a member of another type.
@@ -149,7 +149,7 @@ private:
   std::string leaf(sql_type type) {
     if (const auto found = columns(type); !found.empty() && !one_in(8)) return any_of(found).text;
     if (type == real) return fill({"@#.5", "@#.25", "(@i / 8.0)"}, 0);
-    return type == integer ? std::to_string(below(400)) : word({"'a'", "'The'", "''", "'é'"});
+    return type == integer ? std::to_string(below(400)) : word({"'a'", "'The'", "''", "'日'"});
   }
 
   std::string value(sql_type type, int depth) {
@@ -165,13 +165,14 @@ private:
     if (type == integer)
       return fill({"(@i + @i)", "(@i - @i)", "(@i * @#)", "(@i / @#)", "(@i / @i)", "(@i % @#)",
                    "(- @i)", "abs(@i)", "sign(@r)", "length(@t)", "instr(@t, 'a')",
-                   "cast(@r as integer)", "cast(@t as integer)"},
+                   "cast(@r as integer)", "cast('' || @i as integer)"},
                   depth);
     if (type == real)
-      return fill({"(@r + @i)", "(@r - @r)", "(@r * @#)", "(@r / @#)", "(@i / @r)", "abs(@r)",
-                   "round(@r)", "round(@r, @#)", "floor(@r)", "ceil(@r)", "sqrt(@i)", "ln(@r)",
-                   "power(@i % 9, 2)", "cast(@i as real)"},
-                  depth);
+      return fill(
+          {"round(@r + @i, 6)", "round(@r - @r, 6)", "round(@r * @#, 6)", "round(@r / @#, 6)",
+           "round(@i / @r, 6)", "abs(@r)", "round(@r)", "round(@r, @#)", "floor(@r)", "ceil(@r)",
+           "sqrt(@i)", "ln(@r)", "power(@i % 9, 2)", "cast(@i as real)"},
+          depth);
     return fill({"lower(@t)", "upper(@t)", "substr(@t, @#, @#)", "substr(@t, -@#)", "trim(@t)",
                  "ltrim(@t, 'AT')", "rtrim(@t, 'se')", "replace(@t, 'a', @t)", "(@t || @t)",
                  "(@t || @i)", "concat(@t, '-', @i)", "cast(@i as text)", "typeof(@t)"},
@@ -195,7 +196,7 @@ private:
                                         {"month", "'start of month'"},
                                         {"week", "'-6 days', 'weekday 1', 'start of day'"},
                                         {"day", "'start of day'"}}));
-    return dialects(fmt::format("date_trunc('{}', {})", unit, ours),
+    return dialects(fmt::format("('' || date_trunc('{}', {}))", unit, ours),
                     fmt::format("strftime('%Y-%m-%dT%H:%M:%SZ', datetime({}, {}){})", local,
                                 modifiers, zoned ? ", 'utc'" : ""));
   }

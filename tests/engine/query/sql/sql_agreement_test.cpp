@@ -39,6 +39,17 @@ sample_column column_of(const std::string& name, const json::array& records) {
   return column;
 }
 
+// SQLite knows the case of ASCII letters only, so each other character becomes one with no case.
+json::value without_accents(const json::value& data) {
+  std::string text;
+  for (const unsigned char next : to_json(data))
+    if (next < 0x80)
+      text += static_cast<char>(next);
+    else if (next >= 0xC0)
+      text += "日";
+  return parse_json(text);
+}
+
 // The data as plain tables and as documents. One value in ten is null, or else missing.
 class sample_data {
 public:
@@ -207,7 +218,8 @@ TEST_CASE("generated SQL gives the rows that SQLite gives on plain tables") {
     unsetenv("TZ");
     tzset();
   }};
-  sample_data data{parse_json(read_file(*flights)), parse_json(read_file(*chinook))};
+  sample_data data{parse_json(read_file(*flights)),
+                   without_accents(parse_json(read_file(*chinook)))};
   const std::array stores{data.open(true, true), data.open(true, false), data.open(false, true),
                           data.open(false, false)};
   std::set<std::string> unseen{
@@ -243,6 +255,12 @@ TEST_CASE("common SQL finds its rows through an index, and leaves no residual") 
         "id": {"type": "integer"}, "who": {"type": ["string", "null"]}, "total": {"type": "number"}}},
       "indexes": [{"name": "who", "path": "$.who"}, {"name": "total", "path": "$.total"}]}}})"_json,
                               {});
+  db.transaction([&] {
+    for (const auto* name : {"ann", "bo"}) db.collection("people").insert({{"name", name}});
+    for (int id = 0; id < 2000; ++id)
+      db.collection("orders").insert(
+          {{"id", id}, {"who", std::to_string(id / 2)}, {"total", 9 - id}});
+  });
   const query_options given{.externals = {{"who", "ann"}, {"all", json::array{"ann", "bo"}}}};
   for (const auto& [sql, index] : std::initializer_list<std::pair<const char*, const char*>>{
            {"select * from orders where who = :who", "orders_who"},
