@@ -85,6 +85,7 @@ term bind_choice(binder& in, const std::string& name, ast node) {
 scope& owner_of(const binder& in, const aggregate_call& call) {
   column_set read;
   for (const auto& argument : call.args) add_columns(argument, read);
+  for (const auto& order : call.order) add_columns(order.key, read);
   if (call.only_if) add_columns(call.only_if, read);
   scope* nearest = nullptr;
   for (auto* select = in.current->outer; select != nullptr && !read.empty();

@@ -76,6 +76,7 @@ public:
       for (std::size_t i = 0; i < results_.size(); ++i)
         if (same(select_.group_keys[i].tree, part) && part->is != expression::form::constant)
           return results_[i];
+      if (const auto shorter = with_key_in_run(part)) return per_group(shorter);
       return as_column(part) && ungrouped_.contains(part->index) ? implied(part) : nullptr;
     });
   }
@@ -110,6 +111,21 @@ public:
 private:
   static expr set_number(std::size_t number) {
     return constant_expr(value::integer(static_cast<std::int64_t>(number)));
+  }
+
+  // AND and OR are flat, so a key that is one, such as a BETWEEN, may be a run of their operands.
+  expr with_key_in_run(const expr& part) const {
+    if (part->is != expression::form::all && part->is != expression::form::any) return nullptr;
+    for (std::size_t i = 0; i < results_.size(); ++i) {
+      const auto& key = *select_.group_keys[i].tree;
+      if (key.is != part->is) continue;
+      auto operands = part->args;
+      const auto run = std::ranges::search(operands, key.args, same);
+      if (run.empty()) continue;
+      operands.insert(operands.erase(run.begin(), run.end()), results_[i]);
+      return connect(part->is, operands);
+    }
+    return nullptr;
   }
 
   std::vector<definition> keys_as(std::span<const term> keys) const {
@@ -244,8 +260,14 @@ void add_grouping(binder& in, const grouping_sets& sets, node& rows,
   grouper groups{in, sets, rows};
   const auto rewrite_tree = [&](expr& tree) { tree = groups.per_group(tree); };
   for (auto* tree : readers) rewrite_tree(*tree);
-  for (auto& pending : in.current->after_groups)
-    each_node(pending, [&](node& one) { each_expression(one, rewrite_tree); });
+  for (auto& pending : in.current->after_groups) {
+    if (auto* having = pending.as<filter>())
+      having->conditions =
+          operands_of(expression::form::all,
+                      groups.per_group(connect(expression::form::all, having->conditions)));
+    else
+      each_node(pending, [&](node& one) { each_expression(one, rewrite_tree); });
+  }
   groups.add_to(rows);
 }
 

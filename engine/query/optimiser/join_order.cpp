@@ -32,7 +32,8 @@ private:
     node rows;
     column_set columns;
     double rows_read;
-    bool searches;  // False only under a profile that would refuse to read it first.
+    bool searches;        // False only under a profile that would refuse to read it first.
+    std::size_t written;  // Rises in the order of the query's text.
   };
 
   struct pending_condition {
@@ -57,7 +58,8 @@ private:
     auto columns = columns_given(plan_, rows);
     const auto read = sizes_.rows_read(rows);
     const bool searches = !sizes_.inputs.refuses_full_scan() || sizes_.searches(rows);
-    return {std::move(rows), std::move(columns), read, searches};
+    return {std::move(rows), std::move(columns), read, searches,
+            parts_.size() + attachments_.size()};
   }
 
   void add_conditions(const std::vector<expr>& tests) {
@@ -118,7 +120,7 @@ private:
   }
 
   step best_step() const {
-    std::optional<std::tuple<bool, double, std::size_t>> least;
+    std::optional<std::tuple<bool, double, std::size_t, std::size_t>> least;
     std::optional<step> best;
     const auto consider = [&](step next, join::form is, std::span<const expr> tests,
                               const part& other) {
@@ -128,7 +130,8 @@ private:
       const auto rows =
           has_key ? sizes_.join_rows(is, tests, own.columns, own.rows.rows, other.rows.rows)
                   : own.rows.rows * other.rows.rows;
-      const std::tuple cost{!own.searches && !other.searches, std::max(rows, floor_), next.first};
+      const std::tuple cost{!own.searches && !other.searches, std::max(rows, floor_), next.first,
+                            other.written};
       if (least && cost >= *least) return;
       least = cost;
       best = next;

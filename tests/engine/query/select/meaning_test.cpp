@@ -64,6 +64,12 @@ TEST_CASE("an increment is decimal") {
   CHECK(db.collection("bills").increment(1, "/total", -3.30).at("total") == 0);
 }
 
+TEST_CASE("a test that is grouped can be repeated within a larger one") {
+  CHECK(answer(three_bills(),
+               "select id between 2 and 3 and true, count(*) from bills "
+               "group by id between 2 and 3 having id between 2 and 3") == "[true,2]");
+}
+
 TEST_CASE("a view is rebuilt when a member becomes a time") {
   const temp_dir folder;
   const options settings{.path = folder / "a.db",
