@@ -58,8 +58,10 @@ private:
     try {
       const auto expected = data_.postgres.query(select.theirs);
       const auto fault = fault_in_stores(select, expected);
-      // The grammar cannot tell when it has written this, which the manual says is refused.
-      if (fault && fault->find("reads both sides of a full join") != std::string::npos) {
+      // The grammar cannot tell when it has written one of these, which the manual says are
+      // refused.
+      if (fault && (fault->find("reads both sides of a full join") != std::string::npos ||
+                    fault->find("outside the years 0 to 9999") != std::string::npos)) {
         ++left_out_;
         return;
       }
@@ -69,8 +71,9 @@ private:
       ++with_rows_;
       for (const auto* one : select.used) unseen_.erase(one);
     } catch (const reference::postgres_error& refusal) {
-      // PostgreSQL's integers overflow sooner, and it runs some subqueries for each row.
-      if (refusal.state == "22003" || refusal.state == "57014")
+      // PostgreSQL's integers overflow sooner, and it runs some subqueries for each row. XX000 is a
+      // fault of its own.
+      if (refusal.state == "22003" || refusal.state == "57014" || refusal.state == "XX000")
         ++left_out_;
       else
         fail(seed, select, std::string{"PostgreSQL refuses it: "} + refusal.what());

@@ -121,6 +121,11 @@ bool is_name(const std::string& text) {
   return RE2::FullMatch(text, form);
 }
 
+bool may_short_circuit(const std::string& text) {
+  static const RE2 words{R"(\b(coalesce|case|and|or|in)\b)"};
+  return RE2::PartialMatch(text, words);
+}
+
 class generator {
 public:
   generator(const grammar& rules, std::uint64_t seed) : rules_{rules}, random_{seed} {}
@@ -361,14 +366,17 @@ private:
   /// Adds the keys to `groups`.
   phrase group_by(const scope& rows, scope& groups) {
     const auto types = some_types();
+    const bool has_sets = !chance(60);
     parts keys;
     for (char name = 'a'; const auto& type : types) {
-      const auto& made = keys[std::string{name++}] = key(type, rows);
+      auto& made = keys[std::string{name++}] = key(type, rows);
+      // PostgreSQL may fold such a key to a constant, and then not make it NULL in the other sets.
+      if (has_sets && may_short_circuit(made.theirs)) made = column(type, rows, true);
       groups.terms.push_back({type, made, groups.level, is_name(made.theirs)});
       groups.identity->push_back(made);
     }
     const auto count = std::to_string(types.size());
-    if (chance(60)) return " group by " + expand("keys " + count, {}, 0, keys);
+    if (!has_sets) return " group by " + expand("keys " + count, {}, 0, keys);
     groups.identity.reset();
     groups.terms.push_back({"int", expand("grouping " + count, {}, 0, keys), groups.level, false});
     return " group by " + expand("sets " + count, {}, 0, keys);

@@ -231,7 +231,9 @@ private:
   }
 
   expr any_value(const expr& column) {
-    auto result = in_.new_column(column);
+    auto& result = any_values_[column->index];
+    if (result) return result;
+    result = in_.new_column(column);
     select_.aggregates.push_back(
         {.callee = find_aggregate("any_value"), .args = {column}, .id = result->index});
     return result;
@@ -242,6 +244,7 @@ private:
   const grouping_sets& sets_;
   column_set ungrouped_;
   std::vector<expr> results_;  // For each key, the column that the groups have it in.
+  std::map<column_id, expr> any_values_;
 };
 
 }  // namespace
