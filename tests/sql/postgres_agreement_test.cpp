@@ -71,9 +71,10 @@ private:
       ++with_rows_;
       for (const auto* one : select.used) unseen_.erase(one);
     } catch (const reference::postgres_error& refusal) {
-      // PostgreSQL's integers overflow sooner, and it runs some subqueries for each row. XX000 is a
-      // fault of its own.
-      if (refusal.state == "22003" || refusal.state == "57014" || refusal.state == "XX000")
+      // PostgreSQL's integers and times overflow sooner, and it runs some subqueries for each row.
+      // XX000 is a fault of its own.
+      if (refusal.state == "22003" || refusal.state == "22008" || refusal.state == "57014" ||
+          refusal.state == "XX000")
         ++left_out_;
       else
         fail(seed, select, std::string{"PostgreSQL refuses it: "} + refusal.what());

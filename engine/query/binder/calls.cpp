@@ -101,6 +101,13 @@ scope& owner_of(const binder& in, const aggregate_call& call) {
   return nearest != nullptr && read.empty() ? *nearest : *in.current;
 }
 
+// Of the parts of a time, only the millisecond has a fraction.
+bool takes_whole_part(const expression& call) {
+  if (call.owned || (!call.calls("date_part") && !call.calls("extract"))) return false;
+  const auto part = call.args[0]->constant;
+  return part.is_text() && !ascii_lower(part.bytes()).starts_with("millisecond");
+}
+
 bool same_call(const aggregate_call& a, const aggregate_call& b) {
   return a.callee == b.callee && a.distinct == b.distinct && same(a.only_if, b.only_if) &&
          std::ranges::equal(a.args, b.args, same) && a.order == b.order;
@@ -199,6 +206,7 @@ term bind_function(const function& callee, std::vector<term> args, const token& 
   auto called = *call_expr(callee, std::move(trees), at.place());
   if (callee.name == "timezone" && args[1].result() == type::timestamp)
     called.result = type::timestamptz;
+  if (called.result == type::any && takes_whole_part(called)) called.result = type::integer;
   const auto element = callee.element != type::any    ? callee.element
                        : callee.name == "#array of"   ? common
                        : called.result == type::array ? args[0].element

@@ -94,7 +94,9 @@ private:
   term extreme(bool greatest) {
     const auto& function = builtin(greatest ? "$max" : "$min");
     const auto kind = value_.kind;
-    if (kind == value_kind::text) return {over(function, if_text), kind};
+    // The state that a view has kept since format 1 has its times as text.
+    if (kind == value_kind::text || (is_time(kind) && within_.context.options.times_as_text))
+      return {over(function, if_text), kind};
     if (is_numeric(kind) && kind != value_kind::boolean) return {over(function, if_number), kind};
     if (kind == value_kind::boolean)
       return combined(within_, std::array{term{over(function, if_number)}},

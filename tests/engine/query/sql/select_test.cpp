@@ -356,6 +356,17 @@ TEST_CASE("the tree has the forms that planners look for") {
         std::vector{&select::equal, &select::at_least, &select::at_most, &select::in_fixed});
 }
 
+TEST_CASE("a view that has kept history since format 1 has the aggregates that it had then") {
+  const auto program = compiled(
+      "select min(date(date)), max(date_trunc('day', date)), max(date_part('year', date)) from "
+      "Orders",
+      {.times_as_text = true});
+  CHECK(program.root->as<query::phrase>()->group->aggregates.size() == 3);
+  query::value_source input{documents()};
+  CHECK(to_json(results_of(program, {.input = &input}).at(0).as_object().begin()->value()) ==
+        R"("2027-03-14")");
+}
+
 TEST_CASE("SQL is told from a document by its first word") {
   CHECK(is_select(" -- top five\nSeLeCt*from t"));
   CHECK_FALSE(is_select("selection"));
