@@ -6,7 +6,6 @@
 #include "engine/documents/keys.hpp"
 #include "engine/documents/rewrite.hpp"
 #include "engine/query/planner/compile.hpp"
-#include "engine/query/planner/plan.hpp"
 #include "engine/query/planner/predicates.hpp"
 #include "engine/query/select/select_engine.hpp"
 #include "engine/query/sql/condition.hpp"
@@ -87,15 +86,15 @@ private:
     // A query document cannot give an allocated key, so such a table is scanned. The plan is still
     // made, since planning checks the table against the profile.
     const bool scans = !holds_key(table_.model());
-    const auto plan = catalog_->queries.prepare(
+    const auto plan = catalog_->sql->prepare_tree(
         search(scans && select::is_sql_condition(which_) ? json::value(true) : which_),
         table_.name(), std::nullopt);
-    require_no_view(plan->unplanned.collections);
-    require_no_switch(plan->unplanned);
+    require_no_view(plan->compiled().collections);
+    require_no_switch(plan->compiled());
     if (scans)
       gather_scanned(db);
     else
-      gather_found(planner::run(*plan, db, {.externals = options_.externals}, [] {}));
+      gather_found(plan->run(db, {.externals = options_.externals}, {{.interrupt = [] {}}}));
   }
 
   // A query's condition may be a bare parameter. Here one such as `"$id"` would match every

@@ -3,7 +3,6 @@
 
 #include "actors/store_parts.hpp"
 #include "engine/query/planner/compile.hpp"
-#include "engine/query/planner/plan.hpp"
 #include "engine/query/select/select_engine.hpp"
 #include "millrace/store.hpp"
 
@@ -21,14 +20,14 @@ public:
         collection_{collection} {}
 
   cursor run(const json::value& query, const query_options& options) const {
-    return perform(planner::run, &relational::select_engine::query, query, options, false);
+    return perform(&document::prepared_document::run, &relational::select_engine::query, query, options, false);
   }
 
   json::object explain(const json::value& query, const query_options& options) const {
     if (options.analyze && !planner::is_sql(query))
       throw error{errc::bad_operation,
                   "only a SELECT can be analyzed; explain a query document without it"};
-    return perform(planner::explain, &relational::select_engine::explain, query, options,
+    return perform(&document::prepared_document::explain, &relational::select_engine::explain, query, options,
                    options.analyze);
   }
 
@@ -39,16 +38,16 @@ public:
   }
 
 private:
-  template <class Result, class OnSelect>
-  Result perform(Result on_document(const planner::plan&, sqlite::connection&, const query_options&,
-                                    const std::function<void()>&, const planner::countdown&),
-                 OnSelect on_select, const json::value& query, const query_options& options,
-                 bool is_measured) const {
+  template <class OnDocument, class OnSelect>
+  auto perform(OnDocument on_document, OnSelect on_select, const json::value& query, const query_options& options,
+                 bool is_measured) const
+      -> std::invoke_result_t<OnDocument, const document::prepared_document&, sqlite::connection&,
+                              const query_options&, relational::run_services> {
     return views_.with_catalog([&](const pinned_catalog& catalog) {
       const auto timeout = catalog->queries.timeout(options);
       const auto interrupt = [&] { check(timeout, options.cancel); };
-      planner::countdown time_left;
-      if (timeout) time_left = [&] { return *timeout - elapsed(); };
+      auto taken = services({.interrupt = std::cref(interrupt)}, is_measured);
+      if (timeout) taken.context.time_left = [&] { return *timeout - elapsed(); };
       const auto read = [&](const std::set<std::string>& names, bool under_profile,
                             const auto& action) {
         return views_.read_from(*catalog, names, under_profile, [&](sqlite::connection& db) {
@@ -62,13 +61,13 @@ private:
         return read(select->collections, select->bounds.has_value(), [&](sqlite::connection& db) {
           return std::invoke(
               on_select, *catalog->sql, *select, db, options,
-              services({.interrupt = std::cref(interrupt), .time_left = time_left}, is_measured));
+              taken);
         });
       }
-      const auto plan = catalog->queries.prepare(query, collection_, options.profile);
-      return read(plan->unplanned.collections, plan->bounds.has_value(),
+      const auto tree = catalog->sql->prepare_tree(query, collection_, options.profile);
+      return read(tree->compiled().collections, tree->bounds.has_value(),
                   [&](sqlite::connection& db) {
-                    return on_document(*plan, db, options, std::cref(interrupt), time_left);
+                    return std::invoke(on_document, *tree, db, options, taken);
                   });
     });
   }

@@ -43,7 +43,7 @@ live_plan live_planner::plan_load(const catalog_snapshot& catalog, const live_qu
                                catalog.queries, tighter);
   live_plan plan{
       .identity = "load " + to_json(json::array{wanted.query, wanted.from, wanted.externals}),
-      .bounds = planned.root.rows.query->bounds};
+      .bounds = planned.root.rows.query.bounds};
   std::vector<const document_table*> tables;
   tables.reserve(planned.tables.size());
   for (const auto& name : planned.tables) tables.push_back(&catalog.tables.at(name));
@@ -66,7 +66,7 @@ live_planner::shared_plan live_planner::plan(const pinned_catalog& catalog,
   auto plan = wanted.kind == live_kind::view ? plan_view_rows(*catalog, wanted, tighter)
               : wanted.kind == live_kind::load
                   ? plan_load(*catalog, wanted, tighter)
-                  : plan_live(queries, catalog->tables, scope->shapes, wanted, tighter);
+                  : plan_live(*catalog, scope->shapes, wanted, tighter);
   if (wanted.incremental && plan.reruns()) throw error{*plan.shape->stages.rerun_reason};
   if (plan.bounds) plan.bounds->timeout = *queries.timeout({.profile = tighter});
   if (tighter)

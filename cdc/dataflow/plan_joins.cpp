@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 
 #include "engine/query/hoist.hpp"
-#include "engine/query/planner/joins.hpp"
+#include "engine/query/planner/analysis.hpp"
 #include "engine/query/sql/forms.hpp"
 
 namespace millrace {
@@ -30,7 +30,7 @@ bool reads_only(const view_plan& plan, const node& what, const slot_set& slots) 
 
 // Only such a test may be tried on rows that the query itself would never bring to it.
 bool filters(const view_plan& plan, const node& test, slot_id row) {
-  return reads_only(plan, test, {row}) && planner::cannot_fail(test, {});
+  return reads_only(plan, test, {row}) && planner::cannot_fail(test);
 }
 
 bool is_plain(const for_binding& loop) {

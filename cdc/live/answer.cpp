@@ -7,7 +7,7 @@
 #include "cdc/dataflow/merge.hpp"
 #include "engine/model/offset_index.hpp"
 #include "engine/query/planner/deciding.hpp"
-#include "engine/query/planner/execution.hpp"
+#include "engine/query/planner/statement.hpp"
 #include "engine/query/values/time_text.hpp"
 #include "engine/storage/sqlite/jsonb.hpp"
 

@@ -7,9 +7,9 @@
 #include "cdc/dataflow/plan_joins.hpp"
 #include "engine/json/sort_key.hpp"
 #include "engine/json/writer.hpp"
-#include "engine/query/planner/execution.hpp"
-#include "engine/query/planner/joins.hpp"
-#include "engine/query/planner/shapes.hpp"
+#include "engine/query/planner/compile.hpp"
+#include "engine/query/planner/conditions.hpp"
+#include "engine/query/select/select_engine.hpp"
 #include "engine/query/sql/key.hpp"
 
 namespace millrace {
@@ -131,9 +131,7 @@ private:
     const bool guarded =
         input != nullptr && input->loop && (!input->loop->unpacks || from.is_array().empty());
     if (guarded) {
-      const planner::slot_set document{input->loop->slot};
-      const planner::slot_set none;
-      planner::loop_scope scope{from, input->loop->slot, document, none, none};
+      planner::loop_scope scope{from, input->loop->slot};
       for (const auto& test : input->guards)
         if (auto found = planner::translate(*test, scope))
           candidates.conditions.push_back(*std::move(found));
@@ -155,6 +153,21 @@ json::object used_externals(const program& compiled, const json::object& given) 
     used[one.name] = given.at(one.name);
   }
   return used;
+}
+
+decltype(live_plan::run) run_afresh(const relational::select_engine& engine,
+                                    const live_query& wanted, const std::optional<profile>& tighter,
+                                    const query_options& options) {
+  const bool is_sql = planner::is_sql(wanted.query);
+  const auto select = is_sql ? engine.prepare(wanted.query.get_string(), tighter) : nullptr;
+  const auto tree = is_sql ? nullptr : engine.prepare_tree(wanted.query, wanted.from, tighter);
+  return [&engine, select, tree, options](sqlite::connection& db, const live_plan::interrupt& stop,
+                                          live_plan::text_sink add) {
+    const relational::run_services services{{.interrupt = std::cref(stop)}};
+    for (const auto& item :
+         select ? engine.query(*select, db, options, services) : tree->run(db, options, services))
+      add(to_document_json(item));
+  };
 }
 
 }  // namespace
@@ -181,11 +194,11 @@ void live_plan::rerun_on(const std::vector<const document_table*>& tables, std::
   tests.resize(tables.size());
 }
 
-live_plan plan_live(const planner::query_engine& queries, const table_set& tables,
-                    live_shapes& known, const live_query& wanted,
+live_plan plan_live(const catalog_snapshot& catalog, live_shapes& known, const live_query& wanted,
                     const std::optional<profile>& tighter) {
-  const auto fresh = queries.prepare(wanted.query, wanted.from, tighter);
-  auto compiled = fresh->unplanned;
+  const auto& queries = catalog.queries;
+  const auto checked = queries.compile(wanted.query, wanted.from, tighter);
+  auto compiled = checked->program;
   if (!wanted.from.empty()) compiled.root = over(wanted.from, compiled.root);
   // A bound on steps could fail a change but not its retraction, so time is bounded instead.
   if (compiled.limits.steps) compiled.limits.steps = SIZE_MAX;
@@ -199,7 +212,7 @@ live_plan plan_live(const planner::query_engine& queries, const table_set& table
                                  tighter ? planner::signature(*tighter) : ""});
   const auto make_shape = [&] {
     live_shape made{.stages = std::move(stages), .predicates = queries.predicates(tighter)};
-    live_planner planner{made, queries, tables};
+    live_planner planner{made, queries, catalog.tables};
     if (made.stages.rerun_reason)
       planner.add_rerun();
     else
@@ -208,14 +221,10 @@ live_plan plan_live(const planner::query_engine& queries, const table_set& table
   };
 
   live_plan plan{.identity = to_json(json::array{wanted.query, wanted.from, options.externals}),
-                 .bounds = fresh->bounds,
+                 .bounds = checked->bounds,
                  .shape = known.find_or(std::move(key), make_shape),
                  .externals = options.externals,
-                 .run = [fresh, options](sqlite::connection& db, const live_plan::interrupt& stop,
-                                         live_plan::text_sink add) {
-                   for (const auto& item : planner::run(*fresh, db, options, stop))
-                     add(to_document_json(item));
-                 }};
+                 .run = run_afresh(*catalog.sql, wanted, tighter, options)};
   frame run{plan.reruns() ? plan.shape->stages.original : plan.shape->stages.program,
             {.externals = &plan.externals}};
   for (const auto& source : plan.sources())

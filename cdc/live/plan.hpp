@@ -2,6 +2,7 @@
 
 #include "cdc/dataflow/plan.hpp"
 #include "cdc/live/predicate_index.hpp"
+#include "engine/catalog/catalog_snapshot.hpp"
 #include "engine/query/planner/plan_cache.hpp"
 #include "engine/query/planner/predicates.hpp"
 #include "engine/query/planner/query_engine.hpp"
@@ -58,8 +59,7 @@ struct live_plan {
 };
 
 /// Plans a SELECT or a query document. Throws its compile errors.
-live_plan plan_live(const planner::query_engine& queries, const table_set& tables,
-                    live_shapes& known, const live_query& wanted,
+live_plan plan_live(const catalog_snapshot& catalog, live_shapes& known, const live_query& wanted,
                     const std::optional<profile>& tighter);
 
 /// `{"mode", "sources"}`, and for a query that is run again the `reason` and `docPath`.

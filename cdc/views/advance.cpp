@@ -180,7 +180,7 @@ private:
     std::size_t stored = 0;
     storage_.each_row([&](const view_row&) { return ++stored > 0; });
     try {
-      for (const auto& item : planner::run(*view_.query, db_, {}, [] {}))
+      for (const auto& item : view_.run(db_))
         add(view_row{.name = std::to_string(count), .items = to_document_json(item) + '\n'});
     } catch (const error& failure) {
       if (failure.code() == errc::database) throw;

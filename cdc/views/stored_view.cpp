@@ -5,8 +5,10 @@
 
 #include <fmt/format.h>
 
+#include "engine/catalog/catalog_snapshot.hpp"
 #include "engine/query/operators/operator.hpp"
 #include "engine/query/planner/compile.hpp"
+#include "engine/query/select/select_engine.hpp"
 
 namespace millrace {
 namespace {
@@ -104,6 +106,10 @@ view_storage stored_view::storage(sqlite::connection& db) const {
   return {db, number_of(defined)};
 }
 
+cursor stored_view::run(sqlite::connection& db) const {
+  return query->run(db, {}, {{.interrupt = [] {}}});
+}
+
 // A query has to be compiled to learn which views it reads, and those decide what it compiles to.
 // So each is first compiled against views of no known shape.
 view_schema::view_schema(const table_set& model, const std::vector<definition>& definitions,
@@ -158,10 +164,10 @@ view_schema::view_schema(const table_set& model, const std::vector<definition>& 
           view.name,
           within(view, "/query", {errc::bad_option, "views cannot read each other in a cycle"}));
 
-  planner_ = std::make_unique<planner::query_engine>(*tables_, std::nullopt, false);
+  catalog_ = std::make_shared<catalog_snapshot>(0, *tables_, std::nullopt, false);
   for (auto& view : views_)
     if (view.plan.rerun_reason)
-      view.query = planner_->prepare(view.defined.body.at("query"), "", std::nullopt);
+      view.query = catalog_->sql->prepare_tree(view.defined.body.at("query"), "", std::nullopt);
 }
 
 }  // namespace millrace

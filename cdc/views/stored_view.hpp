@@ -9,6 +9,12 @@
 
 namespace millrace {
 
+namespace document {
+class prepared_document;
+}
+
+struct catalog_snapshot;
+
 /// The setting of a view that has held history since format 1. See `upgrade_views`.
 inline constexpr std::string_view times_as_text = "timesAsText";
 
@@ -25,11 +31,15 @@ struct stored_view {
   definition defined;
   view_plan plan;
   collection_model table;                      ///< Of its rows, as a collection.
-  std::shared_ptr<const planner::plan> query;  ///< Set if it is run again after every change.
+  /// Set if it is run again after every change.
+  std::shared_ptr<const document::prepared_document> query;
 
   const std::string& name() const { return defined.name; }
   std::chrono::milliseconds throttle() const;
   view_storage storage(sqlite::connection& db) const;
+
+  /// Runs `query`.
+  cursor run(sqlite::connection& db) const;
 };
 
 /// Some views, compiled against a model and against each other. Threads share it.
@@ -48,7 +58,7 @@ public:
 
 private:
   std::unique_ptr<table_set> tables_;
-  std::unique_ptr<planner::query_engine> planner_;
+  std::shared_ptr<const catalog_snapshot> catalog_;  // For the views' `query`.
   std::vector<stored_view> views_;
   std::map<std::string, error> refused_;
 };

@@ -6,7 +6,8 @@
 #include "cdc/dataflow/pipeline.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/query/evaluate.hpp"
-#include "engine/query/planner/plan.hpp"
+#include "engine/query/planner/scan_plan.hpp"
+#include "engine/query/planner/compile.hpp"
 #include "engine/spool.hpp"
 #include "engine/storage/scratch.hpp"
 #include "engine/storage/sqlite/jsonb.hpp"
@@ -78,7 +79,7 @@ void evaluate(const stored_view& view, past_source& input, text_sink add) {
   whole.limits.memory_bytes =
       view.query ? std::numeric_limits<std::size_t>::max() : max_evaluator_bytes;
   query::frame run{whole,
-                   {.input = &input, .groups_by_key = !view.query || view.query->groups_by_key}};
+                   {.input = &input, .groups_by_key = !view.query || planner::is_sql(view.defined.body.at("query"))}};
   run_program(whole, run, [&](const query::item& next) {
     add(to_document_json(*next));  // As it would be stored: an infinity is an error.
     return true;
@@ -205,7 +206,7 @@ std::optional<std::string> find_difference(sqlite::connection& db, const view_tr
   });
   auto fresh = answer_of([&](text_sink add) {
     if (checked.query && input.is_present())
-      for (const auto& item : planner::run(*checked.query, db, {}, [] {}))
+      for (const auto& item : checked.run(db))
         add(to_document_json(item));
     else if (!checked.query && (plan.has_joins() || plan.skips_failures))
       rebuild(plan, input, add);

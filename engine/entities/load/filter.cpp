@@ -11,9 +11,8 @@
 #include "engine/json/number.hpp"
 #include "engine/json/sort_key.hpp"
 #include "engine/query/evaluate.hpp"
-#include "engine/query/planner/joins.hpp"
+#include "engine/query/planner/analysis.hpp"
 #include "engine/query/planner/narrowing.hpp"
-#include "engine/query/planner/statement.hpp"
 
 namespace millrace::load {
 namespace {
@@ -70,15 +69,14 @@ public:
 
   std::vector<std::string> write() {
     std::vector<std::string> tests;
-    for (const auto& one : rows_.scan().conditions) {
+    for (const auto& one : rows_.scan.conditions) {
       auto test = one.decides ? decide(one) : narrow_to_prefix(one);
       if (!test.empty()) tests.push_back(std::move(test));
     }
-    if (!rows_.scan().callback) return tests;
+    if (!rows_.callback) return tests;
     // The callback runs last, so that its errors cannot reveal a row that a predicate hides.
-    const auto& scan = rows_.scan();
-    return {sql::in_turn(tests, bound_.call(sql::function::test, scan.tested.columns,
-                                            planner::callback_of(scan, run_)))};
+    return {sql::in_turn(
+        tests, bound_.call(sql::function::test, rows_.tested.columns, rows_.callback_in(run_)))};
   }
 
 private:
@@ -125,7 +123,7 @@ private:
     if (!searches_ || test.shape != condition::form::test ||
         test.test.holds != relation::starts_with || !test.column ||
         test.column->type != column_type::text ||
-        !planner::cannot_fail(*test.test.right.front(), {}))
+        !planner::cannot_fail(*test.test.right.front()))
       return "";
     const auto values = values_of(test);
     const auto around = values.size() == 1 ? planner::texts_around(values.front()) : std::nullopt;

@@ -75,7 +75,7 @@ struct level_rows {
 class statement {
 public:
   statement(const plan& planned, const inputs& given)
-      : plan_{planned}, given_{given}, bounds_{planned.root.rows.query->bounds} {
+      : plan_{planned}, given_{given}, bounds_{planned.root.rows.query.bounds} {
     auto& root = levels_.emplace_back(level_rows{planned.root});
     auto tests = filter_of(planned.root.rows, true);
     if (bounds_) held_.emplace(frames_.front(), "");
@@ -111,14 +111,14 @@ public:
 private:
   strings filter_of(const selection& rows, bool searches) {
     auto& run = frames_.emplace_back(
-        rows.query->program, query::run_options{nullptr, &given_.externals, given_.interrupt});
+        rows.query.program, query::run_options{nullptr, &given_.externals, given_.interrupt});
     return filter(rows, run, bound_, searches);
   }
 
   // Given a range on one column and an order on another, SQLite would scan in order rather than use
   // the range and sort. That is quicker only when the load takes one page.
   bool prefers_range() const {
-    const auto& rows = plan_.root.rows.scan();
+    const auto& rows = plan_.root.rows.scan;
     const auto is_indexed_range = [](const planner::condition& one) {
       return one.decides && one.column && one.column->leads && is_range(one.test.holds);
     };
@@ -143,7 +143,7 @@ private:
   std::string select_documents(level_rows& into, const strings& tests, std::size_t depth) {
     const auto& planned = into.planned;
     const order sorted{planned.rows, bound_};
-    into.document = planned.rows.scan().from->documents(planned.select);
+    into.document = planned.rows.scan.from->documents(planned.select);
     auto arguments = into.document.columns;
     auto columns = arguments;
     for (const auto& include : planned.includes) {
@@ -164,7 +164,7 @@ private:
     const auto aggregate = bound_.call(sql::function::aggregate, arguments, gather);
     auto how = window(planned, depth == 0);
     // A foreign key's index gives its rows by rowid already, and a subquery would copy each.
-    if (depth > 0 && !planned.links && how.limit.empty() && planned.rows.scan().order.empty())
+    if (depth > 0 && !planned.links && how.limit.empty() && planned.rows.scan.order.empty())
       return select_from(*planned.rows.model, {aggregate}, tests, alias_at(depth));
     for (const auto& term : sorted.terms())
       how.order.push_back(sql::sorted(sql::result_column(place_in(columns, term.sql)),
@@ -174,7 +174,7 @@ private:
   }
 
   strings identify_roots(const order& sorted) {
-    key_ = plan_.root.rows.scan().from->documents(key_members(*plan_.root.rows.model));
+    key_ = plan_.root.rows.scan.from->documents(key_members(*plan_.root.rows.model));
     auto columns = key_.columns;
     for (const auto& term : sorted.terms()) {
       order_terms_.push_back(term.value);

@@ -40,7 +40,7 @@ const column_model* column_at(const collection_model& model, const member_path& 
 }  // namespace
 
 order::order(const selection& rows, sqlite::parameters& bound) : rows_{rows}, bound_{bound} {
-  if (rows.scan().order.empty()) {
+  if (rows.scan.order.empty()) {
     terms_.push_back(by_rowid());
     return;
   }
@@ -48,7 +48,7 @@ order::order(const selection& rows, sqlite::parameters& bound) : rows_{rows}, bo
   std::vector<const column_model*> untied;
   untied.reserve(model.keys.size());
   for (const auto key : model.keys) untied.push_back(&model.columns[key]);
-  for (const auto& written : rows.scan().order) {
+  for (const auto& written : rows.scan.order) {
     const auto* column = column_at(model, written.path);
     const bool in_order = column != nullptr && column->source == column_source::member &&
                           column->type != column_type::any;
@@ -121,7 +121,7 @@ json::array order::place_of(const json::value& after) const {
 }
 
 bool order::is_by_unique_member() const {
-  const auto& written = rows_.scan().order;
+  const auto& written = rows_.scan.order;
   const auto* column = written.size() == 1 ? column_at(*rows_.model, written[0].path) : nullptr;
   return column != nullptr && rows_.model->is_unique(*column);
 }

@@ -6,6 +6,7 @@
 
 #include "engine/json/number.hpp"
 #include "engine/json/writer.hpp"
+#include "engine/query/planner/predicates.hpp"
 #include "engine/text.hpp"
 
 namespace millrace::load {
@@ -121,7 +122,7 @@ public:
 private:
   level read_level(const document_table& entity, const part& spec, std::size_t depth) {
     level read{.table = &entity,
-               .rows = select_rows(entity, spec),
+               .rows = read_selection(entity, spec),
                .take = spec.count("take"),
                .skip = spec.count("skip").value_or(0)};
     if (const auto* select = spec.find("select"))
@@ -158,12 +159,12 @@ private:
     read.relation = &relation;
     read.counts = counts;
     if (relation.kind == relation_kind::many_to_many)
-      read.links = select_rows(tables_.at(relation.through), {everything, at, {}});
+      read.links = read_selection(tables_.at(relation.through), {everything, at, {}});
     return read;
   }
 
-  // The planner compiles the clauses, applies the profiles, and finds what SQL can do of them.
-  selection select_rows(const document_table& table, const part& spec) {
+  // The clauses are compiled as a query, which applies the profiles.
+  selection read_selection(const document_table& table, const part& spec) {
     json::object query{{"$for", json::object{{"it", "$." + table.name() + "[*]"}}}};
     if (const auto* where = spec.find("where")) query["$where"] = *where;
     if (const auto* order = spec.find("orderBy")) query["$orderby"] = *order;
@@ -171,23 +172,24 @@ private:
     for (const auto* clause : {"where", "orderBy"})
       if (const auto* written = spec.find(clause))
         require_no_relation(table.model(), *written, spec.place(clause));
-    selection rows{&table.model()};
+    std::shared_ptr<const planner::checked_query> checked;
     try {
-      rows.query = queries_.prepare(query, "", tighter_);
+      checked = queries_.compile(query, "", tighter_);
     } catch (const error& failure) {
       auto details = failure.details();
       if (details.doc_path && failure.code() != errc::bad_option)
         details.doc_path = spec.locate(*details.doc_path);
       throw error{failure.code(), failure.reason(), std::move(details)};
     }
-    if (const auto* step = rows.query->first_residual())
-      refuse(fmt::format("{} cannot run inside the load's statement, because {}; use a query",
-                         step->construct, step->reason),
-             spec.locate(step->doc_path));
-    if (rows.query->scans.size() != 1)
-      refuse("a load's clauses can read only $it; use a query", spec.place("where"));
     made_.tables.insert(table.name());
-    return rows;
+    return select_rows(
+        table.model(), queries_.table_of(table.name()), *checked,
+        queries_.predicates(tighter_).conditions(table.name()),
+        [&](const planner::evaluator_step& step) {
+          refuse(fmt::format("{} cannot run inside the load's statement, because {}; use a query",
+                             step.construct, step.reason),
+                 spec.locate(step.doc_path));
+        });
   }
 
   const table_set& tables_;

@@ -2,19 +2,10 @@
 
 #include <set>
 
-#include "engine/query/planner/plan.hpp"
-#include "engine/query/planner/query_engine.hpp"
+#include "engine/entities/load/selection.hpp"
 
 // A load's specification, checked against the model and the profiles.
 namespace millrace::load {
-
-/// The rows of one table that a `where` and the mandatory predicates admit, and their order.
-struct selection {
-  const collection_model* model = nullptr;
-  std::shared_ptr<const planner::plan> query;
-
-  const planner::scan_plan& scan() const { return *query->scans.front(); }
-};
 
 /// The root of a load, or one include.
 struct level {

@@ -47,6 +47,9 @@ public:
   const value& parameter(const expression& which) const;
   bool has_parameter(const expression& which) const { return parameters_[which.index].has_value(); }
 
+  /// Its bytes outlive the run.
+  void set_parameter(std::size_t index, value given) { parameters_[index] = given.as_lasting(); }
+
   /// The plan's shared rows, which are worked out when they are first read.
   std::shared_ptr<const row_store> shared(std::size_t which);
   /// Starts a round of a recursion, and forgets all that was made from the last one.

@@ -31,7 +31,7 @@ scan_statement::scan_statement(const scan_access& access, const key_lookup* look
     : with_lookup_{with_test(access.statement, lookup)},
       slots_{.slots = access.operands.size() + 1},
       frame_{slots_, {.interrupt = std::cref(in.owner.services.context.interrupt)}},
-      context_{frame_, std::nullopt, *in.owner.services.failure, is_explained},
+      context_{frame_, *in.owner.services.failure, is_explained},
       sql_{with_lookup_ ? *with_lookup_ : access.statement, context_} {
   for (std::size_t slot = 0; slot < access.operands.size(); ++slot)
     if (!is_explained || is_known_ahead(access.operands[slot].tree, in.owner))
@@ -42,8 +42,7 @@ scan_statement::scan_statement(const scan_access& access, const key_lookup* look
       values.push_back(frame_.own(as_json((*keys)[i])));
     set_values(access.operands.size(), std::move(values));
   }
-  static const std::function<void()> no_aggregates;
-  sql_.write(nullptr, no_aggregates);
+  sql_.write();
 }
 
 void scan_statement::set_operand(std::size_t slot, const index_operand& operand, lane& in) {

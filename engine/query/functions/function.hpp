@@ -6,6 +6,10 @@
 
 #include "engine/query/values/convert.hpp"
 
+namespace millrace::query {
+class frame;
+}
+
 // Scalar functions and operators. Each is written once, for one row, whatever runs it.
 namespace millrace::relational {
 
@@ -57,6 +61,8 @@ struct run_context {
   std::function<std::chrono::milliseconds()> time_left;
   /// The most that a pattern's size times its text's may be.
   std::size_t pattern_work = SIZE_MAX;
+  /// The variables of the query document that the plan is a part of.
+  query::frame* variables = nullptr;
 };
 
 struct function;

@@ -34,7 +34,7 @@ scan_access access_for(const source& from, const scan& form, const node& at,
   scan_access made{layout_for(from, form, at, passed),
                    {.from = &sizes.inputs.tables.table_of(from.model->name)}};
   made.is_restricted = tests.predicate_count > 0;
-  made.statement.documents.columns = made.layout.selected();
+  made.statement.columns = made.layout.selected();
   made.statement.order = tests.order_for(form.order).first;
   made.share = form.limit && tests.searches() ? 0 : sizes.share_searched(form, tests);
   const bool reads_most =
@@ -54,8 +54,7 @@ scan_access access_for(const source& from, const scan& form, const node& at,
         {id, *test, share,
          made.prefers_lookup(share * keys->second, sizes.inputs.refuses_full_scan())});
   }
-  if (made.layout.columns().empty() && form.filters.empty() && !form.limit)
-    made.statement.yields = planner::scan_plan::output::count;
+  made.statement.only_counts = made.layout.columns().empty() && form.filters.empty() && !form.limit;
   made.statement.conditions = std::move(tests.conditions);
   made.operands = std::move(tests.operands);
   return made;

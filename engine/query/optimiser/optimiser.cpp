@@ -34,6 +34,38 @@ void require_low(const plan& whole) {
                 "line 1, column 1");
 }
 
+premises optimise(plan& bound, const optimiser_inputs& inputs) {
+  const auto each_tree = [&](function_ref<void(node&)> pass) {
+    for (const auto shared : shared_in_order(bound)) {
+      inputs.services.context.interrupt();
+      pass(bound.shared[shared].root);
+    }
+    pass(bound.root);
+  };
+  each_tree([](node& root) { flatten_unions(root); });
+  require_low(bound);
+  each_tree([&](node& root) {
+    push_limits(bound, root);
+    lift_correlation(bound, root);
+    push_filters(bound, root);
+    remove_correlation(bound, root);
+  });
+  each_tree([&](node& root) { push_filters(bound, root); });
+  prune_columns(bound);
+  each_tree([](node& root) { fuse_filters(root); });
+
+  estimator sizes{bound, inputs};
+  each_tree([&](node& root) { order_joins(bound, root, sizes); });
+  each_tree([&](node& root) {
+    read_index_ends(bound, root, sizes);
+    stream_under_limits(bound, root, sizes);
+    choose_join_keys(bound, root, sizes);
+  });
+  prune_columns(bound);
+  each_tree([&](node& root) { choose_access(bound, root, sizes); });
+  return sizes.relied_on();
+}
+
 }  // namespace
 
 std::vector<std::size_t> shared_in_order(const plan& whole) {
@@ -66,36 +98,14 @@ bool premises::still_hold(sqlite::connection& db) const {
          });
 }
 
-premises optimise(plan& bound, const optimiser_inputs& inputs) {
-  const auto each_tree = [&](function_ref<void(node&)> pass) {
-    for (const auto shared : shared_in_order(bound)) {
-      inputs.services.context.interrupt();
-      pass(bound.shared[shared].root);
-    }
-    pass(bound.root);
-  };
-  each_tree([](node& root) { flatten_unions(root); });
-  require_low(bound);
-  each_tree([&](node& root) {
-    push_limits(bound, root);
-    lift_correlation(bound, root);
-    push_filters(bound, root);
-    remove_correlation(bound, root);
-  });
-  each_tree([&](node& root) { push_filters(bound, root); });
-  prune_columns(bound);
-  each_tree([](node& root) { fuse_filters(root); });
-
-  estimator sizes{bound, inputs};
-  each_tree([&](node& root) { order_joins(bound, root, sizes); });
-  each_tree([&](node& root) {
-    read_index_ends(bound, root, sizes);
-    stream_under_limits(bound, root, sizes);
-    choose_join_keys(bound, root, sizes);
-  });
-  prune_columns(bound);
-  each_tree([&](node& root) { choose_access(bound, root, sizes); });
-  return sizes.relied_on();
+std::shared_ptr<const plan> adaptive_plan::fitted(const optimiser_inputs& inputs) const {
+  auto latest = latest_.load();
+  if (!latest || !latest->rests_on.still_hold(inputs.db)) {
+    const auto made = std::make_shared<fitting>(bound_);
+    made->rests_on = optimise(made->optimised, inputs);
+    latest_ = latest = made;
+  }
+  return {latest, &latest->optimised};
 }
 
 }  // namespace millrace::relational

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "engine/query/executor/run.hpp"
 #include "engine/query/planner/predicates.hpp"
 #include "engine/query/planner/query_engine.hpp"
@@ -27,7 +29,24 @@ struct premises {
   bool still_hold(sqlite::connection& db) const;
 };
 
-/// Rewrites a bound plan into one that the executor can run. Throws JQ0011.
-premises optimise(plan& bound, const optimiser_inputs& inputs);
+/// A plan as it was written, and its latest form that the executor can run. Any thread may use it.
+class adaptive_plan {
+public:
+  explicit adaptive_plan(plan bound) : bound_{std::move(bound)} {}
+
+  const plan& written() const { return bound_; }
+
+  /// Optimises it, unless the data is still much as it was last time. Throws JQ0011.
+  std::shared_ptr<const plan> fitted(const optimiser_inputs& inputs) const;
+
+private:
+  struct fitting {
+    plan optimised;
+    premises rests_on;
+  };
+
+  plan bound_;
+  mutable std::atomic<std::shared_ptr<const fitting>> latest_;
+};
 
 }  // namespace millrace::relational

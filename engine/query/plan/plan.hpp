@@ -17,6 +17,8 @@ struct stored_column {
   enum class reading : std::uint8_t {
     member,
     time,  ///< The member, as a time if its text is one.
+    item,  ///< The member, with JSON's null apart from a missing value.
+    rowid,
     key,   ///< The key that the store allocated.
     rest,  ///< An object of the members that the schema does not declare, or NULL if it has none.
   };

@@ -1,7 +1,6 @@
 #include "engine/query/planner/bindings.hpp"
 
-#include "engine/query/planner/joins.hpp"
-#include "engine/query/planner/shapes.hpp"
+#include "engine/query/planner/analysis.hpp"
 
 namespace millrace::planner {
 

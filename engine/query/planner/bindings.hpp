@@ -1,13 +1,12 @@
 #pragma once
 
-#include "engine/query/planner/plan.hpp"
+#include "engine/query/planner/scan_plan.hpp"
 #include "engine/storage/sqlite/parameters.hpp"
 
 namespace millrace::planner {
 
 struct statement_context {
   query::frame& run;
-  std::optional<std::size_t> max_rows;
   std::exception_ptr& failure;  ///< Where a function that SQLite calls leaves what it threw.
   bool explaining = false;      ///< Then no outer loop is running, and its values are made up.
 };

@@ -114,7 +114,7 @@ std::string decide(const condition& test, bindings& bound) {
                          : is_none_of(test, values, bound);
 }
 
-sql::fragments order_by(std::span<const sort_term> terms, bindings& bound, bool latest_first) {
+sql::fragments order_by(std::span<const sort_term> terms, bindings& bound) {
   sql::fragments order;
   for (const auto& term : terms) {
     const bool descending = term.spec.descending;
@@ -125,7 +125,7 @@ sql::fragments order_by(std::span<const sort_term> terms, bindings& bound, bool 
     if (!term.column || term.column->type == column_type::real)
       order.push_back(sql::sorted(ordering_key(term, bound), descending, !descending));
   }
-  order.push_back(sql::sorted(sql::rowid, latest_first, !latest_first));
+  order.push_back(sql::sorted(sql::rowid, false, true));
   return order;
 }
 

@@ -12,7 +12,6 @@ struct unsortable {};
 std::string decide(const condition& test, bindings& bound);
 
 /// The terms of an ordering by `terms`, with the rowid to break ties.
-sql::fragments order_by(std::span<const sort_term> terms, bindings& bound,
-                        bool latest_first = false);
+sql::fragments order_by(std::span<const sort_term> terms, bindings& bound);
 
 }  // namespace millrace::planner

@@ -162,9 +162,7 @@ std::optional<std::string> narrow(const scan_plan& planned, bindings& bound) {
   narrower writer{bound};
   // Asked for a range in rowid order, SQLite would scan the table rather than sort.
   const auto is_point = [&](const condition& test) { return writer.is_point(test); };
-  const bool by_rowids =
-      planned.ends.empty() && (planned.yields == scan_plan::output::aggregates ||
-                               (planned.order.empty() && std::ranges::none_of(tests, is_point)));
+  const bool by_rowids = planned.order.empty() && std::ranges::none_of(tests, is_point);
   // With no statistics, SQLite might prefer a constant's index to the join's.
   const bool probes = std::ranges::any_of(
       tests, [](const condition& test) { return test.joins() && test.uses_index(); });

@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "engine/json/writer.hpp"
-#include "engine/query/planner/shapes.hpp"
+#include "engine/query/planner/analysis.hpp"
 #include "millrace/query_syntax.hpp"
 
 namespace millrace::planner {
@@ -133,7 +133,7 @@ struct form_check {
     const std::size_t side = member_at(test, 0) ? 0 : 1;
     const auto member = member_at(test, side);
     const auto& constant = *test.as<call>()->args.at(1 - side);
-    if (!member || !free_slots(constant).empty() || !cannot_fail(constant, {}))
+    if (!member || !free_slots(constant).empty() || !cannot_fail(constant))
       refuse(test, allowed_forms);
     const bool excludes = operator_of(test) == "$ne";
     if (excludes && constant.count == cardinality::many) refuse(test, allowed_forms);

@@ -8,7 +8,7 @@
 #include "engine/missing.hpp"
 #include "engine/query/compile.hpp"
 #include "engine/query/planner/predicate_forms.hpp"
-#include "engine/query/planner/shapes.hpp"
+#include "engine/query/planner/conditions.hpp"
 #include "millrace/query_syntax.hpp"
 
 namespace millrace::planner {
@@ -23,9 +23,7 @@ query::program compile_predicate(const json::value& written, const std::string& 
 }
 
 std::optional<condition> in_sql(const query::node& test, query::slot_id slot, const table& from) {
-  const slot_set document{slot};
-  const slot_set none;
-  loop_scope scope{from, slot, document, none, none};
+  loop_scope scope{from, slot};
   return translate(test, scope);
 }
 

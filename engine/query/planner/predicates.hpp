@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/query/planner/plan.hpp"
+#include "engine/query/planner/scan_plan.hpp"
 #include "millrace/change.hpp"
 
 namespace millrace::planner {

@@ -6,7 +6,7 @@
 #include "engine/json/writer.hpp"
 #include "engine/query/planner/compile.hpp"
 #include "engine/query/planner/plan_cache.hpp"
-#include "engine/query/planner/planning.hpp"
+#include "engine/query/planner/predicates.hpp"
 
 namespace millrace::planner {
 namespace {
@@ -56,13 +56,18 @@ std::string signature(const profile& p) {
                              json::object(p.predicates.begin(), p.predicates.end())});
 }
 
+std::string cache_key(const json::value& written, std::string_view collection,
+                      const std::optional<profile>& tighter) {
+  return fmt::format("{} {} {}", collection, tighter ? signature(*tighter) : "", to_json(written));
+}
+
 struct query_engine::state {
   const table_set& tables;
   table_map mapped;
   std::optional<profile> bounds;
   bool validated;
   predicate_set predicates;
-  plan_cache<plan> plans;
+  plan_cache<checked_query> compiled_queries;
 
   void add_predicates(predicate_set& to, const profile& from) const {
     for (const auto& name : from.collections.value_or(names{})) tables.at(name);
@@ -108,21 +113,17 @@ struct query_engine::state {
         query::refuse_unlisted(excerpt(json::value(name)), "externals", {.doc_path = ""});
   }
 
-  plan make(const json::value& written, std::string_view collection,
+  checked_query make(const json::value& written, std::string_view collection,
             const std::optional<profile>& tighter) const {
     auto settings = settings_for(tighter);
     settings.collection = collection;
     for (const auto* one : {&bounds, &tighter})
       if (!collection.empty()) require_listed(*one, collection);
-    auto compiled = compile(written, tables, settings);
+    auto compiled = planner::compile(written, tables, settings);
     if (!collection.empty() && !is_sql(written)) compiled.collections.emplace(collection);
     for (const auto& name : compiled.collections) require_visible(name, tighter);
-    const auto all_predicates = predicates_with(tighter);
     for (const auto& one : compiled.externals) require_external(one.name, tighter);
-    auto made =
-        make_plan(std::move(compiled), {mapped, collection, all_predicates, bounds_with(tighter)});
-    made.groups_by_key = is_sql(written);
-    return made;
+    return {std::move(compiled), bounds_with(tighter)};
   }
 };
 
@@ -134,12 +135,10 @@ query_engine::query_engine(const table_set& tables, const std::optional<profile>
 
 query_engine::~query_engine() = default;
 
-std::shared_ptr<const plan> query_engine::prepare(const json::value& written,
+std::shared_ptr<const checked_query> query_engine::compile(const json::value& written,
                                                   std::string_view collection,
                                                   const std::optional<profile>& tighter) const {
-  auto key =
-      fmt::format("{} {} {}", collection, tighter ? signature(*tighter) : "", to_json(written));
-  return state_->plans.find_or(std::move(key),
+  return state_->compiled_queries.find_or(cache_key(written, collection, tighter),
                                [&] { return state_->make(written, collection, tighter); });
 }
 

@@ -1,15 +1,14 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 
 #include "engine/documents/table_set.hpp"
+#include "engine/query/program.hpp"
 #include "millrace/query.hpp"
 
 namespace millrace::planner {
 
 struct compile_settings;
-struct plan;
 class predicate_set;
 class table;
 
@@ -24,7 +23,17 @@ void require_listed(const std::optional<profile>& bounds, std::string_view colle
 /// All of a profile that a plan depends on.
 std::string signature(const profile& p);
 
-/// Plans and runs a store's queries, and keeps the latest plans. Any thread may use it.
+/// Equal for queries that compile alike.
+std::string cache_key(const json::value& written, std::string_view collection,
+                      const std::optional<profile>& tighter);
+
+/// A query's tree, which the profiles allow.
+struct checked_query {
+  query::program program;
+  std::optional<profile> bounds;  ///< The tighter of the store's and the call's.
+};
+
+/// What a store's queries may read, and how its tables are stored. Any thread may use it.
 class query_engine {
 public:
   /// `validated` says whether writes are checked against the schemas.
@@ -32,9 +41,9 @@ public:
   query_engine(const table_set& tables, const std::optional<profile>& bounds, bool validated);
   ~query_engine();
 
-  /// Plans `written`, in which `$` is `collection`, or the whole store if that is empty.
+  /// Compiles `written`, in which `$` is `collection`, or the whole store if that is empty.
   /// Throws the query's compile errors, and JD0011.
-  std::shared_ptr<const plan> prepare(const json::value& written, std::string_view collection,
+  std::shared_ptr<const checked_query> compile(const json::value& written, std::string_view collection,
                                       const std::optional<profile>& tighter) const;
 
   /// The least of the call's timeout and the profiles'.
@@ -67,16 +76,5 @@ private:
   struct state;
   std::unique_ptr<state> state_;
 };
-
-using countdown = std::function<std::chrono::milliseconds()>;
-
-/// Runs the plan on one snapshot. `interrupt` is called often, and stops the run by throwing.
-/// `time_left` is set if it will do so at a deadline.
-cursor run(const plan& planned, sqlite::connection& db, const query_options& options,
-           const std::function<void()>& interrupt, const countdown& time_left = {});
-
-/// What `run` would do, in the form that docs/query-plans.md describes.
-json::object explain(const plan& planned, sqlite::connection& db, const query_options& options,
-                     const std::function<void()>& interrupt, const countdown& time_left);
 
 }  // namespace millrace::planner

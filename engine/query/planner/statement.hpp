@@ -8,13 +8,11 @@ namespace millrace::planner {
 class select_statement {
 public:
   select_statement(const scan_plan& planned, const statement_context& context)
-      : plan_{planned}, context_{context}, bound_{context} {}
+      : plan_{planned}, bound_{context} {}
 
   bindings& bound() { return bound_; }
 
-  /// Writes the text. `rowids`, unless null, are the only candidates. An aggregating statement
-  /// calls `each_row`, which outlives this.
-  void write(const std::vector<std::int64_t>* rowids, const std::function<void()>& each_row);
+  void write();
 
   const std::string& text() const { return text_; }
 
@@ -28,14 +26,7 @@ public:
   }
 
 private:
-  sql::fragments columns(const std::function<void()>& each_row);
-  sql::fragments tests(const std::vector<std::int64_t>* rowids);
-  std::string is_candidate(const std::vector<std::int64_t>& rowids);
-  std::string is_an_end();
-  sql::arrangement arrangement();
-
   const scan_plan& plan_;
-  const statement_context& context_;
   bindings bound_;
   std::string text_;
 };
@@ -43,7 +34,9 @@ private:
 /// Throws JD0011 if the statement would read all of `table`.
 void require_search(select_statement& select, const std::string& table, sqlite::connection& db);
 
-/// Gives SQLite the answer of the scan's `callback` for a row of `tested.columns`.
-sqlite::parameters::action callback_of(const scan_plan& planned, query::frame& run);
+/// Visits the rowids that pass the scan's conditions, in its order, until `visit` returns false.
+/// Throws `unsortable`.
+void each_rowid(const scan_plan& planned, sqlite::connection& db, query::frame& run,
+                query::function_ref<bool(std::int64_t)> visit);
 
 }  // namespace millrace::planner

@@ -98,12 +98,17 @@ const stored_column* index_tests::column_of(const expr& tree) const {
 // does.
 std::optional<condition> index_tests::test_of(const expr& column) const {
   const auto* read = column_of(column);
-  const auto indexed = read != nullptr ? stored_.column_at(indexed_path(*read)) : std::nullopt;
+  if (read == nullptr) return std::nullopt;
+  const auto indexed =
+      read->how == stored_column::reading::rowid
+          ? planner::index_column{
+                .sql = sql::rowid, .type = column_type::integer, .leads = true, .typed = true}
+          : stored_.column_at(indexed_path(*read));
   if (!indexed ||
       (read->how == stored_column::reading::time && !indexed->typed && indexed->epoch == nullptr))
     return std::nullopt;
   return condition{
-      .test = {.sql = true}, .path = indexed_path(*read), .column = indexed, .decides = false};
+      .test = {.sql = read->how != stored_column::reading::item}, .path = indexed_path(*read), .column = indexed, .decides = false};
 }
 
 condition index_tests::with_operand(condition test, planner::relation holds,
@@ -118,6 +123,8 @@ std::optional<condition> index_tests::translate(const expr& test, bool is_requir
   if (test->is == expression::form::all || test->is == expression::form::any)
     return translate_parts(test, is_required);
   if (test->calls("like")) return translate_like(*test);
+  if (const auto made = test->calls("#may start with") ? test_of(test->args[0]) : std::nullopt)
+    return with_operand(*made, planner::relation::starts_with, {test->args[1], use::bound, false});
   if (test->is == expression::form::call && test->callee->orders != 0)
     return translate_comparison(*test, is_required);
   if (test->is != expression::form::among ||
@@ -217,7 +224,9 @@ std::pair<std::vector<planner::sort_term>, std::int64_t> index_tests::order_for(
   std::vector<planner::sort_term> terms;
   for (const auto& key : keys) {
     const auto made = test_of(key.key);
-    if (!made || (terms.empty() && !orders(made->path))) break;
+    if (!made) break;
+    const bool is_rowid = column_of(key.key)->how == stored_column::reading::rowid;
+    if (terms.empty() && (is_rowid ? searches() : !orders(made->path))) break;
     const auto& column = *made->column;
     const bool is_time = column_of(key.key)->how == stored_column::reading::time;
     const bool is_exact = column.typed && (!is_time || key.key->result == type::date);

@@ -35,6 +35,7 @@ row_layout::row_layout(const collection_model& table, std::vector<stored_column>
 void row_layout::place(std::size_t column, stage& into) {
   const auto& [id, how, path] = columns_[column];
   if (how == reading::key) return add_field(column, sql::key_column, nullptr, into);
+  if (how == reading::rowid) return add_field(column, sql::rowid, nullptr, into);
   if (how == reading::rest) {
     into.rest = column;
     for (auto& name : shape{table_->schema()}.member_names()) declared_.insert(std::move(name));
@@ -109,20 +110,28 @@ void row_reader::decode_others(selection rows, std::span<value* const> columns,
   for (const auto row : rows) decode(layout_.stages_[1], row, columns, memory);
 }
 
-value row_reader::read_within(value found, std::size_t column, std::size_t steps_taken,
+value row_reader::read_within(jsonb::element found, std::size_t column, std::size_t steps_taken,
                               arena& memory) const {
   const auto& [id, how, path] = layout_.columns_[column];
-  for (auto i = steps_taken; i < path.size(); ++i) found = child_of(found, path[i], memory);
-  return read_as(how, found);
+  for (auto i = steps_taken; i < path.size(); ++i) {
+    const auto child = jsonb::child_of(found, path[i]);
+    if (!child) return {};
+    found = *child;
+  }
+  if (how == reading::item && found.kind == jsonb::type::null) return value::json_null();
+  return read_as(how, from_element(found, memory));
 }
 
 void row_reader::decode(const row_layout::stage& stage, std::uint32_t row,
                         std::span<value* const> columns, arena& memory) const {
-  for (const auto& [column, field] : stage.from_fields)
-    columns[column][row] =
-        read_within(fields_[row * layout_.fields_.size() + field], column, 1, memory);
-  const auto root =
-      documents_ != nullptr ? from_element(jsonb::root(documents_[row]), memory) : value{};
+  for (const auto& [column, field] : stage.from_fields) {
+    const auto& [id, how, path] = layout_.columns_[column];
+    auto found = fields_[row * layout_.fields_.size() + field];
+    for (std::size_t i = 1; i < path.size(); ++i) found = child_of(found, path[i], memory);
+    columns[column][row] = read_as(how, found);
+  }
+  const auto root = documents_ != nullptr ? jsonb::root(documents_[row])
+                                          : jsonb::element{jsonb::type::null, ""};
   for (const auto column : stage.from_root)
     columns[column][row] = read_within(root, column, 0, memory);
   const std::span wanted = stage.members;
@@ -132,7 +141,7 @@ void row_reader::decode(const row_layout::stage& stage, std::uint32_t row,
   json_builder undeclared;
   auto missing = wanted.size();
   std::size_t next = 0;  // Members mostly come in the order in which they are wanted.
-  for (auto rest = root.type() == kind::object ? root.bytes() : "";
+  for (auto rest = root.kind == jsonb::type::object ? root.payload : "";
        !rest.empty() && (missing > 0 || stage.rest);) {
     const auto key = jsonb::take(rest);
     const auto name =
@@ -146,9 +155,8 @@ void row_reader::decode(const row_layout::stage& stage, std::uint32_t row,
       const auto& each = wanted[next];
       next = next + 1 == wanted.size() ? 0 : next + 1;
       if (each.name != name) continue;
-      const auto found = from_element(stored, memory);
       for (const auto column : each.columns)
-        columns[column][row] = read_within(found, column, 1, memory);
+        columns[column][row] = read_within(stored, column, 1, memory);
       --missing;
       break;
     }

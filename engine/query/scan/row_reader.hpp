@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/query/plan/plan.hpp"
+#include "engine/storage/sqlite/jsonb.hpp"
 #include "engine/storage/sqlite/query_dialect.hpp"
 #include "engine/storage/sqlite/statement.hpp"
 
@@ -43,7 +44,7 @@ private:
   std::vector<stored_column> columns_;
   std::size_t tested_;
   sql::fragments selected_;  // The fields, which are SQLite's own values, and then the JSONB.
-  std::vector<const column_model*> fields_;  // Null for the key.
+  std::vector<const column_model*> fields_;  // Null for the key and the rowid.
   std::array<stage, 2> stages_;
   std::set<std::string, std::less<>> declared_;
 };
@@ -66,7 +67,7 @@ private:
   value read_field(std::size_t field, arena& memory) const;
   void decode(const row_layout::stage& stage, std::uint32_t row, std::span<value* const> columns,
               arena& memory) const;
-  value read_within(value found, std::size_t column, std::size_t steps_taken, arena& memory) const;
+  value read_within(jsonb::element found, std::size_t column, std::size_t steps_taken, arena& memory) const;
 
   const row_layout& layout_;
   sqlite::statement& rows_;

@@ -4,7 +4,7 @@
 
 #include "engine/query/binder/bind.hpp"
 #include "engine/query/planner/compile.hpp"
-#include "engine/query/select/explain.hpp"
+#include "engine/query/optimiser/explain.hpp"
 #include "engine/query/select/results.hpp"
 #include "engine/spool.hpp"
 #include "engine/storage/sqlite/interruption.hpp"
@@ -24,13 +24,23 @@ prepared_select::prepared_select(plan bound, std::optional<profile> limits,
                                  planner::predicate_set predicates)
     : bounds{std::move(limits)},
       collections{collections_in(bound)},
-      bound_{std::move(bound)},
+      plan_{std::move(bound)},
       predicates_{std::move(predicates)} {}
 
 std::shared_ptr<const prepared_select> select_engine::prepare(
     std::string_view sql, const std::optional<profile>& tighter) const {
   return plans_.find_or(fmt::format("{} {}", tighter ? planner::signature(*tighter) : "", sql),
                         [&] { return bind(sql, tighter); });
+}
+
+std::shared_ptr<const document::prepared_document> select_engine::prepare_tree(
+    const json::value& written, std::string_view collection,
+    const std::optional<profile>& tighter) const {
+  return trees_.find_or(planner::cache_key(written, collection, tighter), [&] {
+    return document::prepared_document(*queries_.compile(written, collection, tighter), collection,
+                                       planner::is_sql(written), queries_.predicates(tighter),
+                                       tables_, queries_, samples_);
+  });
 }
 
 prepared_select select_engine::bind(std::string_view sql,
@@ -51,14 +61,9 @@ void select_engine::with_run(const prepared_select& select, sqlite::connection& 
   services.failure = &stopper.failure;
   if (select.bounds) services.context.pattern_work = query::bounded_pattern_work;
   stopper.guard([&] {
-    auto fitted = select.latest_.load();
-    if (!fitted || !fitted->rests_on.still_hold(db)) {
-      const auto made = std::make_shared<prepared_select::fitted>(select.bound_);
-      made->rests_on = optimise(
-          made->optimised, {queries_, select.predicates_, select.bounds, samples_, db, services});
-      select.latest_ = fitted = made;
-    }
-    run state{fitted->optimised, db, options, select.bounds, services};
+    const auto fitted =
+        select.plan_.fitted({queries_, select.predicates_, select.bounds, samples_, db, services});
+    run state{*fitted, db, options, select.bounds, services};
     lane first{state};
     action(first);
   });

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <atomic>
-
+#include "engine/query/document/prepared_document.hpp"
 #include "engine/query/optimiser/optimiser.hpp"
 #include "engine/query/planner/plan_cache.hpp"
 #include "millrace/cursor.hpp"
@@ -19,17 +18,11 @@ public:
 private:
   friend class select_engine;
 
-  struct fitted {
-    plan optimised;
-    premises rests_on;
-  };
-
-  plan bound_;
+  adaptive_plan plan_;
   planner::predicate_set predicates_;
-  mutable std::atomic<std::shared_ptr<const fitted>> latest_;
 };
 
-/// Plans and runs a store's SQL, and keeps the latest plans. Any thread may use it.
+/// Plans and runs a store's queries, and keeps the latest plans. Any thread may use it.
 class select_engine {
 public:
   /// Both outlive this.
@@ -39,6 +32,13 @@ public:
   /// Throws what `bind_select` does, and JD0011.
   std::shared_ptr<const prepared_select> prepare(std::string_view sql,
                                                  const std::optional<profile>& tighter) const;
+
+  /// For a query document, in which `$` is `collection`, or the whole store if that is empty. A
+  /// SELECT runs this way as the tree that a view keeps current, whose rows have a fixed order.
+  /// Throws the query's compile errors, and JD0011.
+  std::shared_ptr<const document::prepared_document> prepare_tree(
+      const json::value& written, std::string_view collection,
+      const std::optional<profile>& tighter) const;
 
   /// Runs it on one snapshot.
   cursor query(const prepared_select& select, sqlite::connection& db, const query_options& options,
@@ -57,6 +57,7 @@ private:
   const table_set& tables_;
   const planner::query_engine& queries_;
   mutable planner::plan_cache<prepared_select> plans_;
+  mutable planner::plan_cache<document::prepared_document> trees_;
   mutable statistics samples_;
 };
 

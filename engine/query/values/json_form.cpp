@@ -101,6 +101,7 @@ value from_element(const jsonb::element& stored, arena& memory) {
 }
 
 jsonb::element element_of(value one) {
+  if (one.type() == kind::object && one.bytes().size() == 1) return {jsonb::type::null, ""};
   return {one.type() == kind::array ? jsonb::type::array : jsonb::type::object, one.bytes()};
 }
 

@@ -70,10 +70,6 @@ std::string is_not_null(std::string_view value) {
   return concat(value, " IS NOT NULL");
 }
 
-std::string is_real(std::string_view column) {
-  return concat(column, " >= -9e999");
-}
-
 std::string among(std::string_view value, std::span<const std::string> choices) {
   return concat(value, " IN (", joined(choices, ", "), ")");
 }
@@ -120,7 +116,6 @@ std::string select::text() const {
   append_list(written, "SELECT ", columns, ", ");
   written.append(" FROM ").append(from);
   if (!alias.empty()) written.append(" AS ").append(alias);
-  if (!uses_indexes) written += " NOT INDEXED";
   append_list(written, " WHERE ", tests, " AND ");
   return written;
 }

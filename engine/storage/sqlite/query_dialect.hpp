@@ -36,8 +36,6 @@ std::string compare(std::string_view left, comparator holds, std::string_view ri
 std::string between(std::string_view value, const std::pair<std::string, std::string>& ends);
 std::string is_null(std::string_view value);
 std::string is_not_null(std::string_view value);
-/// As `is_not_null` of a REAL column, but as a range, for which SQLite will choose its index.
-std::string is_real(std::string_view column);
 
 /// `choices` are values, or one SELECT.
 std::string among(std::string_view value, std::span<const std::string> choices);
@@ -61,7 +59,6 @@ struct select {
   std::string from;  ///< A quoted table, or a `subquery`.
   fragments tests;
   std::string alias;
-  bool uses_indexes = true;
 
   std::string text() const;
 };

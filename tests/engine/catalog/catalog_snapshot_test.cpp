@@ -23,7 +23,7 @@ struct shop_catalog {
 };
 
 void plan(const pinned_catalog& pinned, const char* query) {
-  pinned->queries.prepare(query, "", std::nullopt);
+  pinned->queries.compile(query, "", std::nullopt);
 }
 
 }  // namespace

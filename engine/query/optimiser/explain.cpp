@@ -1,4 +1,4 @@
-#include "engine/query/select/explain.hpp"
+#include "engine/query/optimiser/explain.hpp"
 
 #include <cmath>
 
@@ -76,9 +76,7 @@ public:
           json::object{{"number", shared + 1}, {"plan", tree_of(plan_.shared[shared].root, 1)}});
     }
     json::array reasons;
-    for (const auto& step : residuals_of(plan_))
-      reasons.push_back(json::object{
-          {"construct", step.construct}, {"reason", step.reason}, {"docPath", step.doc_path}});
+    for (const auto& step : residuals_of(plan_)) reasons.push_back(step.described());
     return {{"tree", std::move(lines_)},
             {"plan", std::move(tree)},
             {"subplans", std::move(subplans)},
@@ -147,13 +145,14 @@ private:
     json::array decoded;
     json::array hashed;
     for (const auto& column : access.layout.columns()) {
+      if (column.how == stored_column::reading::rowid) continue;
       add_once(decoded, path_text(column));
       if (!looks_up && hashed_.contains(column.id)) add_once(hashed, path_text(column));
     }
     json::array pushed;
     if (access.searches || access.is_restricted || looks_up) pushed.emplace_back("filter");
     if (!form.order.empty()) pushed.emplace_back("order");
-    if (access.statement.yields == planner::scan_plan::output::count)
+    if (access.statement.only_counts)
       pushed.emplace_back("aggregate");
     scans_.push_back(json::object{{"collection", access.statement.from->name()},
                                   {"sql", sql.text()},
