@@ -20,15 +20,16 @@ public:
         collection_{collection} {}
 
   cursor run(const json::value& query, const query_options& options) const {
-    return perform(&document::prepared_document::run, &relational::select_engine::query, query, options, false);
+    return perform(&document::prepared_document::run, &relational::select_engine::query, query,
+                   options, false);
   }
 
   json::object explain(const json::value& query, const query_options& options) const {
     if (options.analyze && !planner::is_sql(query))
       throw error{errc::bad_operation,
                   "only a SELECT can be analyzed; explain a query document without it"};
-    return perform(&document::prepared_document::explain, &relational::select_engine::explain, query, options,
-                   options.analyze);
+    return perform(&document::prepared_document::explain, &relational::select_engine::explain,
+                   query, options, options.analyze);
   }
 
   future<cursor> start(json::value query, query_options options) const {
@@ -39,8 +40,8 @@ public:
 
 private:
   template <class OnDocument, class OnSelect>
-  auto perform(OnDocument on_document, OnSelect on_select, const json::value& query, const query_options& options,
-                 bool is_measured) const
+  auto perform(OnDocument on_document, OnSelect on_select, const json::value& query,
+               const query_options& options, bool is_measured) const
       -> std::invoke_result_t<OnDocument, const document::prepared_document&, sqlite::connection&,
                               const query_options&, relational::run_services> {
     return views_.with_catalog([&](const pinned_catalog& catalog) {
@@ -59,9 +60,7 @@ private:
       if (planner::is_sql(query)) {
         const auto select = catalog->sql->prepare(query.get_string(), options.profile);
         return read(select->collections, select->bounds.has_value(), [&](sqlite::connection& db) {
-          return std::invoke(
-              on_select, *catalog->sql, *select, db, options,
-              taken);
+          return std::invoke(on_select, *catalog->sql, *select, db, options, taken);
         });
       }
       const auto tree = catalog->sql->prepare_tree(query, collection_, options.profile);

@@ -30,7 +30,7 @@ std::int64_t number_of(const definition& view);
 struct stored_view {
   definition defined;
   view_plan plan;
-  collection_model table;                      ///< Of its rows, as a collection.
+  collection_model table;  ///< Of its rows, as a collection.
   /// Set if it is run again after every change.
   std::shared_ptr<const document::prepared_document> query;
 

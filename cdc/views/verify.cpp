@@ -6,8 +6,8 @@
 #include "cdc/dataflow/pipeline.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/query/evaluate.hpp"
-#include "engine/query/planner/scan_plan.hpp"
 #include "engine/query/planner/compile.hpp"
+#include "engine/query/planner/scan_plan.hpp"
 #include "engine/spool.hpp"
 #include "engine/storage/scratch.hpp"
 #include "engine/storage/sqlite/jsonb.hpp"
@@ -78,8 +78,10 @@ void evaluate(const stored_view& view, past_source& input, text_sink add) {
   // An incremental view that needs more memory is checked by `rebuild` instead.
   whole.limits.memory_bytes =
       view.query ? std::numeric_limits<std::size_t>::max() : max_evaluator_bytes;
-  query::frame run{whole,
-                   {.input = &input, .groups_by_key = !view.query || planner::is_sql(view.defined.body.at("query"))}};
+  query::frame run{
+      whole,
+      {.input = &input,
+       .groups_by_key = !view.query || planner::is_sql(view.defined.body.at("query"))}};
   run_program(whole, run, [&](const query::item& next) {
     add(to_document_json(*next));  // As it would be stored: an infinity is an error.
     return true;
@@ -206,8 +208,7 @@ std::optional<std::string> find_difference(sqlite::connection& db, const view_tr
   });
   auto fresh = answer_of([&](text_sink add) {
     if (checked.query && input.is_present())
-      for (const auto& item : checked.run(db))
-        add(to_document_json(item));
+      for (const auto& item : checked.run(db)) add(to_document_json(item));
     else if (!checked.query && (plan.has_joins() || plan.skips_failures))
       rebuild(plan, input, add);
     else

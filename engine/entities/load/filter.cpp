@@ -122,8 +122,7 @@ private:
   std::string narrow_to_prefix(const condition& test) {
     if (!searches_ || test.shape != condition::form::test ||
         test.test.holds != relation::starts_with || !test.column ||
-        test.column->type != column_type::text ||
-        !planner::cannot_fail(*test.test.right.front()))
+        test.column->type != column_type::text || !planner::cannot_fail(*test.test.right.front()))
       return "";
     const auto values = values_of(test);
     const auto around = values.size() == 1 ? planner::texts_around(values.front()) : std::nullopt;

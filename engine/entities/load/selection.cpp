@@ -9,12 +9,13 @@ namespace millrace::load {
 namespace {
 
 // `what`, reading from slots that it adds to `row` in place of the document in `document`.
-query::expr read_from_slots(const query::expr& what, query::slot_id document, const planner::table& from, row_slots& row,
-                     query::program& compiled) {
+query::expr read_from_slots(const query::expr& what, query::slot_id document,
+                            const planner::table& from, row_slots& row, query::program& compiled) {
   const auto member = planner::member_of(*what, document);
   if (!member) {
     const auto* steps = what->as<query::path>();
-    if (steps != nullptr && planner::member_of(*steps->root, document) && query::is_singular(steps->segments[0])) {
+    if (steps != nullptr && planner::member_of(*steps->root, document) &&
+        query::is_singular(steps->segments[0])) {
       auto rest = *steps;
       rest.root = query::make_node(query::path{steps->root, {steps->segments[0]}}, what->doc_path);
       rest.segments.erase(rest.segments.begin());
@@ -40,7 +41,8 @@ query::expr read_from_slots(const query::expr& what, query::slot_id document, co
   const auto name = steps == nullptr               ? what->as<query::variable>()->name
                     : steps->text.starts_with('$') ? steps->text.substr(1)
                                                    : "";
-  return query::make_node(query::variable{entry->slot, name, query::cardinality::optional}, what->doc_path);
+  return query::make_node(query::variable{entry->slot, name, query::cardinality::optional},
+                          what->doc_path);
 }
 
 // What keeps SQLite from calling `test` for each row.

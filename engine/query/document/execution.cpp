@@ -43,8 +43,10 @@ bool try_each_form(const operands& args, sink out) {
 constexpr operator_def rows_of_plan{
     .name = "rows", .takes = {0, any_number}, .count = cardinality::many, .stream = send_rows};
 
-constexpr operator_def first_that_runs{
-    .name = "phrase", .takes = {0, any_number}, .count = cardinality::many, .stream = try_each_form};
+constexpr operator_def first_that_runs{.name = "phrase",
+                                       .takes = {0, any_number},
+                                       .count = cardinality::many,
+                                       .stream = try_each_form};
 
 execution::execution(const prepared_document& query, sqlite::connection& db,
                      const query_options& options, rel::run_services services)
@@ -125,8 +127,9 @@ bool execution::send(const row_plan& rows, sink out) {
   };
   try {
     return with_lane(rows, false, [&](rel::lane& first) {
-      return produce(first.owner.planned.root, first,
-                     {take, rows.may_stop_early ? rel::sink::appetite::some : rel::sink::appetite::all});
+      return produce(
+          first.owner.planned.root, first,
+          {take, rows.may_stop_early ? rel::sink::appetite::some : rel::sink::appetite::all});
     });
   } catch (const error& failure) {
     if (is_in_plan && rows.phrase && is_data_error(failure)) throw plan_failed{*rows.phrase};

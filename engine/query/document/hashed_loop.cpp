@@ -64,7 +64,8 @@ std::shared_ptr<hash_table> build_table(const hashed_loop& loop, frame& run) {
       return true;
     });
   });
-  std::ranges::sort(table->entries, [&](const auto& a, const auto& b) { return run.tick(), a < b; });
+  std::ranges::sort(table->entries,
+                    [&](const auto& a, const auto& b) { return run.tick(), a < b; });
   return table;
 }
 
@@ -83,8 +84,8 @@ bool probe(const operands& args, sink out) {
     return each_tuple(loop.items, run, [&] { return out(loop.current(run)); });
   std::vector<std::size_t> places;
   for (const auto hash : std::set(hashes.begin(), hashes.end()))
-    for (const auto& entry :
-         std::ranges::equal_range(table.entries, hash, {}, [](const auto& one) { return one.first; }))
+    for (const auto& entry : std::ranges::equal_range(table.entries, hash, {},
+                                                      [](const auto& one) { return one.first; }))
       places.push_back(entry.second);
   std::ranges::sort(places);
   places.erase(std::ranges::unique(places).begin(), places.end());
@@ -102,8 +103,8 @@ constexpr operator_def hash_probe{
 expr hashed_source(for_binding loop, std::vector<planner::comparison> keys,
                    const planner::slot_set& reads) {
   const auto source = loop.source;
-  return stand_in(hash_probe, hashed_loop{phrase{.fors = {std::move(loop)}}, std::move(keys)}, reads,
-                  *source);
+  return stand_in(hash_probe, hashed_loop{phrase{.fors = {std::move(loop)}}, std::move(keys)},
+                  reads, *source);
 }
 
 }  // namespace millrace::document

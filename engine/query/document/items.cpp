@@ -83,11 +83,14 @@ rel::expr evaluated(query::expr tree, std::vector<column_binding> variables, boo
   rel::expression made{.is = rel::expression::form::call, .index = number};
   for (const auto& variable : variables)
     made.args.insert(made.args.end(), variable.columns.begin(), variable.columns.end());
-  const auto callee = std::make_shared<const evaluation>(evaluation{
-      {"#evaluate", {0, rel::any_count}, rel::always<rel::type::any>, evaluate_row, rel::takes_nulls},
-      std::move(tree),
-      std::move(variables),
-      as_truth});
+  const auto callee = std::make_shared<const evaluation>(evaluation{{"#evaluate",
+                                                                     {0, rel::any_count},
+                                                                     rel::always<rel::type::any>,
+                                                                     evaluate_row,
+                                                                     rel::takes_nulls},
+                                                                    std::move(tree),
+                                                                    std::move(variables),
+                                                                    as_truth});
   made.callee = callee.get();
   made.owned = callee;
   return finish(std::move(made));
@@ -97,8 +100,9 @@ constexpr rel::function both_or_neither_boolean = test_named("#alike", [](const 
   return rel::value::boolean(is_boolean(in[0]) == is_boolean(in[1]));
 });
 
-constexpr rel::function have_an_order = test_named(
-    "#comparable", [](const rel::call& in) { return rel::value::boolean(are_ordered(in[0], in[1])); });
+constexpr rel::function have_an_order = test_named("#comparable", [](const rel::call& in) {
+  return rel::value::boolean(are_ordered(in[0], in[1]));
+});
 
 constexpr rel::function items_differ = test_named(
     "#differ", [](const rel::call& in) { return rel::value::boolean(!same_group(in[0], in[1])); });
@@ -117,10 +121,11 @@ constexpr rel::function apart_from_numbers{
       return is_boolean(in[0]) ? rel::value::of_interval({.micros = in[0].bits()}) : in[0];
     }};
 
-constexpr rel::function checked_number{"#as a number", {1}, rel::like_first, [](const rel::call& in) {
-                                         if (!is_number(in[0])) in.refuse(0, "a number");
-                                         return in[0];
-                                       }};
+constexpr rel::function checked_number{
+    "#as a number", {1}, rel::like_first, [](const rel::call& in) {
+      if (!is_number(in[0])) in.refuse(0, "a number");
+      return in[0];
+    }};
 
 constexpr rel::function checked_key{
     "#as a key", {1}, rel::like_first, [](const rel::call& in) {

@@ -27,8 +27,8 @@ struct column_binding {
   void read(std::span<const rel::value> values, json::value& into) const;
 };
 
-/// Has the evaluator work out `tree` in each row, as a truth or else as one item. `number` is unique
-/// in the plan.
+/// Has the evaluator work out `tree` in each row, as a truth or else as one item. `number` is
+/// unique in the plan.
 rel::expr evaluated(query::expr tree, std::vector<column_binding> variables, bool as_truth,
                     std::uint32_t number);
 

@@ -4,8 +4,8 @@
 #include "engine/query/optimiser/optimiser.hpp"
 #include "engine/query/planner/analysis.hpp"
 
-// A query document, lowered: its own tree, in which each phrase's loops over collections have become
-// relational plans. The evaluator runs what is left. It is immutable and shared.
+// A query document, lowered: its own tree, in which each phrase's loops over collections have
+// become relational plans. The evaluator runs what is left. It is immutable and shared.
 namespace millrace::document {
 
 /// Gives parameters of a plan their values, before each run of it.
@@ -25,7 +25,7 @@ struct row_plan {
   /// The phrase that starts again if a value makes the plan fail. See `first_that_runs`.
   std::optional<std::size_t> phrase;
   bool may_stop_early = false;
-  bool counts_as_rows = true;  ///< Against a profile's `maxRows`.
+  bool counts_as_rows = true;   ///< Against a profile's `maxRows`.
   bool goes_to_caller = false;  ///< Whether nothing holds its items on their way there.
 
   /// What `explain` says of its scans, and of the equality that finds its rows for an outer tuple.
@@ -60,8 +60,9 @@ struct lowered_query {
 extern const query::operator_def rows_of_plan;
 
 /// A plan tests and sorts rows in an order of its own, so it can fail on a value that the query as
-/// written would not have reached. Each form of a phrase therefore leaves more to the evaluator than
-/// the one before, and takes over when that one's plan fails. Only the evaluator raises errors.
+/// written would not have reached. Each form of a phrase therefore leaves more to the evaluator
+/// than the one before, and takes over when that one's plan fails. Only the evaluator raises
+/// errors.
 struct phrase_forms {
   std::size_t phrase;
   std::vector<query::expr> forms;

@@ -45,7 +45,8 @@ void lowering::survey(const node& what) {
 
 void lowering::add_plain_scan(const scan& which, const node& at) {
   row_planner rows{*this, {}, false};
-  rows.add_loop({.slot = made.program.slots, .source = make_node(which, at.doc_path), .unpacks = false});
+  rows.add_loop(
+      {.slot = made.program.slots, .source = make_node(which, at.doc_path), .unpacks = false});
   auto planned = rows.finish(true);
   planned.may_stop_early = true;
   made.plain_scans[{which.collection, which.id}] = std::make_shared<row_plan>(std::move(planned));

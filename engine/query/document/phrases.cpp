@@ -42,7 +42,8 @@ public:
         if (each.position) unbound_.erase(*each.position);
       }
     }
-    if (std::ranges::any_of(written_.fors, [](const auto& one) { return reads_input(*one.source); }))
+    if (std::ranges::any_of(written_.fors,
+                            [](const auto& one) { return reads_input(*one.source); }))
       report_the_rest();
     std::vector<expr> tests;
     for (const auto& one : pending_) tests.push_back(one.test);
@@ -84,7 +85,8 @@ private:
 
   // How many of the first loops equalities tie together.
   std::size_t joined_loops(std::span<const for_binding> loops) const {
-    const auto end = std::ranges::find_if_not(loops, [&](const auto& one) { return can_plan(one); });
+    const auto end =
+        std::ranges::find_if_not(loops, [&](const auto& one) { return can_plan(one); });
     std::vector<std::size_t> sets;  // For each loop, the first that it is tied to.
     std::size_t most = 0;
     for (const auto& loop : std::span{loops.begin(), end}) {
@@ -175,7 +177,7 @@ private:
     planned.counts_as_rows = planned.counts_as_rows && !is_aggregated_;
     planned.goes_to_caller = use_ == item_use::returned && is_whole && !written_.group &&
                              clauses_.order.empty() && written_.lets.empty() &&
- written_.result->as<variable>() != nullptr;
+                             written_.result->as<variable>() != nullptr;
     // The plan sets the other variables itself. As `$let`s, they count as the phrase's own.
     for (const auto& output : std::span{planned.outputs}.subspan(1))
       clauses_.lets.insert(clauses_.lets.begin(), {output.slot, variable_at(output.slot, what_)});
@@ -185,8 +187,8 @@ private:
         {shared->outputs.front().slot, stand_in(rows_of_plan, shared, reads_, source), false});
   }
 
-  // Where no index finds the rows for an outer tuple, a hash of their rowids does. Returns the sides
-  // of the first such equality.
+  // Where no index finds the rows for an outer tuple, a hash of their rowids does. Returns the
+  // sides of the first such equality.
   json::value follow_outer_tuple(row_planner& rows, std::span<const for_binding> loops) {
     for (const auto& loop : loops) {
       auto keys = outer_keys(loop);
@@ -264,7 +266,8 @@ private:
       if (is_aggregated_ || (joins && group->collected.empty()))
         within_.follows(construct, "it takes the tuples as they are found", what_);
       else
-        within_.residual(construct, "it keeps documents, or follows a test outside the plan", what_);
+        within_.residual(construct, "it keeps documents, or follows a test outside the plan",
+                         what_);
     }
     if (!clauses_.order.empty() && (joins || written_.group))
       within_.follows("$orderby", "it sorts groups or joined tuples", *clauses_.order[0].key);

@@ -226,8 +226,8 @@ rel::expr row_planner::column(const member& read, reading how) {
       read.path == member_path{std::string{select::attached_key}} && !holds_key(*from.model);
   const rel::stored_column wanted{plan_.columns, is_key ? reading::key : how,
                                   is_key ? member_path{} : read.path};
-  auto found = std::ranges::find_if(from.columns,
-                                    [&](const auto& each) { return each.reads_as(wanted); });
+  auto found =
+      std::ranges::find_if(from.columns, [&](const auto& each) { return each.reads_as(wanted); });
   if (found == from.columns.end()) {
     found = from.columns.insert(found, wanted);
     plan_.new_column();

@@ -31,7 +31,8 @@ rel::expr compared(const comparison& test, const rel::expr& left, const rel::exp
   auto as_in_sql = rel::call_expr(operator_for(test.holds), {left, right});
   if (test.sql || (test.holds == relation::equal && right->constant.is_text())) return as_in_sql;
   const auto& check = test.holds == relation::equal ? both_or_neither_boolean : have_an_order;
-  return connect(rel::expression::form::all, std::array{as_in_sql, call_expr(check, {left, right})});
+  return connect(rel::expression::form::all,
+                 std::array{as_in_sql, call_expr(check, {left, right})});
 }
 
 }  // namespace
@@ -84,7 +85,8 @@ std::optional<row_planner::lowered_test> row_planner::lower_comparison(const com
   if (test.holds == relation::exists) return {{rel::call_expr("is not null", {own}), true}};
   if (!has_one_operand(test)) return {{is_among(own, test), true}};
   const auto other = right ? column(*right, how) : operand(test);
-  if (test.holds == relation::starts_with) return {{call_expr(may_start_with, {own, other}), false}};
+  if (test.holds == relation::starts_with)
+    return {{call_expr(may_start_with, {own, other}), false}};
   return {{compared(test, own, other), true}};
 }
 

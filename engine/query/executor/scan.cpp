@@ -69,8 +69,7 @@ private:
     if (run_.refuses_full_scan && run_.is_new_statement(statement.sql().text()))
       planner::require_search(statement.sql(), model().name, run_.db);
     auto rows = statement.sql().prepare(run_.db);
-    if (access_.statement.only_counts)
-      return rows.step() && send_empty_rows(rows.integer(0));
+    if (access_.statement.only_counts) return rows.step() && send_empty_rows(rows.integer(0));
     row_reader reader{access_.layout, rows};
     // Batches start small, for a query that needs few rows.
     constexpr std::int64_t usual_first = 16;

@@ -152,8 +152,7 @@ private:
     json::array pushed;
     if (access.searches || access.is_restricted || looks_up) pushed.emplace_back("filter");
     if (!form.order.empty()) pushed.emplace_back("order");
-    if (access.statement.only_counts)
-      pushed.emplace_back("aggregate");
+    if (access.statement.only_counts) pushed.emplace_back("aggregate");
     scans_.push_back(json::object{{"collection", access.statement.from->name()},
                                   {"sql", sql.text()},
                                   {"parameters", sql.bound().take_shown()},

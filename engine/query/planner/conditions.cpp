@@ -9,8 +9,7 @@ using namespace query;
 
 std::optional<condition> negated(std::optional<condition> inner) {
   if (!inner || !inner->decides) return std::nullopt;
-  return condition{
-      .shape = condition::form::negation, .parts = {*std::move(inner)}};
+  return condition{.shape = condition::form::negation, .parts = {*std::move(inner)}};
 }
 
 std::optional<condition> connected(condition::form shape, const call& applied, loop_scope& scope) {

@@ -1,7 +1,7 @@
 // Translates a predicate that is written in SQL into a query document.
 #include "engine/json/writer.hpp"
-#include "engine/query/planner/predicate_forms.hpp"
 #include "engine/query/planner/analysis.hpp"
+#include "engine/query/planner/predicate_forms.hpp"
 #include "engine/query/sql/condition.hpp"
 #include "engine/query/sql/forms.hpp"
 #include "millrace/query_syntax.hpp"

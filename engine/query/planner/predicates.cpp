@@ -7,8 +7,8 @@
 #include "engine/json/writer.hpp"
 #include "engine/missing.hpp"
 #include "engine/query/compile.hpp"
-#include "engine/query/planner/predicate_forms.hpp"
 #include "engine/query/planner/conditions.hpp"
+#include "engine/query/planner/predicate_forms.hpp"
 #include "millrace/query_syntax.hpp"
 
 namespace millrace::planner {

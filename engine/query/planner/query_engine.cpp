@@ -114,7 +114,7 @@ struct query_engine::state {
   }
 
   checked_query make(const json::value& written, std::string_view collection,
-            const std::optional<profile>& tighter) const {
+                     const std::optional<profile>& tighter) const {
     auto settings = settings_for(tighter);
     settings.collection = collection;
     for (const auto* one : {&bounds, &tighter})
@@ -135,11 +135,12 @@ query_engine::query_engine(const table_set& tables, const std::optional<profile>
 
 query_engine::~query_engine() = default;
 
-std::shared_ptr<const checked_query> query_engine::compile(const json::value& written,
-                                                  std::string_view collection,
-                                                  const std::optional<profile>& tighter) const {
-  return state_->compiled_queries.find_or(cache_key(written, collection, tighter),
-                               [&] { return state_->make(written, collection, tighter); });
+std::shared_ptr<const checked_query> query_engine::compile(
+    const json::value& written, std::string_view collection,
+    const std::optional<profile>& tighter) const {
+  return state_->compiled_queries.find_or(cache_key(written, collection, tighter), [&] {
+    return state_->make(written, collection, tighter);
+  });
 }
 
 std::optional<std::chrono::milliseconds> query_engine::timeout(const query_options& options) const {

@@ -43,8 +43,9 @@ public:
 
   /// Compiles `written`, in which `$` is `collection`, or the whole store if that is empty.
   /// Throws the query's compile errors, and JD0011.
-  std::shared_ptr<const checked_query> compile(const json::value& written, std::string_view collection,
-                                      const std::optional<profile>& tighter) const;
+  std::shared_ptr<const checked_query> compile(const json::value& written,
+                                               std::string_view collection,
+                                               const std::optional<profile>& tighter) const;
 
   /// The least of the call's timeout and the profiles'.
   std::optional<std::chrono::milliseconds> timeout(const query_options& options) const;

@@ -10,9 +10,9 @@ namespace millrace::planner {
 
 void refuse_residual(const evaluator_step& step) {
   query::fail(errc::residual_refused,
-       fmt::format("{} would run outside SQL, because {}; rewrite it, or run without strict",
-                   step.construct, step.reason),
-       step.doc_path);
+              fmt::format("strict refuses {}, because {}; rewrite it, or run without strict",
+                          step.construct, step.reason),
+              step.doc_path);
 }
 
 std::string spell(const member_path& path) {

@@ -99,16 +99,19 @@ const stored_column* index_tests::column_of(const expr& tree) const {
 std::optional<condition> index_tests::test_of(const expr& column) const {
   const auto* read = column_of(column);
   if (read == nullptr) return std::nullopt;
-  const auto indexed =
-      read->how == stored_column::reading::rowid
-          ? planner::index_column{
-                .sql = sql::rowid, .type = column_type::integer, .leads = true, .typed = true}
-          : stored_.column_at(indexed_path(*read));
+  const auto indexed = read->how == stored_column::reading::rowid
+                           ? planner::index_column{.sql = sql::rowid,
+                                                   .type = column_type::integer,
+                                                   .leads = true,
+                                                   .typed = true}
+                           : stored_.column_at(indexed_path(*read));
   if (!indexed ||
       (read->how == stored_column::reading::time && !indexed->typed && indexed->epoch == nullptr))
     return std::nullopt;
-  return condition{
-      .test = {.sql = read->how != stored_column::reading::item}, .path = indexed_path(*read), .column = indexed, .decides = false};
+  return condition{.test = {.sql = read->how != stored_column::reading::item},
+                   .path = indexed_path(*read),
+                   .column = indexed,
+                   .decides = false};
 }
 
 condition index_tests::with_operand(condition test, planner::relation holds,

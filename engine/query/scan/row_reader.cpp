@@ -130,8 +130,8 @@ void row_reader::decode(const row_layout::stage& stage, std::uint32_t row,
     for (std::size_t i = 1; i < path.size(); ++i) found = child_of(found, path[i], memory);
     columns[column][row] = read_as(how, found);
   }
-  const auto root = documents_ != nullptr ? jsonb::root(documents_[row])
-                                          : jsonb::element{jsonb::type::null, ""};
+  const auto root =
+      documents_ != nullptr ? jsonb::root(documents_[row]) : jsonb::element{jsonb::type::null, ""};
   for (const auto column : stage.from_root)
     columns[column][row] = read_within(root, column, 0, memory);
   const std::span wanted = stage.members;

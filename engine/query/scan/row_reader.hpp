@@ -67,7 +67,8 @@ private:
   value read_field(std::size_t field, arena& memory) const;
   void decode(const row_layout::stage& stage, std::uint32_t row, std::span<value* const> columns,
               arena& memory) const;
-  value read_within(jsonb::element found, std::size_t column, std::size_t steps_taken, arena& memory) const;
+  value read_within(jsonb::element found, std::size_t column, std::size_t steps_taken,
+                    arena& memory) const;
 
   const row_layout& layout_;
   sqlite::statement& rows_;

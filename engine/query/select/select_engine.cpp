@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "engine/query/binder/bind.hpp"
-#include "engine/query/planner/compile.hpp"
 #include "engine/query/optimiser/explain.hpp"
+#include "engine/query/planner/compile.hpp"
 #include "engine/query/select/results.hpp"
 #include "engine/spool.hpp"
 #include "engine/storage/sqlite/interruption.hpp"

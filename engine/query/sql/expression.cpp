@@ -112,9 +112,9 @@ private:
         {"#as text", &text_affinity},
         {"#as number", &number_affinity}};
     const auto name = part->owned ? "" : part->callee->name;
-    if (name == "now")
+    if (name == "now" || (name == "age" && part->args.size() == 1))
       query::fail(errc::bad_sql,
-                  "the time of day is not supported in a view, a live query or a condition; write "
+                  "the clock cannot be read in a view, a live query or a condition; write "
                   "the time itself, or pass it as a parameter",
                   place_of(part));
     if (comparisons.contains(name))
