@@ -22,7 +22,7 @@ live_plan live_planner::plan_view_rows(const catalog_snapshot& catalog, const li
   live_plan plan{.identity = "view " + name};
   // A profile allows the view's rows just where it allows a query for them.
   if (catalog.queries.timeout({.profile = tighter}))
-    plan.bounds = catalog.queries.prepare("$[*]", name, tighter)->bounds;
+    plan.bounds = catalog.queries.compile("$[*]", name, tighter)->bounds;
   plan.run = [this, name, visible, tree](sqlite::connection& db, const live_plan::interrupt& stop,
                                          live_plan::text_sink add) {
     const auto now = views_.current(db)->tree_of(name);

@@ -18,7 +18,7 @@ key_set without(const key_set& keys, const key_set& others) {
 
 bool is_partial(const load::level& include, const json::value& member) {
   const auto filters = [](const load::selection& rows) {
-    return !rows.scan().conditions.empty() || rows.scan().callback;
+    return !rows.scan.conditions.empty() || rows.callback;
   };
   if (include.skip > 0 || filters(include.rows) || (include.links && filters(*include.links)))
     return true;
