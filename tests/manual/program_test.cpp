@@ -146,6 +146,20 @@ TEST_CASE_METHOD(reader, "operations.md: bulk changes, a backup and a restore") 
   CHECK(ok({"export", "orders"}) == R"([{"id": 2, "region": "pacific"}])"_json);
 }
 
+TEST_CASE_METHOD(reader, "query-plans.md: the tree is the one shown") {
+  configure({"orders", "people"});
+  for (const auto& [name, documents] : settings_in("queries.json.1"))
+    for (int id = 0; auto document : documents.as_array()) {
+      document.as_object()["id"] = ++id;
+      put(name, to_json(document));
+    }
+  const auto command = example("query-plans.sh.1");
+  const auto plan = last_of(follow(command.substr(0, command.rfind('|'))));
+  std::string lines;
+  for (const auto& line : plan.at("tree").as_array()) (lines += line.as_string()) += '\n';
+  CHECK(lines == example("query-plans.text.1"));
+}
+
 TEST_CASE_METHOD(reader, "scaling.md: the hub sums what a partition relays") {
   nats_server nats;
   nats.start();

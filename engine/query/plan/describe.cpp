@@ -50,7 +50,9 @@ std::string describe_call(const expression& tree) {
   return fmt::format("{} {} {}", operand(0), name == "/ exactly" ? "/" : name, operand(1));
 }
 
-std::string keys_text(std::span<const sort_key> keys) {
+std::string keys_text(std::vector<sort_key> keys) {
+  // Such a key only keeps a group of `true` before one of 1.
+  std::erase_if(keys, [](const sort_key& key) { return key.key->calls("#is not boolean"); });
   return listed(keys, [](const sort_key& key) {
     return describe(key.key) + (key.descending ? " desc" : "");
   });

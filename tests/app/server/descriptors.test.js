@@ -50,7 +50,7 @@ test('writes go on after queries have used up the address space', async (t) => {
   await server.client().transact(Array.from({ length: 2000 }, (_, i) => put({ id: `o${i}`, customer: `${i}`.padEnd(1000) })));
   await server.stop();
   await server.start(['sh', '-c', 'ulimit -v 600000; exec "$0" "$@"']);
-  const sql = 'select a.customer as x, b.customer as y, count(*) as n from orders a, orders b group by 1, 2';
+  const sql = 'select count(distinct a.customer || b.customer) as n from orders a, orders b';  // One group cannot spill.
   const answers = await Promise.all(Array.from({ length: 8 }, () => server.call('POST', '/v1/query', { sql }).catch(() => ({}))));
   assert.ok(answers.some(({ text }) => /out of memory/.test(text)));
   assert.equal((await server.call('PUT', '/v1/data/orders/a', { id: 'a', customer: 'x'.repeat(1 << 20) })).status, 201);

@@ -29,7 +29,7 @@ struct watched_file {
 
   std::shared_ptr<const live_plan> plan(const char* query) {
     return std::make_shared<live_plan>(
-        plan_live(pinned.queries, pinned.tables, shapes, {.query = query}, std::nullopt));
+        plan_live(pinned, shapes, {.query = query}, std::nullopt));
   }
 
   // Each query's text is its id.
