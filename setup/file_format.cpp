@@ -60,6 +60,8 @@ void ensure_format(database_file& file, mark_reading mark, const std::vector<mig
   const bool had_mark = !is_new && !definitions.upgrade();
   if (!is_new && !had_mark) {
     retire_logged_keys(file.writer());
+    relational::dataflow::state_table::install(file.writer());
+    file.writer().execute(sql::create_guards(relational::dataflow::state_table::name));
     upgrade_views(file.writer(), consumed_sources(file.writer()));
   }
   skip_lost_history(file, mark, had_mark, env.now());

@@ -25,6 +25,9 @@ public:
     return action(*file_.borrow_reader());
   }
 
+  /// Whether a read has a connection of its own, and so never waits for a write.
+  bool is_independent() const { return file_.has_readers(); }
+
   /// As `read`, with all of `action`'s statements seeing one state of the file.
   template <class Read>
   auto read_snapshot(Read&& action) {

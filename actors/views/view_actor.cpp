@@ -37,6 +37,8 @@ constexpr std::chrono::seconds retry_delay{1};
 // Waking this actor for every commit would cost the writer more than folding the changes does.
 constexpr std::chrono::milliseconds between_small_batches{5};
 constexpr std::size_t small_batch = 500;
+// Timers are steady, so they do not notice when the clock is set.
+constexpr std::chrono::milliseconds between_looks_at_clock = std::chrono::minutes{1};
 
 class view_write final : public write_request {
 public:
@@ -59,11 +61,12 @@ private:
 class view_actor final : public actor<view_handle> {
 public:
   view_actor(caf::actor_config& config, owner* writes, std::shared_ptr<const view_tree> tree,
-             const tree_progress& stored, shard_handle source)
+             const tree_progress& stored, shard_handle source,
+             view_follower::snapshot_reader read)
       : actor{config, "view"},
         writes_{*writes},
         tree_{std::move(tree)},
-        follower_{*tree_, stored},
+        follower_{*tree_, stored, std::move(read)},
         shard_{std::move(source)} {}
 
   behavior_type make_behavior() override {
@@ -88,7 +91,7 @@ public:
             },
             [this](const view_due&) {
               resting_ = false;
-              follower_.fall_due();
+              follower_.fall_due(now());
               step();
             },
             [this](const wait_expired& expired) {
@@ -110,9 +113,11 @@ private:
 
   void step() {
     std::optional<log_position> wanted;
+    auto time = now();
     std::erase_if(waiters_, [&](const auto& entry) {
       const auto& waiter = entry.second.wanted;
-      const bool answered = superseded_ || follower_.has_stored(waiter.position, waiter.view);
+      const bool answered = superseded_ || follower_.has_stored(waiter.position, waiter.time, waiter.view);
+      time = std::max(time, waiter.time);
       if (answered)
         waiter.done(superseded_);
       else
@@ -121,13 +126,18 @@ private:
     });
     if (superseded_ || (resting_ && !wanted)) return;
 
-    if (auto update = follower_.take_update(wanted))
+    if (auto update = follower_.take_update(wanted, time))
       writes_.post(std::make_unique<view_write>(tree_, *std::move(update), self()));
     if (const auto after =
             gather_timer_.is_pending() && !wanted ? std::nullopt : follower_.take_demand())
       tell(shard_, demand{*after, self()});
-    if (follower_.has_unwritten()) write_timer_.start_within(std::max(tree_->throttle(), linger));
+    const auto pause = std::max(tree_->throttle(), linger);
+    if (follower_.has_unwritten()) write_timer_.start_within(pause);
+    if (const auto tick = follower_.next_tick())
+      write_timer_.start_within(std::max(pause, std::min(*tick - time, between_looks_at_clock)));
   }
+
+  timestamp now() const { return member_of.host().now(); }
 
   void add_waiter(await_position wanted) {
     const auto id = ++last_waiter_;
@@ -174,13 +184,18 @@ private:
 
 }  // namespace
 
-running_tree start_tree(actor_group& group, log_feed& feed, owner& writes,
+running_tree start_tree(actor_group& group, log_feed& feed, owner& writes, store_reader& reads,
                         std::shared_ptr<const view_tree> tree, const tree_progress& stored) {
   // Queued ahead of any caller, so that a new store's first writes are never taken for a backfill.
   if (stored.is_backfilling())
-    writes.post(std::make_unique<view_write>(tree, view_update{}, view_handle{}));
+    writes.post(std::make_unique<view_write>(tree, view_update{.now = group.host().now()}, view_handle{}));
   const auto source = spawn_shard(group, feed, {tree->collections()});
-  const auto consumer = spawn<view_actor>(group, false, &writes, std::move(tree), stored, source);
+  // A circuit reads its state, so it gets a thread of its own.
+  const bool reads_state = tree->has_circuit() && reads.is_independent();
+  view_follower::snapshot_reader read;
+  if (reads_state) read = [&reads](auto action) { reads.read_snapshot(action); };
+  const auto consumer = spawn<view_actor>(group, reads_state, &writes, std::move(tree), stored,
+                                          source, std::move(read));
   return {[consumer](await_position waiter) { tell(consumer, std::move(waiter)); },
           [&group, ids = std::array{source.id(), consumer.id()}] {
             for (const auto id : ids) group.stop(id);

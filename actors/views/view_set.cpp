@@ -73,7 +73,7 @@ std::shared_ptr<const view_forest> view_set::current(sqlite::connection& db) {
   for (const auto& old : std::exchange(running_, {})) old.stop();
   if (!writes_.read_only())
     for (std::size_t i = 0; i < stored.size(); ++i)
-      running_.push_back(start_tree(group_, feed_, writes_, loaded->trees[i], stored[i]));
+      running_.push_back(start_tree(group_, feed_, writes_, reads_, loaded->trees[i], stored[i]));
   return forest_ = std::move(loaded);
 }
 
@@ -150,7 +150,7 @@ std::optional<timestamp> view_set::first_change(sqlite::connection& db,
 view_set::freshness view_set::freshness_of(sqlite::connection& db, const view_tree& tree,
                                            std::size_t view, std::optional<log_position> wanted) {
   const auto progress = tree.progress(db);
-  freshness now{progress.position, change_log{db}.head(), progress.backfilling[view]};
+  freshness now{progress.position, change_log{db}.head(), progress.backfilling[view], progress.due};
   if (now.position < wanted.value_or(now.head) &&
       !first_change(db, tree.collections(), now.position))
     now.position = now.head;
@@ -163,6 +163,7 @@ error view_set::behind(std::string_view name, const freshness& now, std::string_
   return {errc::view_behind,
           fmt::format("the view \"{}\" is {}, and {}", name,
                       now.backfilling ? "still backfilling"
+                      : lag == 0 && now.due ? "behind the clock"
                                       : fmt::format("{} change{} behind", lag, lag == 1 ? "" : "s"),
                       why)};
 }
@@ -174,6 +175,7 @@ void view_set::read_view(std::string_view name, const view_read_options& options
                 "a view cannot catch up while this transaction is open; read it stale, or outside"};
   std::optional<log_position> wanted;
   if (options.stale) wanted = 0;
+  const auto time = options.stale ? timestamp::min() : group_.host().now();
   for (;;) {
     target found;
     freshness now;
@@ -181,7 +183,7 @@ void view_set::read_view(std::string_view name, const view_read_options& options
       found = find(*current(db), name);
       now = freshness_of(db, *found.tree, found.view, wanted);
       wanted = wanted.value_or(now.head);
-      if (now.backfilling || now.position < *wanted) return false;
+      if (!now.has_reached(*wanted, time)) return false;
       action(db, found, now.position);
       return true;
     });
@@ -190,7 +192,7 @@ void view_set::read_view(std::string_view name, const view_read_options& options
     if (writes_.read_only()) throw behind(name, now, "a read-only store cannot advance it");
     continuations_.require_may_block();
     try {
-      reach(*found.tree, {*wanted, found.view, options.timeout}).get();
+      reach(*found.tree, {*wanted, time, found.view, options.timeout}).get();
     } catch (const error& failure) {
       if (failure.code() != errc::superseded)  // Otherwise the next round loads what replaced it.
         throw behind(name, now, "could not catch up: " + cause_of(failure));
@@ -272,17 +274,17 @@ std::vector<view_status> view_set::statuses() {
 }
 
 bool view_set::try_together(sqlite::connection& db, const std::vector<std::string>& views,
-                            bool advance, const std::function<void(sqlite::connection&)>& action) {
+                            timestamp time, bool advance, const std::function<void(sqlite::connection&)>& action) {
   const sqlite::snapshot one_state{db};
   const auto forest = current(db);
   for (const auto& name : views) {
     const auto [tree, view] = find(*forest, name);
     const auto is_behind = [&, tree = tree, view = view] {
       const auto now = freshness_of(db, *tree, view);
-      return now.backfilling || now.position < now.head;
+      return !now.has_reached(now.head, time);
     };
     while (advance && is_behind()) {
-      tree->advance(writes_.held(), {});
+      tree->advance(writes_.held(), {.now = time});
       writes_.held().flush_log();
     }
     if (is_behind()) return false;
@@ -316,6 +318,7 @@ void view_set::read_together(const std::set<std::string>& names,
     if (catalog_.first().tables.without_views().find(name) == nullptr) views.push_back(name);
   if (views.empty()) return reads_.read(action);
 
+  const auto time = group_.host().now();
   bool done = false;
   for (int attempt = 0; attempt < 2 && !done; ++attempt)
     for (const auto& name : views)
@@ -328,7 +331,7 @@ void view_set::read_together(const std::set<std::string>& names,
           return index < found.tree->views().size() && !progress.backfilling[index];
         });
         if (one_tree) action(db);
-        done = one_tree || try_together(db, views, false, action);
+        done = one_tree || try_together(db, views, time, false, action);
       });
   if (done) return;
   // Writes keep arriving between a view's commit and our snapshot, so hold them off.
@@ -336,7 +339,7 @@ void view_set::read_together(const std::set<std::string>& names,
     throw error{errc::view_behind,
                 "the views are behind, and a read-only store cannot advance them"};
   continuations_.require_may_block();
-  writes_.transaction([&] { try_together(writes_.held().db(), views, true, action); });
+  writes_.transaction([&] { try_together(writes_.held().db(), views, time, true, action); });
 }
 
 void view_set::catch_up(log_position position) {
@@ -345,7 +348,7 @@ void view_set::catch_up(log_position position) {
   lock.unlock();
   if (!forest) return;
   std::vector<future<void>> waits;
-  for (const auto& tree : forest->trees) waits.push_back(reach(*tree, {position}));
+  for (const auto& tree : forest->trees) waits.push_back(reach(*tree, {position, group_.host().now()}));
   for (auto& wait : waits) {
     try {
       wait.get();

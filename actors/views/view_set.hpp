@@ -90,7 +90,12 @@ private:
     log_position position = 0;
     log_position head = 0;
     bool backfilling = false;
+    std::optional<timestamp> due;
     std::uint64_t lag = 0;
+
+    bool has_reached(log_position wanted, timestamp time) const {
+      return !backfilling && position >= wanted && (!due || *due > time);
+    }
   };
   using view_action = std::function<void(sqlite::connection&, const target&, log_position)>;
 
@@ -106,7 +111,7 @@ private:
   static error behind(std::string_view name, const freshness& now, std::string_view why);
   void read_view(std::string_view name, const view_read_options& options,
                  const view_action& action);
-  bool try_together(sqlite::connection& db, const std::vector<std::string>& views, bool advance,
+  bool try_together(sqlite::connection& db, const std::vector<std::string>& views, timestamp time, bool advance,
                     const std::function<void(sqlite::connection&)>& action);
   future<void> reach(const view_tree& tree, await_position request);
 

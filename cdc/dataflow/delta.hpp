@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cdc/circuit/state.hpp"
 #include "engine/json/exact_sum.hpp"
 #include "engine/query/function_ref.hpp"
 #include "millrace/json.hpp"
@@ -75,10 +76,12 @@ struct group_delta {
 struct view_delta {
   std::map<std::string, std::optional<view_row>> rows;  ///< Absent for a row that is removed.
   std::map<std::string, group_delta> groups;
+  relational::dataflow::state_changes state;  ///< Of a circuit.
   std::size_t bytes = 0;  ///< Roughly the memory that it holds.
 
   /// Whether it should be written out before it takes more.
-  bool full() const { return bytes >= std::size_t{4} << 20; }
+  bool full() const { return bytes >= enough; }
+  static constexpr std::size_t enough = std::size_t{4} << 20;
 };
 
 /// The first byte of a stored key. Failures sort first, so a reader meets them before any row.

@@ -8,7 +8,7 @@
 #include "cdc/dataflow/row.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/query/aggregate.hpp"
-#include "engine/storage/bytes.hpp"
+#include "engine/query/values/stored_numbers.hpp"
 
 namespace millrace {
 namespace {
@@ -25,11 +25,7 @@ struct group_state {
   std::vector<aggregate_state> aggregates;
 };
 
-template <class T>
-T intact(std::optional<T> field) {
-  if (!field) throw error{errc::database, "the stored state of a view is damaged"};
-  return *std::move(field);
-}
+using relational::intact;
 
 group_state decode_state(std::string_view bytes) {
   const auto take_count = [&] { return static_cast<std::int64_t>(intact(take_varint(bytes))); };
@@ -181,6 +177,7 @@ private:
 
 void merge(const view_plan& plan, const view_storage& storage, const view_delta& delta,
            row_listener changed, query::run_options options) {
+  storage.circuit_state().apply(delta.state);
   if (delta.rows.empty() && delta.groups.empty()) return;
   merger into{plan, storage, changed, std::move(options)};
   for (const auto& [key, row] : delta.rows) into.set_row(key, storage.find(key), row);

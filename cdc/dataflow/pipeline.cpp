@@ -54,10 +54,35 @@ private:
 view_pipeline::view_pipeline(const view_plan& plan, const view_storage* storage,
                              query::run_options options)
     : plan_{plan},
+      storage_{storage},
       run_{plan.program, std::move(options)},
       output_{std::make_unique<spilling>(*this)} {
   INVARIANT(!plan.rerun_reason && (storage != nullptr || !plan.has_joins()));
   if (plan.has_joins()) joins_.emplace(plan, run_, *storage, *output_);
+  if (plan.circuit) circuit_.emplace(*plan.circuit);
+}
+
+void view_pipeline::work_out(const view_storage& stored, bool ends_backfill) {
+  if (!circuit_) return;
+  const auto set = [&](key_space space, std::string_view key, std::optional<view_row> row) {
+    delta_.bytes += 2 * sizeof row + key.size() + (row ? row->items.size() : 0);
+    delta_.rows.insert_or_assign(static_cast<char>(space) + std::string{key}, std::move(row));
+  };
+  const auto set_row = [&](std::string_view order,
+                           std::optional<relational::dataflow::named_row> row) {
+    set(key_space::tuple, order,
+        row ? std::optional{view_row{.name = std::move(row->name), .items = row->text + '\n'}}
+            : std::nullopt);
+  };
+  const auto set_failure = [&](const std::string& failure, bool is_present) {
+    set(key_space::failure, failure,
+        is_present ? std::optional{view_row{.failure = failure}} : std::nullopt);
+  };
+  const auto make_room = [&] {
+    if (delta_.full() && when_full) when_full();
+  };
+  circuit_->run(stored.circuit_state(), delta_.state, delta_.bytes,
+                {now, is_backfilling, ends_backfill, set_row, set_failure, make_room});
 }
 
 void view_pipeline::add_change(const log_record& record) {
@@ -80,6 +105,11 @@ void view_pipeline::add_document(std::size_t input, std::int64_t rowid, json::va
 }
 
 void view_pipeline::push(std::size_t input, std::string_view image, std::int64_t weight) {
+  if (circuit_) {
+    circuit_->add(input, from_.front().rowid, from_.front().key, image, weight);
+    if (storage_ != nullptr && circuit_->bytes() >= view_delta::enough) work_out(*storage_);
+    return;
+  }
   const auto& source = plan_.inputs[input];
   auto& next = joins_ ? joins_->entry(input) : *output_;
   from_.front().ordinal = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cdc/circuit/circuit.hpp"
 #include "cdc/dataflow/join.hpp"
 #include "engine/storage/log_format.hpp"
 
@@ -25,7 +26,14 @@ public:
   /// Called whenever the delta fills up, even within one change, to `take` it.
   std::function<void()> when_full;
 
-  bool full() const { return delta_.full(); }
+  /// A circuit only gathers what is added, until this works out its effect, with the clock at `now`.
+  /// It only reads `stored`. With `storage` of its own, a pipeline calls this when it is full.
+  void work_out(const view_storage& stored, bool ends_backfill = false);
+  timestamp now;
+  bool is_backfilling = false;
+
+  bool full() const { return delta_.full() || (circuit_ && circuit_->bytes() >= view_delta::enough); }
+  std::size_t bytes() const { return delta_.bytes; }
   view_delta take() { return std::exchange(delta_, {}); }
 
 private:
@@ -34,10 +42,12 @@ private:
   void push(std::size_t input, std::string_view image, std::int64_t weight);
 
   const view_plan& plan_;
+  const view_storage* storage_;
   query::frame run_;
   view_delta delta_;
   std::unique_ptr<weighted_operator> output_;
   std::optional<join_stages> joins_;
+  std::optional<relational::dataflow::circuit> circuit_;
   tuple_origin from_;
 };
 

@@ -164,4 +164,13 @@ view_plan plan_view(program compiled, const json::object& externals) {
   }
 }
 
+view_plan plan_view(relational::plan bound) {
+  view_plan plan{.circuit = relational::dataflow::plan_circuit(std::move(bound))};
+  const auto& sources = plan.circuit->tree.sources;
+  for (const auto& each : sources) plan.original.collections.insert(each.model->name);
+  for (const auto& each : plan.circuit->inputs)
+    plan.inputs.push_back({.collection = sources[each.source].model->name});
+  return plan;
+}
+
 }  // namespace millrace

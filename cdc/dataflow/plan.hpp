@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cdc/circuit/plan.hpp"
 #include "engine/query/frame.hpp"
 #include "engine/query/planner/members.hpp"
 
@@ -73,6 +74,9 @@ struct view_plan {
   /// Why the query has to be run again after every change. If it is set, only `original` is.
   std::optional<error> rerun_reason;
 
+  /// If set, it does all the work. Only the collections of `original` and `inputs` are then set.
+  std::shared_ptr<const relational::dataflow::circuit_plan> circuit;
+
   /// Whether a tuple that makes the query fail is left out, rather than failing the answer.
   bool skips_failures = false;
 
@@ -95,6 +99,7 @@ struct view_plan {
   std::size_t first = 0;  ///< The window of results to show: from `first` up to `end`.
   std::size_t end = std::numeric_limits<std::size_t>::max();
 
+  bool reads_clock() const { return circuit && circuit->reads_clock; }
   bool has_joins() const { return !steps.empty(); }
   /// Any other plan keeps state by rowid, which SQLite hands out again.
   bool can_keep() const { return !rerun_reason && grouped && !has_joins(); }
@@ -110,5 +115,8 @@ struct view_plan {
 /// A program whose work per change would follow its whole input gets a `rerun_reason`: a JD0051.
 /// Of the plan, only the window depends on `externals`.
 view_plan plan_view(query::program compiled, const json::object& externals = {});
+
+/// Plans a SELECT as a circuit. Throws as `plan_circuit` does.
+view_plan plan_view(relational::plan bound);
 
 }  // namespace millrace

@@ -22,7 +22,8 @@ constexpr auto tables = R"(
 )";
 
 std::vector<std::string> table_names() {
-  return {"_millrace_view_rows", "_millrace_view_terms", "_millrace_view_joins"};
+  return {"_millrace_view_rows", "_millrace_view_terms", "_millrace_view_joins",
+          relational::dataflow::state_table::name};
 }
 
 std::int64_t number_of(const multiset_id& set) {
@@ -42,12 +43,12 @@ view_row read_row(const sqlite::statement& row) {
 
 std::vector<std::string> view_storage::install(sqlite::connection& db) {
   db.execute(tables);
+  relational::dataflow::state_table::install(db);
   return table_names();
 }
 
 void view_storage::clear() const {
-  for (const auto& table : table_names())
-    db_.run("DELETE FROM " + table + " WHERE view = ?", number_);
+  for (const auto& table : table_names()) db_.run("DELETE FROM " + table + " WHERE view = ?", number_);
 }
 
 std::optional<view_storage::entry> view_storage::find(std::string_view key) const {

@@ -23,6 +23,8 @@ public:
 
   void clear() const;
 
+  relational::dataflow::state_table circuit_state() const { return {db_, number_}; }
+
   struct entry {
     view_row row;
     std::string state;  ///< A group's running totals.

@@ -170,6 +170,47 @@ decltype(live_plan::run) run_afresh(const relational::select_engine& engine,
   };
 }
 
+void require_timeless(const relational::plan& written) {
+  const auto check = [](const relational::expression& part) {
+    if (is_clock(part))
+      fail(errc::bad_sql,
+           "a live query cannot read the clock; watch a view that does, or pass the time as a "
+           "parameter",
+           part.place);
+  };
+  const auto check_all = [&](const relational::node& root) {
+    each_node(root, [&](const relational::node& one) {
+      each_expression(one, [&](const relational::expr& tree) { each_part(tree, check); });
+    });
+  };
+  check_all(written.root);
+  for (const auto& shared : written.shared) check_all(shared.root);
+}
+
+// For a SELECT that has no form as a query document. `refusal` says what it lacks one for.
+live_plan plan_any_select(const catalog_snapshot& catalog, const live_query& wanted,
+                          const std::optional<profile>& tighter, const error& refusal) {
+  const auto select = catalog.sql->prepare(wanted.query.get_string(), tighter);
+  const auto& written = select->written();
+  require_timeless(written);
+  query_options options;
+  for (const auto& one : written.parameters) {
+    if (!wanted.externals.contains(one->name)) refuse_missing(*one);
+    options.externals[one->name] = wanted.externals.at(one->name);
+  }
+  live_plan plan{.identity = to_json(json::array{wanted.query, "", options.externals}),
+                 .bounds = select->bounds,
+                 .run = run_afresh(*catalog.sql, wanted, tighter, options)};
+  std::vector<const document_table*> tables;
+  tables.reserve(select->collections.size());
+  for (const auto& name : select->collections) tables.push_back(&catalog.tables.at(name));
+  plan.rerun_on(tables,
+                fmt::format("a live query is run again for what is at {}; watch a view of it instead",
+                            refusal.details().doc_path.value_or("its start")),
+                catalog.queries.predicates(tighter));
+  return plan;
+}
+
 }  // namespace
 
 std::set<std::string> live_plan::source_names() const {
@@ -197,7 +238,13 @@ void live_plan::rerun_on(const std::vector<const document_table*>& tables, std::
 live_plan plan_live(const catalog_snapshot& catalog, live_shapes& known, const live_query& wanted,
                     const std::optional<profile>& tighter) {
   const auto& queries = catalog.queries;
-  const auto checked = queries.compile(wanted.query, wanted.from, tighter);
+  std::shared_ptr<const planner::checked_query> checked;
+  try {
+    checked = queries.compile(wanted.query, wanted.from, tighter);
+  } catch (const error& refusal) {
+    if (!planner::is_sql(wanted.query)) throw;
+    return plan_any_select(catalog, wanted, tighter, refusal);
+  }
   auto compiled = checked->program;
   if (!wanted.from.empty()) compiled.root = over(wanted.from, compiled.root);
   // A bound on steps could fail a change but not its retraction, so time is bounded instead.

@@ -25,7 +25,7 @@ constexpr std::size_t changes_per_step = 4 * rows_per_step;
 class advancing_view {
 public:
   /// `changed` is called with each change to the view's collection, once its backfill is over.
-  advancing_view(const stored_view& view, sqlite::connection& db,
+  advancing_view(const stored_view& view, sqlite::connection& db, timestamp now,
                  std::function<void(const log_record&)> changed)
       : view_{view},
         db_{db},
@@ -37,6 +37,8 @@ public:
         republishes_{restates_ || view.plan.has_window() || fails()} {
     if (view.plan.rerun_reason) return;
     pipeline_.emplace(view.plan, &storage_).when_full = [this] { store(pipeline_->take()); };
+    pipeline_->now = now;
+    pipeline_->is_backfilling = progress_.backfill.has_value();
   }
 
   const view_progress& progress() const { return progress_; }
@@ -76,6 +78,7 @@ public:
   void finish(const table_set* tables) {
     const bool scans = progress_.backfill && tables != nullptr;
     const bool ends_backfill = scans && (!pipeline_ || backfill(*tables));
+    if (pipeline_) pipeline_->work_out(storage_, ends_backfill);
     if (pipeline_) store(pipeline_->take());
     if (pipeline_ && ends_backfill) store(initial_delta(view_.plan));
     if (!pipeline_ && (ends_backfill || (must_rerun_ && !progress_.backfill))) rerun();
@@ -208,9 +211,9 @@ private:
 
 class tree_step {
 public:
-  tree_step(const view_tree& tree, writer& out) : tree_{tree}, out_{out}, head_{out.position()} {
+  tree_step(const view_tree& tree, writer& out, timestamp now) : tree_{tree}, out_{out}, head_{out.position()} {
     for (const auto* view : tree.views())
-      views_.emplace_back(*view, out.db(),
+      views_.emplace_back(*view, out.db(), now,
                           [this, next = views_.size() + 1](const log_record& record) {
                             out_.record(record);
                             for (auto above = next; above < views_.size(); ++above)
@@ -283,11 +286,10 @@ tree_progress view_tree::advance(writer& out, const view_update& update) const {
   // A query that is run again reads the tables, which are always at the head.
   const bool reruns =
       std::ranges::any_of(views_, [](const auto* view) { return view->query != nullptr; });
-  const bool fits = update.ends_transaction && stored.position == update.after && !reruns &&
-                    !stored.is_backfilling();
+  const bool fits = update.follows(stored) && !reruns;
   if (!fits) out.flush_log();
   out.atomically([&] {
-    tree_step step{*this, out};
+    tree_step step{*this, out, update.now};
     if (fits)
       step.take(update);
     else

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "engine/catalog/catalog_snapshot.hpp"
+#include "engine/query/binder/bind.hpp"
 #include "engine/query/operators/operator.hpp"
 #include "engine/query/planner/compile.hpp"
 #include "engine/query/select/select_engine.hpp"
@@ -33,6 +34,19 @@ json::object schema_of(const query::node* result) {
   return {{"type", "object"}, {"properties", std::move(members)}, {"additionalProperties", false}};
 }
 
+json::object schema_of(const relational::plan& bound) {
+  json::object members;
+  bool is_open = false;
+  for (const auto& column : bound.result) {
+    is_open |= column.spreads_except.has_value();
+    if (column.spreads_except) continue;
+    auto& member = members[column.name].emplace_object();
+    if (column.known == relational::type::date) member["format"] = "date";
+    if (column.known == relational::type::timestamptz) member["format"] = "date-time";
+  }
+  return {{"type", "object"}, {"properties", std::move(members)}, {"additionalProperties", is_open}};
+}
+
 std::vector<std::string> collections_under(const query::program& compiled,
                                            const table_set& tables) {
   std::set<std::string> names;
@@ -42,8 +56,8 @@ std::vector<std::string> collections_under(const query::program& compiled,
   return {names.begin(), names.end()};
 }
 
-collection_model table_of(const definition& view, const query::node* query) {
-  json::object collection{{"schema", schema_of(query)}, {"key", nullptr}, {"identity", "uuid"}};
+collection_model table_of(const definition& view, const json::object& schema) {
+  json::object collection{{"schema", schema}, {"key", nullptr}, {"identity", "uuid"}};
   if (const auto* indexes = view.body.as_object().if_contains("indexes"))
     collection["indexes"] = *indexes;
   try {
@@ -66,13 +80,76 @@ collection_model table_of(const definition& view, const query::node* query) {
 }
 
 query::program compile_view(const definition& view, const table_set& tables) {
+  return planner::compile(view.body.at("query"), tables,
+                          {.externals = std::vector<std::string>{},
+                           .times_as_text = view.settings.as_object().contains(times_as_text)});
+}
+
+relational::plan bind_view(const definition& view, const table_set& tables,
+                           const relational::model_lookup& model_of) {
+  return relational::bind_select(view.body.at("query").get_string(),
+                                 planner::options_for(tables, {}), model_of);
+}
+
+// What a query reads can only be learnt by compiling it, which needs the shapes of what it reads.
+// So for a view that `known` lacks, it takes the one in `shapeless`. A SELECT may then fail, but
+// only after it has named that view.
+std::set<std::string> sources_so_far(const definition& view, const table_set& known,
+                                     const table_set& shapeless) {
+  std::set<std::string> names;
   try {
-    return planner::compile(view.body.at("query"), tables,
-                            {.externals = std::vector<std::string>{},
-                             .times_as_text = view.settings.as_object().contains(times_as_text)});
+    if (!planner::is_sql(view.body.at("query"))) return compile_view(view, shapeless).collections;
+    bind_view(view, shapeless, [&](const std::string& name) {
+      names.insert(name);
+      return &(known.find(name) != nullptr ? known : shapeless).at(name).model();
+    });
   } catch (const error& failure) {
-    throw within(view, "/query", failure);
+    const auto is_known = [&](const auto& name) { return known.find(name) != nullptr; };
+    if (std::ranges::all_of(names, is_known)) throw within(view, "/query", failure);
   }
+  return names;
+}
+
+struct compiled_view {
+  view_plan plan;
+  json::object schema;
+};
+
+std::optional<view_plan> try_plan(query::function_ref<view_plan()> plan) {
+  try {
+    return plan();
+  } catch (const error&) {
+    return std::nullopt;
+  }
+}
+
+// A SELECT is a circuit unless the operators that query documents use can follow it. Those can also
+// skip documents, and keep expired ones.
+compiled_view compile_and_plan(const definition& view, const table_set& tables) try {
+  const auto as_tree = [&] { return plan_view(compile_view(view, tables)); };
+  if (!planner::is_sql(view.body.at("query"))) {
+    auto plan = as_tree();
+    auto schema = schema_of(plan.original.root.get());
+    return {std::move(plan), std::move(schema)};
+  }
+  const auto bound =
+      bind_view(view, tables, [&](const std::string& name) { return &tables.at(name).model(); });
+  const auto as_circuit = [&] { return plan_view(bound); };
+  auto plan = try_plan(as_tree);
+  if (plan && plan->rerun_reason) plan = try_plan(as_circuit).value_or(*plan);
+  return {plan ? *std::move(plan) : as_circuit(), schema_of(bound)};
+} catch (const error& failure) {
+  throw within(view, "/query", failure);
+}
+
+void require_skippable(const definition& view, const view_plan& plan) {
+  if (!plan.rerun_reason && !plan.circuit) return;
+  throw within(view, "/onError",
+               {errc::not_incremental,
+                plan.circuit ? "only a plain view can skip documents; select the members in one "
+                               "that does, and do the rest in a view over it"
+                             : "only an incremental view can skip documents, and " +
+                                   plan.rerun_reason->reason()});
 }
 
 }  // namespace
@@ -106,12 +183,15 @@ view_storage stored_view::storage(sqlite::connection& db) const {
   return {db, number_of(defined)};
 }
 
+relational::dataflow::clock_reading stored_view::clock(sqlite::connection& db) const {
+  return plan.reads_clock() ? read_clock(storage(db).circuit_state())
+                            : relational::dataflow::clock_reading{};
+}
+
 cursor stored_view::run(sqlite::connection& db) const {
   return query->run(db, {}, {{.interrupt = [] {}}});
 }
 
-// A query has to be compiled to learn which views it reads, and those decide what it compiles to.
-// So each is first compiled against views of no known shape.
 view_schema::view_schema(const table_set& model, const std::vector<definition>& definitions,
                          environment& env)
     : tables_{std::make_unique<table_set>(model.without_views())} {
@@ -127,32 +207,29 @@ view_schema::view_schema(const table_set& model, const std::vector<definition>& 
     attempt(view, [&] {
       if (shapeless.find(view.name) != nullptr)
         throw within(view, "", {errc::bad_option, "a view cannot have the name of a collection"});
-      shapeless.add(table_of(view, nullptr), env);
+      shapeless.add(table_of(view, {}), env);
     });
 
-  std::map<std::string, std::set<std::string>> waiting;
-  for (const auto& view : definitions)
-    attempt(view, [&] { waiting[view.name] = compile_view(view, shapeless).collections; });
+  std::set<std::string> waiting;
+  for (const auto& view : definitions) waiting.insert(view.name);
+  std::set<std::string> sources;
   const auto is_ready = [&](const definition& view) {
-    const auto found = waiting.find(view.name);
-    return found != waiting.end() && std::ranges::none_of(found->second, [&](const auto& source) {
-             return waiting.contains(source);
-           });
+    if (!waiting.contains(view.name)) return false;
+    sources.clear();
+    attempt(view, [&] { sources = sources_so_far(view, *tables_, shapeless); });
+    return std::ranges::none_of(sources, [&](const auto& name) { return waiting.contains(name); });
   };
   for (auto next = definitions.end();
        (next = std::ranges::find_if(definitions, is_ready)) != definitions.end();) {
-    const auto sources = waiting.extract(next->name);
-    for (const auto& source : sources.mapped())
+    waiting.erase(next->name);
+    for (const auto& source : sources)
       if (refused_.contains(source)) refused_.emplace(next->name, refused_.at(source));
     attempt(*next, [&] {
-      auto plan = plan_view(compile_view(*next, *tables_));
+      auto [plan, schema] = compile_and_plan(*next, *tables_);
       plan.skips_failures = next->body.as_object().contains("onError");
-      if (plan.skips_failures && plan.rerun_reason)
-        throw within(*next, "/onError",
-                     {errc::not_incremental, "only an incremental view can skip documents, and " +
-                                                 plan.rerun_reason->reason()});
+      if (plan.skips_failures) require_skippable(*next, plan);
       plan.keeps_expired = on_expiry_of(*next) == on_expiry::keep;
-      auto table = table_of(*next, plan.original.root.get());
+      auto table = table_of(*next, schema);
       table.made_from = collections_under(plan.original, *tables_);
       tables_->add(table, env);
       views_.push_back({*next, std::move(plan), std::move(table)});

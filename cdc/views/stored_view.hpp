@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cdc/circuit/circuit.hpp"
 #include "cdc/dataflow/plan.hpp"
 #include "cdc/dataflow/storage.hpp"
 #include "cdc/views/progress.hpp"
@@ -37,6 +38,8 @@ struct stored_view {
   const std::string& name() const { return defined.name; }
   std::chrono::milliseconds throttle() const;
   view_storage storage(sqlite::connection& db) const;
+  /// Empty unless it reads the clock.
+  relational::dataflow::clock_reading clock(sqlite::connection& db) const;
 
   /// Runs `query`.
   cursor run(sqlite::connection& db) const;

@@ -71,9 +71,14 @@ std::chrono::milliseconds view_tree::throttle() const {
   return std::ranges::min(views_, {}, &stored_view::throttle)->throttle();
 }
 
-bool view_tree::can_fold(std::size_t view) const {
+bool view_tree::can_fold(std::size_t view, bool has_reader) const {
   const auto& plan = views_[view]->plan;
-  return !plan.rerun_reason && !plan.has_joins() && views_under(view).size() == 1;
+  return !plan.rerun_reason && !plan.has_joins() && (has_reader || !plan.circuit) &&
+         views_under(view).size() == 1;
+}
+
+bool view_tree::has_circuit() const {
+  return std::ranges::any_of(views_, [](const auto* view) { return view->plan.circuit != nullptr; });
 }
 
 tree_progress view_tree::progress(sqlite::connection& db) const {
@@ -84,6 +89,7 @@ tree_progress view_tree::progress(sqlite::connection& db) const {
     const auto own = read_progress(db, view->name());
     all.position = std::min(all.position, own.position);
     all.backfilling.push_back(own.backfill.has_value());
+    if (const auto due = view->clock(db).due) all.due = std::min(*due, all.due.value_or(*due));
   }
   return all;
 }

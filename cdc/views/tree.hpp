@@ -6,6 +6,16 @@
 
 namespace millrace {
 
+struct tree_progress {
+  log_position position = 0;
+  std::vector<bool> backfilling;  ///< By view.
+
+  std::optional<timestamp> due;  ///< When the clock will next change one of its views.
+
+  bool is_due(timestamp now) const { return due && *due <= now; }
+  bool is_backfilling() const { return std::ranges::count(backfilling, true) > 0; }
+};
+
 /// The effect on a tree of the changes that follow `after`, up to `through`.
 struct view_update {
   log_position after = 0;
@@ -13,13 +23,15 @@ struct view_update {
   bool ends_transaction = false;
   /// By view. The owner works out the effect on one that has none.
   std::vector<std::optional<view_delta>> deltas;
-};
+  timestamp now;
+  /// As it was stored when the deltas were made. Time moves a tree on without moving its position.
+  std::optional<timestamp> due;
 
-struct tree_progress {
-  log_position position = 0;
-  std::vector<bool> backfilling;  ///< By view.
-
-  bool is_backfilling() const { return std::ranges::count(backfilling, true) > 0; }
+  /// Whether the deltas take the tree from `stored` to the end of a transaction.
+  bool follows(const tree_progress& stored) const {
+    return ends_transaction && stored.position == after && stored.due == due &&
+           !stored.is_backfilling();
+  }
 };
 
 /// Views that read each other, and so advance together: in order, and in one commit. A view that
@@ -38,8 +50,10 @@ public:
   const std::vector<std::string>& collections() const { return collections_; }
   std::chrono::milliseconds throttle() const;
 
-  /// Whether a view's changes can be folded into a delta without the file.
-  bool can_fold(std::size_t view) const;
+  /// Whether a view's changes can be folded into a delta without the write connection. For a
+  /// circuit, that takes a reader.
+  bool can_fold(std::size_t view, bool has_reader) const;
+  bool has_circuit() const;
 
   tree_progress progress(sqlite::connection& db) const;
 

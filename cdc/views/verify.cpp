@@ -26,44 +26,50 @@ public:
   past_source(sqlite::connection& db, const view_tree& tree, log_position position)
       : db_{db}, tables_{tree.tables()} {
     undone_->execute(
-        "CREATE TABLE undone (collection TEXT, id INT, image BLOB, PRIMARY KEY (collection, id))");
+        "CREATE TABLE undone (collection TEXT, id INT, image BLOB, key TEXT, "
+ "PRIMARY KEY (collection, id))");
     change_log{db}.scan(position, [&](const log_record& record) {
       if (std::ranges::count(tree.collections(), record.collection) == 0) return true;
       is_present_ = false;
-      undone_->run("INSERT OR IGNORE INTO undone VALUES (?, ?, ?)", record.collection, record.rowid,
-                   sqlite::blob{record.old_image});
+      undone_->run("INSERT OR IGNORE INTO undone VALUES (?, ?, ?, ?)", record.collection, record.rowid,
+                   sqlite::blob{record.old_image}, to_json(key_of(record)));
       return true;
     });
   }
 
   bool is_present() const { return is_present_; }
 
-  bool each_row(const std::string& collection,
-                query::function_ref<bool(std::int64_t, std::string_view)> visit) {
-    const auto emit = [&](std::int64_t rowid, std::string_view image) {
-      return image.empty() || visit(rowid, image);
+  using row_visitor = query::function_ref<bool(std::int64_t, json::value key, std::string_view)>;
+
+  bool each_row(const std::string& collection, row_visitor visit) {
+    auto past = undone_->query("SELECT id, image, key FROM undone WHERE collection = ? ORDER BY id",
+                               collection);
+    const auto emit_past = [&] {
+      return past.bytes(1).empty() ||
+             visit(past.integer(0), parse_json(past.bytes(2)), past.bytes(1));
     };
-    auto past =
-        undone_->query("SELECT id, image FROM undone WHERE collection = ? ORDER BY id", collection);
+    const auto& table = tables_.at(collection);
     bool has_past = past.step();
-    for (auto row = tables_.at(collection).scan(db_); row.step();) {
+    for (auto row = table.scan(db_); row.step();) {
       bool is_undone = false;
       for (; has_past && past.integer(0) <= row.integer(1); has_past = past.step()) {
         is_undone = past.integer(0) == row.integer(1);
-        if (!emit(past.integer(0), past.bytes(1))) return false;
+        if (!emit_past()) return false;
       }
-      if (!is_undone && !emit(row.integer(1), row.bytes(0))) return false;
+      if (!is_undone && !visit(row.integer(1), table.scanned_key(row), row.bytes(0))) return false;
     }
     for (; has_past; has_past = past.step())
-      if (!emit(past.integer(0), past.bytes(1))) return false;
+      if (!emit_past()) return false;
     return true;
   }
 
   bool each_document(const query::scan& which, query::frame& run, query::sink out) override {
-    return each_row(which.collection, [&](std::int64_t, std::string_view image) {
+    return each_row(which.collection, [&](std::int64_t, const json::value&, std::string_view image) {
       return out(run.own(jsonb::decode(image), image.size()));
     });
   }
+
+  timestamp time;  ///< For a view that reads the clock.
 
 private:
   sqlite::connection& db_;
@@ -98,11 +104,15 @@ void rebuild_state(const view_plan& plan, past_source& input,
     merge(plan, storage, delta, [](auto, auto*, auto*) {});
   };
   pipeline.when_full = [&] { store(pipeline.take()); };
+  pipeline.now = input.time;
+  pipeline.is_backfilling = true;
   for (auto index = plan.inputs.size(); index-- > 0;)
-    input.each_row(plan.inputs[index].collection, [&](std::int64_t rowid, std::string_view image) {
-      pipeline.add_document(index, rowid, rowid, image);
-      return true;
-    });
+    input.each_row(plan.inputs[index].collection,
+                   [&](std::int64_t rowid, json::value key, std::string_view image) {
+                     pipeline.add_document(index, rowid, std::move(key), image);
+                     return true;
+                   });
+  pipeline.work_out(storage, true);
   store(pipeline.take());
   store(initial_delta(plan));
   use(storage);
@@ -199,6 +209,7 @@ std::optional<std::string> find_difference(sqlite::connection& db, const view_tr
   const auto& checked = *tree.views()[view];
   const auto& plan = checked.plan;
   past_source input{db, tree, read_progress(db, checked.name()).position};
+  input.time = checked.clock(db).time;
   if (holds_history(db, checked.name())) {
     if (auto difference = compare_remaining(plan, checked.storage(db), input)) return difference;
     return compare_collection(db, checked, tree.tables().at(checked.name()));
@@ -209,13 +220,13 @@ std::optional<std::string> find_difference(sqlite::connection& db, const view_tr
   auto fresh = answer_of([&](text_sink add) {
     if (checked.query && input.is_present())
       for (const auto& item : checked.run(db)) add(to_document_json(item));
-    else if (!checked.query && (plan.has_joins() || plan.skips_failures))
+    else if (!checked.query && (plan.circuit || plan.has_joins() || plan.skips_failures))
       rebuild(plan, input, add);
     else
       evaluate(checked, input, add);
   });
   // The evaluator may have run out of memory, or failed on a document that the view filters out.
-  if (fresh.failure && !checked.query)
+  if (fresh.failure && !checked.query && !plan.circuit)
     fresh = answer_of([&](text_sink add) { rebuild(plan, input, add); });
   if (auto difference = compare(std::move(stored), std::move(fresh))) return difference;
   return compare_collection(db, checked, tree.tables().at(checked.name()));

@@ -36,7 +36,7 @@ plan bind_select(std::string_view sql, const query::compile_options& options,
   auto bound = bind_statement(in, text.root());
   in.made.root = std::move(bound.rows);
   for (const auto& [name, column] : bound.columns)
-    in.made.result.push_back({name, column.as_stored()->index});
+    in.made.result.push_back({name, column.as_stored()->index, {}, column.result()});
   for (const auto& rest : bound.rests)
     in.made.result.push_back({"", rest.members->index, rest.hidden});
   return std::move(in.made);

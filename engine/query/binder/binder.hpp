@@ -42,7 +42,7 @@ struct relation {
   std::vector<rest_of_row> rests;
 };
 
-/// Something named in FROM. A stored table has a `source`, and anything else has `columns`.
+/// Something named in FROM. A stored table has a `source`, and `columns` are all else that it has.
 struct table {
   std::string name;
   std::optional<std::size_t> source;
@@ -203,6 +203,15 @@ grouping_sets bind_group_by(binder& in, ast select, function_ref<term(ast)> bind
 /// Groups `rows`, and rewrites `readers` and the scope's `after_groups` to read the groups.
 void add_grouping(binder& in, const grouping_sets& sets, node& rows,
                   std::span<expr* const> readers);
+
+// time_windows.cpp
+
+/// Whether a function in FROM is `tumble`, `hop` or `session`.
+bool is_time_window(ast call);
+
+/// `rows` are those of the current scope's one table. Gives each once for each window that holds
+/// it, and adds `window_start` and `window_end` to that table.
+void add_time_windows(binder& in, ast call, node& rows);
 
 // names.cpp
 

@@ -305,7 +305,7 @@ term bind_row_value(binder& in, ast node) {
 term bind_keyword(binder& in, ast node) {
   const auto& word = in.at(node);
   const auto op = node["op"].text();
-  const auto now = call_expr("now", {});
+  const auto now = call_expr("now", {}, word.place());
   if (op == "SVFOP_CURRENT_TIMESTAMP") return {now};
   if (op == "SVFOP_CURRENT_DATE") return {call_expr("#date", {now})};
   if (op == "SVFOP_LOCALTIMESTAMP") return {call_expr("#timestamp", {now})};

@@ -22,13 +22,39 @@ public:
                  "name a collection, and use LIMIT");
     if (item["schemaname"])
       in_.refuse(item, "a name with a dot in FROM", "name the collection alone");
-    const auto& name = in_.at(item);
+    return bind_named(item, in_.at(item));
+  }
+
+private:
+  node bind_named(ast item, const token& name) {
     if (auto common = read_common_table(in_, name))
       return add_relation(*std::move(common), item, name.name());
     return bind_collection(item, name);
   }
 
-private:
+  // The other arguments see only the first, which is the table.
+  node bind_time_window(ast item, ast call) {
+    const auto args = call["args"].items();
+    const bool is_named = !args.empty() && args[0].kind() == "ColumnRef" &&
+                          args[0]["fields"].items().size() == 1;
+    if (!is_named && (args.empty() || args[0]["subLinkType"].text() != "EXPR_SUBLINK"))
+      in_.at(call).fail("a window takes a table first: its name, or a SELECT in brackets");
+    if (item["ordinality"] || item["alias"]["colnames"] || item["functions"].items().size() > 1)
+      in_.refuse(item, "this form of a window", "put it in a subquery");
+    const setting apart{select_.hides_tables, true};
+    scope alone{.outer = &select_};
+    const setting inside{in_.current, &alone};
+    from_binder inner{in_};
+    auto rows = is_named
+                    ? inner.bind_named(args[0], in_.at(args[0]))
+                    : inner.add_relation(bind_statement(in_, args[0]["subselect"]), args[0], "");
+    add_time_windows(in_, call, rows);
+    auto& windowed = alone.tables.back();
+    windowed.name = alias_of(item, windowed.name);
+    add_table(std::move(windowed), item);
+    return rows;
+  }
+
   std::string alias_of(ast item, std::string otherwise) const {
     // Aliases match in any case, so one that is found too early does as well as the right one.
     const auto alias = item["alias"];
@@ -77,6 +103,8 @@ private:
   }
 
   node bind_functions(ast item) {
+    if (const auto call = item["functions"].items().front().items().front(); is_time_window(call))
+      return bind_time_window(item, call);
     if (item["coldeflist"])
       in_.refuse(item, "a list of columns' types", "cast each in the select list");
     prerequisites needs;

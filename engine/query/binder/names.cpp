@@ -134,14 +134,13 @@ term read_at(term column, const std::string& written, const token& at) {
 }
 
 place place_of(binder& in, const table& from, const std::string& name, const token& at) {
-  if (from.source)
+  const auto found = std::ranges::find(from.columns, name, &attribute::name);
+  if (from.source && found == from.columns.end())
     return name == select::key_column && !from.declares(name)
                ? key_of(in, from, at)
                : step_to_member(row_of(from), name, at);
   const auto written = from.name.empty() ? name : from.name + "." + name;
-  if (const auto found = std::ranges::find(from.columns, name, &attribute::name);
-      found != from.columns.end())
-    return {read_at(found->bound, written, at), {}, {}, {}, written};
+  if (found != from.columns.end()) return {read_at(found->bound, written, at), {}, {}, {}, written};
   if (name == select::key_column)
     at.fail(
         fmt::format("{} has no {} here; a subquery has one only if it selects it", from.name, name),
@@ -313,8 +312,8 @@ type declared_time(const shape& schema) {
 }
 
 bool table::declares(const std::string& column) const {
-  return source ? schema.declares(column)
-                : std::ranges::count(columns, column, &attribute::name) > 0;
+  return (source && schema.declares(column)) ||
+         std::ranges::count(columns, column, &attribute::name) > 0;
 }
 
 bool table::takes_any_name() const {

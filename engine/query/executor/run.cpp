@@ -37,12 +37,15 @@ run::run(const plan& of, sqlite::connection& on, const query_options& given,
   }
 }
 
+void refuse_missing(const expression& parameter) {
+  query::fail(errc::query_unbound_variable,
+              fmt::format("no parameter \"{0}\" was passed; pass a value for :{0}", parameter.name),
+              parameter.place);
+}
+
 const value& run::parameter(const expression& which) const {
   const auto& held = parameters_[which.index];
-  if (!held)
-    query::fail(errc::query_unbound_variable,
-                fmt::format("no parameter \"{0}\" was passed; pass a value for :{0}", which.name),
-                which.place);
+  if (!held) refuse_missing(which);
   return *held;
 }
 

@@ -35,6 +35,9 @@ struct measurement {
   std::uint64_t cached_rows = 0;
 };
 
+/// Throws JQ2006.
+[[noreturn]] void refuse_missing(const expression& parameter);
+
 /// All that the threads of one run share.
 class run {
 public:

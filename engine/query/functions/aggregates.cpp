@@ -2,8 +2,10 @@
 
 #include <array>
 
+#include "engine/overloaded.hpp"
 #include "engine/query/values/calendar.hpp"
 #include "engine/query/values/json_form.hpp"
+#include "engine/query/values/stored_numbers.hpp"
 
 namespace millrace::relational {
 namespace {
@@ -25,8 +27,8 @@ struct aggregated_row {
 };
 
 // A `State` has `add(row)`, `merge(other)` and `result(memory)`.
-template <class State, bool CountsNulls>
-class states final : public accumulators {
+template <class State, bool CountsNulls, class Interface = accumulators>
+class states : public Interface {
 public:
   explicit states(arena& memory) : memory_{memory} {}
 
@@ -52,9 +54,41 @@ public:
     return all_[group].result(memory);
   }
 
+protected:
+  std::vector<State> all_;
+
 private:
   arena& memory_;
-  std::vector<State> all_;
+};
+
+// A `State` that is only counts and sums has `each_total(visit)` too.
+template <class State, bool CountsNulls>
+class total_states final : public states<State, CountsNulls, running_totals> {
+public:
+  using states<State, CountsNulls, running_totals>::states;
+
+  void add_times(std::size_t group, const running_totals& from, std::size_t other,
+                 std::int64_t times) override {
+    auto share = static_cast<const total_states&>(from).all_[other];
+    share.each_total(overloaded{[&](decimal_sum& sum) { sum.multiply(times); },
+                                [&](std::int64_t& count) {
+                                  if (__builtin_mul_overflow(count, times, &count))
+                                    fail_value("an aggregate has too many rows to count");
+                                }});
+    this->all_[group].merge(share);
+  }
+
+  void save(std::size_t group, std::string& out) const override {
+    State{this->all_[group]}.each_total(
+        overloaded{[&](decimal_sum& sum) { sum.save(out); },
+                   [&](std::int64_t& count) { append_integer(out, count); }});
+  }
+
+  void load(std::size_t group, std::string_view& rest) override {
+    this->all_[group].each_total(
+        overloaded{[&](decimal_sum& sum) { sum.load(rest); },
+                   [&](std::int64_t& count) { count = take_integer(rest); }});
+  }
 };
 
 struct counting {
@@ -63,6 +97,7 @@ struct counting {
   void add(const aggregated_row& /*next*/) { ++count; }
   void merge(const counting& other) { count += other.count; }
   value result(arena& /*memory*/) const { return value::integer(count); }
+  void each_total(const auto& visit) { visit(count); }
 };
 
 enum class sum_form { sum, total, mean };
@@ -71,7 +106,8 @@ template <sum_form Form>
 struct summing {
   decimal_sum sum;
   std::int64_t count = 0;
-  kind widest = kind::null;
+  std::int64_t decimals = 0;
+  std::int64_t intervals = 0;
   interval length;
 
   void add(const aggregated_row& next) {
@@ -79,30 +115,37 @@ struct summing {
     ++count;
     if (given.type() == kind::interval) {
       length = length + given.as_interval();
-      widest = kind::interval;
+      ++intervals;
       return;
     }
     const auto number = given.is_numeric() ? given : to_number(given, "an aggregate", next.memory);
-    widest = std::max(widest, number.type());
+    decimals += number.type() > kind::integer ? 1 : 0;
     sum.add(number.as_decimal());
   }
 
   void merge(const summing& other) {
     sum.add(other.sum);
     count += other.count;
-    widest = std::max(widest, other.widest);
+    decimals += other.decimals;
+    intervals += other.intervals;
     length = length + other.length;
+  }
+
+  void each_total(const auto& visit) {
+    visit(sum);
+    for (auto* part : {&count, &decimals, &intervals, &length.months, &length.days, &length.micros})
+      visit(*part);
   }
 
   value result(arena& memory) const {
     if (count == 0 && Form != sum_form::total) return {};
     const auto divisor = Form == sum_form::mean ? count : 1;
-    if (widest == kind::interval) {
+    if (intervals > 0) {
       if (sum.total().sign() != 0) fail_value("an aggregate cannot add numbers to intervals");
       return value::of_interval(length * (decimal{1} / decimal{divisor}));
     }
     const auto exact = sum.quotient(divisor);
-    const bool is_whole = Form == sum_form::sum && widest <= kind::integer && exact.to_int64();
+    const bool is_whole = Form == sum_form::sum && decimals == 0 && exact.to_int64();
     return is_whole ? value::integer(*exact.to_int64()) : value::number(exact, memory);
   }
 };
@@ -136,14 +179,21 @@ struct extreme {
 
 template <bool All>
 struct quantifying {
-  std::optional<bool> holds;
+  std::int64_t count = 0;
+  std::int64_t trues = 0;
 
-  void offer(bool next) { holds = holds == !All ? !All : next; }
-  void add(const aggregated_row& next) { offer(is_true(next[0])); }
+  void add(const aggregated_row& next) { merge({1, is_true(next[0]) ? 1 : 0}); }
   void merge(const quantifying& other) {
-    if (other.holds) offer(*other.holds);
+    count += other.count;
+    trues += other.trues;
   }
-  value result(arena& /*memory*/) const { return holds ? value::boolean(*holds) : value{}; }
+  value result(arena& /*memory*/) const {
+    return count > 0 ? value::boolean(All ? trues == count : trues > 0) : value{};
+  }
+  void each_total(const auto& visit) {
+    visit(count);
+    visit(trues);
+  }
 };
 
 enum class moment { variance, deviation, covariance, correlation, slope, intercept };
@@ -165,6 +215,11 @@ struct moments {
   void merge(const moments& other) {
     count += other.count;
     for (std::size_t i = 0; i < sums.size(); ++i) sums.at(i).add(other.sums.at(i));
+  }
+
+  void each_total(const auto& visit) {
+    visit(count);
+    for (auto& sum : sums) visit(sum);
   }
 
   value result(arena& memory) const {
@@ -285,12 +340,19 @@ value finish_percentile(std::span<const value> sorted, std::size_t width, arena&
                                      width > 1 ? sorted[1] : value::small_decimal(5, 1), memory);
 }
 
+template <class State>
+concept adds_up = requires(State state) { state.each_total([](auto&) {}); };
+
 template <class State, std::uint8_t Flags = 0>
 constexpr aggregate_function aggregate(std::string_view name, arity takes, type_rule result) {
+  constexpr bool with_nulls = (Flags & counts_nulls) != 0;
   const auto start = [](arena& memory) -> std::unique_ptr<accumulators> {
-    return std::make_unique<states<State, (Flags & counts_nulls) != 0>>(memory);
+    if constexpr (adds_up<State>)
+      return std::make_unique<total_states<State, with_nulls>>(memory);
+    else
+      return std::make_unique<states<State, with_nulls>>(memory);
   };
-  return {name, takes, result, start, Flags};
+  return {name, takes, result, start, adds_up<State> ? Flags | retracts : Flags};
 }
 
 type sum_type(type_list arguments) {
@@ -342,6 +404,11 @@ constexpr auto aggregate_table = std::to_array<aggregate_function>({
 });
 
 }  // namespace
+
+std::unique_ptr<running_totals> start_totals(const aggregate_function& callee, arena& memory) {
+  return std::unique_ptr<running_totals>{
+      &dynamic_cast<running_totals&>(*callee.start(memory).release())};
+}
 
 const aggregate_function* find_aggregate(std::string_view name) {
   const auto* found = std::ranges::find(aggregate_table, name, &aggregate_function::name);

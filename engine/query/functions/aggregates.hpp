@@ -40,11 +40,24 @@ public:
   virtual value result(std::size_t group, arena& memory) const = 0;
 };
 
+/// The state of an aggregate that only adds things up, and so can take a row out again.
+class running_totals : public accumulators {
+public:
+  /// As `merge`, so many times over. A negative number takes the rows out.
+  virtual void add_times(std::size_t group, const running_totals& from, std::size_t other,
+                         std::int64_t times) = 0;
+
+  /// As bytes. `load` consumes them from `rest`.
+  virtual void save(std::size_t group, std::string& out) const = 0;
+  virtual void load(std::size_t group, std::string_view& rest) = 0;
+};
+
 enum aggregate_flags : std::uint8_t {
   counts_nulls = 1,  ///< Any other leaves out a row whose first argument is NULL.
   lists_rows = 2,    ///< Its result depends on the order of its rows.
   /// It needs its rows in the order of its first argument, which WITHIN GROUP gives.
   ordered_set = 4,
+  retracts = 8,  ///< Its state is `running_totals`.
 };
 
 struct aggregate_function {
@@ -57,6 +70,9 @@ struct aggregate_function {
 
   bool has(aggregate_flags flag) const { return (flags & flag) != 0; }
 };
+
+/// For an aggregate that `retracts`.
+std::unique_ptr<running_totals> start_totals(const aggregate_function& callee, arena& memory);
 
 /// Null if there is none of this lower-case name.
 const aggregate_function* find_aggregate(std::string_view name);

@@ -161,10 +161,15 @@ value at_time_zone(const call& in) {
                      is_reading ? from_local(time.bits(), zone) : to_local(time.bits(), zone));
 }
 
-value bin_of(const call& in) {
+interval stride_in(const call& in) {
   const auto stride = in.length(0);
   if (stride.months != 0 || stride.length() <= 0 || stride.length() > INT64_MAX / 2)
     in.refuse(0, "a positive interval with no months or years");
+  return stride;
+}
+
+value bin_of(const call& in) {
+  const auto stride = stride_in(in);
   const auto time = in.time(1);
   const auto origin = in.size() > 2 ? in.time(2).bits() : 0;
   return value::time(
@@ -237,6 +242,10 @@ constexpr auto time_table = std::to_array<function>({
     {"extract", {2}, part_result, part_of_time, takes_times, check_unit_and_zone<field_named>},
     {"timezone", {2}, always<type::timestamp>, at_time_zone, takes_times, check_zone_at<0>},
     {"date_bin", {2, 3}, zoned_unless_second_is_not, bin_of, takes_times},
+    {"#window length",
+     {1},
+     always<type::interval>,
+     [](const call& in) { return value::of_interval(stride_in(in)); }},
     {"age", {1, 2}, always<type::interval>, age_of, takes_times},
     {"make_date", {3}, always<type::date>, make_time<kind::date>},
     {"make_timestamp", {6}, always<type::timestamp>, make_time<kind::timestamp>},

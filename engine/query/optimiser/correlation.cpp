@@ -21,7 +21,9 @@ void cut_each_partition(plan& within, node& at, std::vector<expr> partition) {
     place = call_expr("-", {place, call_expr("greatest", {cut.offset, zero})});
     conditions.push_back(call_expr(">", {place, zero}));
   }
-  if (cut.limit)
+  if (cut.limit && !cut.offset && cut.limit->is == expression::form::constant)
+    conditions.push_back(call_expr("<=", {place, cut.limit}));
+  else if (cut.limit)
     conditions.push_back(connect(
         expression::form::any,
         std::array{call_expr("<=", {place, cut.limit}), call_expr("<", {cut.limit, zero})}));

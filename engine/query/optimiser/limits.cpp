@@ -4,12 +4,6 @@
 namespace millrace::relational {
 namespace {
 
-bool gives_at_most_one_row(const node& rows) {
-  const auto* cut = rows.as<sort>();
-  return gives_one_row(rows) ||
-         (cut != nullptr && same(cut->limit, constant_expr(value::integer(1))));
-}
-
 // Whether it gives each row of its first input exactly once.
 bool only_adds_columns(const node& at) {
   const auto* how = at.as<join>();

@@ -22,33 +22,18 @@ std::size_t height_of(const node& root, std::span<const std::size_t> of_shared) 
   return below + 1;
 }
 
-// Each operator takes room on the stack while a query runs.
-void require_low(const plan& whole) {
-  constexpr std::size_t most = 500;
-  std::vector<std::size_t> heights(whole.shared.size());
-  for (const auto shared : shared_in_order(whole))
-    heights[shared] = height_of(whole.shared[shared].root, heights);
-  if (height_of(whole.root, heights) > most)
-    query::fail(errc::query_too_deep,
-                fmt::format("the query has more than {} steps in a row; split it", most),
-                "line 1, column 1");
-}
-
 premises optimise(plan& bound, const optimiser_inputs& inputs) {
   const auto each_tree = [&](function_ref<void(node&)> pass) {
-    for (const auto shared : shared_in_order(bound)) {
-      inputs.services.context.interrupt();
-      pass(bound.shared[shared].root);
-    }
-    pass(bound.root);
+    relational::each_tree(bound, [&](node& root) {
+      if (&root != &bound.root) inputs.services.context.interrupt();
+      pass(root);
+    });
   };
   each_tree([](node& root) { flatten_unions(root); });
   require_low(bound);
   each_tree([&](node& root) {
     push_limits(bound, root);
-    lift_correlation(bound, root);
-    push_filters(bound, root);
-    remove_correlation(bound, root);
+    remove_nesting(bound, root);
   });
   each_tree([&](node& root) { push_filters(bound, root); });
   prune_columns(bound);
@@ -67,6 +52,28 @@ premises optimise(plan& bound, const optimiser_inputs& inputs) {
 }
 
 }  // namespace
+
+void each_tree(plan& whole, function_ref<void(node&)> pass) {
+  for (const auto shared : shared_in_order(whole)) pass(whole.shared[shared].root);
+  pass(whole.root);
+}
+
+void require_low(const plan& whole) {
+  constexpr std::size_t most = 500;
+  std::vector<std::size_t> heights(whole.shared.size());
+  for (const auto shared : shared_in_order(whole))
+    heights[shared] = height_of(whole.shared[shared].root, heights);
+  if (height_of(whole.root, heights) > most)
+    query::fail(errc::query_too_deep,
+                fmt::format("the query has more than {} steps in a row; split it", most),
+                "line 1, column 1");
+}
+
+void remove_nesting(plan& within, node& root) {
+  lift_correlation(within, root);
+  push_filters(within, root);
+  remove_correlation(within, root);
+}
 
 std::vector<std::size_t> shared_in_order(const plan& whole) {
   std::vector<std::size_t> order;

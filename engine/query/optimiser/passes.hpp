@@ -11,6 +11,9 @@ inline constexpr double small_table = 256;
 /// Makes a chain of UNION ALL one operator.
 void flatten_unions(node& root);
 
+/// Throws JQ0011 for too long a chain of operators, each of which takes room on the stack.
+void require_low(const plan& whole);
+
 /// Cuts rows before the work that only adds columns to them.
 void push_limits(const plan& within, node& root);
 
@@ -23,6 +26,9 @@ void push_filters(const plan& within, node& root);
 /// Runs each subquery that still reads its outer row once for all the distinct values that it
 /// reads (Neumann and Kemper, "Unnesting Arbitrary Queries").
 void remove_correlation(plan& within, node& root);
+
+/// The last three in turn, after which no operator reads an outer row.
+void remove_nesting(plan& within, node& root);
 
 /// Drops what nothing reads, and sets each node's `outputs`.
 void prune_columns(plan& whole);
@@ -47,5 +53,8 @@ void choose_access(const plan& within, node& root, estimator& sizes);
 
 /// The shared rows that the result depends on, each after those that it reads.
 std::vector<std::size_t> shared_in_order(const plan& whole);
+
+/// Runs a pass on those shared rows, and then on the result's own tree.
+void each_tree(plan& whole, function_ref<void(node&)> pass);
 
 }  // namespace millrace::relational

@@ -151,6 +151,15 @@ expr substitute(const expr& tree, const substitution& columns) {
   });
 }
 
+bool is_clock(const expression& part) {
+  return !part.owned && (part.calls("now") || (part.calls("age") && part.args.size() == 1));
+}
+
+bool reads_clock(const expr& tree) {
+  return is_clock(*tree) ||
+         std::ranges::any_of(tree->args, [](const expr& one) { return reads_clock(one); });
+}
+
 bool calls_registered(const expr& tree) {
   return (tree->is == form::call && tree->owned) ||
          std::ranges::any_of(tree->args, calls_registered);

@@ -87,6 +87,10 @@ expr rewrite(const expr& tree, function_ref<expr(const expr&)> replacement);
 using substitution = std::map<column_id, expr>;
 expr substitute(const expr& tree, const substitution& columns);
 
+/// Whether it is a call whose result depends on when the query runs.
+bool is_clock(const expression& part);
+bool reads_clock(const expr& tree);
+
 /// Whether a function that the program has registered is called within it.
 bool calls_registered(const expr& tree);
 

@@ -73,6 +73,7 @@ void each_expression(node& one, function_ref<void(expr&)> visit) {
                  [&](window& form) {
                    all(form.partition);
                    keys(form.order);
+                   keys(form.ties);
                    for (auto& each : form.calls) {
                      called(each.call);
                      optional(each.frame.start.offset);
@@ -163,6 +164,18 @@ bool gives_one_row(const node& rows) {
   if (const auto* grouped = rows.as<aggregate>()) return grouped->keys.empty();
   return rows.as<one_row>() != nullptr ||
          (rows.as<project>() != nullptr && gives_one_row(rows.inputs[0]));
+}
+
+bool gives_at_most_one_row(const node& rows) {
+  const auto* cut = rows.as<sort>();
+  return gives_one_row(rows) ||
+         (cut != nullptr && same(cut->limit, constant_expr(value::integer(1))));
+}
+
+bool reads_clock(const node& one) {
+  bool reads = false;
+  each_expression(one, [&](const expr& tree) { reads |= reads_clock(tree); });
+  return reads;
 }
 
 bool reads_shared(const plan& within, const node& root, std::size_t shared) {

@@ -208,6 +208,8 @@ struct window {
   std::vector<expr> partition;
   std::vector<sort_key> order;
   std::vector<window_call> calls;
+  /// Only for a view, whose rows come in no order: the order of those that tie.
+  std::vector<sort_key> ties;
 };
 
 /// ORDER BY, LIMIT and OFFSET, of which any may be absent. Rows that tie keep their order.
@@ -266,6 +268,7 @@ struct result_column {
   column_id id;
   /// Set if it is an object whose members, apart from these, are each a column of the result.
   std::optional<std::set<std::string>> spreads_except;
+  type known = type::any;
 };
 
 struct plan {
@@ -315,6 +318,10 @@ column_set outer_columns(const plan& within, const node& root);
 
 /// Whether it gives exactly one row, whatever the tables hold.
 bool gives_one_row(const node& rows);
+bool gives_at_most_one_row(const node& rows);
+
+/// Whether one of the operator's own expressions does.
+bool reads_clock(const node& one);
 
 /// Whether the rows at `root` depend on the shared rows at `shared`.
 bool reads_shared(const plan& within, const node& root, std::size_t shared);

@@ -110,9 +110,9 @@ void row_reader::decode_others(selection rows, std::span<value* const> columns,
   for (const auto row : rows) decode(layout_.stages_[1], row, columns, memory);
 }
 
-value row_reader::read_within(jsonb::element found, std::size_t column, std::size_t steps_taken,
-                              arena& memory) const {
-  const auto& [id, how, path] = layout_.columns_[column];
+value read_within(jsonb::element found, const stored_column& column, std::size_t steps_taken,
+                  arena& memory) {
+  const auto& [id, how, path] = column;
   for (auto i = steps_taken; i < path.size(); ++i) {
     const auto child = jsonb::child_of(found, path[i]);
     if (!child) return {};
@@ -133,7 +133,7 @@ void row_reader::decode(const row_layout::stage& stage, std::uint32_t row,
   const auto root =
       documents_ != nullptr ? jsonb::root(documents_[row]) : jsonb::element{jsonb::type::null, ""};
   for (const auto column : stage.from_root)
-    columns[column][row] = read_within(root, column, 0, memory);
+    columns[column][row] = read_within(root, layout_.columns_[column], 0, memory);
   const std::span wanted = stage.members;
   for (const auto& each : wanted)
     for (const auto column : each.columns) columns[column][row] = {};
@@ -156,7 +156,7 @@ void row_reader::decode(const row_layout::stage& stage, std::uint32_t row,
       next = next + 1 == wanted.size() ? 0 : next + 1;
       if (each.name != name) continue;
       for (const auto column : each.columns)
-        columns[column][row] = read_within(stored, column, 1, memory);
+        columns[column][row] = read_within(stored, layout_.columns_[column], 1, memory);
       --missing;
       break;
     }

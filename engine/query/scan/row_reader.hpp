@@ -49,6 +49,10 @@ private:
   std::set<std::string, std::less<>> declared_;
 };
 
+/// A column's value, from the element that the first `steps_taken` of its path lead to.
+value read_within(jsonb::element found, const stored_column& column, std::size_t steps_taken,
+                  arena& memory);
+
 /// Reads a statement that selects a layout, a batch at a time.
 class row_reader {
 public:
@@ -67,8 +71,6 @@ private:
   value read_field(std::size_t field, arena& memory) const;
   void decode(const row_layout::stage& stage, std::uint32_t row, std::span<value* const> columns,
               arena& memory) const;
-  value read_within(jsonb::element found, std::size_t column, std::size_t steps_taken,
-                    arena& memory) const;
 
   const row_layout& layout_;
   sqlite::statement& rows_;

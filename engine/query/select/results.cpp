@@ -28,26 +28,29 @@ void add_members(json::object& row, value members, const std::set<std::string>& 
 
 }  // namespace
 
+json::object result_row(lane& in, std::uint32_t row) {
+  const auto& columns = in.owner.planned.result;
+  json::object made(columns.size());
+  std::size_t bytes = 0;
+  for (const auto& column : columns) {
+    const auto next = in.columns[column.id][row];
+    bytes += next.bytes().size();
+    if (column.spreads_except)
+      add_members(made, next, *column.spreads_except, in.scratch);
+    else
+      made.emplace(column.name, as_json(next));
+  }
+  if (constexpr std::size_t large = 4096; bytes > large) in.owner.interrupt();
+  return made;
+}
+
 void each_result(lane& in, const std::optional<profile>& bounds,
                  function_ref<void(json::object)> take) {
   const auto& planned = in.owner.planned;
   std::size_t count = 0;
   const auto convert = [&](lane& on, selection rows) {
     if (bounds) require_allowed(count += rows.size(), planned, *bounds);
-    for (const auto row : rows) {
-      json::object made(planned.result.size());
-      std::size_t bytes = 0;
-      for (const auto& [name, id, spreads_except] : planned.result) {
-        const auto next = on.columns[id][row];
-        bytes += next.bytes().size();
-        if (spreads_except)
-          add_members(made, next, *spreads_except, on.scratch);
-        else
-          made.emplace(name, as_json(next));
-      }
-      if (constexpr std::size_t large = 4096; bytes > large) on.owner.interrupt();
-      take(std::move(made));
-    }
+    for (const auto row : rows) take(result_row(on, row));
     return true;
   };
   produce(planned.root, in, {convert, sink::appetite::all});

@@ -12,6 +12,8 @@ class prepared_select {
 public:
   prepared_select(plan bound, std::optional<profile> bounds, planner::predicate_set predicates);
 
+  const plan& written() const { return plan_.written(); }
+
   const std::optional<profile> bounds;  ///< The tighter of the store's and the call's.
   const std::set<std::string> collections;
 

@@ -112,10 +112,10 @@ private:
         {"#as text", &text_affinity},
         {"#as number", &number_affinity}};
     const auto name = part->owned ? "" : part->callee->name;
-    if (name == "now" || (name == "age" && part->args.size() == 1))
+    if (is_clock(*part))
       query::fail(errc::bad_sql,
-                  "the clock cannot be read in a view, a live query or a condition; write "
-                  "the time itself, or pass it as a parameter",
+                  "the clock cannot be read in a condition; write the time itself, or pass it as "
+                  "a parameter",
                   place_of(part));
     if (comparisons.contains(name))
       return apply(*comparisons.at(name),

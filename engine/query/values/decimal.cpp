@@ -9,6 +9,8 @@
 
 #include "engine/json/number.hpp"
 
+#include "engine/query/values/stored_numbers.hpp"
+
 namespace millrace::relational {
 namespace {
 
@@ -279,6 +281,32 @@ void decimal_sum::add_rescaled(const decimal& term) {
 void decimal_sum::add(const decimal_sum& other) {
   add(decimal{other.small_, other.scale_});
   if (other.big_) big_ = std::make_shared<big>(other.big_->plus(big_.get()));
+}
+
+void decimal_sum::multiply(std::int64_t factor) {
+  if (int128 product = 0; !big_ && !__builtin_mul_overflow(small_, factor, &product)) {
+    small_ = product;
+    return;
+  }
+  auto all = big{std::exchange(small_, 0), scale_}.plus(big_.get());
+  all.coefficient *= factor;
+  big_ = std::make_shared<big>(std::move(all));
+}
+
+void decimal_sum::save(std::string& out) const {
+  append_decimal(out, {small_, scale_});
+  append_sized(out, big_ ? big_->coefficient.str() : "");
+  if (big_) append_integer(out, big_->scale);
+}
+
+void decimal_sum::load(std::string_view& rest) {
+  const auto small = take_decimal(rest);
+  const auto digits = intact(take_sized(rest));
+  small_ = small.coefficient;
+  scale_ = small.scale;
+  big_ = digits.empty() ? nullptr
+                        : std::make_shared<big>(big_integer{std::string{digits}},
+                                                static_cast<int>(take_integer(rest)));
 }
 
 decimal decimal_sum::quotient(std::int64_t count) const {

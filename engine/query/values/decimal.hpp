@@ -87,9 +87,14 @@ public:
   }
 
   void add(const decimal_sum& other);
+  void multiply(std::int64_t factor);
   decimal total() const { return quotient(1); }
   /// The total divided by `count`, rounded once.
   decimal quotient(std::int64_t count) const;
+
+  /// As bytes, for a view's state. `load` consumes them from `rest`.
+  void save(std::string& out) const;
+  void load(std::string_view& rest);
 
 private:
   struct big;
