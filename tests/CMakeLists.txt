@@ -26,7 +26,7 @@ function(millrace_tests name folder)
 endfunction()
 
 # The folders mirror the source's.
-foreach(folder actors api cdc/delivery cdc/live cdc/log cdc/replication cdc/views
+foreach(folder actors api cdc/circuit cdc/delivery cdc/live cdc/log cdc/replication cdc/views
                engine/catalog engine/entities engine/json engine/model engine/query engine/schema
                engine/storage jobs sim)
   cmake_path(GET folder FILENAME name)
@@ -35,6 +35,7 @@ endforeach()
 find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
 millrace_tests(sql sql sql_reference OpenSSL::Crypto ${re2_LIBRARIES})
 target_sources(test-json PRIVATE engine/error_test.cpp)
+target_sources(test-sql PRIVATE app/cli/process.cpp)
 target_sources(test-delivery PRIVATE app/cli/process.cpp)
 millrace_tests(config config millrace_config)
 millrace_tests(input app/input millrace_input)

@@ -61,8 +61,7 @@ private:
 class view_actor final : public actor<view_handle> {
 public:
   view_actor(caf::actor_config& config, owner* writes, std::shared_ptr<const view_tree> tree,
-             const tree_progress& stored, shard_handle source,
-             view_follower::snapshot_reader read)
+             const tree_progress& stored, shard_handle source, view_follower::snapshot_reader read)
       : actor{config, "view"},
         writes_{*writes},
         tree_{std::move(tree)},
@@ -116,7 +115,8 @@ private:
     auto time = now();
     std::erase_if(waiters_, [&](const auto& entry) {
       const auto& waiter = entry.second.wanted;
-      const bool answered = superseded_ || follower_.has_stored(waiter.position, waiter.time, waiter.view);
+      const bool answered =
+          superseded_ || follower_.has_stored(waiter.position, waiter.time, waiter.view);
       time = std::max(time, waiter.time);
       if (answered)
         waiter.done(superseded_);
@@ -188,7 +188,8 @@ running_tree start_tree(actor_group& group, log_feed& feed, owner& writes, store
                         std::shared_ptr<const view_tree> tree, const tree_progress& stored) {
   // Queued ahead of any caller, so that a new store's first writes are never taken for a backfill.
   if (stored.is_backfilling())
-    writes.post(std::make_unique<view_write>(tree, view_update{.now = group.host().now()}, view_handle{}));
+    writes.post(
+        std::make_unique<view_write>(tree, view_update{.now = group.host().now()}, view_handle{}));
   const auto source = spawn_shard(group, feed, {tree->collections()});
   // A circuit reads its state, so it gets a thread of its own.
   const bool reads_state = tree->has_circuit() && reads.is_independent();

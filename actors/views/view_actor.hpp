@@ -9,7 +9,7 @@ namespace millrace {
 /// A request to hear when a tree's stored rows reflect `position` and `time`.
 struct await_position {
   log_position position = 0;
-  timestamp time;  ///< For the views that read the clock.
+  timestamp time;                   ///< For the views that read the clock.
   std::optional<std::size_t> view;  ///< The one whose backfill matters. By default, all.
   std::optional<std::chrono::milliseconds> timeout;
   /// Called once, on an actor: with null, or with why the tree cannot get there.

@@ -163,8 +163,9 @@ error view_set::behind(std::string_view name, const freshness& now, std::string_
   return {errc::view_behind,
           fmt::format("the view \"{}\" is {}, and {}", name,
                       now.backfilling ? "still backfilling"
-                      : lag == 0 && now.due ? "behind the clock"
-                                      : fmt::format("{} change{} behind", lag, lag == 1 ? "" : "s"),
+                      : lag == 0 && now.due
+                          ? "behind the clock"
+                          : fmt::format("{} change{} behind", lag, lag == 1 ? "" : "s"),
                       why)};
 }
 
@@ -274,7 +275,8 @@ std::vector<view_status> view_set::statuses() {
 }
 
 bool view_set::try_together(sqlite::connection& db, const std::vector<std::string>& views,
-                            timestamp time, bool advance, const std::function<void(sqlite::connection&)>& action) {
+                            timestamp time, bool advance,
+                            const std::function<void(sqlite::connection&)>& action) {
   const sqlite::snapshot one_state{db};
   const auto forest = current(db);
   for (const auto& name : views) {
@@ -348,7 +350,8 @@ void view_set::catch_up(log_position position) {
   lock.unlock();
   if (!forest) return;
   std::vector<future<void>> waits;
-  for (const auto& tree : forest->trees) waits.push_back(reach(*tree, {position, group_.host().now()}));
+  for (const auto& tree : forest->trees)
+    waits.push_back(reach(*tree, {position, group_.host().now()}));
   for (auto& wait : waits) {
     try {
       wait.get();

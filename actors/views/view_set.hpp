@@ -111,8 +111,8 @@ private:
   static error behind(std::string_view name, const freshness& now, std::string_view why);
   void read_view(std::string_view name, const view_read_options& options,
                  const view_action& action);
-  bool try_together(sqlite::connection& db, const std::vector<std::string>& views, timestamp time, bool advance,
-                    const std::function<void(sqlite::connection&)>& action);
+  bool try_together(sqlite::connection& db, const std::vector<std::string>& views, timestamp time,
+                    bool advance, const std::function<void(sqlite::connection&)>& action);
   future<void> reach(const view_tree& tree, await_position request);
 
   actor_group& group_;

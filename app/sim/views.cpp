@@ -93,6 +93,14 @@ constexpr std::array modelled{
         "joined",
         R"("SELECT count(*) AS pairs FROM accounts a JOIN accounts b ON a.branch = b.branch")",
         pairs},
+    modelled_view{
+        "windowed",
+        R"sql("SELECT coalesce(sum(n), 0) AS pairs FROM (SELECT count(*) OVER (PARTITION BY branch) AS n FROM accounts) t")sql",
+        pairs},
+    modelled_view{
+        "nested",
+        R"sql("SELECT total(n) AS pairs FROM (SELECT (SELECT count(*) FROM accounts b WHERE b.branch = a.branch) AS n FROM accounts a) t")sql",
+        pairs},
 };
 
 // One view is there from the start. Another comes with a later open, and so has to backfill.

@@ -76,7 +76,8 @@ public:
     for (const auto& call : form_.calls) {
       const auto name = call.callee->name;
       const bool is_extreme = name == "min" || name == "max";
-      auto& kept = calls_.emplace_back(call, prefix_, call.order, is_extreme || name == "any_value");
+      auto& kept =
+          calls_.emplace_back(call, prefix_, call.order, is_extreme || name == "any_value");
       append_varint(kept.prefix, calls_.size());
       if (is_extreme) kept.order = {{call.args[0], name == "max"}};
       lists |= !kept.has_totals() && !kept.takes_first;
@@ -127,7 +128,8 @@ private:
     if (!kept.has_totals()) return made;
     made.totals = start_totals(*call.callee, totals_memory_);
     made.totals->resize(rows.back() + 1);
-    placed(call.place, [&] { made.totals->add(made.rows, first_rows(batch_rows).data(), made.args); });
+    placed(call.place,
+           [&] { made.totals->add(made.rows, first_rows(batch_rows).data(), made.args); });
     return made;
   }
 

@@ -58,8 +58,9 @@ public:
         if (failure)
           fail(*failure, batch[row].weight);
         else
-          within_.step.set_row(lane_.columns[planned.order][row].bytes(),
-                               batch[row].weight > 0 ? std::optional{std::move(made)} : std::nullopt);
+          within_.step.set_row(
+              lane_.columns[planned.order][row].bytes(),
+              batch[row].weight > 0 ? std::optional{std::move(made)} : std::nullopt);
       }
     });
   }
@@ -136,7 +137,8 @@ void circuit::run(const state_table& stored, state_changes& changed, std::size_t
                   const circuit_step& step) {
   circuit_state state{stored, changed, changed_bytes};
   const auto before = planned_.reads_clock ? clock_in(state.find(clock_key())) : clock_reading{};
-  if (bytes_ == 0 && !step.ends_backfill && before.due.value_or(timestamp::max()) > step.now) return;
+  if (bytes_ == 0 && !step.ends_backfill && before.due.value_or(timestamp::max()) > step.now)
+    return;
   auto inputs = std::exchange(gathered_, decltype(gathered_)(gathered_.size()));
   bytes_ = 0;
 

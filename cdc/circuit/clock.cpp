@@ -54,7 +54,8 @@ int direction_of(const expr& tree) {
   const auto& args = tree->args;
   const auto moving = std::ranges::find_if(args, [](const expr& one) { return reads_clock(one); });
   const bool is_call = tree->is == expression::form::call && !tree->owned;
-  if (!is_call || std::ranges::count_if(args, [](const expr& one) { return reads_clock(one); }) != 1)
+  if (!is_call ||
+      std::ranges::count_if(args, [](const expr& one) { return reads_clock(one); }) != 1)
     refuse_clock(tree, "compare it first, and choose or compute afterwards");
   const auto name = tree->callee->name;
   const auto other = args[moving == args.begin() ? args.size() - 1 : 0];
@@ -69,11 +70,11 @@ int direction_of(const expr& tree) {
                       literal.is_numeric() && literal.as_decimal().sign() > 0;
   const bool counts_seconds = (name == "extract" || name == "date_part") && literal.is_text() &&
                               ascii_lower(literal.bytes()) == "epoch";
-  const bool rounds = name == "date" ? moving == args.begin()
-                                     : (name == "date_trunc" || name == "date_bin") &&
-                                           moving == args.begin() + 1;
-  static const std::set<std::string_view> casts{"#date",    "#timestamp", "#timestamptz", "#as time",
-                                                "#integer", "#numeric",   "#as number"};
+  const bool rounds =
+      name == "date" ? moving == args.begin()
+                     : (name == "date_trunc" || name == "date_bin") && moving == args.begin() + 1;
+  static const std::set<std::string_view> casts{
+      "#date", "#timestamp", "#timestamptz", "#as time", "#integer", "#numeric", "#as number"};
   if (!scales && !counts_seconds && !rounds && !casts.contains(name))
     refuse_clock(tree, "add to it, or round it with date, date_trunc or date_bin");
   return direction_of(*moving);

@@ -36,7 +36,8 @@ public:
       auto& side = sides_.at(number);
       side.columns = at.inputs[number].outputs;
       side.prefix = prefix_ + static_cast<char>(number);
-      side.counts_partners = number == 0 ? how_.is != join::form::inner : how_.is == join::form::full;
+      side.counts_partners =
+          number == 0 ? how_.is != join::form::inner : how_.is == join::form::full;
       for (const auto& key : how_.keys) side.keys.push_back(number == 0 ? key.left : key.right);
     }
     choose_range(sides_[0], sides_[1]);
@@ -65,7 +66,8 @@ private:
     };
     for (const auto& test : how_.conditions)
       for (const std::size_t own : {0, 1}) {
-        const auto orders = test->is == expression::form::call ? test->callee->orders & ~if_equal : 0;
+        const auto orders =
+            test->is == expression::form::call ? test->callee->orders & ~if_equal : 0;
         if ((orders != if_less && orders != if_greater) || !is_of(test->args[own], sorted) ||
             !is_of(test->args[1 - own], other) ||
             (sorted.sorted_by && !same(sorted.sorted_by, test->args[own])))
@@ -96,7 +98,8 @@ private:
       for (std::size_t i = 0; i < sound.size(); ++i) {
         probes[i].given = &batch[sound[i]];
         add_key(probes[i], keys, sound[i]);
-        probes[i].partners.from = probes[i].partners.to = sides_.at(1 - input).prefix + probes[i].key;
+        probes[i].partners.from = probes[i].partners.to =
+            sides_.at(1 - input).prefix + probes[i].key;
       }
       add(own.sorted_by, [](probe& one) -> auto& { return one.place; });
       add(own.least, [](probe& one) -> auto& { return one.partners.from; });
@@ -141,7 +144,8 @@ private:
     std::int64_t partners = 0;
     if (one.can_match) {
       auto key = key_of_row(own.prefix + one.key + one.place, one.given->row);
-      const auto effect = input == 0 || how_.gives_pairs() ? weight : change_of_presence(key, weight);
+      const auto effect =
+          input == 0 || how_.gives_pairs() ? weight : change_of_presence(key, weight);
       if (effect != 0)
         within_.state.each_batch(one.partners, [&](const circuit_state::entries& found) {
           partners += meet(input, effect, found);
@@ -173,7 +177,8 @@ private:
     for (const auto row : rows.empty() ? rows : passed) {
       const auto& [key, entry] = found[row];
       const auto pairs = effect * copies_of(row);
-      const bool turns = other.counts_partners && (entry.matches == 0 || entry.matches + pairs == 0);
+      const bool turns =
+          other.counts_partners && (entry.matches == 0 || entry.matches + pairs == 0);
       partners += copies_of(row);
       if (other.counts_partners) within_.state.add(key, {.matches = pairs});
       if (turns) emit_alone(1 - input, row, effect < 0, -entry.weight);

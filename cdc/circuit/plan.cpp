@@ -64,7 +64,7 @@ std::shared_ptr<const circuit_plan> plan_circuit(plan bound) {
   if (!tree.parameters.empty())
     query::fail(errc::query_unknown_variable, "a view takes no parameters; write the value itself",
                 tree.parameters.front()->place);
-  each_operator(require_supported);
+  each_operator([](const node& at) { require_supported(at); });
   each_tree(tree, [](node& root) { flatten_unions(root); });
   require_low(tree);
   trace_lineage(*made);

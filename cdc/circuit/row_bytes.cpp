@@ -18,8 +18,8 @@ void append_number_order(std::string& out, const decimal& number) {
   out += static_cast<char>(0x11 + number.sign());
   if (number.sign() == 0) return;
   const auto size = number.coefficient * number.sign();
-  auto digits = size <= INT64_MAX ? std::to_string(static_cast<std::int64_t>(size))
-                                  : fmt::format("{}", size);
+  auto digits =
+      size <= INT64_MAX ? std::to_string(static_cast<std::int64_t>(size)) : fmt::format("{}", size);
   const auto start = out.size();
   const auto place = 0x8000 + std::ssize(digits) - number.scale;
   out += {static_cast<char>(place >> 8), static_cast<char>(place)};
@@ -52,7 +52,8 @@ void append_value(std::string& out, value one) {
       for (const auto part : {months, days, micros}) append_integer(out, part);
       return;
     }
-    default: return one.borrows() ? append_sized(out, one.bytes()) : append_integer(out, one.bits());
+    default:
+      return one.borrows() ? append_sized(out, one.bytes()) : append_integer(out, one.bits());
   }
 }
 

@@ -6,8 +6,8 @@
 
 namespace millrace::relational::dataflow {
 
-/// Adds up the weights of equal rows, and puts the retractions first. So two versions of one row are
-/// never there together.
+/// Adds up the weights of equal rows, and puts the retractions first. So two versions of one row
+/// are never there together.
 void net(std::vector<change>& rows);
 
 /// What the stages of one step share.

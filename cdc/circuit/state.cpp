@@ -91,12 +91,12 @@ void circuit_state::add(std::string key, const state_entry& change) {
 circuit_state::entries circuit_state::read(const key_range& range, std::size_t most,
                                            bool backwards) const {
   if (range.from >= range.to) return {};
-  auto rows = stored_.db_.query(
-      backwards ? "SELECT weight, matches, value, key FROM _millrace_view_state "
-                  "WHERE view = ? AND key >= ? AND key < ? ORDER BY key DESC"
-                : "SELECT weight, matches, value, key FROM _millrace_view_state "
-                  "WHERE view = ? AND key >= ? AND key < ? ORDER BY key",
-      stored_.view_, blob{range.from}, blob{range.to});
+  auto rows =
+      stored_.db_.query(backwards ? "SELECT weight, matches, value, key FROM _millrace_view_state "
+                                    "WHERE view = ? AND key >= ? AND key < ? ORDER BY key DESC"
+                                  : "SELECT weight, matches, value, key FROM _millrace_view_state "
+                                    "WHERE view = ? AND key >= ? AND key < ? ORDER BY key",
+                        stored_.view_, blob{range.from}, blob{range.to});
   const auto first = pending_.lower_bound(range.from);
   const auto end = pending_.lower_bound(range.to);
   if (!backwards) return merge_entries(std::move(rows), first, end, 1, most);
@@ -124,8 +124,9 @@ std::string key_of_row(std::string prefix, std::string_view row) {
 
 std::string_view row_in(std::string_view key) {
   key.remove_suffix(length_bytes);
-  return key.substr(key.size() - boost::endian::load_big_u32(
-                                     reinterpret_cast<const unsigned char*>(key.data()) + key.size()));
+  return key.substr(
+      key.size() -
+      boost::endian::load_big_u32(reinterpret_cast<const unsigned char*>(key.data()) + key.size()));
 }
 
 }  // namespace millrace::relational::dataflow

@@ -77,7 +77,7 @@ struct view_delta {
   std::map<std::string, std::optional<view_row>> rows;  ///< Absent for a row that is removed.
   std::map<std::string, group_delta> groups;
   relational::dataflow::state_changes state;  ///< Of a circuit.
-  std::size_t bytes = 0;  ///< Roughly the memory that it holds.
+  std::size_t bytes = 0;                      ///< Roughly the memory that it holds.
 
   /// Whether it should be written out before it takes more.
   bool full() const { return bytes >= enough; }

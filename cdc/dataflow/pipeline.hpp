@@ -26,13 +26,16 @@ public:
   /// Called whenever the delta fills up, even within one change, to `take` it.
   std::function<void()> when_full;
 
-  /// A circuit only gathers what is added, until this works out its effect, with the clock at `now`.
-  /// It only reads `stored`. With `storage` of its own, a pipeline calls this when it is full.
+  /// A circuit only gathers what is added, until this works out its effect, with the clock at
+  /// `now`. It only reads `stored`. With `storage` of its own, a pipeline calls this when it is
+  /// full.
   void work_out(const view_storage& stored, bool ends_backfill = false);
   timestamp now;
   bool is_backfilling = false;
 
-  bool full() const { return delta_.full() || (circuit_ && circuit_->bytes() >= view_delta::enough); }
+  bool full() const {
+    return delta_.full() || (circuit_ && circuit_->bytes() >= view_delta::enough);
+  }
   std::size_t bytes() const { return delta_.bytes; }
   view_delta take() { return std::exchange(delta_, {}); }
 

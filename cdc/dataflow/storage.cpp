@@ -48,7 +48,8 @@ std::vector<std::string> view_storage::install(sqlite::connection& db) {
 }
 
 void view_storage::clear() const {
-  for (const auto& table : table_names()) db_.run("DELETE FROM " + table + " WHERE view = ?", number_);
+  for (const auto& table : table_names())
+    db_.run("DELETE FROM " + table + " WHERE view = ?", number_);
 }
 
 std::optional<view_storage::entry> view_storage::find(std::string_view key) const {

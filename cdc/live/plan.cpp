@@ -204,10 +204,11 @@ live_plan plan_any_select(const catalog_snapshot& catalog, const live_query& wan
   std::vector<const document_table*> tables;
   tables.reserve(select->collections.size());
   for (const auto& name : select->collections) tables.push_back(&catalog.tables.at(name));
-  plan.rerun_on(tables,
-                fmt::format("a live query is run again for what is at {}; watch a view of it instead",
-                            refusal.details().doc_path.value_or("its start")),
-                catalog.queries.predicates(tighter));
+  plan.rerun_on(
+      tables,
+      fmt::format("a live query is run again for what is at {}; watch a view of it instead",
+                  refusal.details().doc_path.value_or("its start")),
+      catalog.queries.predicates(tighter));
   return plan;
 }
 

@@ -211,7 +211,8 @@ private:
 
 class tree_step {
 public:
-  tree_step(const view_tree& tree, writer& out, timestamp now) : tree_{tree}, out_{out}, head_{out.position()} {
+  tree_step(const view_tree& tree, writer& out, timestamp now)
+      : tree_{tree}, out_{out}, head_{out.position()} {
     for (const auto* view : tree.views())
       views_.emplace_back(*view, out.db(), now,
                           [this, next = views_.size() + 1](const log_record& record) {

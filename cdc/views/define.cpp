@@ -96,7 +96,7 @@ void require_choice(const definition& view, const std::string& collection,
   if (chosen == on_expiry::keep && compiled != schema.views().end() && !compiled->plan.can_keep())
     throw within(view, "/onExpiry",
                  {errc::bad_option,
-                  "only an incremental view of groups, with no join, can keep history; keep the "
+                  "only a plain view of groups, with no join, can keep history; keep the "
                   "totals in one such view, and do the rest in a view over it"});
 }
 

@@ -44,7 +44,8 @@ json::object schema_of(const relational::plan& bound) {
     if (column.known == relational::type::date) member["format"] = "date";
     if (column.known == relational::type::timestamptz) member["format"] = "date-time";
   }
-  return {{"type", "object"}, {"properties", std::move(members)}, {"additionalProperties", is_open}};
+  return {
+      {"type", "object"}, {"properties", std::move(members)}, {"additionalProperties", is_open}};
 }
 
 std::vector<std::string> collections_under(const query::program& compiled,

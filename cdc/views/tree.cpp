@@ -78,7 +78,8 @@ bool view_tree::can_fold(std::size_t view, bool has_reader) const {
 }
 
 bool view_tree::has_circuit() const {
-  return std::ranges::any_of(views_, [](const auto* view) { return view->plan.circuit != nullptr; });
+  return std::ranges::any_of(views_,
+                             [](const auto* view) { return view->plan.circuit != nullptr; });
 }
 
 tree_progress view_tree::progress(sqlite::connection& db) const {

@@ -27,12 +27,12 @@ public:
       : db_{db}, tables_{tree.tables()} {
     undone_->execute(
         "CREATE TABLE undone (collection TEXT, id INT, image BLOB, key TEXT, "
- "PRIMARY KEY (collection, id))");
+        "PRIMARY KEY (collection, id))");
     change_log{db}.scan(position, [&](const log_record& record) {
       if (std::ranges::count(tree.collections(), record.collection) == 0) return true;
       is_present_ = false;
-      undone_->run("INSERT OR IGNORE INTO undone VALUES (?, ?, ?, ?)", record.collection, record.rowid,
-                   sqlite::blob{record.old_image}, to_json(key_of(record)));
+      undone_->run("INSERT OR IGNORE INTO undone VALUES (?, ?, ?, ?)", record.collection,
+                   record.rowid, sqlite::blob{record.old_image}, to_json(key_of(record)));
       return true;
     });
   }
@@ -64,9 +64,10 @@ public:
   }
 
   bool each_document(const query::scan& which, query::frame& run, query::sink out) override {
-    return each_row(which.collection, [&](std::int64_t, const json::value&, std::string_view image) {
-      return out(run.own(jsonb::decode(image), image.size()));
-    });
+    return each_row(which.collection,
+                    [&](std::int64_t, const json::value&, std::string_view image) {
+                      return out(run.own(jsonb::decode(image), image.size()));
+                    });
   }
 
   timestamp time;  ///< For a view that reads the clock.

@@ -229,5 +229,25 @@ TEST_CASE_METHOD(reader, "views.md: views read views") {
   CHECK(ok({"view", "top_ten"}) == R"([{"customerId": "c1", "total": 5}])"_json);
 }
 
+TEST_CASE_METHOD(reader, "views.md: ranks, percentiles, windows and the clock") {
+  auto settings = settings_in("views.json.2");
+  const auto with_clock = settings_in("views.json.3");
+  for (const auto& [name, view] : with_clock.at("views").as_object())
+    settings.at("views").as_object()[name] = view;
+  configure({"orders", "customers"}, settings);
+  put("customers", R"({"id": "c1"})");
+  for (int id = 0; id <= 4; ++id)
+    put("orders",
+        fmt::format(
+            R"({{"id": {0}, "customerId": "c1", "total": {0}0, "at": "2001-01-01T00:0{0}Z"}})",
+            id + 1));
+  CHECK(last_of(ok({"view", "largest"})) == R"({"id": 3, "customerId": "c1", "place": 3})"_json);
+  CHECK(ok({"view", "p95"}) == R"([{"total": 48}])"_json);
+  CHECK(ok({"view", "hourly"}) ==
+        R"([{"window_start": "2001-01-01T00:00:00Z", "orders": 5}])"_json);
+  CHECK(ok({"view", "last_hour"}) == R"([{"orders": 0}])"_json);
+  CHECK(ok({"view", "quiet"}) == R"([{"id": "c1"}])"_json);
+}
+
 }  // namespace
 }  // namespace millrace::test

@@ -15,10 +15,6 @@ namespace {
 
 constexpr std::uint64_t usual_cases = 1500;
 
-// The grammar's texts for PostgreSQL have these values written out.
-const auto parameters = R"({"two": 2, "rate": 0.07, "who": "ana", "ids": [1, 2, 7],
-                            "since": "2026-03-29T02:00:00+02:00"})"_json;
-
 class agreement {
 public:
   agreement() : rules_{parse_grammar(read_file(MILLRACE_SOURCE_DIR "/tests/sql/select.grammar"))} {
@@ -85,7 +81,7 @@ private:
                                              const reference::answer& expected) const {
     std::vector<std::size_t> sorted_by(select.is_sorted ? expected.columns.size() : 0);
     std::iota(sorted_by.begin(), sorted_by.end(), 0);
-    const query_options options{.externals = parameters.as_object(),
+    const query_options options{.externals = sample_parameters.as_object(),
                                 .timeout = std::chrono::seconds{20}};
     for (const auto& [description, db] : data_.stores) try {
         const auto result = db.query(select.ours.c_str(), options).to_array();

@@ -51,30 +51,10 @@ const auto choices = R"({
            {"city": "Oslo", "size": 3, "box": {}}, {"size": -7, "box": {"w": 1}}]
 })"_json;
 
-json::array documents_of(int count) {
-  std::mt19937_64 random(count);
-  json::array documents;
-  for (int id = 1; id <= count; ++id) {
-    json::object document{{"id", id}};
-    for (const auto& [name, values] : choices.as_object()) {
-      const auto luck = random() % 14;
-      if (luck == 0) continue;
-      const auto& all = values.as_array();
-      document[name] = luck == 1 ? json::value() : all[random() % all.size()];
-    }
-    documents.push_back(std::move(document));
-  }
-  return documents;
-}
-
 json::value model_of(const char* part, const json::value& each) {
   json::object tables;
   for (const auto& [name, size] : table_sizes) tables[name] = each;
   return json::object{{"$model", "0.1"}, {part, tables}};
-}
-
-json::value plain_model() {
-  return model_of("collections", json::object{{"key", "/id"}, {"schema", schema}});
 }
 
 json::value indexed_model() {
@@ -87,16 +67,6 @@ json::value indexed_model() {
       indexes.push_back({{"name", "index" + std::to_string(indexes.size())}, {"path", path}});
   }
   return model;
-}
-
-// An entity keeps its scalars in columns of their own.
-json::value entity_model() {
-  auto marked = schema;
-  auto& members = marked.at("properties");
-  members.at("id").as_object()["x-entity"] = json::object{{"key", true}};
-  for (const auto* name : {"k", "name", "at"})
-    members.at(name).as_object()["x-entity"] = json::object{{"index", true}};
-  return model_of("entities", json::object{{"schema", marked}});
 }
 
 // What the grammar's texts for PostgreSQL call, to say what Millrace means.
@@ -116,6 +86,40 @@ constexpr auto postgres_functions = R"(
   set statement_timeout = '2s')";
 
 }  // namespace
+
+// The grammar's texts for PostgreSQL have these values written out.
+const json::value sample_parameters = R"({"two": 2, "rate": 0.07, "who": "ana", "ids": [1, 2, 7],
+                                          "since": "2026-03-29T02:00:00+02:00"})"_json;
+
+json::array documents_of(int count) {
+  std::mt19937_64 random(count);
+  json::array documents;
+  for (int id = 1; id <= count; ++id) {
+    json::object document{{"id", id}};
+    for (const auto& [name, values] : choices.as_object()) {
+      const auto luck = random() % 14;
+      if (luck == 0) continue;
+      const auto& all = values.as_array();
+      document[name] = luck == 1 ? json::value() : all[random() % all.size()];
+    }
+    documents.push_back(std::move(document));
+  }
+  return documents;
+}
+
+json::value plain_model() {
+  return model_of("collections", json::object{{"key", "/id"}, {"schema", schema}});
+}
+
+// An entity keeps its scalars in columns of their own.
+json::value entity_model() {
+  auto marked = schema;
+  auto& members = marked.at("properties");
+  members.at("id").as_object()["x-entity"] = json::object{{"key", true}};
+  for (const auto* name : {"k", "name", "at"})
+    members.at(name).as_object()["x-entity"] = json::object{{"index", true}};
+  return model_of("entities", json::object{{"schema", marked}});
+}
 
 sample::sample() : postgres{{.locale = "C.UTF-8", .settings = {"fsync=off"}}} {
   stores.emplace_back("without indexes", store::open(plain_model()));

@@ -6,7 +6,15 @@
 
 namespace millrace::test {
 
-/// The tables that select.grammar names, in PostgreSQL and in stores of several kinds.
+/// The values of the parameters that select.grammar names.
+extern const json::value sample_parameters;
+
+/// The tables that select.grammar names, as collections or as entities.
+json::value plain_model();
+json::value entity_model();
+json::array documents_of(int count);
+
+/// Those tables, in PostgreSQL and in stores of several kinds.
 struct sample {
   sample();
 

@@ -10,10 +10,15 @@ namespace {
 
 class tpch_fixture {
 public:
-  explicit tpch_fixture(const std::filesystem::path& folder)
-      : suite_{folder},
-        ours_{store::open(suite_.model(), {.path = files_ / "tpch.db", .capture = true})} {
+  tpch_fixture(const std::filesystem::path& folder, bool as_views)
+      : suite_{folder}, as_views_{as_views}, ours_{store::open(suite_.model(), settings_)} {
     suite_.load(ours_, theirs_, 1);
+    if (as_views) {
+      for (const auto& query : suite_.queries())
+        settings_.views[query.name] = {.query = query.sql.c_str(), .incremental = true};
+      ours_.close();
+      ours_ = store::open(suite_.model(), settings_);
+    }
     REQUIRE(suite_.queries().size() == 22);
   }
 
@@ -21,10 +26,11 @@ public:
   void check_answers(int runs) const {
     for (const auto& query : suite_.queries()) {
       const auto expected = theirs_.query(query.sql);
-      for (int run = 1; run <= runs; ++run) {
+      for (int run = 1; run <= (as_views_ ? 1 : runs); ++run) {
         CAPTURE(query.name, run);
         REQUIRE_FALSE(expected.rows.empty());
-        const auto result = ours_.query(query.sql.c_str()).to_array();
+        const auto result =
+            as_views_ ? ours_.view(query.name).rows() : ours_.query(query.sql.c_str()).to_array();
         CHECK(query.difference(result, expected).value_or("") == "");
       }
     }
@@ -58,13 +64,15 @@ private:
   temp_dir files_;
   reference::tpch suite_;
   reference::postgres theirs_;
+  bool as_views_;
+  options settings_{.path = files_ / "tpch.db", .capture = true};
   store ours_;
 };
 
-TEST_CASE("the TPC-H queries give PostgreSQL's answers, again and again, and after writes") {
+void follow_writes(bool as_views) {
   const auto folder = shared_path("yardsticks/tpch");
   if (!folder || !has_postgres()) return;
-  const tpch_fixture both{*folder};
+  const tpch_fixture both{*folder, as_views};
   both.check_answers(3);
 
   INFO("after a few writes");
@@ -87,6 +95,14 @@ TEST_CASE("the TPC-H queries give PostgreSQL's answers, again and again, and aft
   both.insert("supplier", "s_suppkey", 101);
   both.insert("partsupp", "ps_partkey", 1000);
   both.check_answers(2);
+}
+
+TEST_CASE("the TPC-H queries give PostgreSQL's answers, again and again, and after writes") {
+  follow_writes(false);
+}
+
+TEST_CASE("the TPC-H queries give PostgreSQL's answers as incremental views") {
+  follow_writes(true);
 }
 
 }  // namespace

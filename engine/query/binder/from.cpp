@@ -35,8 +35,8 @@ private:
   // The other arguments see only the first, which is the table.
   node bind_time_window(ast item, ast call) {
     const auto args = call["args"].items();
-    const bool is_named = !args.empty() && args[0].kind() == "ColumnRef" &&
-                          args[0]["fields"].items().size() == 1;
+    const bool is_named =
+        !args.empty() && args[0].kind() == "ColumnRef" && args[0]["fields"].items().size() == 1;
     if (!is_named && (args.empty() || args[0]["subLinkType"].text() != "EXPR_SUBLINK"))
       in_.at(call).fail("a window takes a table first: its name, or a SELECT in brackets");
     if (item["ordinality"] || item["alias"]["colnames"] || item["functions"].items().size() > 1)

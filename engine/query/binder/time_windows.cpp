@@ -77,8 +77,7 @@ private:
     for (const auto& key : keys) neighbours.partition.push_back(key.tree);
     auto edges = neighbours;
     const auto unless_near = [&](const expr& earlier, const expr& later) {
-      return choice_expr(
-          {call("<", {later, call("+", {earlier, gap})}), constant_expr({}), time_});
+      return choice_expr({call("<", {later, call("+", {earlier, gap})}), constant_expr({}), time_});
     };
     const auto starts = unless_near(over_time(neighbours, lag, {.args = {time_}}), time_);
     const auto ends = unless_near(time_, over_time(neighbours, lead, {.args = {time_}}));

@@ -8,7 +8,6 @@
 #include <fmt/format.h>
 
 #include "engine/json/number.hpp"
-
 #include "engine/query/values/stored_numbers.hpp"
 
 namespace millrace::relational {
@@ -243,13 +242,21 @@ decimal rounded(const decimal& number, int places, rounding how) {
 
 decimal square_root(const decimal& number) {
   if (number.coefficient == 0) return {};
-  // Newton's method doubles the digits of a double's root at each step.
-  const int half = number.magnitude() / 2;
-  const decimal near_one{number.coefficient, number.scale + 2 * half};
-  auto root = decimal::of_double(std::sqrt(near_one.to_double()));
-  for (int step = 0; step < 2 && root * root != near_one; ++step)
-    root = (root + near_one / root) * decimal{5, 1};
-  return {root.coefficient, root.scale - half};
+  // The whole root of 36 or 37 digits has half as many, and one step of Newton's method adds the
+  // rest.
+  constexpr int more_digits = 17;
+  auto shift = 36 - digits_in(number.coefficient);
+  shift += (number.scale + shift) % 2 != 0 ? 1 : 0;
+  const auto square = shift >= 0 ? number.coefficient * power_of_ten(shift)
+                                 : number.coefficient / power_of_ten(-shift);
+  int128 root = std::llround(std::sqrt(static_cast<long double>(square)));
+  while (root * root > square) --root;
+  while ((root + 1) * (root + 1) <= square) ++root;
+  const auto remainder = square - root * root;
+  const int scale = (number.scale + shift) / 2;
+  if (remainder == 0) return decimal{root, scale}.reduced();
+  const auto unit = power_of_ten(more_digits);
+  return {root * unit + remainder * unit / (2 * root), scale + more_digits};
 }
 
 struct decimal_sum::big {

@@ -28,8 +28,7 @@ struct watched_file {
   std::optional<error> view_failure;
 
   std::shared_ptr<const live_plan> plan(const char* query) {
-    return std::make_shared<live_plan>(
-        plan_live(pinned, shapes, {.query = query}, std::nullopt));
+    return std::make_shared<live_plan>(plan_live(pinned, shapes, {.query = query}, std::nullopt));
   }
 
   // Each query's text is its id.
