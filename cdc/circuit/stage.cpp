@@ -1,7 +1,7 @@
 #include "cdc/circuit/stage.hpp"
 
+#include "engine/bytes.hpp"
 #include "engine/json/writer.hpp"
-#include "engine/storage/bytes.hpp"
 
 namespace millrace::relational::dataflow {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "engine/storage/bytes.hpp"
+#include "engine/bytes.hpp"
 #include "engine/storage/sqlite/jsonb.hpp"
 
 namespace millrace {

@@ -5,6 +5,7 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <fmt/format.h>
 
+#include "engine/json/sort_key.hpp"
 #include "millrace/simulation.hpp"
 #include "tests/sql/sample.hpp"
 #include "tests/sql/select_generator.hpp"
@@ -29,7 +30,7 @@ std::string without_parameters(std::string sql) {
 // Rows as sorted text, unless their order counts.
 std::vector<std::string> lines_of(const json::array& rows, bool is_sorted) {
   std::vector<std::string> lines;
-  for (const auto& row : rows) lines.push_back(to_json(row));
+  for (const auto& row : rows) lines.push_back(to_json(with_sorted_members(row)));
   if (!is_sorted) std::ranges::sort(lines);
   return lines;
 }
@@ -41,7 +42,7 @@ public:
         sim_{seed},
         sql_{without_parameters(select.ours)},
         is_sorted_{select.is_sorted},
-        model_{seed % 3 == 0 ? entity_model() : plain_model()} {
+        model_(seed % 3 == 0 ? entity_model() : plain_model()) {
     // A view is worked out on its own actor if it has a file, and by the owner if not.
     if (seed % 2 == 0) settings_.path = folder_ / "views.db";
     settings_.durability = durability::normal;
@@ -49,7 +50,6 @@ public:
 
   /// Returns whether the view ever had rows.
   bool run() {
-    CAPTURE(sql_);
     if (!settings_.path.empty()) sim_.open(model_, settings_).apply(writes(30));
     settings_.views["v"] = {sql_.c_str()};
     const auto db = sim_.open(model_, settings_);
@@ -64,7 +64,8 @@ public:
         continue;
       }
       const auto stored = db.view("v").rows();
-      CHECK(lines_of(stored, is_sorted_) == lines_of(fresh, is_sorted_));
+      const bool agrees = lines_of(stored, is_sorted_) == lines_of(fresh, is_sorted_);
+      if (!agrees) FAIL_CHECK(to_json(stored) << "\nis not\n" << to_json(fresh));
       had_rows |= !stored.empty();
     }
     CHECK(db.check().problems == std::vector<std::string>{});
@@ -104,16 +105,14 @@ TEST_CASE("generated views equal their SELECTs after each transaction") {
   std::uint64_t refused = 0;
   for (auto seed = first; seed < first + cases; ++seed) {
     const auto select = generate_select(rules, seed);
-    CAPTURE(seed);
+    CAPTURE(seed, select.ours);
     try {
       with_rows += view_trial{seed, select}.run() ? 1 : 0;
     } catch (const error& failure) {
       // The manual says that these are refused.
-      const auto is_refusal = Catch::Contains("a view cannot recur") ||
-                              Catch::Contains("reads both sides of a full join") ||
-                              Catch::Contains("a view can only compare the clock");
-      CAPTURE(select.ours);
-      CHECK_THAT(failure.what(), is_refusal);
+      CHECK_THAT(failure.what(), Catch::Contains("a view cannot recur") ||
+                                     Catch::Contains("reads both sides of a full join") ||
+                                     Catch::Contains("a view can only compare the clock"));
       ++refused;
     }
   }

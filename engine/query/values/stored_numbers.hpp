@@ -1,7 +1,7 @@
 #pragma once
 
+#include "engine/bytes.hpp"
 #include "engine/query/values/decimal.hpp"
-#include "engine/storage/bytes.hpp"
 #include "millrace/error.hpp"
 
 // Signed numbers in a view's stored state. Each reader consumes its field from `rest`.

@@ -99,8 +99,8 @@ TEST_CASE("a view's times are times to the queries and the views above it") {
   const auto db = store::open(
       model,
       {.views = {{"plain", {"select id, at from a"}},
-                 {"both", {"select * from plain union select * from plain where id > 9"}},
-                 {"latest", {"with plain as (select * from both) select max(at) from plain"}}}});
+                 {"merged", {"select * from plain union select * from plain where id > 9"}},
+                 {"latest", {"with plain as (select * from merged) select max(at) from plain"}}}});
   db.collection("a").put({{"id", 1}, {"at", "2026-03-01T09:00:00+09:00"}});
   db.collection("a").put({{"id", 2}, {"at", "2026-03-01T01:00:00Z"}});
   CHECK(db.query("select id from plain order by at").next()->at("id") == 1);
@@ -134,8 +134,9 @@ TEST_CASE("a live query takes any SELECT that does not read the clock") {
   CHECK(rows == R"([{"n": 2}])"_json);
   CHECK(db.explain_live(chain).at("mode") == "rerun");
   CHECK(CODE_OF(db.watch({{.query = chain.query}})) == "JQ2006");
-  CHECK_THAT(error_of([&] { db.watch({{.query = "select id from a where at < now()"}}); }).what(),
-             Contains("watch a view") && Contains("column 29"));
+  CHECK_THAT(
+      error_of([&] { return db.watch({{.query = "select id from a where at < now()"}}); }).what(),
+      Contains("watch a view") && Contains("column 29"));
 }
 
 }  // namespace

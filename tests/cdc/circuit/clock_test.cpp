@@ -36,21 +36,21 @@ struct clocked_store {
 };
 
 TEST_CASE_METHOD(clocked_store, "a view that reads the clock equals its query as time passes") {
-  const auto* sql = GENERATE(
-      "select id from beats where at > now() - interval '1 hour' order by id",
-      "select id from beats where at between now() - interval '1 hour' and now() order by id",
-      "select id, now() - at >= interval '30 minutes' as old from beats order by id",
-      "select count(*) as n from beats where date(at) = current_date",
-      "select count(*) as n from beats where date(at, 'Asia/Tokyo') <> date(now(), 'Asia/Tokyo')",
-      "select device, count(*) filter (where at < date_trunc('hour', now())) as n from beats "
-      "group by device",
-      "select id from beats where extract(epoch from at) * 2 > 2 * extract(epoch from now()) "
-      "or device = 0 order by at desc, id limit 3",
-      "select d.id, count(b.id) as n from devices d left join beats b on b.device = d.id "
-      "and b.at <= now() group by d.id",
-      "select a.id, b.id as other from beats a join beats b on a.device = b.device "
-      "and a.at + (b.id * interval '1 minute') > now() order by 1, 2",
-      "select count(*) as n from beats where at > current_date - interval '1 month'", silent);
+  const auto* sql = GENERATE(values<const char*>(
+      {"select id from beats where at > now() - interval '1 hour' order by id",
+       "select id from beats where at between now() - interval '1 hour' and now() order by id",
+       "select id, now() - at >= interval '30 minutes' as old from beats order by id",
+       "select count(*) as n from beats where date(at) = current_date",
+       "select count(*) as n from beats where date(at, 'Asia/Tokyo') <> date(now(), 'Asia/Tokyo')",
+       "select device, count(*) filter (where at < date_trunc('hour', now())) as n from beats "
+       "group by device",
+       "select id from beats where extract(epoch from at) * 2 > 2 * extract(epoch from now()) "
+       "or device = 0 order by at desc, id limit 3",
+       "select d.id, count(b.id) as n from devices d left join beats b on b.device = d.id "
+       "and b.at <= now() group by d.id",
+       "select a.id, b.id as other from beats a join beats b on a.device = b.device "
+       "and a.at + (b.id * interval '1 minute') > now() order by 1, 2",
+       "select count(*) as n from beats where at > current_date - interval '1 month'", silent}));
   CAPTURE(sql);
   if (GENERATE(false, true)) settings.path.clear();
   auto db = open(sql);
@@ -105,7 +105,7 @@ TEST_CASE_METHOD(clocked_store, "time alone changes a view, once, and its watche
   sim.advance(4min + 59s);
   CHECK(db.position() == start);
   sim.advance(2s);
-  CHECK(db.changes({.after = start}).changes.size() == 1);
+  CHECK(db.position() == start + 1);
   watcher.next().get().updates.front().apply_to(rows);
   CHECK(rows == R"([{"id": 1}])"_json);
   CHECK(other.check().problems == std::vector<std::string>{});
