@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/actor_host.hpp"
+#include "engine/query/binder/bind.hpp"
 #include "engine/query/planner/compile.hpp"
 #include "jobs/definitions.hpp"
 
@@ -72,7 +73,11 @@ private:
   // the file. With those declared, the error names the real fault, and not a missing view.
   std::set<std::string> sources_in(const json::value& query, const std::string& from) const {
     try {
-      return planner::compile(query, all_.tables(), {.collection = from}).collections;
+      const auto& tables = all_.tables();
+      if (!planner::is_sql(query)) return planner::compile(query, tables, {from}).collections;
+      return collections_in(
+          relational::bind_select(query.get_string(), planner::options_for(tables, {}),
+                                  [&](const std::string& name) { return &tables.at(name).model(); }));
     } catch (const error&) {
       std::set<std::string> names;
       const auto text = to_json(query);

@@ -34,8 +34,9 @@ function round(rows) {
   };
   return rows.map((row) => {
     const mine = lineOf(row, 'Millrace', row.variant);
-    const best = row.against.map((rival) => lineOf(row, ...rival)).reduce((a, b) => (speed(a) > speed(b) ? a : b));
-    const limit = row.limit && lineOf(row, 'Millrace', row.limit, 'limit');
+    const limit = row.limit && { ...lineOf(row, 'Millrace', row.limit, 'limit'), name: 'SQLite alone' };
+    const rivals = row.against?.map((rival) => lineOf(row, ...rival)) ?? [limit];
+    const best = rivals.reduce((a, b) => (speed(a) > speed(b) ? a : b));
     return { mine, best, limit, ratio: speed(mine) / speed(best) };
   });
 }

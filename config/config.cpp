@@ -69,7 +69,7 @@ constexpr auto view_members = std::to_array<config_member<view_definition>>({
     {"query", [](auto& to, auto& node) { to.query = node.value(); }},
     {"sql",
      [](auto& to, auto& node) {
-       if (!is_select(node.text("a SELECT"))) node.refuse("a SELECT");
+       if (!is_sql_statement(node.text("a SELECT"))) node.refuse("a SELECT");
        to.query = node.value();
      }},
     {"throttleMs", [](auto& to, auto& node) { to.throttle = duration(node); }},

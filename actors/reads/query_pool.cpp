@@ -37,8 +37,9 @@ void query_pool::post(worker_pool& pool, std::function<void()> task) const {
 // The caller takes parts too, so it never waits for an actor that has not started on one.
 void query_pool::in_parallel(std::size_t parts, query::function_ref<void(std::size_t)> work) {
   struct progress {
-    explicit progress(std::size_t count)
-        : finished{static_cast<std::ptrdiff_t>(count)}, failures(count) {}
+    explicit progress(std::size_t count) : finished{static_cast<std::ptrdiff_t>(count)} {
+      failures.resize(count);
+    }
 
     std::atomic<std::size_t> next = 0;
     std::latch finished;

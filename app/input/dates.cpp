@@ -81,16 +81,26 @@ std::optional<std::string> read_date_time(std::string_view text, date_order orde
 }
 
 void time_survey::add_string(std::string_view text) {
+  if (all_lack_offset_.value_or(true))
+    all_lack_offset_ = read_date_time(fmt::format("{}Z", text), date_order::day_first).has_value();
   if (is_ruled_out()) return;
   const auto found = time_format_of(text);
   format_ = format_.value_or(found) == found ? found : "";
 }
 
 void time_survey::add_cell(std::string_view text) {
-  if (is_ruled_out()) return;
+  if (is_ruled_out()) return add_string(text);
   constexpr std::size_t date_size = 10;
   const auto time = read_date_time(text, date_order::day_first);
   add_string(time && time->starts_with(text.substr(0, date_size)) ? *time : text);
+}
+
+void time_survey::explain(std::string_view name, std::vector<std::string>& notes) const {
+  if (all_lack_offset_.value_or(false))
+    notes.push_back(fmt::format(
+        "the column \"{0}\" is text, because its times have no offset; to compare them as times in "
+        "UTC, write \"{0}\"::timestamptz",
+        name));
 }
 
 }  // namespace millrace::app

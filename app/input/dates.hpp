@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace millrace::app {
 
@@ -27,10 +28,14 @@ public:
   /// "date" or "date-time", as a schema names them. Empty if the texts are neither.
   std::string_view format() const { return format_.value_or(""); }
 
+  /// A notice for times that all lack an offset, and so have no format.
+  void explain(std::string_view name, std::vector<std::string>& notes) const;
+
 private:
   bool is_ruled_out() const { return format_ == ""; }
 
   std::optional<std::string_view> format_;
+  std::optional<bool> all_lack_offset_;
 };
 
 }  // namespace millrace::app

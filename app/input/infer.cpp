@@ -71,6 +71,10 @@ public:
     return written;
   }
 
+  void explain(std::vector<std::string>& notes) const {
+    for (const auto name : order_) members_.find(name)->second->times_.explain(name, notes);
+  }
+
 private:
   value_survey* member_named(std::string_view name, std::size_t& room) {
     constexpr std::size_t bytes_per_member = 64;
@@ -208,7 +212,11 @@ public:
     documents_.add(item, room_);
   }
 
-  inference finish() const { return {documents_.schema(), has_text_keys_}; }
+  inference finish() const {
+    inference found{documents_.schema(), has_text_keys_};
+    documents_.explain(found.notes);
+    return found;
+  }
 
 private:
   value_survey documents_;

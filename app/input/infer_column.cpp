@@ -137,7 +137,9 @@ value_types column_survey::types(std::vector<std::string>& notes) const {
   if (!format().empty()) return {.null = any_null_, .string = true};
   if (booleans_ == values_) return {.null = any_null_, .boolean = true};
   if (numbers_ == values_) return number_types(notes).value_or(value_types{.string = true});
+  const auto before = notes.size();
   explain_text(notes);
+  if (notes.size() == before) times_.explain(name_, notes);
   return {.string = true};
 }
 

@@ -100,10 +100,8 @@ live_query query_in(const members& wanted) {
   const auto sql = wanted.text("sql");
   if (sql.has_value() == (document != nullptr))
     throw error{errc::bad_input, R"(a query needs either "sql" or "query")"};
-  if (sql && !is_select(*sql))
-    throw error{
-        errc::bad_sql,
-        "SQL must start with SELECT: WITH is not supported, and writes go to /v1/transactions"};
+  if (sql && !is_sql_statement(*sql))
+    throw error{errc::bad_sql, "SQL must start with SELECT, WITH or VALUES"};
   live_query query{.from = wanted.text("from").value_or("")};
   query.query = sql ? json::value(*sql) : *document;
   query.externals = wanted.object("vars");

@@ -63,7 +63,7 @@ int direction_of(const expr& tree) {
   const auto literal = literal_value(other, memory).value_or(value{});
   if (name == "+" || name == "-") {
     if (is_time((*moving)->result) && may_have_months(other) && !is_whole_days(*moving))
-      refuse_clock(tree, "count in days, or move this interval to the other side");
+      refuse_clock(tree, "move this interval to the other side, or write it as so many days");
     return direction_of(*moving) * (name == "-" && moving != args.begin() ? -1 : 1);
   }
   const bool scales = (name == "*" || (name.starts_with("/") && moving == args.begin())) &&
@@ -80,13 +80,19 @@ int direction_of(const expr& tree) {
   return direction_of(*moving);
 }
 
+// A timer tests every row, but its error counts only where the query would have made the test.
+constexpr function truth_or_failure{"#timer", {1}, always<type::boolean>, [](const call& in) {
+  if (in[0].is_text()) throw error::from_object(parse_json(in[0].bytes()).as_object());
+  return in[0];
+}};
+
 class clock_isolator {
 public:
   clock_isolator(plan& within, node& at) : plan_{within}, at_{at} {}
 
   expr replace(const expr& part) {
     if (!reads_clock(part)) return part;
-    if (is_clock(*part)) refuse_clock(part, "read the time itself in a query over the view");
+    if (is_clock(*part)) refuse_clock(part, "compare it right where it is read, or else read it in a query over the view");
     const bool compares = part->is == expression::form::call && part->callee->orders != 0;
     if (!compares || std::ranges::any_of(part->args, has_clock_comparison)) return nullptr;
     if (direction_of(part->args[0]) * direction_of(part->args[1]) > 0)
@@ -116,7 +122,7 @@ private:
       refuse_clock(test, "in an outer join or a subquery, compare it with one table's row");
     const auto id = plan_.new_column();
     stack(*input, project{{{id, test}}});
-    return column_expr(id, type::boolean);
+    return call_expr(truth_or_failure, {column_expr(id)});
   }
 
   plan& plan_;

@@ -1,8 +1,11 @@
 // A circuit's rows have no order of their own, so each carries the columns that give it one.
 // Pruning drops them again wherever nothing depends on them.
+#include <ranges>
+
 #include "cdc/circuit/plan.hpp"
 #include "cdc/circuit/row_bytes.hpp"
 #include "engine/query/optimiser/passes.hpp"
+#include "engine/query/values/json_form.hpp"
 
 namespace millrace::relational::dataflow {
 namespace {
@@ -41,6 +44,12 @@ expr packed(const std::vector<sort_key>& keys) {
   for (const auto& each : keys) made.args.push_back(each.key);
   return finish(std::move(made));
 }
+
+// A name is JSON, in which two long decimals could round to one.
+constexpr function exact_name{"#name", {1}, always<type::any>, [](const call& in) {
+  const bool is_rounded = in[0].is_numeric() && !equal(from_json(as_json(in[0]), in.memory), in[0]);
+  return is_rounded ? to_text(in[0], in.memory) : in[0];
+}};
 
 expr as_one_name(const std::vector<expr>& parts) {
   return parts.size() == 1 ? parts.front() : call_expr("json_build_array", parts);
@@ -128,7 +137,8 @@ private:
         std::ranges::copy(inputs[0].order, std::back_inserter(call.order));
     lineage groups;
     for (const auto& key : form.keys) {
-      groups.add(column_expr(key.id));
+      groups.name.push_back(call_expr(exact_name, {column_expr(key.id)}));
+      groups.order.push_back({column_expr(key.id)});
       groups.order.push_back({call_expr("#is not boolean", {column_expr(key.id)})});
     }
     return groups;
@@ -137,8 +147,8 @@ private:
   static lineage through(window& form, node& /*at*/, lineages& inputs) {
     form.ties = inputs[0].order;
     inputs[0].put_first(form.order);
-    for (auto key = form.partition.rbegin(); key != form.partition.rend(); ++key)
-      inputs[0].put_first(std::array{sort_key{*key}});
+    for (const auto& key : std::views::reverse(form.partition))
+      inputs[0].put_first(std::array{sort_key{key}});
     return std::move(inputs[0]);
   }
 

@@ -84,6 +84,7 @@ public:
     });
     for (const auto& [partition, changed] : by_partition)
       is_open_ ? update(partition, changed) : store(changed, 1);
+    emit_differences();
   }
 
   void open() override {
@@ -96,6 +97,7 @@ public:
       for (const auto part : evaluate_each(partition_, lane_, load(columns_, next)))
         append_order(from, part[0]);
       replace(from, {}, outcome_of({from, past(from)}));
+      emit_differences();
       from = past(from);
     }
   }
@@ -199,7 +201,13 @@ private:
       }
     for (auto& one : before.rows) after.rows.push_back({std::move(one.row), -1});
     net(after.rows);
-    for (auto& [row, weight] : after.rows) emit(std::move(row), weight);
+    std::ranges::move(after.rows, std::back_inserter(differences_));
+  }
+
+  // All together, so that a row which moves to another partition leaves before it arrives.
+  void emit_differences() {
+    net(differences_);
+    for (auto& [row, weight] : std::exchange(differences_, {})) emit(std::move(row), weight);
   }
 
   std::string failure_mark(const std::string& partition) const {
@@ -214,6 +222,7 @@ private:
   std::size_t first_rows_ = all_rows;  // Of a partition, those that can be in the result.
   bool has_ties_ = false;
   std::optional<std::size_t> reach_;
+  std::vector<change> differences_;
 };
 
 }  // namespace

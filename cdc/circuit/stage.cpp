@@ -93,11 +93,18 @@ std::string stage::encode(std::span<const column_id> ids, std::uint32_t row) con
 
 void stage::without_failures(selection& rows, weight_lookup weight_of,
                              function_ref<void(selection)> work) {
+  set_failures_aside(rows, work, [&](std::uint32_t row, const std::string& failure) {
+    fail(failure, weight_of(row));
+  });
+}
+
+void stage::set_failures_aside(selection& rows, function_ref<void(selection)> work,
+                               function_ref<void(std::uint32_t, const std::string&)> failed) {
   if (rows.empty() || !failure_of([&] { work(rows); })) return;
   rows = keep_if(rows, lane_.scratch, [&](std::uint32_t row) {
     const arena::scope trial{lane_.scratch};
     const auto failure = failure_of([&] { work({&row, 1}); });
-    if (failure) fail(*failure, weight_of(row));
+    if (failure) failed(row, *failure);
     return !failure;
   });
   if (!rows.empty()) work(rows);

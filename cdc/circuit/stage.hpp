@@ -64,6 +64,9 @@ protected:
   /// again.
   void without_failures(selection& rows, weight_lookup weight_of,
                         function_ref<void(selection)> work);
+  /// The same, but `failed` takes each row at fault.
+  void set_failures_aside(selection& rows, function_ref<void(selection)> work,
+                          function_ref<void(std::uint32_t, const std::string&)> failed);
 
   /// A leaf for a plan that `execute_on` runs.
   node given_rows(std::span<const column_id> ids) const;

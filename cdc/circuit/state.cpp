@@ -17,7 +17,7 @@ state_entry entry_in(const sqlite::statement& row) {
 
 // `row` and the changes from `next` to `end` both run in the direction that `sign` gives.
 template <class Iterator>
-circuit_state::entries merge_entries(sqlite::statement row, Iterator next, Iterator end, int sign,
+circuit_state::entries merge_entries(sqlite::statement row, Iterator next, const Iterator& end, int sign,
                                      std::size_t most) {
   circuit_state::entries found;
   for (bool has_row = row.step(); found.size() < most && (has_row || next != end);) {

@@ -1,12 +1,13 @@
 // A comparison with the clock, which turns at most once for each row. Bisection finds that moment,
-// and the rows that have yet to turn are kept in the order of it.
+// and the rows that have yet to turn are kept in the order of it. A row on which it fails gets
+// the error, as text, in place of a truth.
 #include "cdc/circuit/stage.hpp"
 
 namespace millrace::relational::dataflow {
 namespace {
 
-constexpr timestamp dawn{std::chrono::sys_days{std::chrono::year{1900} / 1 / 1}};
-constexpr timestamp doomsday{std::chrono::sys_days{std::chrono::year{9000} / 1 / 1}};
+constexpr timestamp dawn{};
+constexpr timestamp doomsday{std::chrono::sys_days{std::chrono::year{3000} / 1 / 1}};
 
 class timer_stage final : public stage {
 public:
@@ -21,12 +22,15 @@ public:
     each_batch(columns_, rows, [&](std::span<const change> batch, selection sound) {
       column_view in_the_end;
       // Whether a row fails must not depend on the time, or its failure could not be retracted.
-      without_failures(
-          sound, [&](std::uint32_t row) { return batch[row].weight; },
-          [&](selection tried) {
-            truth_at(dawn, tried);
-            in_the_end = truth_at(doomsday, tried);
-          });
+      const auto try_ends = [&](selection tried) {
+        truth_at(dawn, tried);
+        in_the_end = truth_at(doomsday, tried);
+      };
+      set_failures_aside(sound, try_ends, [&](std::uint32_t row, const std::string& failure) {
+        const auto text = value::text(failure);
+        lane_.columns[result_.id] = column_view::constant(&text);
+        emit(encode(at_.outputs, row), batch[row].weight);
+      });
       if (sound.empty()) return;
       const auto at_present = truth_at(clock_, sound);
       const auto turning = keep_if(sound, lane_.scratch, [&](std::uint32_t row) {

@@ -135,6 +135,18 @@ void choose_members(view_plan& plan) {
   }
 }
 
+planner::member_set members_of(const relational::source& from) {
+  using enum relational::stored_column::reading;
+  planner::member_set names{std::in_place};
+  for (const auto& column : from.columns) {
+    if (column.how == key || column.how == rowid) continue;
+    const auto* name = column.path.empty() ? nullptr : std::get_if<std::string>(column.path.data());
+    if (name == nullptr) return std::nullopt;
+    names->push_back(*name);
+  }
+  return names;
+}
+
 void plan_incremental(view_plan& plan, const json::object& externals) {
   plan.program = plan.original;
   const auto root =
@@ -167,9 +179,10 @@ view_plan plan_view(program compiled, const json::object& externals) {
 view_plan plan_view(relational::plan bound) {
   view_plan plan{.circuit = relational::dataflow::plan_circuit(std::move(bound))};
   const auto& sources = plan.circuit->tree.sources;
-  for (const auto& each : sources) plan.original.collections.insert(each.model->name);
+  plan.original.collections = collections_in(plan.circuit->tree);
   for (const auto& each : plan.circuit->inputs)
-    plan.inputs.push_back({.collection = sources[each.source].model->name});
+    plan.inputs.push_back({.collection = sources[each.source].model->name,
+                           .members = members_of(sources[each.source])});
   return plan;
 }
 

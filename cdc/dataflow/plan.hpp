@@ -74,7 +74,7 @@ struct view_plan {
   /// Why the query has to be run again after every change. If it is set, only `original` is.
   std::optional<error> rerun_reason;
 
-  /// If set, it does all the work. Only the collections of `original` and `inputs` are then set.
+  /// If set, it does all the work. `original` and `inputs` then only say what is read.
   std::shared_ptr<const relational::dataflow::circuit_plan> circuit;
 
   /// Whether a tuple that makes the query fail is left out, rather than failing the answer.

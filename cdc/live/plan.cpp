@@ -86,9 +86,9 @@ std::vector<range_test> tests_of(std::span<const condition> all, frame& run) {
   return tests;
 }
 
-class live_planner {
+class shape_builder {
 public:
-  live_planner(live_shape& plan, const planner::query_engine& queries, const table_set& tables)
+  shape_builder(live_shape& plan, const planner::query_engine& queries, const table_set& tables)
       : plan_{plan}, queries_{queries}, tables_{tables} {}
 
   void add_incremental() {
@@ -260,7 +260,7 @@ live_plan plan_live(const catalog_snapshot& catalog, live_shapes& known, const l
                                  tighter ? planner::signature(*tighter) : ""});
   const auto make_shape = [&] {
     live_shape made{.stages = std::move(stages), .predicates = queries.predicates(tighter)};
-    live_planner planner{made, queries, catalog.tables};
+    shape_builder planner{made, queries, catalog.tables};
     if (made.stages.rerun_reason)
       planner.add_rerun();
     else

@@ -15,6 +15,7 @@ public:
   template <class Callable>
     requires std::is_invocable_r_v<Result, const Callable&, Arguments...>
   function_ref(const Callable& callable)
+      // NOLINTNEXTLINE(performance-unnecessary-value-param): they are forwarded.
       : callable_{&callable}, call_{[](const void* target, Arguments... arguments) -> Result {
           return (*static_cast<const Callable*>(target))(std::forward<Arguments>(arguments)...);
         }} {}

@@ -12,7 +12,7 @@ namespace millrace {
 bool is_select(std::string_view text);
 
 /// Whether `text` starts like any SQL statement. A store reads such a query as SQL, and refuses one
-/// that is not a SELECT, such as WITH or DELETE, by name.
+/// that does more than read, such as DELETE, by name.
 bool is_sql_statement(std::string_view text);
 
 /// What a profile's predicate writes before the name of a token's claim.

@@ -44,7 +44,8 @@ public:
     for (std::size_t i = 0; i < shown; ++i) fmt::print("{}\n\n", failures_[i]);
     fmt::print("{} SELECTs compared, {} with rows; {} left out\n", compared_, with_rows_,
                left_out_);
-    CHECK(failures_.size() == 0);
+    const auto failed = failures_.size();
+    CHECK(failed == 0);
     CHECK(left_out_ <= 1 + compared_ / 100);
   }
 

@@ -191,8 +191,10 @@ private:
       return next.text == "over" && !given.contains("over") ? phrase{} : given.at(next.text);
     };
     phrase made;
-    for (const auto& next : chosen.ours)
-      if ((made += piece(next)).failed) return made;
+    for (const auto& next : chosen.ours) {
+      made += piece(next);
+      if (made.failed) return made;
+    }
     made.theirs.clear();
     for (const auto& next : chosen.theirs) made.theirs += piece(next).theirs;
     made.used.push_back(&chosen);

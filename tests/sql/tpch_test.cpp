@@ -31,7 +31,7 @@ public:
         REQUIRE_FALSE(expected.rows.empty());
         const auto result =
             as_views_ ? ours_.view(query.name).rows() : ours_.query(query.sql.c_str()).to_array();
-        CHECK(query.difference(result, expected).value_or("") == "");
+        CHECK(query.difference(result, expected).value_or("none") == "none");
       }
     }
   }

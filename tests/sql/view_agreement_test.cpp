@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "engine/json/sort_key.hpp"
+#include "engine/query/values/time_text.hpp"
 #include "millrace/simulation.hpp"
 #include "tests/sql/sample.hpp"
 #include "tests/sql/select_generator.hpp"
@@ -30,7 +31,13 @@ std::string without_parameters(std::string sql) {
 // Rows as sorted text, unless their order counts.
 std::vector<std::string> lines_of(const json::array& rows, bool is_sorted) {
   std::vector<std::string> lines;
-  for (const auto& row : rows) lines.push_back(to_json(with_sorted_members(row)));
+  for (auto row : rows) {
+    // Two spellings of one instant tie, so a LIMIT may take either.
+    for (auto& column : row.as_object())
+      if (const auto* text = column.value().if_string())
+        if (const auto time = relational::parse_time(*text)) column.value() = time->instant();
+    lines.push_back(to_json(with_sorted_members(row)));
+  }
   if (!is_sorted) std::ranges::sort(lines);
   return lines;
 }
@@ -68,7 +75,7 @@ public:
       if (!agrees) FAIL_CHECK(to_json(stored) << "\nis not\n" << to_json(fresh));
       had_rows |= !stored.empty();
     }
-    CHECK(db.check().problems == std::vector<std::string>{});
+    CHECK_THAT(db.check().problems, Catch::Equals(std::vector<std::string>{}));
     return had_rows;
   }
 

@@ -8,7 +8,8 @@ void binder::refuse(ast node, std::string_view what, std::string_view remedy) co
 
 void binder::spend(std::size_t amount, ast node) {
   constexpr std::size_t most = 1'000'000;
-  if ((work += amount) > most)
+  work += amount;
+  if (work > most)
     at(node).fail(
         "the query is too large once each alias and BETWEEN is written out; name the "
         "repeated parts in WITH",

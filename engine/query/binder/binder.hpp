@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include "engine/query/binder/bind.hpp"
 #include "engine/query/sql/syntax.hpp"
 #include "engine/schema/shape.hpp"
@@ -255,6 +257,9 @@ term bind_subquery_test(binder& in, ast node);
 
 /// The conversion that `given` needs before it is compared with `other`, or null.
 const function* conversion_for(const term& other, const term& given);
+
+/// Reads text such as `{1,2}` as an array whose elements are of the kind that `other`'s are.
+expr array_like(const term& other, const expr& text);
 
 /// Compares two values or two rows, with the conversions that their types call for.
 expr compare_terms(std::string_view op, std::span<const term> a, std::span<const term> b,

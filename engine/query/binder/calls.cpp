@@ -55,6 +55,16 @@ term bind_registered(binder& in, const query_function& run, ast node) {
            {" json_group_array listagg ", "use json_agg or string_agg"},
            {" json_extract json_value ", "reach a nested member with dots, as in address.city"},
            {" len ", "use length"},
+           {" md5 sha256 encode decode ", "compute it before the document is stored"},
+           {" to_number ", "take out what is no digit with regexp_replace, and cast the rest"},
+           {" json_set json_insert json_strip_nulls ",
+            "use || and -, or build the value with json_build_object"},
+           {" json_to_record json_to_recordset json_populate_record ",
+            "use json_array_elements and ->>"},
+           {" overlaps ", "compare the ends, as in a.starts < b.ends AND b.starts < a.ends"},
+           {" justify_interval justify_days justify_hours ", "use age"},
+           {" array_upper array_lower ", "use cardinality"},
+           {" regr_r2 ", "use power(corr(y, x), 2)"},
            {" nvl isnull ", "use coalesce"},
            {" printf format ", "join text with || or concat, and use to_char"},
            {" random rand gen_random_uuid ",
@@ -168,7 +178,7 @@ term add_series(binder& in, unnest& into, std::vector<term> args, const token& a
 std::string function_name(ast call) {
   std::string name{call["funcname"].items().back().text()};
   if (name.starts_with("jsonb_")) name.erase(4, 1);
-  return name == "trim" ? "btrim" : name == "row_to_json" ? "to_json" : name;
+  return name == "trim" ? "btrim" : name == "row_to_json" || name == "array_to_json" ? "to_json" : name;
 }
 
 bool is_aggregate_call(ast node) {

@@ -74,14 +74,15 @@ std::string_view overload_of(std::string_view name, std::vector<term>& sides, co
                                            }));
   if (name != "@>" && name != "<@" && !joins_json) return name;
   const bool of_arrays = either(type::array);
-  for (auto& side : sides)
-    if (side.result() == type::text && !side.is_column)
-      side = {call_expr(of_arrays || (side.tree->constant.bytes().starts_with('{') &&
-                                      side.tree->constant.bytes().find(':') == std::string::npos &&
-                                      side.tree->constant.bytes() != "{}")
-                            ? "#array"
-                            : "#json",
-                        {side.tree}, at.place())};
+  for (const std::size_t which : {0, 1}) {
+    auto& side = sides[which];
+    if (side.result() != type::text || side.is_column) continue;
+    const auto text = side.tree->constant.bytes();
+    const bool spells_array =
+        text.starts_with('{') && text.find(':') == std::string::npos && text != "{}";
+    side = {of_arrays || spells_array ? array_like(sides[1 - which], side.tree)
+                                      : call_expr("#json", {side.tree}, at.place())};
+  }
   return name == "||" ? "json ||" : name;
 }
 
@@ -129,11 +130,14 @@ expr among(const term& wanted, std::span<const term> candidates, const token& at
   for (auto given : candidates) {
     given.is_column = given.is_column && given.result() == type::any;
     const auto* conversion = conversion_for(wanted, given);
-    const auto tested = is_time(given.result() == type::array ? given.element : given.result()) &&
-                                !is_time(wanted.result())
-                            ? term{call_expr("#as time", {wanted.tree}, at.place())}
-                            : wanted;
-    if (tested.tree != wanted.tree) conversion = &builtin("#as time");
+    // The tested value itself may be the one to convert.
+    const auto listed = given.result() == type::array ? given.element : given.result();
+    const auto* shared = is_time(listed) && !is_time(wanted.result()) ? &builtin("#as time")
+                         : is_numeric(listed) && wanted.result() == type::text && !wanted.is_column
+                             ? &builtin("#as number")
+                             : nullptr;
+    const auto tested = shared != nullptr ? term{call_expr(*shared, {wanted.tree}, at.place())} : wanted;
+    if (shared != nullptr) conversion = shared;
     auto list = std::ranges::find(lists, conversion, &expression::callee);
     if (list == lists.end())
       list = lists.insert(list, {.is = form::among,
@@ -310,7 +314,7 @@ term bind_keyword(binder& in, ast node) {
   if (op == "SVFOP_CURRENT_DATE") return {call_expr("#date", {now})};
   if (op == "SVFOP_LOCALTIMESTAMP") return {call_expr("#timestamp", {now})};
   if (op.find("TIME") != std::string_view::npos)
-    in.refuse(node, word.text, "use now(), with to_char or a cast");
+    in.refuse(node, fmt::format("{}{}", word.text, op.ends_with("_N") ? " with a precision" : ""), "use now(), with to_char or a cast");
   word.fail(fmt::format("{} is a keyword; to name a member, write it in double quotes: {}",
                         word.text, select::in_quotes(word.text)));
 }

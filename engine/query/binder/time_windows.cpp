@@ -1,5 +1,6 @@
 // tumble, hop and session, as the operators that standard SQL would spell them with.
 #include "engine/query/binder/binder.hpp"
+#include "engine/query/values/time_text.hpp"
 
 namespace millrace::relational {
 namespace {
@@ -49,8 +50,13 @@ private:
 
   expr length(std::size_t position) {
     const auto tree = bind_value(in_, args_[position]).tree;
-    if (tree->varies || is_numeric(tree->result))
-      in_.at(args_[position]).fail("a window takes a fixed length, such as interval '10 seconds'");
+    const auto& literal = tree->calls("#interval") ? tree->args[0]->constant : tree->constant;
+    const auto written = literal.is_text() ? parse_interval(literal.bytes()) : std::nullopt;
+    if (tree->varies || is_numeric(tree->result) ||
+        (written && (written->months != 0 || written->length() <= 0)))
+      in_.at(args_[position])
+          .fail("a window takes a fixed, positive length, such as interval '10 seconds'; for "
+                "months, group by date_trunc");
     return call_expr("#window length", {tree}, in_.at(args_[position]).place());
   }
 

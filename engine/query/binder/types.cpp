@@ -7,8 +7,22 @@
 namespace millrace::relational {
 namespace {
 
-expr converted(const function* conversion, const expr& tree, const token& at) {
-  return conversion != nullptr ? call_expr(*conversion, {tree}, at.place()) : tree;
+// A number is read as milliseconds, but 2025-03-01, 20250301 and 2025 were meant as dates.
+void require_no_bare_date(const term& given, const token& at) {
+  auto first = given.tree;
+  while (first->calls("-") && !first->varies) first = first->args[0];
+  const auto number = first->constant.type() == kind::integer ? first->constant.bits() : 0;
+  const auto year = number > 10'000 ? number / 10'000 : number;
+  if (year >= 1900 && year <= 2100)
+    at.fail("a number beside a time counts milliseconds; write a date in quotes, as '2025-03-01'");
+}
+
+expr converted_for(const term& other, const term& given, const token& at) {
+  if (is_time(other.result())) require_no_bare_date(given, at);
+  const auto* conversion = conversion_for(other, given);
+  if (conversion == nullptr) return given.tree;
+  return conversion->name == "#array" ? array_like(other, given.tree)
+                                      : call_expr(*conversion, {given.tree}, at.place());
 }
 
 expr with_type(const expr& tree, type known) {
@@ -93,6 +107,37 @@ expr compare_rows(std::string_view op, std::span<const term> a, std::span<const 
   return choice_expr({compare_terms("=", a[0], b[0], at), rest, compare_terms(op, a[0], b[0], at)});
 }
 
+// What a quoted literal stands for among values like `other`, if it spells one. '007' stays text.
+expr literal_like(const term& other, const term& literal) {
+  const auto text = literal.tree->constant.bytes();
+  if (other.result() == type::array)
+    return text.starts_with('{') ? array_like(other, literal.tree) : nullptr;
+  if (other.result() == type::json || other.result() == type::boolean) {
+    const auto* conversion = conversion_for(other, literal);
+    return conversion != nullptr && conversion->name != "#as number"
+               ? call_expr(*conversion, {literal.tree})
+               : nullptr;
+  }
+  arena memory;
+  const auto number = is_numeric(other.result()) ? parse_numeric(text, memory) : std::nullopt;
+  return number && number->as_decimal().text() == text ? constant_expr(*number) : nullptr;
+}
+
+// As in `coalesce(json_agg(x), '[]')`. Either all of them take the others' type, or none does.
+void read_literals(std::span<term> terms) {
+  term others{constant_expr({})};
+  for (const auto& each : terms)
+    if (!is_written_text(each) && each.result() != type::null)
+      others = {with_type(each.tree, common_type(std::array{others.result(), each.result()})),
+                nullptr, false, each.element};
+  std::vector<expr> read;
+  for (const auto& each : terms)
+    if (is_written_text(each) && !read.emplace_back(literal_like(others, each))) return;
+  auto next = read.begin();
+  for (auto& each : terms)
+    if (is_written_text(each)) each = {*next++, nullptr, false, others.element};
+}
+
 }  // namespace
 
 const function* conversion_for(const term& other, const term& given) {
@@ -110,6 +155,12 @@ const function* conversion_for(const term& other, const term& given) {
   if (wanted == type::boolean && is_written_text(given) &&
       spells_boolean(given.tree->constant.bytes()))
     return &builtin("#boolean");
+  // Text that no member holds has no declared type to defend.
+  const bool is_free_text = !given.is_column && (own == type::text || own == type::array ||
+                                                 given.tree->is == expression::form::parameter);
+  if (wanted == type::boolean && is_free_text && own == type::text && given.tree->varies)
+    return &builtin("#boolean");
+  if (is_numeric(wanted) && is_free_text) return &builtin("#as number");
   if (!other.is_column || is_time(own) || own == type::interval) return nullptr;
   if (is_numeric(wanted) && !is_numeric(own))
     return given.is_column && own == type::any ? nullptr : &builtin("#as number");
@@ -120,7 +171,7 @@ const function* conversion_for(const term& other, const term& given) {
 expr compare_terms(std::string_view op, const term& a, const term& b, const token& at) {
   return call_expr(
       op,
-      {converted(conversion_for(b, a), a.tree, at), converted(conversion_for(a, b), b.tree, at)},
+      {converted_for(b, a, at), converted_for(a, b, at)},
       at.place());
 }
 
@@ -133,7 +184,14 @@ expr compare_terms(std::string_view op, std::span<const term> a, std::span<const
   return compare_rows(op, a, b, at);
 }
 
+expr array_like(const term& other, const expr& text) {
+  if (!is_numeric(other.element)) return call_expr("#array", {text}, text->place);
+  const auto* cast = other.element == type::boolean ? "#boolean" : "#numeric";
+  return call_expr("#array", {text, constant_expr(value::text(cast))}, text->place);
+}
+
 type unify(std::span<term> terms) {
+  read_literals(terms);
   std::vector<type> types;
   for (const auto& each : terms) types.push_back(each.result());
   const auto common = common_type(types);
@@ -174,6 +232,7 @@ term bind_cast(binder& in, ast node) {
     return {with_type(given.tree, type::json)};
   if (cast.name == "#text" && given.result() == type::json)
     return {call_expr("#json source", {given.tree})};
+  if (is_time(cast.result({}))) require_no_bare_date(given, at);
   std::vector<term> args{given};
   for (auto& modifier : modifiers_of(in, cast, written)) args.push_back({std::move(modifier)});
   auto result = bind_function(cast, std::move(args), at);

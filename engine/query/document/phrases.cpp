@@ -46,6 +46,7 @@ public:
                             [](const auto& one) { return reads_input(*one.source); }))
       report_the_rest();
     std::vector<expr> tests;
+    tests.reserve(pending_.size());
     for (const auto& one : pending_) tests.push_back(one.test);
     clauses_.where = planner::conjunction(std::move(tests));
     auto tuples = map_children(make_node(clauses_, what_.doc_path),

@@ -31,7 +31,8 @@ column_view apply_function(const expression& tree, lane& in, selection rows) {
       bytes += args[i].bytes().size();
     }
     results[row] = has_null && is_strict ? value{} : callee.apply(one);
-    if ((bytes += results[row].bytes().size()) < bytes_between_interrupts) continue;
+    bytes += results[row].bytes().size();
+    if (bytes < bytes_between_interrupts) continue;
     in.owner.interrupt();
     bytes = 0;
   }

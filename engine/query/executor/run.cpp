@@ -72,7 +72,7 @@ void run::set_working(std::size_t which, std::shared_ptr<const row_store> rows) 
 
 void run::spend(std::size_t steps) {
   interrupt();
-  if ((steps_ += steps) > most_steps_)
+  if (steps_.fetch_add(steps) + steps > most_steps_)
     throw error{errc::query_limit,
                 fmt::format("the query makes or pairs more than {} rows; join on equality, or "
                             "generate fewer",

@@ -1,7 +1,5 @@
 #include "engine/query/executor/spill.hpp"
 
-#include <cstring>
-
 namespace millrace::relational {
 namespace {
 
@@ -19,7 +17,7 @@ std::string_view bytes_in(const T& plain) {
 template <class T>
 T take_plain(std::string_view& rest) {
   T plain;
-  std::memcpy(&plain, rest.data(), sizeof plain);
+  rest.copy(reinterpret_cast<char*>(&plain), sizeof plain);
   rest.remove_prefix(sizeof plain);
   return plain;
 }

@@ -61,7 +61,7 @@ class unnester {
 public:
   unnester(const unnest& form, const node& at, lane& in, selection rows)
       : form_{form}, at_{at}, in_{in}, rows_{rows}, bounds_{&in.owner.budget} {
-    for (const auto& list : form.lists) args_.push_back(evaluate_each(list.args, in, rows));
+    for (const auto& list : form.lists) args_.emplace_back(evaluate_each(list.args, in, rows));
   }
 
   bool send(sink out) {

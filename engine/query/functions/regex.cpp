@@ -1,5 +1,6 @@
 // Regular expressions, in PostgreSQL's syntax as far as RE2 has it. RE2 takes linear time.
 #include <array>
+#include <map>
 
 #include <fmt/format.h>
 #include <re2/re2.h>
@@ -20,7 +21,7 @@ struct translation {
   bool is_greedy = true;  // By its first quantifier, as in PostgreSQL.
 };
 
-// PostgreSQL's word characters are Unicode's, and its word boundary is `\y`.
+// PostgreSQL's letters are Unicode's, and its word boundary is `\y`.
 translation translate_regex(std::string_view written) {
   translation made;
   bool in_class = false;
@@ -34,6 +35,17 @@ translation translate_regex(std::string_view written) {
                       : pair == "\\Z"              ? "\\z"
                                                    : pair;
       ++i;
+      continue;
+    }
+    if (const auto end = in_class && pair == "[:" ? written.find(":]", i) : written.npos;
+        end != written.npos) {
+      static const std::map<std::string_view, std::string_view> letters{{"[:alpha:]", "\\pL"},
+                                                                        {"[:alnum:]", "\\pL\\pN"},
+                                                                        {"[:upper:]", "\\p{Lu}"},
+                                                                        {"[:lower:]", "\\p{Ll}"}};
+      const auto name = written.substr(i, end + 2 - i);
+      made.pattern += letters.contains(name) ? letters.at(name) : name;
+      i = end + 1;
       continue;
     }
     if (pair[0] == '[' || pair[0] == ']') in_class = pair[0] == '[';

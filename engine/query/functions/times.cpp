@@ -152,7 +152,7 @@ value day_of(const call& in) {
 // AT TIME ZONE: an instant becomes the zone's reading of it, and a reading becomes its instant.
 value at_time_zone(const call& in) {
   const auto time = in.time(1);
-  const bool is_reading = time.type() == kind::timestamp;
+  const bool is_reading = in[1].type() == kind::timestamp;  // Text is an instant.
   const auto result = is_reading ? kind::timestamptz : kind::timestamp;
   if (in[0].type() == kind::interval)
     return value::time(result, time.bits() + (is_reading ? -1 : 1) * in.length(0).length());
@@ -164,7 +164,8 @@ value at_time_zone(const call& in) {
 interval stride_in(const call& in) {
   const auto stride = in.length(0);
   if (stride.months != 0 || stride.length() <= 0 || stride.length() > INT64_MAX / 2)
-    in.refuse(0, "a positive interval with no months or years");
+    refuse_value(in.callee.name == "date_bin" ? "date_bin" : "a window",
+                 "a positive interval with no months or years", in[0]);
   return stride;
 }
 

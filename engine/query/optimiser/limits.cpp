@@ -1,4 +1,6 @@
 // Does less work where only a few rows are wanted.
+#include <ranges>
+
 #include "engine/query/optimiser/passes.hpp"
 
 namespace millrace::relational {
@@ -64,10 +66,10 @@ void stream_into(const plan& within, node& at, estimator& sizes) {
   else
     cut.presorted_within = disorder;
   // From the bottom, since a swap moves what is under it.
-  for (auto step = route->rbegin(); step != route->rend(); ++step) {
-    auto* how = step->first->as<join>();
+  for (const auto& [step, input] : std::views::reverse(*route)) {
+    auto* how = step->as<join>();
     if (how == nullptr) continue;
-    if (step->second == 1) std::swap(step->first->inputs[0], step->first->inputs[1]);
+    if (input == 1) std::swap(step->inputs[0], step->inputs[1]);
     how->builds_left = false;
     how->keeps_order = true;
   }

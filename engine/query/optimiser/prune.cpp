@@ -1,4 +1,6 @@
 // Drops the columns and the operators that nothing reads.
+#include <ranges>
+
 #include "engine/query/optimiser/passes.hpp"
 
 namespace millrace::relational {
@@ -83,9 +85,9 @@ void prune_columns(plan& whole) {
   for (const auto& column : whole.result) result.insert(column.id);
   columns.prune(whole.root, result);
   const auto order = shared_in_order(whole);
-  for (auto next = order.rbegin(); next != order.rend(); ++next) {
-    auto& [root, value] = whole.shared[*next];
-    auto needed = columns.of_shared[*next];
+  for (const auto next : std::views::reverse(order)) {
+    auto& [root, value] = whole.shared[next];
+    auto needed = columns.of_shared[next];
     if (value) needed.insert(*value);
     columns.prune(root, needed);
   }

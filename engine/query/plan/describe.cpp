@@ -110,6 +110,7 @@ struct operator_words {
   words operator()(const join& form) const {
     static constexpr std::array kinds{"inner", "left", "full", "semi", "anti", "mark"};
     std::vector<expr> tests;
+    tests.reserve(form.keys.size() + form.conditions.size());
     for (const auto& key : form.keys) tests.push_back(key.test);
     tests.insert(tests.end(), form.conditions.begin(), form.conditions.end());
     const auto* method = form.keys.empty()   ? "loop join"

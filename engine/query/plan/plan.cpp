@@ -24,6 +24,12 @@ std::size_t plan::share(node rows, std::optional<column_id> value) {
   return shared.size() - 1;
 }
 
+std::set<std::string> collections_in(const plan& whole) {
+  std::set<std::string> names;
+  for (const auto& each : whole.sources) names.insert(each.model->name);
+  return names;
+}
+
 node joined(join how, node left, node right) {
   stack(left, std::move(how));
   left.inputs.push_back(std::move(right));

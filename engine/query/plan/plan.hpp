@@ -285,6 +285,8 @@ struct plan {
   std::size_t share(node rows, std::optional<column_id> value = {});
 };
 
+std::set<std::string> collections_in(const plan& whole);
+
 /// Puts `form` on top of `input`.
 template <class Form>
 void stack(node& input, Form form) {

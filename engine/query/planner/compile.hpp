@@ -17,7 +17,7 @@ struct compile_settings {
   bool times_as_text = false;
 };
 
-/// Whether it is a string that starts with SELECT, in any case, after white space and comments.
+/// Whether it is a string that starts as a SELECT can, after white space and comments.
 bool is_sql(const json::value& written);
 
 query::compile_options options_for(const table_set& tables, const compile_settings& settings);

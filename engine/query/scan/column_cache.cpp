@@ -170,7 +170,8 @@ std::shared_ptr<const cached_table> column_cache::read(sqlite::connection& db,
   if (missing == 0) return current;
   // Nothing lasts long in a table that keeps changing with no log.
   if (!version->is_logged && *version != held->version) known.spent = std::min(known.spent, 0.0);
-  if ((known.spent += cost_otherwise) <= missing) return nullptr;
+  known.spent += cost_otherwise;
+  if (known.spent <= missing) return nullptr;
   known.spent = -penalty;
   lock.unlock();
 

@@ -10,15 +10,6 @@
 #include "engine/storage/sqlite/interruption.hpp"
 
 namespace millrace::relational {
-namespace {
-
-std::set<std::string> collections_in(const plan& bound) {
-  std::set<std::string> names;
-  for (const auto& each : bound.sources) names.insert(each.model->name);
-  return names;
-}
-
-}  // namespace
 
 prepared_select::prepared_select(plan bound, std::optional<profile> limits,
                                  planner::predicate_set predicates)

@@ -10,7 +10,7 @@ namespace millrace::relational {
 /// A SELECT that has been bound and checked against the profiles. Any thread may use it.
 class prepared_select {
 public:
-  prepared_select(plan bound, std::optional<profile> bounds, planner::predicate_set predicates);
+  prepared_select(plan bound, std::optional<profile> limits, planner::predicate_set predicates);
 
   const plan& written() const { return plan_.written(); }
 

@@ -163,15 +163,17 @@ bool is_divided(ast whole, ast part) {
   });
 }
 
+bool is_member(ast node) {
+  return node.kind() == "ColumnRef" || (node.kind() == "A_Indirection" && is_member(node["arg"]));
+}
+
 // Nothing for a node that is the binder's.
 std::optional<term> lower_own(lowering& within, ast node, ast whole) {
   const auto kind = node.kind();
   if (node["over"]) within.refuse(node, "a window function (OVER)", "use GROUP BY, or a subquery");
   if (kind == "GroupingSet" || kind == "GroupingFunc")
     within.refuse(node, "ROLLUP, CUBE or GROUPING SETS", "define one for each grouping");
-  if (kind != "ColumnRef" && kind != "A_Indirection" && kind != "SubLink" &&
-      !is_aggregate_call(node))
-    return std::nullopt;
+  if (!is_member(node) && kind != "SubLink" && !is_aggregate_call(node)) return std::nullopt;
   const setting dividing{within.dividing, within.dividing || is_divided(whole, node)};
   if (kind == "SubLink") return lower_subquery(within, node);
   return kind == "FuncCall" ? lower_aggregate(within, node) : lower_reference(within, node);
@@ -203,7 +205,7 @@ bool is_test(const operator_def* op) {
 }  // namespace
 
 void lowering::refuse(ast node, std::string_view what, std::string_view remedy) const {
-  text.at(node).fail(fmt::format("{} is not supported in a view, a live query or a condition{}{}",
+  text.at(node).fail(fmt::format("{} is not supported in a condition{}{}",
                                  what, remedy.empty() ? "" : "; ", remedy));
 }
 

@@ -23,7 +23,8 @@ json::value schema_for(const statement& rows) {
         {date, {"format", "date"}},
         {timestamp, {"format", timestamp_format}},
         {timestamptz, {"format", "date-time"}},
-        {interval, {"format", interval_format}}};
+        {interval, {"format", interval_format}},
+        {value_kind::json, {"type", "array"}}};
     auto& column = properties[name].emplace_object();
     if (const auto found = described.find(kind); found != described.end())
       column[found->second.first] = found->second.second;
@@ -86,6 +87,9 @@ private:
       select_.reads_outer = select_.reads_outer || apart.reads_outer;
       return lowered;
     }();
+    // A schema cannot say that an array starts at 1.
+    for (const auto& [name, kind] : rows.columns)
+      if (kind == value_kind::array) within_.refuse(item, "an array from a subquery", "");
     const auto& at = within_.text.at(item);
     // Aliases match in any case, so one that is found too early does as well as the right one.
     add_table(alias_of(item, at).value_or(""), rows.tree,

@@ -237,7 +237,6 @@ place follow(lowering& within, ast node) {
       reached = step_to_member(within, reached, name->name(), *name);
     return reached;
   }
-  if (node.kind() != "A_Indirection") return {lower(within, node).tree, shape{}, "this value"};
   auto reached = follow(within, node["arg"]);
   const auto names = within.text.names_in(node);
   auto name = names.begin();

@@ -83,8 +83,10 @@ public:
       return i < count ? operand(std::min(i + 1, count - 1)) : rel::value{};
     }
     const std::span values{memory_.allocate<rel::value>(count), count};
-    for (std::size_t i = 0; i < count; ++i)
-      if (!(values[i] = operand(i)).is_null() && part.is == coalesce) return values[i];
+    for (std::size_t i = 0; i < count; ++i) {
+      values[i] = operand(i);
+      if (!values[i].is_null() && part.is == coalesce) return values[i];
+    }
     rel::value result{};
     if (part.is == call)
       at_place_of(site, [&] {

@@ -37,6 +37,7 @@ public:
   template <class T>
   T* allocate(std::size_t count) {
     static_assert(alignof(T) <= alignment && std::is_trivially_destructible_v<T>);
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a pointer.
     const auto size = (count * sizeof(T) + alignment - 1) & ~(alignment - 1);
     if (size > free_.size()) grow(size);
     auto* start = free_.data();

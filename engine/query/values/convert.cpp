@@ -24,6 +24,8 @@ value to_number(value given, std::string_view user, arena& memory) {
   if (given.is_numeric() || given.is_null()) return given;
   if (given.is_text())
     if (const auto number = parse_numeric(given.bytes(), memory)) return *number;
+  if (given.is_text() && parse_time(given.bytes()))
+    refuse_value(user, "a number", given, "to use text as a time, cast it, as in x::timestamptz");
   refuse_value(user, "a number", given,
                "leave such rows out with WHERE, make the value NULL with nullif, or take out what "
                "is no digit with replace");

@@ -57,11 +57,15 @@ decimal flushed(const decimal& number) {
                                                                                  : number;
 }
 
+// From its bits, so it may be one or two short.
+int least_digits_in(const big_integer& size) {
+  return static_cast<int>(static_cast<double>(msb(size)) * 0.30102) + 1;
+}
+
 decimal narrowed(const big_integer& coefficient, int scale) {
   auto size = abs(coefficient);
   if (size >= powers.back()) {
-    // The bits give all the spare digits but the last one or two.
-    auto spare = std::max(1, static_cast<int>(msb(size) * 0.30102) + 1 - decimal::max_digits);
+    auto spare = std::max(1, least_digits_in(size) - decimal::max_digits);
     size /= big_power(spare - 1);
     for (; size >= big_integer{powers.back()} * 10 - 5; ++spare) size /= 10;
     size = (size + 5) / 10;
@@ -73,7 +77,7 @@ decimal narrowed(const big_integer& coefficient, int scale) {
 
 decimal big_quotient(const big_integer& numerator, int scale, int128 divisor) {
   if (numerator == 0) return {};
-  const auto digits = static_cast<int>(msb(abs(numerator)) * 0.30102) + 1;
+  const auto digits = least_digits_in(abs(numerator));
   const int more = std::max(0, decimal::max_digits + 1 + digits_in(divisor) - digits);
   return narrowed(numerator * big_power(more) / divisor, scale + more);
 }

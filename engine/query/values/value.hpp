@@ -60,7 +60,7 @@ public:
   static value of_interval(const interval& length);
 
   /// JSON's null, for query documents, which tell it from a missing value. No object is one byte.
-  static value json_null() { return borrowing(kind::object, {"", 1}).as_lasting(); }
+  static value json_null() { return borrowing(kind::object, " ").as_lasting(); }
 
   /// These borrow their bytes. An array's or an object's are the JSONB of its contents.
   static value text(std::string_view bytes) { return borrowing(kind::text, bytes); }

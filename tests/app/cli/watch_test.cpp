@@ -10,6 +10,18 @@ constexpr auto first =
 constexpr auto second =
     R"({"op": "put", "in": "orders", "doc": {"id": "b", "customer": "y", "total": 7}})";
 
+TEST_CASE_METHOD(shop, "any SELECT takes up a change to the views that it reads") {
+  const auto define = [&](const std::string& least) {
+    configure(R"({"v": {"sql": "select id from counters where id > )" + least + R"("},
+                  "up": {"sql": "with c as (select * from v) select count(*) as n from c"}})");
+  };
+  define("1");
+  ok({"import", "counters", "-"}, "{\"id\": 1}\n{\"id\": 2}\n");
+  CHECK(ok({"view", "up"}) == R"([{"n": 1}])"_json);
+  define("0");
+  CHECK(ok({"view", "up"}) == R"([{"n": 2}])"_json);
+}
+
 TEST_CASE("watch prints rows, and then a patch for another process's commit") {
   const shop store;
   store.ok({"apply"}, first);

@@ -61,6 +61,7 @@ test('a write shows in queries, views, changes and metrics', async (t) => {
   assert.deepEqual(done, { position: 2, results: ['a', 'b'] });
   assert.deepEqual(await db.query({ sql: 'select id from orders where total > :n', vars: { n: 6 } }), [{ id: 'b' }]);
   assert.deepEqual(await db.query({ query: '$[*].total', from: 'orders' }), [5, 7]);
+  assert.deepEqual(await db.query({ sql: 'with o as (select id from orders) select max(id) as id from o' }), [{ id: 'b' }]);
   assert.ok((await db.request('POST', '/v1/query', { sql: 'select id from orders', explain: true })).sql);
   const view = await db.request('GET', '/v1/views/revenue');
   assert.deepEqual(view.rows, [{ customer: 'ann', total: 12 }]);

@@ -57,7 +57,24 @@ TEST_CASE("views of many rows equal their queries, from a backfill and through c
     });
     REQUIRE(json_equal(db.view("v").rows(), db.query(sql).to_array()));
   }
-  CHECK(db.check().problems == std::vector<std::string>{});
+  CHECK_THAT(db.check().problems, Catch::Equals(std::vector<std::string>{}));
+}
+
+TEST_CASE("a view's collection keeps each row of a write that is stored in pieces") {
+  const auto db = with_view("select id, k, x, row_number() over (partition by k order by id) from a");
+  for (const auto* partition : {"b", "a"}) {
+    db.transaction([&] {
+      for (int id = 0; id < 20'000; ++id)
+        db.collection("a").put(row(id, partition, std::string(300, 'x').c_str()));
+    });
+    CHECK(db.query("select count(*) as n from v").next()->at("n") == 20'000);
+  }
+}
+
+TEST_CASE("groups whose keys differ beyond a double's digits are two rows") {
+  const auto db = with_view("select 1 + id * 1e-20 as k, median(id) from a group by 1");
+  for (const int id : {1, 2}) db.collection("a").put(row(id, 0, 0));
+  CHECK(db.query("select * from v").to_array().size() == 2);
 }
 
 TEST_CASE("a view fails while a document makes it, and then heals") {
@@ -79,7 +96,7 @@ TEST_CASE("a view fails while a document makes it, and then heals") {
     if (id < 10) CHECK(CODE_OF(db.query("select * from v")) == "JQ2001");
   }
   CHECK(db.view("v").rows().size() == db.query(sql).to_array().size());
-  CHECK(db.check().problems == std::vector<std::string>{});
+  CHECK_THAT(db.check().problems, Catch::Equals(std::vector<std::string>{}));
 }
 
 TEST_CASE("a row keeps its document's key, and only rows that change are logged") {
@@ -105,6 +122,14 @@ TEST_CASE("a view's times are times to the queries and the views above it") {
   db.collection("a").put({{"id", 2}, {"at", "2026-03-01T01:00:00Z"}});
   CHECK(db.query("select id from plain order by at").next()->at("id") == 1);
   CHECK(db.view("latest").rows() == R"x([{"max(at)": "2026-03-01T01:00:00Z"}])x"_json);
+}
+
+TEST_CASE("an array that SQL makes starts at 1 in a view, as in a query") {
+  const auto db = with_view(GENERATE(
+      "select (string_to_array(x, ','))[1] as first from a",
+      "select parts[1] as first from (select string_to_array(x, ',') as parts from a) t"));
+  db.collection("a").put(row(1, 0, "p,q"));
+  CHECK(db.view("v").rows() == R"([{"first": "p"}])"_json);
 }
 
 TEST_CASE("what a circuit cannot keep is refused, with what would work") {

@@ -74,7 +74,7 @@ TEST_CASE_METHOD(clocked_store, "a view that reads the clock equals its query as
     answers.insert(fresh);
   }
   CHECK(answers.size() > 2);
-  CHECK(db.check().problems == std::vector<std::string>{});
+  CHECK_THAT(db.check().problems, Catch::Equals(std::vector<std::string>{}));
 }
 
 TEST_CASE_METHOD(clocked_store, "a row turns at its millisecond, for a query over the view too") {
@@ -108,7 +108,18 @@ TEST_CASE_METHOD(clocked_store, "time alone changes a view, once, and its watche
   CHECK(db.position() == start + 1);
   watcher.next().get().updates.front().apply_to(rows);
   CHECK(rows == R"([{"id": 1}])"_json);
-  CHECK(other.check().problems == std::vector<std::string>{});
+  CHECK_THAT(other.check().problems, Catch::Equals(std::vector<std::string>{}));
+}
+
+TEST_CASE_METHOD(clocked_store, "a comparison with the clock fails only where it is made") {
+  const auto db = open(
+      "select id from beats where case when device = 1 then (id || '')::timestamptz < now() end");
+  db.collection("beats").put({{"id", 7}, {"device", 2}});
+  CHECK(db.view("v").rows().empty());
+  db.collection("beats").put({{"id", 7}, {"device", 1}});
+  CHECK(CODE_OF(db.view("v").rows()) == "JQ2001");
+  db.collection("beats").remove(7);
+  CHECK(db.view("v").rows().empty());
 }
 
 TEST_CASE_METHOD(clocked_store, "a read-only store says that a view is behind the clock") {
@@ -127,7 +138,7 @@ TEST_CASE_METHOD(clocked_store, "a reading of the clock that a view cannot follo
       {"select id, now() - at as age from beats", "in a query over the view"},
       {"select id from beats where age(at) > interval '1 day'", "compare it first"},
       {"select id from beats where extract(hour from now()) = device", "round it"},
-      {"select id from beats where at > now() - interval '1 month'", "count in days"},
+      {"select id from beats where at > now() - interval '1 month'", "so many days"},
       {"select id from beats where now() - interval '1 hour' < date_trunc('hour', now())",
        "one side"},
       {"select d.id from devices d left join beats b on b.at + d.id * interval '1 hour' > now()",

@@ -6,7 +6,7 @@ namespace {
 
 using Catch::Contains;
 
-store three_bills(options settings = {}) {
+store three_bills(const options& settings = {}) {
   auto db = store::open(ledger_model(), settings);
   const auto bills = R"([
     {"id": 1, "total": 1.10, "at": "2025-03-01T05:00:00.250Z", "note": "ab"},
@@ -35,6 +35,22 @@ TEST_CASE("money is exact, times are instants, and text is Unicode") {
            {"select upper(note) from bills where id = 2", R"(["MALMÖ"])"},
            {"select id from bills where note ilike 'öre%'", "[3]"},
            {"select id from bills where note == 'a' || 'b'", "[1]"},
+           {"select count(*) from bills where extract(year from at) = '2025' having count(*) > '2'",
+            "[3]"},
+           {"select id from bills where total * 100 < '200' and id + 0 in ('1', '2')", "[1]"},
+           {"select id from bills where to_char(at, 'HH24') < 1", "[3]"},
+           {"select id from bills where to_char(at, 'HH24') in (0, 1)", "[3]"},
+           {"select to_json(true) #>> '{}' = true, '{\"n\": 3}'::jsonb ->> 'n' > 20", "[true,false]"},
+           {"select nullif(0, '0'), greatest(5, '3'), coalesce(null + 1, '007')", R"([null,5,"007"])"},
+           {"select coalesce(json_agg(id), '[]'), coalesce(array_agg(id), '{1}'), "
+            "coalesce(sum(total), '0') from bills where id < 0",
+            "[[],[1],0]"},
+           {"select array[1, 2] = '{1,2}', array[1, 2] @> '{1}'", "[true,true]"},
+           {"select count(*) / sum(count(*)) over () from bills where id < 3 group by id",
+            "[0.5,0.5]"},
+           {"select regexp_replace('Malmö 1', '[^[:alpha:][:digit:]]', '', 'g')", R"(["Malmö1"])"},
+           {"select '2025-03-09 12:00' at time zone 'America/New_York'",
+            R"(["2025-03-09T08:00:00Z"])"},
        }) {
     CAPTURE(sql);
     const auto db = three_bills({.views = {{"v", {sql}}}});
@@ -48,6 +64,9 @@ TEST_CASE("a value that would be misread is an error") {
   for (const auto& [sql, words] : std::initializer_list<example>{
            {"select cast('12,500.00' as real) from bills", "12,500.00"},
            {"select cast(note as integer) from bills", "JQ2001"},
+           {"select id from bills where at > 2025-03-01", "in quotes"},
+           {"select 20250301::date", "in quotes"},
+           {"select 1 from tumble(bills, at, '1 month')", "date_trunc"},
            {"select date(1741600000) from bills", "to_timestamp"},
            {"select date(1741600000 + id) from bills", "to_timestamp"},
        }) {
