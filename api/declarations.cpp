@@ -75,9 +75,9 @@ private:
     try {
       const auto& tables = all_.tables();
       if (!planner::is_sql(query)) return planner::compile(query, tables, {from}).collections;
-      return collections_in(
-          relational::bind_select(query.get_string(), planner::options_for(tables, {}),
-                                  [&](const std::string& name) { return &tables.at(name).model(); }));
+      return collections_in(relational::bind_select(
+          query.get_string(), planner::options_for(tables, {}),
+          [&](const std::string& name) { return &tables.at(name).model(); }));
     } catch (const error&) {
       std::set<std::string> names;
       const auto text = to_json(query);

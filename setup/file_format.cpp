@@ -1,7 +1,7 @@
 #include "setup/file_format.hpp"
 
-#include "cdc/dataflow/storage.hpp"
 #include "cdc/delivery/consumer_table.hpp"
+#include "cdc/plain/storage.hpp"
 #include "cdc/views/define.hpp"
 #include "engine/catalog/catalog.hpp"
 #include "engine/storage/change_log.hpp"

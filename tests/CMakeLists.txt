@@ -26,7 +26,7 @@ function(millrace_tests name folder)
 endfunction()
 
 # The folders mirror the source's.
-foreach(folder actors api cdc/circuit cdc/delivery cdc/live cdc/log cdc/replication cdc/views
+foreach(folder actors api cdc/dataflow cdc/delivery cdc/live cdc/log cdc/replication cdc/views
                engine/catalog engine/entities engine/json engine/model engine/query engine/schema
                engine/storage jobs sim)
   cmake_path(GET folder FILENAME name)

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <spdlog/logger.h>
 
-#include "cdc/dataflow/row.hpp"
+#include "cdc/plain/row.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/query/planner/predicates.hpp"
 #include "engine/spool.hpp"

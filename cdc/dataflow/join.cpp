@@ -1,244 +1,213 @@
-#include "cdc/dataflow/join.hpp"
+// Every kind of join. Each side's rows are kept by their keys, and a change to one side meets the
+// other as it stands. A row that can come out alone also counts its partners.
+#include "cdc/dataflow/stage.hpp"
 
-#include <cmath>
-#include <ranges>
-
-#include "engine/json/sort_key.hpp"
-#include "engine/on_exit.hpp"
-#include "engine/query/evaluate.hpp"
-#include "engine/query/phrase.hpp"
-
-namespace millrace {
+namespace millrace::relational::dataflow {
 namespace {
 
-using query::item;
-using query::slot_id;
+struct joined_side {
+  std::span<const column_id> columns;
+  std::string prefix;
+  bool counts_partners = false;
 
-// A tuple as it is stored: where it came from, and the values of its variables.
-struct stored_tuple {
-  tuple_origin from;
-  std::vector<item> values;
+  /// The keys, then what its rows are sorted by within a key, and then the least and the greatest
+  /// of that in a row's partners. Each of the last three may be null.
+  std::vector<expr> keys;
+  expr sorted_by;
+  expr least;
+  expr greatest;
+  /// Whether nothing else is read of its rows, as with a subquery that gives a threshold.
+  bool only_bounds = false;
 };
 
-std::string encode(const tuple_origin& from, std::span<const slot_id> slots,
-                   const query::frame& run) {
-  json::array parts;
-  for (const auto& part : from)
-    parts.push_back({part.input ? json::value(*part.input) : json::value(), part.rowid,
-                     part.ordinal, part.key});
-  auto text = '[' + to_json(parts);
-  for (const auto slot : slots) {
-    const auto& value = std::get<item>(run.get(slot));
-    text += ",[" + (value ? to_json(*value) : "") + ']';
-  }
-  return text + ']';
-}
-
-stored_tuple decode(std::string_view text, query::frame& run) {
-  const auto whole = run.own(parse_json(text), text.size());
-  stored_tuple tuple;
-  for (const auto& part : whole->at(0).as_array())
-    tuple.from.push_back(
-        {part.at(0).is_null() ? std::nullopt : std::optional{part.at(0).to_number<std::size_t>()},
-         part.at(1).as_int64(), part.at(2).to_number<std::size_t>(), part.at(3)});
-  for (std::size_t i = 1; i < whole->as_array().size(); ++i) {
-    const auto& held = whole->at(i).as_array();
-    tuple.values.push_back(held.empty() ? item{} : whole.part(held.front()));
-  }
-  return tuple;
-}
-
-// Passes tuples on, and their failures.
-class stage : public weighted_operator {
-public:
-  stage(query::frame& run, weighted_operator& next) : run_{run}, next_{next} {}
-
-  void fail(const tuple_origin& from, std::int64_t weight, const error& failure) override {
-    next_.fail(from, weight, failure);
-  }
-
-protected:
-  void pass_with(tuple_origin& from, tuple_part part, std::int64_t weight) {
-    from.push_back(std::move(part));
-    const on_exit restore{[&] { from.pop_back(); }};
-    attempt(from, weight, [&] { next_.push(from, weight); });
-  }
-
-  query::frame& run_;
-  weighted_operator& next_;
+/// One changed row, and where its partners lie.
+struct probe {
+  const change* given;
+  std::string key;
+  std::string place;  ///< Within the key.
+  key_range partners;
+  bool can_match = true;
 };
 
-// Runs a phrase's `$for`, or its `$let` and `$where`, for each tuple.
-class clauses_stage final : public stage {
+class join_stage final : public stage {
 public:
-  clauses_stage(const query::node& clauses, query::frame& run, weighted_operator& next)
-      : stage{run, next}, clauses_{*clauses.as<query::phrase>()} {}
-
-  void push(tuple_origin& from, std::int64_t weight) override {
-    std::size_t ordinal = 0;
-    each_tuple(clauses_, run_, [&] {
-      if (clauses_.fors.empty())
-        next_.push(from, weight);
-      else
-        pass_with(from, {.ordinal = ordinal++}, weight);
-      return true;
-    });
-  }
-
-private:
-  const query::phrase& clauses_;
-};
-
-// An inner join, a left join or a test for existence. `push` takes the tuples so far.
-class join final : public stage {
-public:
-  join(const view_step& step, query::frame& run, const view_storage& storage,
-       weighted_operator& next)
-      : stage{run, next}, step_{step}, storage_{storage} {}
-
-  void push(tuple_origin& from, std::int64_t weight) override {
-    const auto key = key_of(&join_key::left);
-    bool matched = false;
-    if (key) {
-      keep(side(false), *key, from, encode(from, step_.carried, run_), weight);
-      storage_.each_joined(side(true), *key, [&](std::string_view text) {
-        matched = meet(from, decode(text, run_), weight) || matched;
-        return !matched || step_.does != view_step::kind::exists || step_.test != nullptr;
-      });
+  join_stage(workspace& within, const node& at) : stage{within, at} {
+    for (const std::size_t number : {0, 1}) {
+      auto& side = sides_.at(number);
+      side.columns = at.inputs[number].outputs;
+      side.prefix = prefix_ + static_cast<char>(number);
+      side.counts_partners =
+          number == 0 ? how_.is != join::form::inner : how_.is == join::form::full;
+      for (const auto& key : how_.keys) side.keys.push_back(number == 0 ? key.left : key.right);
     }
-    conclude(from, matched, weight);
+    choose_range(sides_[0], sides_[1]);
+    choose_range(sides_[1], sides_[0]);
   }
 
-  // A row that comes or goes is stored only while it is not the one in hand.
-  void push_row(const tuple_origin& from, std::int64_t weight) {
-    const stored_tuple row{from, {std::get<item>(run_.get(step_.row))}};
-    bind(row);
-    const auto key = key_of(&join_key::right);
-    if (!key) return;
-    const auto text = encode(from, std::array{step_.row}, run_);
-    if (weight < 0) keep(side(true), *key, from, text, weight);
-    const bool changes_nothing =
-        step_.does == view_step::kind::exists && !step_.test && has_match(*key);
-    if (!changes_nothing)
-      storage_.each_joined(side(false), *key, [&](std::string_view text) {
-        offer(decode(text, run_), row, *key, weight);
-        return true;
-      });
-    if (weight > 0) keep(side(true), *key, from, text, weight);
-  }
-
-private:
-  std::size_t side(bool right) const { return 2 * step_.input + (right ? 1 : 0); }
-
-  // Returns nothing if a key has a value that equals no other.
-  std::optional<std::string> key_of(query::expr join_key::* operand) {
-    std::string bytes;
-    for (const auto& pair : step_.keys) {
-      auto key = single(*(pair.*operand), run_);
-      if (!key || (pair.sql && key->is_null()) ||
-          (key->is_double() && std::isnan(key->get_double())))
-        return std::nullopt;
-      if (pair.sql && key->is_bool()) key = item::integer(key->get_bool() ? 1 : 0);
-      append_sort_key(bytes, key.get());
-    }
-    return bytes;
-  }
-
-  // A retraction is encoded too, so that a tuple which could not be stored fails again.
-  void keep(std::size_t where, std::string_view key, const tuple_origin& from,
-            std::string_view text, std::int64_t weight) {
-    std::string identity;
-    append_identity(identity, from);
-    storage_.set_joined(where, key, identity,
-                        weight > 0 ? std::optional<std::string_view>{text} : std::nullopt);
-  }
-
-  void bind(const stored_tuple& row) {
-    run_.set(step_.row, row.values.front());
-    if (step_.does != view_step::kind::exists) run_.set(step_.slot, row.values.front());
-  }
-
-  // Pairs the tuple in the frame with a row, and returns whether they match.
-  bool meet(tuple_origin& from, const stored_tuple& row, std::int64_t weight) {
-    bind(row);
-    bool matches = !step_.test;
-    if (step_.test) {
-      from.push_back(row.from.front());
-      attempt(from, weight, [&] { matches = truth(*step_.test, run_); });
-      from.pop_back();
-    }
-    if (matches && step_.does != view_step::kind::exists) pass_with(from, row.from.front(), weight);
-    return matches;
-  }
-
-  // Passes on what a tuple gives for having a match, or for having none.
-  void conclude(tuple_origin& from, bool matched, std::int64_t weight) {
-    if (step_.does == view_step::kind::exists) {
-      run_.set(step_.slot, item::boolean(matched));
-      attempt(from, weight, [&] { next_.push(from, weight); });
-    } else if (step_.does == view_step::kind::left && !matched) {
-      run_.set(step_.slot, item{});
-      pass_with(from, {}, weight);
-    }
-  }
-
-  void offer(stored_tuple tuple, const stored_tuple& row, std::string_view key,
-             std::int64_t weight) {
-    for (std::size_t i = 0; i < step_.carried.size(); ++i)
-      run_.set(step_.carried[i], tuple.values[i]);
-    if (!meet(tuple.from, row, weight) || step_.does == view_step::kind::inner || has_match(key))
-      return;
-    conclude(tuple.from, weight < 0, -1);  // It is the tuple's only match, so the verdict flips.
-    conclude(tuple.from, weight > 0, +1);
-  }
-
-  // Whether a stored row matches the tuple in the frame.
-  bool has_match(std::string_view key) {
-    bool found = false;
-    storage_.each_joined(side(true), key, [&](std::string_view text) {
-      if (step_.test) bind(decode(text, run_));
-      try {
-        found = !step_.test || truth(*step_.test, run_);
-      } catch (const error&) {
-        found = false;  // `meet` has recorded this pair's failure.
+  void push(std::size_t input, std::span<const change> rows) override {
+    each_batch(sides_.at(input).columns, rows, [&](std::span<const change> batch, selection all) {
+      auto probes = locate(input, batch, all);
+      if (sides_.at(input).only_bounds) narrow(sides_.at(input), probes);
+      const auto views = lane_.views_of(sides_.at(input).columns);
+      for (const auto& one : probes) {
+        const auto row = static_cast<std::size_t>(one.given - batch.data());
+        for (std::size_t i = 0; i < views.size(); ++i)
+          lane_.columns[sides_.at(input).columns[i]] = column_view::constant(views[i].values + row);
+        apply(input, one);
       }
-      return !found;
     });
-    return found;
   }
 
-  const view_step& step_;
-  const view_storage& storage_;
-};
-
-class joined_rows final : public stage {
-public:
-  joined_rows(query::frame& run, join& into) : stage{run, into}, join_{into} {}
-  void push(tuple_origin& from, std::int64_t weight) override { join_.push_row(from, weight); }
-
 private:
-  join& join_;
+  // Sorts `sorted` by the first thing that an inequality bounds with a value of `other`.
+  void choose_range(joined_side& sorted, joined_side& other) const {
+    const auto is_of = [](const expr& tree, const joined_side& side) {
+      return tree->varies && std::ranges::includes(side.columns, columns_of(tree));
+    };
+    for (const auto& test : how_.conditions)
+      for (const std::size_t own : {0, 1}) {
+        const auto orders =
+            test->is == expression::form::call ? test->callee->orders & ~if_equal : 0;
+        if ((orders != if_less && orders != if_greater) || !is_of(test->args[own], sorted) ||
+            !is_of(test->args[1 - own], other) ||
+            (sorted.sorted_by && !same(sorted.sorted_by, test->args[own])))
+          continue;
+        sorted.sorted_by = test->args[own];
+        ((orders == if_greater) == (own == 0) ? other.least : other.greatest) = test->args[1 - own];
+      }
+    other.only_bounds = how_.is == join::form::inner && how_.conditions.size() == 1 &&
+                        sorted.sorted_by &&
+                        std::ranges::find_first_of(at_.outputs, other.columns) == at_.outputs.end();
+  }
+
+  std::vector<probe> locate(std::size_t input, std::span<const change> batch, selection rows) {
+    const auto& own = sides_.at(input);
+    std::vector<probe> probes;
+    const auto weight_of = [&](std::uint32_t row) { return batch[row].weight; };
+    without_failures(rows, weight_of, [&](selection sound) {
+      probes.assign(sound.size(), {});
+      const auto keys = evaluate_each(own.keys, lane_, sound);
+      const auto add = [&](const expr& tree, const auto& bytes_of) {
+        if (!tree) return;
+        const auto values = evaluate(*tree, lane_, sound);
+        for (std::size_t i = 0; i < sound.size(); ++i) {
+          append_order(bytes_of(probes[i]), values[sound[i]]);
+          probes[i].can_match &= !values[sound[i]].is_null();
+        }
+      };
+      for (std::size_t i = 0; i < sound.size(); ++i) {
+        probes[i].given = &batch[sound[i]];
+        add_key(probes[i], keys, sound[i]);
+        probes[i].partners.from = probes[i].partners.to =
+            sides_.at(1 - input).prefix + probes[i].key;
+      }
+      add(own.sorted_by, [](probe& one) -> auto& { return one.place; });
+      add(own.least, [](probe& one) -> auto& { return one.partners.from; });
+      add(own.greatest, [](probe& one) -> auto& { return one.partners.to; });
+    });
+    probes.resize(rows.size());
+    for (auto& one : probes) one.partners.to = past(std::move(one.partners.to));
+    return probes;
+  }
+
+  void add_key(probe& one, std::span<const column_view> keys, std::uint32_t row) const {
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      const auto part = keys[i][row];
+      how_.keys[i].test->calls("groups with") ? append_group(one.key, part)
+                                              : append_order(one.key, part);
+      one.can_match &= !part.is_null() || how_.keys[i].nulls_match();
+    }
+  }
+
+  // When a threshold moves, the rows beyond both of its values would leave and come back.
+  static void narrow(const joined_side& own, std::vector<probe>& probes) {
+    std::map<std::string_view, std::vector<probe*>> by_key;
+    for (auto& one : probes)
+      if (one.can_match) by_key[one.key].push_back(&one);
+    for (const auto& [key, together] : by_key) {
+      std::int64_t weight = 0;
+      auto shared = together.front()->partners;
+      for (const auto* one : together) {
+        weight += one->given->weight;
+        shared = {std::max(shared.from, one->partners.from), std::min(shared.to, one->partners.to)};
+      }
+      if (weight != 0) continue;
+      shared.to.pop_back();
+      for (auto* one : together)
+        own.least ? one->partners.to = past(shared.from) : one->partners.from = shared.to;
+    }
+  }
+
+  void apply(std::size_t input, const probe& one) {
+    const auto& own = sides_.at(input);
+    const auto weight = one.given->weight;
+    std::int64_t partners = 0;
+    if (one.can_match) {
+      auto key = key_of_row(own.prefix + one.key + one.place, one.given->row);
+      const auto effect =
+          input == 0 || how_.gives_pairs() ? weight : change_of_presence(key, weight);
+      if (effect != 0)
+        within_.state.each_batch(one.partners, [&](const circuit_state::entries& found) {
+          partners += meet(input, effect, found);
+        });
+      within_.state.add(std::move(key), {weight, own.counts_partners ? weight * partners : 0});
+    }
+    if (own.counts_partners) emit_alone(input, 0, partners > 0, weight);
+  }
+
+  // To a semi, anti or mark join, copies of a right row are as one.
+  std::int64_t change_of_presence(const std::string& key, std::int64_t weight) const {
+    const auto before = within_.state.find(key).weight;
+    return int{before + weight > 0} - int{before > 0};
+  }
+
+  // Pairs the row in hand with some of the other side. Returns how many are its partners.
+  std::int64_t meet(std::size_t input, std::int64_t effect, const circuit_state::entries& found) {
+    const arena::scope passing{lane_.scratch};
+    const auto& other = sides_.at(1 - input);
+    const auto copies_of = [&](std::uint32_t row) {
+      return input == 1 || how_.gives_pairs() ? found[row].second.weight : 1;
+    };
+    auto rows = load(other.columns, found);
+    selection passed;
+    without_failures(
+        rows, [&](std::uint32_t row) { return effect * copies_of(row); },
+        [&](selection sound) { passed = keep_true(how_.conditions, lane_, sound); });
+    std::int64_t partners = 0;
+    for (const auto row : rows.empty() ? rows : passed) {
+      const auto& [key, entry] = found[row];
+      const auto pairs = effect * copies_of(row);
+      const bool turns =
+          other.counts_partners && (entry.matches == 0 || entry.matches + pairs == 0);
+      partners += copies_of(row);
+      if (other.counts_partners) within_.state.add(key, {.matches = pairs});
+      if (turns) emit_alone(1 - input, row, effect < 0, -entry.weight);
+      if (how_.gives_pairs()) emit(encode(at_.outputs, row), pairs);
+      if (turns) emit_alone(1 - input, row, effect > 0, entry.weight);
+    }
+    return partners;
+  }
+
+  // Emits what a row of one side gives by itself, if it has partners or has none.
+  void emit_alone(std::size_t side, std::uint32_t row, bool has_partners, std::int64_t weight) {
+    if (!how_.mark && has_partners != (how_.is == join::form::semi)) return;
+    std::string bytes;
+    for (const auto id : at_.outputs)
+      append_value(bytes, id == how_.mark ? value::boolean(has_partners)
+                          : std::ranges::binary_search(sides_.at(side).columns, id)
+                              ? lane_.columns[id][row]
+                              : value{});
+    emit(std::move(bytes), weight);
+  }
+
+  const join& how_ = *at_.as<join>();
+  std::array<joined_side, 2> sides_;
 };
 
 }  // namespace
 
-join_stages::join_stages(const view_plan& plan, query::frame& run, const view_storage& storage,
-                         weighted_operator& output)
-    : entries_(plan.inputs.size()) {
-  auto* next =
-      stages_.emplace_back(std::make_unique<clauses_stage>(*plan.finish, run, output)).get();
-  for (const auto& step : std::views::reverse(plan.steps)) {
-    if (step.does == view_step::kind::unnest) {
-      stages_.push_back(std::make_unique<clauses_stage>(*step.unnested, run, *next));
-    } else {
-      auto joined = std::make_unique<join>(step, run, storage, *next);
-      entries_[step.input] =
-          stages_.emplace_back(std::make_unique<joined_rows>(run, *joined)).get();
-      stages_.push_back(std::move(joined));
-    }
-    next = stages_.back().get();
-  }
-  entries_[0] = next;
+std::unique_ptr<stage> make_join(workspace& within, const node& at) {
+  return std::make_unique<join_stage>(within, at);
 }
 
-}  // namespace millrace
+}  // namespace millrace::relational::dataflow

@@ -1,189 +1,98 @@
 #include "cdc/dataflow/plan.hpp"
 
-#include <algorithm>
+#include <numeric>
 
-#include "cdc/dataflow/plan_joins.hpp"
-#include "engine/query/aggregate.hpp"
-#include "engine/query/hoist.hpp"
-#include "engine/query/sql/forms.hpp"
+#include "engine/query/optimiser/passes.hpp"
+#include "engine/query/tree.hpp"
 
-namespace millrace {
+namespace millrace::relational::dataflow {
 namespace {
 
-using namespace query;
-
-// Stands for `$count` of `$distinct`. It is only ever planned, and never run.
-const operator_def count_of_distinct = select::distinct_count;
-
-view_aggregate aggregate_of(const operator_def& op, const expr& argument, slot_id slot) {
-  using enum view_aggregate::function;
-  static const std::map<const operator_def*, std::pair<view_aggregate::function, bool>> known{
-      {&builtin("$count"), {count, false}},  {&select::distinct_count, {count, true}},
-      {&builtin("$sum"), {sum, false}},      {&select::distinct_sum, {sum, true}},
-      {&builtin("$avg"), {avg, false}},      {&select::distinct_avg, {avg, true}},
-      {&builtin("$min"), {min, false}},      {&builtin("$max"), {max, false}},
-      {&sample_variance, {variance, false}}, {&sample_deviation, {deviation, false}},
-      {&count_of_distinct, {count, true}}};
-  const auto found = known.find(&op);
-  if (found == known.end()) not_incremental(op.name, *argument);
-  return {found->second.first, found->second.second, argument, slot,
-          &op == &select::distinct_count};
-}
-
-std::size_t add_aggregate(view_plan& plan, const operator_def& op, const expr& argument,
-                          slot_id slot) {
-  plan.aggregates.push_back(aggregate_of(op, argument, slot));
-  return plan.aggregates.size() - 1;
-}
-
-// Spells `$count` of `$distinct`, and the pack's spreads, as aggregates that can be hoisted.
-expr with_running_aggregates(const expr& what, program& compiled) {
-  auto rewritten = map_children(
-      what, [&](const expr& child) { return with_running_aggregates(child, compiled); });
-  if (const auto* clauses = rewritten->as<phrase>(); clauses != nullptr && clauses->group) {
-    auto hoisted = *clauses;
-    hoist_aggregates(hoisted, compiled);
-    return make_node(std::move(hoisted), what->doc_path);
-  }
-  const auto* applied = rewritten->as<call>();
-  if (applied == nullptr) return rewritten;
-  if (const auto* running = running_form(*applied->op))
-    return make_call(*running, applied->args, what->doc_path);
-  const auto* inner = applied->op == &builtin("$count") ? applied->args[0]->as<call>() : nullptr;
-  if (inner == nullptr || inner->op != &builtin("$distinct")) return rewritten;
-  return make_call(count_of_distinct, inner->args, what->doc_path);
-}
-
-// The phrase that binds `slot` to each item of `items` in turn, and returns it.
-expr for_each_of(const expr& items, slot_id slot) {
-  return make_node(phrase{.fors = {{.slot = slot, .source = items, .unpacks = false}},
-                          .result = make_node(variable{slot, "", cardinality::one}, "")},
-                   items->doc_path);
-}
-
-// Peels a constant `$subsequence` off the query.
-expr take_window(view_plan& plan, const expr& root, const json::object& externals) {
-  const auto* applied = root->as<call>();
-  if (applied == nullptr || applied->op != &builtin("$subsequence")) return root;
-  if (std::any_of(applied->args.begin() + 1, applied->args.end(),
-                  [](const expr& bound) { return reads_input(*bound); }))
-    not_incremental("a window whose bounds depend on the data", *root);
-  frame run{plan.program, {.externals = &externals}};
-  const auto window = selected_positions({*root, *applied, run});
-  plan.first = window.first;
-  plan.end = window.end;
-  return applied->args.front();
-}
-
-std::size_t count_reads(const node& root) {
-  std::size_t reads = 0;
-  each_node(root, [&](const node& each) { reads += each.as<scan>() || each.as<input>() ? 1 : 0; });
-  return reads;
-}
-
-void plan_phrase(view_plan& plan, const expr& root) {
-  auto clauses = *root->as<phrase>();
-  if (clauses.counter)
-    not_incremental("row numbers, since one change can renumber every row", *root);
-  if (clauses.group && !clauses.group->collected.empty())
-    not_incremental("a group's documents, other than through its aggregates", *root);
-  for (const auto& spec : clauses.order)
-    if (spec.collation) not_incremental("an order by a collation", *spec.key);
-
-  if (count_reads(*root) == 1)
-    plan.inputs.push_back(input_of(plan, root));
-  else
-    clauses = plan_joins(plan, *root);
-  if (clauses.group) {
-    plan.grouped = true;
-    plan.keys = clauses.group->keys;
-    for (const auto& one : clauses.group->aggregates)
-      plan.inputs[0].aggregates.push_back(
-          add_aggregate(plan, *one.function, one.argument, one.slot));
-  }
-  plan.order = clauses.order;
-  plan.result = clauses.result;
-}
-
-// Aggregates over whole collections are one group with no keys.
-void plan_totals(view_plan& plan, const aggregated_input& totals) {
-  plan.program = totals.rest;
-  plan.grouped = true;
-  plan.result = totals.rest.root;
-  for (const auto& one : totals.aggregates) {
-    auto input = std::ranges::find(plan.inputs, one.scanned.collection, &view_input::collection);
-    if (input == plan.inputs.end())
-      input = plan.inputs.insert(
-          input, input_of(plan, for_each_of(make_node(one.scanned, ""), one.document)));
-    input->aggregates.push_back(add_aggregate(plan, *one.function, one.argument, one.slot));
-  }
-}
-
-// One input may stand for several scans of its collection, so it takes what any of them reads.
-void choose_members(view_plan& plan) {
-  const auto by_scan = planner::members_read(plan.original);
-  for (auto& input : plan.inputs) {
-    auto& wanted = input.members.emplace();
-    bool whole = false;
-    each_node(*plan.original.root, [&](const node& each) {
-      const auto* documents = each.as<scan>();
-      if (documents == nullptr || documents->collection != input.collection) return;
-      whole = whole || !documents->id || !by_scan[*documents->id];
-      if (!whole) std::ranges::copy(*by_scan[*documents->id], back_inserter(wanted));
+bool can_change(const expr& tree) {
+  bool found = false;
+  if (tree)
+    each_part(tree, [&](const expression& part) {
+      found |= part.is == expression::form::subquery || is_clock(part);
     });
-    if (whole) input.members.reset();
-  }
+  return found;
 }
 
-planner::member_set members_of(const relational::source& from) {
-  using enum relational::stored_column::reading;
-  planner::member_set names{std::in_place};
-  for (const auto& column : from.columns) {
-    if (column.how == key || column.how == rowid) continue;
-    const auto* name = column.path.empty() ? nullptr : std::get_if<std::string>(column.path.data());
-    if (name == nullptr) return std::nullopt;
-    names->push_back(*name);
-  }
-  return names;
+void require_supported(const node& at) {
+  constexpr auto start = "line 1, column 1";
+  if (const auto* all = at.as<union_all>(); all != nullptr && all->working)
+    query::fail(errc::bad_sql,
+                "a view cannot recur; keep the rows in a view, and recur in a query or a live "
+                "query over it",
+                start);
+  std::vector<expr> counts;
+  if (const auto* cut = at.as<sort>()) counts = {cut->limit, cut->offset};
+  if (const auto* over = at.as<window>())
+    for (const auto& each : over->calls)
+      counts.insert(counts.end(), {each.frame.start.offset, each.frame.end.offset});
+  if (std::ranges::any_of(counts, can_change))
+    query::fail(errc::bad_sql,
+                "in a view, a LIMIT, an OFFSET or a frame must be a constant; compare "
+                "row_number() with what changes",
+                start);
 }
 
-void plan_incremental(view_plan& plan, const json::object& externals) {
-  plan.program = plan.original;
-  const auto root =
-      take_window(plan, with_running_aggregates(plan.original.root, plan.program), externals);
-  plan.program.root = root;
-  const auto tuples =
-      root->as<phrase>() != nullptr ? root : for_each_of(root, plan.program.new_slot());
-  if (driving_scan(*tuples->as<phrase>()) != nullptr)
-    plan_phrase(plan, tuples);
-  else if (const auto totals = hoist_over_input(plan.program))
-    plan_totals(plan, *totals);
-  else
-    not_incremental("a query that neither loops over a collection nor aggregates one", *root);
-  choose_members(plan);
+// A subquery's value is a constant to a query, but it changes under a view. So it is joined in.
+void join_subqueries(plan& within, node& at) {
+  for (auto& input : at.inputs) join_subqueries(within, input);
+  std::map<std::size_t, expr> joined_in;
+  const auto as_joined = [&](const expr& part) -> expr {
+    if (part->is != expression::form::subquery) return nullptr;
+    auto& column = joined_in[part->index];
+    if (column) return column;
+    column = column_expr(within.new_column(), part->result);
+    const renaming read{within.shared[part->index].value.value_or(0), column->index};
+    at.inputs[0] =
+        joined({join::form::left}, std::move(at.inputs[0]), {reference{part->index, {read}}});
+    return column;
+  };
+  each_expression(at, [&](expr& tree) { tree = rewrite(tree, as_joined); });
 }
 
 }  // namespace
 
-view_plan plan_view(program compiled, const json::object& externals) {
-  view_plan plan{std::move(compiled)};
-  try {
-    plan_incremental(plan, externals);
-    return plan;
-  } catch (const error& reason) {
-    if (reason.code() != errc::not_incremental) throw;
-    return {.original = plan.original, .rerun_reason = reason};
-  }
+std::shared_ptr<const circuit_plan> plan_circuit(plan bound) {
+  const auto made = std::make_shared<circuit_plan>(std::move(bound));
+  auto& tree = made->tree;
+  const auto each_operator = [&](function_ref<void(const node&)> visit) {
+    each_tree(tree, [&](node& root) { each_node(std::as_const(root), visit); });
+  };
+  if (!tree.parameters.empty())
+    query::fail(errc::query_unknown_variable, "a view takes no parameters; write the value itself",
+                tree.parameters.front()->place);
+  each_operator([](const node& at) { require_supported(at); });
+  each_tree(tree, [](node& root) { flatten_unions(root); });
+  require_low(tree);
+  trace_lineage(*made);
+  each_tree(tree, [&](node& root) { join_subqueries(tree, root); });
+  each_tree(tree, [&](node& root) { remove_nesting(tree, root); });
+  each_tree(tree, [&](node& root) { push_filters(tree, root); });
+
+  tree.result.push_back({"", made->order});
+  tree.result.push_back({"", made->name});
+  prune_columns(tree);
+  each_tree(tree, [&](node& root) {
+    isolate_clock(tree, root);
+    arrange_joins(tree, root);
+  });
+  prune_columns(tree);
+  tree.result.resize(tree.result.size() - 2);
+
+  each_operator([&](const node& at) {
+    if (const auto* read = at.as<scan>())
+      made->inputs.push_back({read->source, {tree.sources[read->source], at.outputs}});
+    made->reads_clock |= reads_clock(at);
+  });
+  made->spare = tree.new_column();
+  node given{working_rows{}};
+  given.outputs.resize(tree.columns);
+  std::iota(given.outputs.begin(), given.outputs.end(), 0);
+  made->given_rows = tree.share(std::move(given));
+  return made;
 }
 
-view_plan plan_view(relational::plan bound) {
-  view_plan plan{.circuit = relational::dataflow::plan_circuit(std::move(bound))};
-  const auto& sources = plan.circuit->tree.sources;
-  plan.original.collections = collections_in(plan.circuit->tree);
-  for (const auto& each : plan.circuit->inputs)
-    plan.inputs.push_back({.collection = sources[each.source].model->name,
-                           .members = members_of(sources[each.source])});
-  return plan;
-}
-
-}  // namespace millrace
+}  // namespace millrace::relational::dataflow

@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "cdc/dataflow/merge.hpp"
+#include "cdc/plain/merge.hpp"
 #include "engine/model/offset_index.hpp"
 #include "engine/query/planner/deciding.hpp"
 #include "engine/query/planner/statement.hpp"

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "cdc/dataflow/pipeline.hpp"
 #include "cdc/live/plan.hpp"
 #include "cdc/live/rows.hpp"
 #include "cdc/live/window.hpp"
+#include "cdc/plain/pipeline.hpp"
 
 namespace millrace {
 

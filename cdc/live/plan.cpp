@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "cdc/dataflow/plan_joins.hpp"
+#include "cdc/plain/plan_joins.hpp"
 #include "engine/json/sort_key.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/query/planner/compile.hpp"

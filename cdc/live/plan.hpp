@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cdc/dataflow/plan.hpp"
 #include "cdc/live/predicate_index.hpp"
+#include "cdc/plain/plan.hpp"
 #include "engine/catalog/catalog_snapshot.hpp"
 #include "engine/query/planner/plan_cache.hpp"
 #include "engine/query/planner/predicates.hpp"

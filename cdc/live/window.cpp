@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cdc/dataflow/row.hpp"
+#include "cdc/plain/row.hpp"
 
 namespace millrace {
 

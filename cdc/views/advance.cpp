@@ -3,9 +3,9 @@
 
 #include <fmt/format.h>
 
-#include "cdc/dataflow/merge.hpp"
-#include "cdc/dataflow/pipeline.hpp"
-#include "cdc/dataflow/row.hpp"
+#include "cdc/plain/merge.hpp"
+#include "cdc/plain/pipeline.hpp"
+#include "cdc/plain/row.hpp"
 #include "cdc/views/publisher.hpp"
 #include "cdc/views/restatement.hpp"
 #include "cdc/views/tree.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cdc/dataflow/row.hpp"
+#include "cdc/plain/row.hpp"
 #include "engine/query/order.hpp"
 
 namespace millrace {

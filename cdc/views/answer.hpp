@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cdc/dataflow/delta.hpp"
-#include "cdc/dataflow/plan.hpp"
+#include "cdc/plain/delta.hpp"
+#include "cdc/plain/plan.hpp"
 
 namespace millrace {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cdc/dataflow/pipeline.hpp"
 #include "cdc/log/shard.hpp"
+#include "cdc/plain/pipeline.hpp"
 #include "cdc/views/tree.hpp"
 
 namespace millrace {

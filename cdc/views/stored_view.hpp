@@ -1,8 +1,8 @@
 #pragma once
 
-#include "cdc/circuit/circuit.hpp"
-#include "cdc/dataflow/plan.hpp"
-#include "cdc/dataflow/storage.hpp"
+#include "cdc/dataflow/circuit.hpp"
+#include "cdc/plain/plan.hpp"
+#include "cdc/plain/storage.hpp"
 #include "cdc/views/progress.hpp"
 #include "engine/catalog/view_record.hpp"
 #include "engine/query/planner/query_engine.hpp"

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "cdc/dataflow/merge.hpp"
-#include "cdc/dataflow/pipeline.hpp"
+#include "cdc/plain/merge.hpp"
+#include "cdc/plain/pipeline.hpp"
 #include "engine/json/writer.hpp"
 #include "engine/query/evaluate.hpp"
 #include "engine/query/planner/compile.hpp"

@@ -29,7 +29,8 @@ std::string as_instant(const std::string& text) {
     hour -= std::stoi(zone.substr(0, 3));
     minute -= std::stoi(zone.front() + zone.substr(4));
   }
-  const std::chrono::sys_days date{std::chrono::year{year} / std::chrono::month{month} / std::chrono::day{day}};
+  const std::chrono::sys_days date{std::chrono::year{year} / std::chrono::month{month} /
+                                   std::chrono::day{day}};
   const auto seconds = ((date.time_since_epoch().count() * 24L + hour) * 60 + minute) * 60 + second;
   return fmt::format("{}.{} since 1970", seconds, fraction);
 }

@@ -38,8 +38,10 @@ TEST_CASE("the Nexmark queries give PostgreSQL's answers, as queries and as view
       const auto expected =
           theirs.query((plain != nullptr ? *plain : query.at("sql")).as_string().c_str());
       CHECK_FALSE(expected.rows.empty());
-      CHECK(reference::difference(ours.view(std::string{name}).rows(), expected).value_or("none") == "none");
-      CHECK(reference::difference(ours.query(query.at("sql")).to_array(), expected).value_or("none") == "none");
+      CHECK(reference::difference(ours.view(std::string{name}).rows(), expected).value_or("none") ==
+            "none");
+      CHECK(reference::difference(ours.query(query.at("sql")).to_array(), expected)
+                .value_or("none") == "none");
     }
   };
   for (const std::string table : {"side", "bid", "person", "auction"}) {

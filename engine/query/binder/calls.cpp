@@ -178,7 +178,9 @@ term add_series(binder& in, unnest& into, std::vector<term> args, const token& a
 std::string function_name(ast call) {
   std::string name{call["funcname"].items().back().text()};
   if (name.starts_with("jsonb_")) name.erase(4, 1);
-  return name == "trim" ? "btrim" : name == "row_to_json" || name == "array_to_json" ? "to_json" : name;
+  return name == "trim"                                     ? "btrim"
+         : name == "row_to_json" || name == "array_to_json" ? "to_json"
+                                                            : name;
 }
 
 bool is_aggregate_call(ast node) {

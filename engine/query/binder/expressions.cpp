@@ -136,7 +136,8 @@ expr among(const term& wanted, std::span<const term> candidates, const token& at
                          : is_numeric(listed) && wanted.result() == type::text && !wanted.is_column
                              ? &builtin("#as number")
                              : nullptr;
-    const auto tested = shared != nullptr ? term{call_expr(*shared, {wanted.tree}, at.place())} : wanted;
+    const auto tested =
+        shared != nullptr ? term{call_expr(*shared, {wanted.tree}, at.place())} : wanted;
     if (shared != nullptr) conversion = shared;
     auto list = std::ranges::find(lists, conversion, &expression::callee);
     if (list == lists.end())
@@ -314,7 +315,8 @@ term bind_keyword(binder& in, ast node) {
   if (op == "SVFOP_CURRENT_DATE") return {call_expr("#date", {now})};
   if (op == "SVFOP_LOCALTIMESTAMP") return {call_expr("#timestamp", {now})};
   if (op.find("TIME") != std::string_view::npos)
-    in.refuse(node, fmt::format("{}{}", word.text, op.ends_with("_N") ? " with a precision" : ""), "use now(), with to_char or a cast");
+    in.refuse(node, fmt::format("{}{}", word.text, op.ends_with("_N") ? " with a precision" : ""),
+              "use now(), with to_char or a cast");
   word.fail(fmt::format("{} is a keyword; to name a member, write it in double quotes: {}",
                         word.text, select::in_quotes(word.text)));
 }

@@ -55,8 +55,9 @@ private:
     if (tree->varies || is_numeric(tree->result) ||
         (written && (written->months != 0 || written->length() <= 0)))
       in_.at(args_[position])
-          .fail("a window takes a fixed, positive length, such as interval '10 seconds'; for "
-                "months, group by date_trunc");
+          .fail(
+              "a window takes a fixed, positive length, such as interval '10 seconds'; for "
+              "months, group by date_trunc");
     return call_expr("#window length", {tree}, in_.at(args_[position]).place());
   }
 

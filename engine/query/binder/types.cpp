@@ -169,10 +169,7 @@ const function* conversion_for(const term& other, const term& given) {
 }
 
 expr compare_terms(std::string_view op, const term& a, const term& b, const token& at) {
-  return call_expr(
-      op,
-      {converted_for(b, a, at), converted_for(a, b, at)},
-      at.place());
+  return call_expr(op, {converted_for(b, a, at), converted_for(a, b, at)}, at.place());
 }
 
 expr compare_terms(std::string_view op, std::span<const term> a, std::span<const term> b,

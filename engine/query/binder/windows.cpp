@@ -104,7 +104,8 @@ std::pair<window_call, term> bind_window_function(binder& in, ast node) {
       in.refuse(node, "DISTINCT in a window function", "group the rows in a subquery first");
     auto [call, result] = bind_aggregate_parts(in, node);
     // A sum of counts or of sums divides exactly, as in `count(*) / sum(count(*)) OVER ()`.
-    if (name == "sum" && result.result() == type::integer && is_aggregate_call(node["args"].items()[0]))
+    if (name == "sum" && result.result() == type::integer &&
+        is_aggregate_call(node["args"].items()[0]))
       result.tree = column_expr(0, type::number, result.tree->name);
     return {{window_call::form::aggregate, std::move(call)}, result};
   }

@@ -15,7 +15,8 @@ public:
       : call_{call}, run_{in}, memory_{memory}, width_{call.args.size() + call.order.size()} {}
 
   void resize(std::size_t groups) override {
-    if (groups > groups_.size()) memory_.charge(2 * (groups - groups_.size()) * sizeof(std::vector<value>));
+    if (groups > groups_.size())
+      memory_.charge(2 * (groups - groups_.size()) * sizeof(std::vector<value>));
     groups_.resize(groups);
   }
 

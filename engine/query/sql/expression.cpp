@@ -205,8 +205,8 @@ bool is_test(const operator_def* op) {
 }  // namespace
 
 void lowering::refuse(ast node, std::string_view what, std::string_view remedy) const {
-  text.at(node).fail(fmt::format("{} is not supported in a condition{}{}",
-                                 what, remedy.empty() ? "" : "; ", remedy));
+  text.at(node).fail(fmt::format("{} is not supported in a condition{}{}", what,
+                                 remedy.empty() ? "" : "; ", remedy));
 }
 
 term combined(lowering& within, std::span<const term> operands,

@@ -1,6 +1,6 @@
 #include "cdc/live/window.hpp"
 
-#include "cdc/dataflow/row.hpp"
+#include "cdc/plain/row.hpp"
 #include "tests/support/support.hpp"
 
 using namespace millrace;

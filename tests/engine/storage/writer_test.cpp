@@ -1,5 +1,5 @@
 #include "actors/actor_host.hpp"
-#include "cdc/dataflow/pipeline.hpp"
+#include "cdc/plain/pipeline.hpp"
 #include "cdc/views/tree.hpp"
 #include "setup/registration.hpp"
 #include "tests/support/shop.hpp"

@@ -40,8 +40,10 @@ TEST_CASE("money is exact, times are instants, and text is Unicode") {
            {"select id from bills where total * 100 < '200' and id + 0 in ('1', '2')", "[1]"},
            {"select id from bills where to_char(at, 'HH24') < 1", "[3]"},
            {"select id from bills where to_char(at, 'HH24') in (0, 1)", "[3]"},
-           {"select to_json(true) #>> '{}' = true, '{\"n\": 3}'::jsonb ->> 'n' > 20", "[true,false]"},
-           {"select nullif(0, '0'), greatest(5, '3'), coalesce(null + 1, '007')", R"([null,5,"007"])"},
+           {"select to_json(true) #>> '{}' = true, '{\"n\": 3}'::jsonb ->> 'n' > 20",
+            "[true,false]"},
+           {"select nullif(0, '0'), greatest(5, '3'), coalesce(null + 1, '007')",
+            R"([null,5,"007"])"},
            {"select coalesce(json_agg(id), '[]'), coalesce(array_agg(id), '{1}'), "
             "coalesce(sum(total), '0') from bills where id < 0",
             "[[],[1],0]"},
