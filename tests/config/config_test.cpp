@@ -65,7 +65,7 @@ TEST_CASE_METHOD(folder, "a member at fault is named, with its file and the reme
       {R"("changeLog": {"keepms": 1})", "/changeLog/keepms", R"(did you mean "keepMs"?)"},
       {R"("views": {"a/b": {}})", "/views/a~1b", R"(either "sql" or "query")"},
       {R"("views": {"v": {"sql": "select 1", "query": 1}})", "/views/v", "either"},
-      {R"("views": {"v": {"sql": "drop table a"}})", "/views/v/sql", "a SELECT"},
+      {R"("views": {"v": {"sql": "a where b"}})", "/views/v/sql", "a SELECT"},
       {R"("views": [])", "/views", "expected an object"},
       {R"("durability": "off")", "/durability", R"("full" or "normal", but found "off")"},
       {R"("capture": "orders")", "/capture", "true, false or a list"},

@@ -51,9 +51,11 @@ private:
   expr length(std::size_t position) {
     const auto tree = bind_value(in_, args_[position]).tree;
     const auto& literal = tree->calls("#interval") ? tree->args[0]->constant : tree->constant;
-    const auto written = literal.is_text() ? parse_interval(literal.bytes()) : std::nullopt;
-    if (tree->varies || is_numeric(tree->result) ||
-        (written && (written->months != 0 || written->length() <= 0)))
+    // What is no literal is checked when it has a value.
+    constexpr interval unknown{.micros = 1};
+    const auto written =
+        literal.is_text() ? parse_interval(literal.bytes()).value_or(unknown) : unknown;
+    if (tree->varies || is_numeric(tree->result) || written.months != 0 || written.length() <= 0)
       in_.at(args_[position])
           .fail(
               "a window takes a fixed, positive length, such as interval '10 seconds'; for "

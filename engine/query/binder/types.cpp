@@ -158,7 +158,7 @@ const function* conversion_for(const term& other, const term& given) {
   // Text that no member holds has no declared type to defend.
   const bool is_free_text = !given.is_column && (own == type::text || own == type::array ||
                                                  given.tree->is == expression::form::parameter);
-  if (wanted == type::boolean && is_free_text && own == type::text && given.tree->varies)
+  if (wanted == type::boolean && is_free_text && own == type::text && !is_written_text(given))
     return &builtin("#boolean");
   if (is_numeric(wanted) && is_free_text) return &builtin("#as number");
   if (!other.is_column || is_time(own) || own == type::interval) return nullptr;

@@ -35,7 +35,7 @@ TEST_CASE_METHOD(shop, "apply refuses a number that would lose digits, unless it
   CHECK(ok({"export", "orders"}) == R"([{"id": "a", "x": 1}])"_json);
 }
 
-TEST_CASE_METHOD(shop, "--create says why times with no offset stay text") {
+TEST_CASE_METHOD(shop, "an import says why times with no offset stay text") {
   const auto [format, file] = GENERATE(table<const char*, const char*>(
       {{"csv", "n,at\n1,2025-01-01 09:00:00\n"}, {"jsonl", R"({"at": "2001/01/01 00:47"})"}}));
   CHECK_THAT(run({"import", "visits", "-", "--create", "--format", format}, file).err,

@@ -123,7 +123,7 @@ TEST_CASE("expressions") {
       {"select null and false, null and true, null or true, not null, null = null, null is null",
        "[false,null,true,null,null,true]"},
       {"select 1 in (2, null), 1 in (1, null), 1 not in (2), null in (1), true = 1, 9 < '1'",
-       "[null,true,true,null,true,true]"},
+       "[null,true,true,null,true,false]"},
       {"select 'Éa%' like 'É_!%' escape '!', 'ABC' like 'a%c', 'É' like 'é', null like '%'",
        "[true,true,true,null]"},
       {"select null is true, null is not false, 'a' is false, null is not distinct from null",
