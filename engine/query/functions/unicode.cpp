@@ -44,6 +44,7 @@ std::string_view take_characters(std::string_view& text, std::int64_t count) {
 
 std::size_t find_bytes(std::string_view text, std::string_view part) {
   if (part.empty()) return 0;
+  if (text.empty()) return std::string_view::npos;  // It may have no address.
   const auto* found =
       static_cast<const char*>(memmem(text.data(), text.size(), part.data(), part.size()));
   return found == nullptr ? std::string_view::npos : static_cast<std::size_t>(found - text.data());
