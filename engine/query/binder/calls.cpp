@@ -86,6 +86,7 @@ term bind_choice(binder& in, const std::string& name, ast node) {
   check_arity(in.at(node), name, {2, has_test ? 3U : 2U}, terms.size());
   unify(std::span{terms}.subspan(has_test ? 1 : 0));
   std::vector<expr> args;
+  args.reserve(terms.size());
   for (const auto& each : terms) args.push_back(each.tree);
   return {has_test ? choice_expr(std::move(args)) : coalesce_expr(std::move(args))};
 }
@@ -250,6 +251,7 @@ std::pair<aggregate_call, term> bind_aggregate_parts(binder& in, ast node) {
   const bool as_text =
       call.callee->result(std::array{type::any}) == type::text || name.starts_with("json");
   std::vector<type> types;
+  types.reserve(args.size());
   for (const auto& given : args)
     types.push_back(call.args.emplace_back(as_text ? given.as_stored() : given.tree)->result);
   if (call.order.empty() &&
@@ -262,9 +264,8 @@ std::pair<aggregate_call, term> bind_aggregate_parts(binder& in, ast node) {
   const auto element = of_fractions            ? result
                        : result == type::array ? (name == "array_agg" ? types[0] : args[0].element)
                                                : type::any;
-  return {std::move(call),
-          {column_expr(0, of_fractions ? type::array : result, name + "(...)"), nullptr, false,
-           element}};
+  return {std::move(call), term{column_expr(0, of_fractions ? type::array : result, name + "(...)"),
+                                nullptr, false, element}};
 }
 
 term bind_grouping_call(binder& in, ast node) {

@@ -150,6 +150,7 @@ expr among(const term& wanted, std::span<const term> candidates, const token& at
   }
   merge_lists(lists);
   std::vector<expr> tests;
+  tests.reserve(lists.size());
   for (auto& list : lists) tests.push_back(finish(std::move(list)));
   return connect(form::any, tests);
 }
@@ -287,6 +288,7 @@ term bind_coalesce(binder& in, ast node) {
   auto choices = bind_all(in, node["args"].items());
   unify(choices);
   std::vector<expr> args;
+  args.reserve(choices.size());
   for (const auto& choice : choices) args.push_back(choice.tree);
   return {coalesce_expr(std::move(args)), nullptr, false, choices[0].element};
 }

@@ -88,6 +88,7 @@ public:
     }
     expand copies;
     std::vector<term> keys;
+    keys.reserve(select_.group_keys.size());
     for (const auto& key : select_.group_keys) keys.push_back({in_.new_column(key.tree)});
     const auto own_number = column_expr(in_.made.new_column());
     for (const auto& key : keys) copies.columns.push_back(key.tree->index);
@@ -130,6 +131,7 @@ private:
 
   std::vector<definition> keys_as(std::span<const term> keys) const {
     std::vector<definition> defined;
+    defined.reserve(keys.size());
     for (std::size_t i = 0; i < keys.size(); ++i)
       defined.push_back({results_[i]->index, keys[i].tree});
     return defined;

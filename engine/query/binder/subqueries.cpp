@@ -92,6 +92,7 @@ private:
   expr has_row(function_ref<expr(const expr&)> passes) {
     auto inner = bind_inner(in_, link_, tested_.size());
     std::vector<term> columns;
+    columns.reserve(inner.columns.size());
     for (const auto& column : inner.columns) columns.push_back({column.bound.tree, nullptr, true});
     stack_filter(inner.rows,
                  operands_of(expression::form::all,

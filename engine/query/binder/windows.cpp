@@ -124,9 +124,8 @@ std::pair<window_call, term> bind_window_function(binder& in, ast node) {
   }
   window_call made{known->is, {.place = at.place()}};
   for (const auto& given : args) made.call.args.push_back(given.tree);
-  return {std::move(made),
-          {column_expr(0, result, name + "(...)"), nullptr, false,
-           args.empty() ? type::any : args[0].element}};
+  return {std::move(made), term{column_expr(0, result, name + "(...)"), nullptr, false,
+                                args.empty() ? type::any : args[0].element}};
 }
 
 bool same_window(const window& a, const window& b) {
